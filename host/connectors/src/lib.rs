@@ -1,0 +1,1 @@
+//! Formats, sources, sinks and checkpoint storage for wasmill.

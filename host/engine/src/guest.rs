@@ -1,0 +1,226 @@
+//! The engine's view of a module: pure calls on batches, mirroring `wit/operator.wit`.
+//!
+//! Whatever a [`Guest`] returns has been validated against its manifest and the call, so the
+//! engine indexes with it freely.
+
+use std::time::Duration;
+
+use arrow_array::{ArrayRef, BinaryArray};
+use arrow_buffer::ScalarBuffer;
+use wasmill_plan::TimeDomain;
+
+use crate::fault::{Fault, RejectKind};
+
+/// A compiled module, bound to one step's config, inputs and limits.
+pub trait Module: Send + Sync {
+    /// A guest for one subtask. It makes its instance when first called.
+    fn guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest>;
+}
+
+/// One subtask's instance of a module. After any failure it takes a fresh instance by itself.
+pub trait Guest: Send {
+    /// Runs the operator on rows of one input.
+    fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError>;
+
+    /// Runs the operator on due timers.
+    fn fire(&mut self, due: &Due<'_>, maps: &dyn MapReader) -> Result<Effects, CallError>;
+
+    /// Adds row `i` of `columns` to accumulator `slots[i]`; a null one starts empty. Returns all
+    /// the accumulators, none null.
+    fn add(&mut self, columns: &[ArrayRef], slots: &[u32], accumulators: &BinaryArray)
+    -> Result<BinaryArray, CallError>;
+
+    /// Merges part `i` into new accumulator `targets[i]` of `count`. A failure's row is a target.
+    fn merge(&mut self, parts: &BinaryArray, targets: &[u32], count: usize) -> Result<BinaryArray, CallError>;
+
+    /// The aggregate's fields, a row for each accumulator.
+    fn finish(&mut self, accumulators: &BinaryArray) -> Result<Vec<ArrayRef>, CallError>;
+
+    /// The time spent running the module's own code since this was last asked. The rest of a
+    /// call's time is the boundary's.
+    fn take_guest_time(&mut self) -> Duration;
+}
+
+/// Why a call gave no result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CallError {
+    /// Some row may be to blame, and the others may succeed without it.
+    Failed(Failure),
+    /// No row is to blame: the module would not even open.
+    Fatal(Fault),
+}
+
+/// A failed call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// How it failed.
+    pub kind: RejectKind,
+    /// The guest's message or the limit passed, then any backtrace.
+    pub message: String,
+    /// The row at fault, if known. It is in range.
+    pub row: Option<usize>,
+}
+
+/// The distinct keys of a call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Keyed<'a> {
+    /// The number of slots; 0 on an input without a key.
+    pub count: usize,
+    /// Each row's slot.
+    pub slots: &'a [u32],
+    /// The key columns, a row for each slot, if the manifest reads them.
+    pub keys: &'a [ArrayRef],
+    /// For each value state in the manifest's order, a row for each slot.
+    pub values: &'a [BinaryArray],
+}
+
+/// A step's clocks, in microseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clocks {
+    /// Event time.
+    pub watermark: i64,
+    /// The wall clock.
+    pub now: i64,
+}
+
+impl Clocks {
+    /// The reading of one clock.
+    pub fn of(self, domain: TimeDomain) -> i64 {
+        match domain {
+            TimeDomain::Event => self.watermark,
+            TimeDomain::Processing => self.now,
+        }
+    }
+}
+
+/// Rows for an operator. Any array may be a slice of a larger one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Call<'a> {
+    /// Which input.
+    pub input: usize,
+    /// The number of rows.
+    pub rows: usize,
+    /// The columns that the manifest reads.
+    pub columns: &'a [ArrayRef],
+    /// Event times, if the input has them and the manifest reads them.
+    pub times: &'a [i64],
+    /// Change kinds; empty when all are inserts.
+    pub changes: &'a [u8],
+    /// Keys and state.
+    pub keyed: Keyed<'a>,
+    /// The step's clocks.
+    pub clocks: Clocks,
+}
+
+/// Due timers, one for each slot.
+#[derive(Clone, Copy, Debug)]
+pub struct Due<'a> {
+    /// Their clock.
+    pub domain: TimeDomain,
+    /// Their times.
+    pub times: &'a [i64],
+    /// Their tags.
+    pub tags: &'a BinaryArray,
+    /// Keys and state.
+    pub keyed: Keyed<'a>,
+    /// The step's clocks.
+    pub clocks: Clocks,
+}
+
+/// Everything that a call does.
+#[derive(Clone, Debug, Default)]
+pub struct Effects {
+    /// At most one for each output.
+    pub outputs: Vec<Rows>,
+    /// Only for value states.
+    pub values: Vec<ValueWrites>,
+    /// For map states in a keyed call, and for broadcast states in a call on a broadcast input.
+    pub maps: Vec<MapWrites>,
+    /// Only from a module that declares timers, in a keyed call; on event time only if the step has it.
+    pub timers: Option<TimerWrites>,
+}
+
+/// Rows for one output.
+#[derive(Clone, Debug, Default)]
+pub struct Rows {
+    /// An index into the manifest's outputs. One that keeps the key has no rows in a call without keys.
+    pub output: usize,
+    /// The number of rows.
+    pub count: usize,
+    /// Each row's parent. Absent when each parent gave exactly one row, in order.
+    pub parents: Option<ScalarBuffer<u32>>,
+    /// The output's declared fields.
+    pub columns: Vec<ArrayRef>,
+    /// Event times, if the guest set them.
+    pub times: Option<ScalarBuffer<i64>>,
+    /// Change kinds, if the guest set them, which only an output declared a changelog may.
+    pub changes: Option<ScalarBuffer<u8>>,
+}
+
+/// New values of one state.
+#[derive(Clone, Debug)]
+pub struct ValueWrites {
+    /// An index into the manifest's states.
+    pub state: usize,
+    /// One for each write.
+    pub slots: ScalarBuffer<u32>,
+    /// Null deletes.
+    pub values: BinaryArray,
+}
+
+/// Changes to one map state, in order.
+#[derive(Clone, Debug)]
+pub struct MapWrites {
+    /// An index into the manifest's states.
+    pub state: usize,
+    /// One for each write; ignored for broadcast state.
+    pub slots: ScalarBuffer<u32>,
+    /// Null clears the map.
+    pub keys: BinaryArray,
+    /// Null deletes.
+    pub values: BinaryArray,
+}
+
+/// Timers set and deleted, in order.
+#[derive(Clone, Debug)]
+pub struct TimerWrites {
+    /// One for each write.
+    pub slots: ScalarBuffer<u32>,
+    /// When each is due.
+    pub times: ScalarBuffer<i64>,
+    /// A set of [`Self::PROCESSING_TIME`] and [`Self::DELETE`] for each.
+    pub actions: ScalarBuffer<u8>,
+    /// None is null.
+    pub tags: BinaryArray,
+}
+
+impl TimerWrites {
+    /// The timer runs on the wall clock.
+    pub const PROCESSING_TIME: u8 = 1;
+    /// The timer is deleted, not set.
+    pub const DELETE: u8 = 2;
+}
+
+/// Part of one slot's map.
+#[derive(Clone, Copy, Debug)]
+pub struct Scan<'a> {
+    /// Whose map; ignored for broadcast state.
+    pub slot: u32,
+    /// The least key wanted.
+    pub start: &'a [u8],
+    /// The first key not wanted. It may be less than `start`.
+    pub end: Option<&'a [u8]>,
+    /// Greatest key first.
+    pub reverse: bool,
+}
+
+/// A step's maps, as they were when the call began.
+///
+/// The caller has checked that `state` is a map or broadcast state, and for a map that the slot is in range.
+pub trait MapReader {
+    /// The value under `key`.
+    fn get(&self, state: usize, slot: u32, key: &[u8]) -> Option<&[u8]>;
+
+    /// Shows `visit` each key and value of the scan, in order, until it returns false.
+    fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool);
+}

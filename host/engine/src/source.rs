@@ -1,0 +1,69 @@
+//! What the engine asks of a source.
+//!
+//! A source only lists splits and reads them. The engine deals them to subtasks and owns event
+//! time, watermarks, rate and checkpoints.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use crate::batch::Batch;
+use crate::fault::{Fault, Reject};
+
+/// One source step, shared by its subtasks.
+pub trait Source: Send + Sync {
+    /// The splits that exist now, in the order in which they are dealt and read. A name is a
+    /// split's identity across restarts. `parallelism` is a hint for a source that can divide
+    /// itself freely, and such a source keeps the division in `known`, the names already in use.
+    fn splits(&self, parallelism: usize, known: &[&str]) -> Result<Vec<String>, Fault>;
+
+    /// Opens a split at its start, or at what [`SplitReader::position`] once gave. It fails if the
+    /// data before that position has changed. The reader wakes `waker` when a wait is over.
+    fn open(&self, split: &str, position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn SplitReader>, Fault>;
+
+    /// Fails if a split that was read to `position`, its end, has since changed. One that is gone is fine.
+    fn check_finished(&self, _split: &str, _position: &[u8]) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// How often to list the splits again. Absent: the first list is complete.
+    fn watch_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// A split's size in the units of [`SplitReader::progress`], if known.
+    fn size(&self, _split: &str) -> Option<u64> {
+        None
+    }
+}
+
+/// Reads one split, in order.
+pub trait SplitReader: Send {
+    /// Reads about `max_rows` records, and fewer if they pass a few megabytes. It never waits for
+    /// data that has not arrived, and never parts the two halves of an update.
+    fn read(&mut self, max_rows: usize) -> Result<Read, Fault>;
+
+    /// Where the next read starts.
+    fn position(&self) -> Vec<u8>;
+
+    /// Names the origin of a row of the last read, such as `flights.csv:17`.
+    fn locate(&self, row: usize) -> String;
+
+    /// How much of [`Source::size`] has been read.
+    fn progress(&self) -> u64 {
+        0
+    }
+}
+
+/// The result of one read.
+#[derive(Debug)]
+pub enum Read {
+    /// Rows of the source's columns, without event times, and the records that could not be
+    /// decoded. Either may be empty.
+    Rows(Batch, Vec<Reject>),
+    /// The whole of a lookup table, which replaces what the split gave before.
+    Table(Batch, Vec<Reject>),
+    /// Nothing yet. Ask again when woken, or after this long.
+    Pending(Option<Duration>),
+    /// The split has ended.
+    End,
+}

@@ -1,0 +1,28 @@
+//! Where checkpoints are kept.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::fault::Fault;
+
+/// Immutable named objects. Names are relative, with `/` between their parts. Calls block, and are
+/// made only off the data path.
+pub trait Storage: Send + Sync {
+    /// Writes the concatenation of `parts` whole and durably, unless the name is taken. Returns
+    /// whether it wrote. After an error the object may or may not exist.
+    fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault>;
+
+    /// Reads an object, or a range of it. Absent if there is no such object. A range past the end
+    /// gives what there is.
+    fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault>;
+
+    /// The full names of the objects in a folder, in any order.
+    fn list(&self, folder: &str) -> Result<Vec<String>, Fault>;
+
+    /// Removes an object, if it exists.
+    fn delete(&self, name: &str) -> Result<(), Fault>;
+
+    /// Where an object is, for messages.
+    fn locate(&self, name: &str) -> String;
+}

@@ -1,0 +1,320 @@
+//! The logical plan: what a job computes, and nothing about how it is run.
+//!
+//! Every schema here is pruned to the columns that some later step reads.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Field, InputDescription, Manifest, Schema, SinkSpec, SourceSpec, Text};
+
+/// An index into [`LogicalPlan::steps`].
+pub type StepId = usize;
+
+/// A job's steps and the edges between them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogicalPlan {
+    /// The job's name, which is safe as a folder's name.
+    pub name: String,
+    /// Each step comes after those that it reads.
+    pub steps: Vec<Step>,
+}
+
+/// A source, operator, window or sink.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Step {
+    /// The stable identity of the step's state.
+    pub name: String,
+    /// What the step does.
+    pub kind: StepKind,
+    /// None for a source; several only for an operator.
+    pub inputs: Vec<Input>,
+    /// The outputs that some step reads.
+    pub outputs: Vec<Output>,
+    /// When failing rows fail the job although `errors` is read.
+    pub error_ceiling: ErrorCeiling,
+}
+
+impl Step {
+    /// The output at `port`, if some step reads it.
+    pub fn output(&self, port: Port) -> Option<&Output> {
+        self.outputs.iter().find(|output| output.port == port)
+    }
+
+    /// The columns of the step's key. Every keyed input has the same types.
+    pub fn key_fields(&self) -> Schema {
+        self.inputs.iter().find(|input| input.keyed).map(Input::key_fields).unwrap_or_default()
+    }
+}
+
+/// A subtask fails the job once more than `share` of the rows in a stretch of `rows` have failed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorCeiling {
+    /// From 0 to 1; 1 never fails.
+    pub share: f64,
+    /// Above zero.
+    pub rows: u64,
+}
+
+impl Default for ErrorCeiling {
+    fn default() -> Self {
+        Self { share: 0.5, rows: 1000 }
+    }
+}
+
+/// What a step does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StepKind {
+    /// Makes the columns of [`SourceSpec::columns`].
+    Source(SourceSpec),
+    /// Makes the fields of its manifest's outputs.
+    Operator(ModuleCall),
+    /// Makes `window_start`, `window_end`, then the aggregates.
+    Window(WindowSpec),
+    /// Added by the planner: keeps each key's last row, and so turns upserts into a full changelog.
+    Normalize,
+    /// Writes every column of its input.
+    Sink(SinkSpec),
+}
+
+/// One input of a step: the union of its edges.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Input {
+    /// The name under `inputs`, or `input`.
+    pub name: String,
+    /// The columns that arrive.
+    pub schema: Schema,
+    /// Rows are partitioned by `key`. A global window is keyed, by no columns.
+    pub keyed: bool,
+    /// Indices into `schema`.
+    pub key: Vec<usize>,
+    /// Every subtask gets every row.
+    pub broadcast: bool,
+    /// Read to its present end before the step's other inputs start.
+    pub bootstrap: bool,
+    /// Rows have event times.
+    pub timed: bool,
+    /// The change kinds that may arrive.
+    pub changes: Changes,
+    /// Where the rows come from.
+    pub edges: Vec<Edge>,
+}
+
+impl Input {
+    /// The columns of the key.
+    pub fn key_fields(&self) -> Schema {
+        self.key.iter().map(|&column| self.schema[column].clone()).collect()
+    }
+}
+
+/// Carries one step's output to another's input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    /// The producer.
+    pub from: StepId,
+    /// Which of its outputs.
+    pub port: Port,
+    /// For each column of the input, its index in that output.
+    pub columns: Vec<usize>,
+}
+
+/// Names one output of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Port {
+    /// `STEP`.
+    Main,
+    /// `STEP.NAME`: an index, from 1, into the manifest's outputs.
+    Side(usize),
+    /// `STEP.errors`, which makes the columns of [`crate::error_schema`]. It has no event time.
+    Errors,
+    /// `STEP.late`, which carries a window's input columns.
+    Late,
+}
+
+/// One output of a step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Output {
+    /// Which output this is.
+    pub port: Port,
+    /// The columns that leave.
+    pub schema: Schema,
+    /// Where each of them comes from.
+    pub origins: Vec<Origin>,
+    /// Rows have event times.
+    pub timed: bool,
+    /// The change kinds that may leave.
+    pub changes: Changes,
+    /// The columns that identify a row, pruned or not; empty if unknown.
+    pub primary_key: Vec<String>,
+}
+
+/// Where an output column comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// This column of the step's only input.
+    Input(usize),
+    /// This column of the key.
+    Key(usize),
+    /// This one of the columns that the step makes: see [`StepKind`] and [`Port`].
+    Made(usize),
+}
+
+/// The change kinds of a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Changes {
+    /// Inserts alone.
+    #[default]
+    InsertOnly,
+    /// Updates may lack their before-image, and deletes may hold only the primary key.
+    Upsert,
+    /// Every update and delete retracts the whole old row.
+    Retract,
+}
+
+/// Event time or the wall clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TimeDomain {
+    /// The time in the rows, advanced by watermarks.
+    #[default]
+    Event,
+    /// The wall clock.
+    Processing,
+}
+
+/// A module with its config and what it is allowed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModuleSpec {
+    /// As the job file gives it: relative to that file's folder.
+    pub path: PathBuf,
+    /// The file must have this SHA-256, in lower-case hex.
+    pub sha256: Option<String>,
+    /// A JSON object. Secrets in it are still references: see [`Text::resolve_in`].
+    pub config: serde_json::Value,
+    /// What one instance and one call may use.
+    pub limits: Limits,
+    /// Read-only folders: the guest's path, and the host's relative to the job file's folder.
+    pub folders: BTreeMap<String, PathBuf>,
+    /// The guest's whole environment.
+    pub variables: BTreeMap<String, Text>,
+}
+
+/// What a guest may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Limits {
+    /// All the memories of one instance.
+    pub memory_bytes: u64,
+    /// One call on rows, timers or accumulators.
+    pub call_time: Duration,
+    /// Instantiating, then `describe` or `open`.
+    pub open_time: Duration,
+    /// The rows, state writes and timers of one call.
+    pub output_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory_bytes: 256 << 20,
+            call_time: Duration::from_secs(5),
+            open_time: Duration::from_secs(30),
+            output_bytes: 64 << 20,
+        }
+    }
+}
+
+/// A module bound to a step's inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModuleCall {
+    /// The module.
+    pub module: ModuleSpec,
+    /// What `describe` was told, and `open` is told again.
+    pub inputs: Vec<InputDescription>,
+    /// What `describe` answered.
+    pub manifest: Manifest,
+    /// For each input, the manifest's `reads` as indices into [`Input::schema`].
+    pub reads: Vec<Vec<usize>>,
+}
+
+/// A window step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct WindowSpec {
+    /// How time is divided.
+    pub shape: WindowShape,
+    /// Which time.
+    pub domain: TimeDomain,
+    /// How long after its end a window still takes rows.
+    pub allowed_lateness_micros: i64,
+    /// What is computed. Never pruned, since it defines the stored accumulators.
+    pub aggregation: Aggregation,
+}
+
+/// How a window step divides time. Lengths are above zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+pub enum WindowShape {
+    /// Windows of one size. They tumble when the slide equals the size.
+    Hop {
+        /// A window's length.
+        size_micros: i64,
+        /// From one window's start to the next's.
+        slide_micros: i64,
+        /// From the epoch to some window's start.
+        offset_micros: i64,
+    },
+    /// Runs of rows with no long pause.
+    Session {
+        /// The longest pause within a session.
+        gap_micros: i64,
+    },
+}
+
+/// What a window computes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Aggregation {
+    /// Aggregates that the host computes.
+    BuiltIn(Vec<BuiltIn>),
+    /// An aggregate in Wasm.
+    Module(Box<ModuleCall>),
+}
+
+/// One built-in aggregate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuiltIn {
+    /// The result. `count` is int64 and `avg` float64; `sum` of a decimal has the greatest
+    /// precision; otherwise it has its argument's type.
+    pub field: Field,
+    /// Which aggregate.
+    pub function: Function,
+    /// The argument, an index into [`Input::schema`]. A `count` of rows has none.
+    pub column: Option<usize>,
+}
+
+/// The built-in aggregates. Each skips nulls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Function {
+    /// Of rows, or of values of any type.
+    Count,
+    /// Of int64, float64 or decimal.
+    Sum,
+    /// Of int64, float64, decimal, timestamp or string.
+    Min,
+    /// As `Min`.
+    Max,
+    /// As `Sum`.
+    Avg,
+}

@@ -1,0 +1,146 @@
+//! What a module declares about itself, and how the planner asks for it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ModuleSpec, Schema, TimeDomain};
+
+/// Gives the planner the manifests of modules.
+pub trait Describe {
+    /// Loads `module` and calls its `describe`. An error is a sentence for the user.
+    fn describe(&self, step: &str, module: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String>;
+}
+
+/// One input, as a module is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct InputDescription {
+    /// The name under `inputs`, or `input`.
+    pub name: String,
+    /// The columns that the module may read: before pruning, but capped by the job's `reads`.
+    pub fields: Schema,
+    /// The key's columns.
+    pub key: Schema,
+    /// Rows have event times.
+    pub timed: bool,
+    /// Rows may be other than inserts.
+    pub changelog: bool,
+    /// Every subtask gets every row.
+    pub broadcast: bool,
+}
+
+/// What a module needs and gives.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Manifest {
+    /// The SHA-256 of the module's file, in lower-case hex.
+    pub sha256: String,
+    /// Whether the module is an operator or an aggregate.
+    pub role: Role,
+    /// For each input, the columns read.
+    pub reads: Vec<Vec<String>>,
+    /// The main output, then the side outputs.
+    pub outputs: Vec<OutputManifest>,
+    /// The states that the host keeps.
+    pub states: Vec<StateManifest>,
+    /// The key columns cross the boundary.
+    pub reads_key: bool,
+    /// Event times cross the boundary.
+    pub reads_time: bool,
+    /// The module sets timers and exports their handler.
+    pub sets_timers: bool,
+    /// The module handles update-before and delete rows.
+    pub takes_retractions: bool,
+    /// The result depends on the order of rows.
+    pub order_matters: bool,
+}
+
+/// Which kind of step a module serves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// It exports `processor`.
+    #[default]
+    Operator,
+    /// It exports `aggregate`.
+    Aggregate,
+}
+
+/// One output of a module.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct OutputManifest {
+    /// Empty for the main output.
+    pub name: String,
+    /// The columns that the module itself gives.
+    pub fields: Schema,
+    /// What the host adds from each row's parent.
+    pub keeps: Keeps,
+    /// The columns that identify a row, if declared.
+    pub primary_key: Vec<String>,
+    /// Where rows get their change kinds.
+    pub changes: OutputChanges,
+}
+
+/// What an output row takes from its parent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Keeps {
+    /// Every column.
+    #[default]
+    Row,
+    /// The key columns.
+    Key,
+    /// No column.
+    Nothing,
+}
+
+/// Where an output's rows get their change kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OutputChanges {
+    /// From their parents.
+    #[default]
+    Inherited,
+    /// All are inserts.
+    InsertOnly,
+    /// The module sets them.
+    Changelog,
+}
+
+/// One state of a module.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct StateManifest {
+    /// Its identity within the step.
+    pub name: String,
+    /// Its shape.
+    pub kind: StateKind,
+    /// The layout of the values that the module writes.
+    pub version: u32,
+    /// Other versions that the module reads as they are.
+    pub reads_versions: Vec<u32>,
+    /// How long a value lives after a write.
+    pub ttl: Option<Ttl>,
+}
+
+/// The shape of a state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StateKind {
+    /// One value for each key.
+    #[default]
+    Value,
+    /// An ordered map for each key.
+    Map,
+    /// One ordered map, the same in every subtask.
+    Broadcast,
+}
+
+/// A time to live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ttl {
+    /// Above zero.
+    pub micros: i64,
+    /// The clock that it runs on.
+    pub domain: TimeDomain,
+}

@@ -1,0 +1,65 @@
+//! The physical plan: how one process runs a logical plan.
+
+use serde::Serialize;
+
+use crate::{LogicalPlan, Settings, StepId};
+
+/// A checked job, ready to run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Plan {
+    /// What is computed.
+    pub logical: LogicalPlan,
+    /// How it is run.
+    pub physical: PhysicalPlan,
+    /// The job's own keys.
+    pub settings: Settings,
+    /// What the user should know, though the job can run.
+    pub warnings: Vec<String>,
+}
+
+/// Chains, parallelism and routes. Its size does not depend on the parallelism.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PhysicalPlan {
+    /// Each chain comes after those that it reads.
+    pub chains: Vec<Chain>,
+    /// One for each step of the logical plan.
+    pub steps: Vec<Placement>,
+}
+
+/// Steps that run together in one task.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Chain {
+    /// In the logical plan's order. Each after the first has one edge, from an earlier one.
+    pub steps: Vec<StepId>,
+    /// The number of tasks.
+    pub parallelism: usize,
+}
+
+/// Where one step runs, and how its rows reach it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Placement {
+    /// An index into [`PhysicalPlan::chains`].
+    pub chain: usize,
+    /// For each input, for each of its edges.
+    pub routes: Vec<Vec<Route>>,
+    /// The most rows a second, over all subtasks.
+    pub rate: Option<f64>,
+}
+
+/// How an edge deals rows to the consumer's subtasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Route {
+    /// A function call within one task.
+    Chained,
+    /// Producer `i` of `p` feeds consumer `i * c / p` of `c` alone, so order holds.
+    Forward,
+    /// Each producer feeds every consumer in turn.
+    Rebalance,
+    /// Each producer feeds its own share of the consumers in turn.
+    Rescale,
+    /// Every consumer gets every row.
+    Broadcast,
+    /// By the key group of these columns of the consumer's input.
+    Hash(Vec<usize>),
+}

@@ -1,0 +1,100 @@
+//! The keys that belong to the whole job.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::Text;
+
+/// The most key groups, and so the highest parallelism.
+pub const MAX_KEY_GROUPS: usize = 32_768;
+
+/// How a job is run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Settings {
+    /// The number of key groups, fixed for the life of the state.
+    pub max_parallelism: usize,
+    /// The size of the thread pool.
+    pub workers: usize,
+    /// The bytes that may wait in the channels into one task.
+    pub buffer_bytes: u64,
+    /// Keeps row contents and guests' text out of logs and errors on the terminal.
+    pub sensitive: bool,
+    /// When checkpoints are taken and where they go.
+    pub checkpoints: CheckpointSettings,
+    /// What happens after a passing fault.
+    pub restart: RestartSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_parallelism: 128,
+            workers: 1,
+            buffer_bytes: 2 << 20,
+            sensitive: false,
+            checkpoints: CheckpointSettings::default(),
+            restart: RestartSettings::default(),
+        }
+    }
+}
+
+/// The `[checkpoints]` table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct CheckpointSettings {
+    /// From one periodic checkpoint's start to the next's. Absent: only the final one.
+    pub interval: Option<Duration>,
+    /// The interval while a source reports backlog, which is `interval` unless set. Absent: none.
+    pub interval_during_backlog: Option<Duration>,
+    /// The least time from one's completion to the next's start.
+    pub min_pause: Duration,
+    /// One that takes longer has failed.
+    pub timeout: Duration,
+    /// The earliest time after a start for the first periodic one.
+    pub initial_delay: Duration,
+    /// Sources read nothing until the first barrier.
+    pub pause_sources_until_first: bool,
+    /// How many complete ones are kept; at least 1.
+    pub retain: usize,
+    /// How many may fail in a row before the job does.
+    pub tolerable_failures: u32,
+    /// A folder for them, relative to the job file's. Absent: in the state folder.
+    pub store: Option<Text>,
+}
+
+impl Default for CheckpointSettings {
+    fn default() -> Self {
+        let interval = Some(Duration::from_secs(10));
+        Self {
+            interval,
+            interval_during_backlog: interval,
+            min_pause: Duration::ZERO,
+            timeout: Duration::from_secs(600),
+            initial_delay: Duration::ZERO,
+            pause_sources_until_first: false,
+            retain: 2,
+            tolerable_failures: 0,
+            store: None,
+        }
+    }
+}
+
+/// The `[restart]` table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RestartSettings {
+    /// How many restarts in a row, with no checkpoint between them, before the job fails.
+    pub attempts: u32,
+    /// The wait before the first. It doubles for each that follows.
+    pub delay: Duration,
+    /// The longest wait.
+    pub max_delay: Duration,
+}
+
+impl Default for RestartSettings {
+    fn default() -> Self {
+        Self { attempts: 10, delay: Duration::from_millis(200), max_delay: Duration::from_secs(30) }
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs wasmill operators as WebAssembly components, within limits.

@@ -1,0 +1,1 @@
+//! Keys, keyed state, timers and their snapshot format for wasmill.

@@ -1,0 +1,1 @@
+//! A stateful stream processor whose operators are sandboxed WebAssembly components.
