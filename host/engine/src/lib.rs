@@ -10,3 +10,4 @@ pub mod guest;
 pub mod sink;
 pub mod source;
 pub mod storage;
+pub mod text;

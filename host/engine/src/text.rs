@@ -1,0 +1,167 @@
+//! How values are spelled as text: in JSON, in CSV cells and in folder names.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use arrow_array::{ArrayRef, Int64Array};
+//! use wasmill_plan::{ColumnType, Field};
+//!
+//! let delays: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
+//! let row = wasmill_engine::text::row_json(&[Field::new("delay", ColumnType::Int64)], &[delays], 1);
+//! assert_eq!(row, r#"{"delay":null}"#);
+//! ```
+
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::{ArrayRef, BinaryArray, StringArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use wasmill_plan::{ColumnType, Field};
+
+use scalar::{push_base64, push_decimal, push_float, push_one_line};
+pub use scalar::{push_json_string, push_timestamp};
+
+/// One column of a batch, downcast once so that its values can be spelled one by one.
+pub struct Cells<'a> {
+    nulls: Option<&'a NullBuffer>,
+    values: Values<'a>,
+}
+
+enum Values<'a> {
+    Bool(&'a BooleanBuffer),
+    Int(&'a [i64]),
+    Float(&'a [f64]),
+    Decimal(&'a [i128], u8),
+    Timestamp(&'a [i64]),
+    String(&'a StringArray),
+    Bytes(&'a BinaryArray),
+    Json(&'a StringArray),
+}
+
+impl<'a> Cells<'a> {
+    /// `column` must have the [`crate::batch::arrow_type`] of `column_type`.
+    pub fn new(column_type: ColumnType, column: &'a ArrayRef) -> Self {
+        let values = match column_type {
+            ColumnType::Bool => Values::Bool(column.as_boolean().values()),
+            ColumnType::Int64 => Values::Int(column.as_primitive::<Int64Type>().values()),
+            ColumnType::Float64 => Values::Float(column.as_primitive::<Float64Type>().values()),
+            ColumnType::Decimal { scale, .. } => {
+                Values::Decimal(column.as_primitive::<Decimal128Type>().values(), scale)
+            }
+            ColumnType::Timestamp => Values::Timestamp(column.as_primitive::<TimestampMicrosecondType>().values()),
+            ColumnType::String => Values::String(column.as_string()),
+            ColumnType::Bytes => Values::Bytes(column.as_binary()),
+            ColumnType::Json => Values::Json(column.as_string()),
+        };
+        Self { nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), values }
+    }
+
+    /// Binds each column of a batch.
+    pub fn all(schema: &[Field], columns: &'a [ArrayRef]) -> Vec<Self> {
+        schema.iter().zip(columns).map(|(field, column)| Self::new(field.column_type, column)).collect()
+    }
+
+    /// Whether the row has no value.
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Appends a value that is not null, without quotes or escapes. It is always UTF-8.
+    #[inline]
+    pub fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
+        match self.values {
+            Values::Bool(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
+            Values::Int(values) => out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes()),
+            Values::Float(values) => push_float(values[row], out),
+            Values::Decimal(values, scale) => push_decimal(values[row], scale, out),
+            Values::Timestamp(values) => push_timestamp(values[row], out),
+            Values::String(values) => out.extend_from_slice(values.value(row).as_bytes()),
+            Values::Bytes(values) => push_base64(values.value(row), out),
+            Values::Json(values) => push_one_line(values.value(row), out),
+        }
+    }
+
+    /// Appends a value as JSON, on one line.
+    #[inline]
+    pub fn push_json(&self, row: usize, out: &mut Vec<u8>) {
+        if self.is_null(row) {
+            return out.extend_from_slice(b"null");
+        }
+        let quoted = match self.values {
+            Values::String(values) => return push_json_string(values.value(row), out),
+            Values::Float(values) => !values[row].is_finite(),
+            Values::Timestamp(_) | Values::Bytes(_) => true,
+            Values::Bool(_) | Values::Int(_) | Values::Decimal(..) | Values::Json(_) => false,
+        };
+        if quoted {
+            out.push(b'"');
+        }
+        self.push_plain(row, out);
+        if quoted {
+            out.push(b'"');
+        }
+    }
+}
+
+/// Spells the rows of one schema as JSON objects.
+#[derive(Clone, Debug)]
+pub struct JsonRows {
+    /// Each column's type, and the text before its value: `"name":`, after a comma unless it is first.
+    fields: Vec<(ColumnType, Vec<u8>)>,
+}
+
+impl JsonRows {
+    /// Escapes the names, once.
+    pub fn new(schema: &[Field]) -> Self {
+        let field = |(index, field): (usize, &Field)| {
+            let mut lead = if index == 0 { Vec::new() } else { vec![b','] };
+            push_json_string(&field.name, &mut lead);
+            lead.push(b':');
+            (field.column_type, lead)
+        };
+        Self { fields: schema.iter().enumerate().map(field).collect() }
+    }
+
+    /// Binds the columns of one batch, which must be of the schema.
+    pub fn bind<'a>(&'a self, columns: &'a [ArrayRef]) -> BoundRows<'a> {
+        let fields = self.fields.iter().zip(columns);
+        BoundRows(fields.map(|((column_type, lead), column)| (&lead[..], Cells::new(*column_type, column))).collect())
+    }
+}
+
+/// The rows of one batch, ready to be spelled as JSON.
+pub struct BoundRows<'a>(Vec<(&'a [u8], Cells<'a>)>);
+
+impl BoundRows<'_> {
+    /// Appends one row as an object, with no line break in it or after it.
+    pub fn push(&self, row: usize, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (lead, cells) in &self.0 {
+            out.extend_from_slice(lead);
+            cells.push_json(row, out);
+        }
+        out.push(b'}');
+    }
+
+    /// One row as an object.
+    pub fn string(&self, row: usize) -> String {
+        let mut out = Vec::new();
+        self.push(row, &mut out);
+        String::from_utf8(out).expect("every spelling is UTF-8")
+    }
+}
+
+/// One row as a JSON object. For many rows, use [`JsonRows`].
+pub fn row_json(schema: &[Field], columns: &[ArrayRef], row: usize) -> String {
+    JsonRows::new(schema).bind(columns).string(row)
+}
+
+/// A time in microseconds, as [`push_timestamp`] spells it.
+pub fn timestamp(micros: i64) -> String {
+    let mut out = Vec::new();
+    push_timestamp(micros, &mut out);
+    out.into_iter().map(char::from).collect()
+}

@@ -1,0 +1,137 @@
+//! The spelling of single values.
+
+use base64::Engine;
+
+const MICROS_A_DAY: i64 = 86_400_000_000;
+
+/// Appends a time in RFC 3339, UTC, with 0, 3 or 6 digits of fraction. A year outside 0 to 9999
+/// has a sign and as many digits as it needs, as in ISO 8601.
+pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
+    let (year, month, day) = civil_date(micros.div_euclid(MICROS_A_DAY));
+    let within_day = micros.rem_euclid(MICROS_A_DAY) as u64;
+    let (seconds, fraction) = ((within_day / 1_000_000) as u32, (within_day % 1_000_000) as u32);
+    let year_digits = year.unsigned_abs();
+    if !(0..=9999).contains(&year) {
+        out.push(if year < 0 { b'-' } else { b'+' });
+        if year_digits > 9999 {
+            out.extend_from_slice(itoa::Buffer::new().format(year_digits / 10_000).as_bytes());
+        }
+    }
+    let mut text = *b"0000-00-00T00:00:00.000000";
+    let mut put =
+        |at: usize, pair: u32| text[at..at + 2].copy_from_slice(&[b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8]);
+    put(0, year_digits / 100 % 100);
+    put(2, year_digits % 100);
+    put(5, month);
+    put(8, day);
+    put(11, seconds / 3600);
+    put(14, seconds / 60 % 60);
+    put(17, seconds % 60);
+    put(20, fraction / 10_000);
+    put(22, fraction / 100 % 100);
+    put(24, fraction % 100);
+    let unneeded = match fraction {
+        0 => 7,
+        _ if fraction.is_multiple_of(1000) => 3,
+        _ => 0,
+    };
+    // A copy of fixed length is inlined, and one of varying length is a call.
+    out.extend_from_slice(&text);
+    out.truncate(out.len() - unneeded);
+    out.push(b'Z');
+}
+
+/// The Gregorian year, month and day. chrono's dates end 30,000 years short of what an i64 holds.
+fn civil_date(days_since_1970: i64) -> (i32, u32, u32) {
+    // The calendar repeats every 400 years. With years that start in March, a leap day comes last.
+    const DAYS_A_CYCLE: i64 = 146_097;
+    const DAYS_FROM_MARCH_OF_YEAR_0: i64 = 719_468;
+    let days = days_since_1970 + DAYS_FROM_MARCH_OF_YEAR_0;
+    let (cycle, day) = (days.div_euclid(DAYS_A_CYCLE) as i32, days.rem_euclid(DAYS_A_CYCLE) as u32);
+    let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
+    let day = day - (365 * year + year / 4 - year / 100);
+    let months_since_march = (5 * day + 2) / 153;
+    let day = day - (153 * months_since_march + 2) / 5 + 1;
+    let month = (months_since_march + 2) % 12 + 1;
+    (cycle * 400 + year as i32 + i32::from(month <= 2), month, day)
+}
+
+/// Appends every digit of a decimal, with exactly `scale` of them after the point.
+pub(super) fn push_decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
+    if value < 0 {
+        out.push(b'-');
+    }
+    let mut buffer = itoa::Buffer::new();
+    let digits = match u64::try_from(value.unsigned_abs()) {
+        Ok(small) => buffer.format(small),
+        Err(_) => buffer.format(value.unsigned_abs()),
+    };
+    let scale = usize::from(scale);
+    let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        out.push(b'.');
+        out.resize(out.len() + scale - fraction.len(), b'0');
+        out.extend_from_slice(fraction);
+    }
+}
+
+/// Appends the shortest text that reads back as the same number.
+pub(super) fn push_float(value: f64, out: &mut Vec<u8>) {
+    let mut buffer = ryu::Buffer::new();
+    let text = match value {
+        _ if value.is_finite() => buffer.format_finite(value),
+        f64::INFINITY => "Infinity",
+        f64::NEG_INFINITY => "-Infinity",
+        _ => "NaN",
+    };
+    out.extend_from_slice(text.as_bytes());
+}
+
+/// Appends standard base64, with padding.
+pub(super) fn push_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    base64::engine::general_purpose::STANDARD.encode_slice(bytes, &mut out[start..]).expect("there is room");
+}
+
+/// Appends valid JSON less its line breaks, which can only stand between tokens.
+pub(super) fn push_one_line(json: &str, out: &mut Vec<u8>) {
+    let is_break = |byte: u8| byte == b'\n' || byte == b'\r';
+    if any_byte(json, is_break) {
+        out.extend(json.bytes().filter(|&byte| !is_break(byte)));
+    } else {
+        out.extend_from_slice(json.as_bytes());
+    }
+}
+
+/// Appends text as a JSON string, quotes included.
+pub fn push_json_string(text: &str, out: &mut Vec<u8>) {
+    let needs_escape = |byte: u8| byte < 0x20 || byte == b'"' || byte == b'\\';
+    out.push(b'"');
+    let mut rest = text.as_bytes();
+    if any_byte(text, needs_escape) {
+        while let Some(at) = rest.iter().position(|&byte| needs_escape(byte)) {
+            out.extend_from_slice(&rest[..at]);
+            match rest[at] {
+                b'\n' => out.extend_from_slice(b"\\n"),
+                b'\r' => out.extend_from_slice(b"\\r"),
+                b'\t' => out.extend_from_slice(b"\\t"),
+                byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+                byte => {
+                    out.extend_from_slice(b"\\u00");
+                    out.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+                }
+            }
+            rest = &rest[at + 1..];
+        }
+    }
+    out.extend_from_slice(rest);
+    out.push(b'"');
+}
+
+/// Unlike `any` it never stops early, so the compiler vectorises it.
+#[inline]
+fn any_byte(text: &str, test: impl Fn(u8) -> bool) -> bool {
+    text.bytes().fold(false, |found, byte| found | test(byte))
+}
