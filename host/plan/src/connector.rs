@@ -227,11 +227,14 @@ pub enum DateOrder {
 
 /// A sink step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct SinkSpec {
     /// Where rows go.
     pub connector: SinkConnector,
     /// What a crash may do to them.
     pub delivery: Delivery,
+    /// Writes each row's change kind as a last string column of this name.
+    pub change_column: Option<String>,
 }
 
 /// A sink's guarantee.
