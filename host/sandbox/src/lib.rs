@@ -1,1 +1,44 @@
 //! Runs wasmill operators as WebAssembly components, within limits.
+//!
+//! A [`Sandbox`] tells the planner what each module declares, and gives the engine guests to call.
+//! Nothing that a guest returns is trusted: it is copied out within a limit, and validated, before
+//! the engine sees it.
+//!
+//! ```
+//! use wasmill_plan::{Describe, ModuleSpec};
+//! use wasmill_sandbox::{Sandbox, SandboxOptions};
+//!
+//! let sandbox = Sandbox::new(SandboxOptions::default())?;
+//! let module = ModuleSpec { path: "Cargo.toml".into(), ..ModuleSpec::default() };
+//! let refusal = sandbox.describe("totals", &module, &[]).unwrap_err();
+//! assert!(refusal.contains("is not a WebAssembly component"));
+//! # Ok::<(), wasmill_engine::fault::Fault>(())
+//! ```
+
+#[cfg(target_endian = "big")]
+compile_error!("columns cross the boundary as the host's own bytes, which must be little-endian");
+
+mod cache;
+mod compile;
+mod encode;
+mod failure;
+mod file;
+mod guest;
+mod host;
+mod imports;
+mod instance;
+mod limits;
+mod manifest;
+mod metrics;
+mod sandbox;
+mod scrub;
+mod step;
+mod stopwatch;
+mod ticker;
+mod validate;
+mod wire;
+
+pub use cache::default_cache_folder;
+pub use file::componentize;
+pub use metrics::StepMetrics;
+pub use sandbox::{Reveal, Sandbox, SandboxOptions};

@@ -1,0 +1,125 @@
+//! From a component's bytes to native code that is linked and ready to instantiate.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use wasmill_plan::Role;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+use wasmtime::{Config, Engine, WasmBacktraceDetails};
+
+use crate::cache::Cache;
+use crate::file::ModuleFile;
+use crate::host::Host;
+use crate::manifest::Identity;
+use crate::scrub::Scrubber;
+use crate::ticker::Ticker;
+use crate::{imports, wire};
+
+/// Half of the smallest stack that Rust gives a thread, which leaves the host the other half.
+const WASM_STACK_BYTES: usize = 1 << 20;
+const BACKTRACE_FRAMES: usize = 32;
+
+pub struct Compiler {
+    linker: Linker<Host>,
+    cache: Option<Cache>,
+    ticker: Arc<Ticker>,
+}
+
+/// A module that has everything it imports, and exports one of the worlds.
+pub struct Compiled {
+    pub file: ModuleFile,
+    pub linked: InstancePre<Host>,
+    pub exports: ExportIndices,
+    pub ticker: Arc<Ticker>,
+}
+
+pub struct ExportIndices {
+    pub describe: ComponentExportIndex,
+    pub open: ComponentExportIndex,
+    pub process: Option<ComponentExportIndex>,
+    pub fire: Option<ComponentExportIndex>,
+    pub add: Option<ComponentExportIndex>,
+    pub merge: Option<ComponentExportIndex>,
+    pub finish: Option<ComponentExportIndex>,
+}
+
+impl Compiler {
+    pub fn new(cache: Option<&Path>) -> wasmtime::Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).max_wasm_stack(WASM_STACK_BYTES);
+        // Each memory has its whole 4 GiB reserved, between guard pages, so code needs no bounds checks.
+        config.memory_reservation(1 << 32).memory_may_move(false);
+        // A row that is run again, perhaps on another machine, must give the same result.
+        config.relaxed_simd_deterministic(true);
+        config.wasm_backtrace_details(WasmBacktraceDetails::Enable);
+        config.wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES));
+        let engine = Engine::new(&config)?;
+        Ok(Self {
+            linker: imports::linker(&engine)?,
+            cache: cache.and_then(|folder| Cache::open(folder, &engine)),
+            ticker: Arc::new(Ticker::start(engine)?),
+        })
+    }
+
+    /// An error goes on from the words "the module PATH".
+    pub fn compile(&self, file: ModuleFile) -> Result<Compiled, String> {
+        let quote = |error: wasmtime::Error| Scrubber::default().line(&format!("{error:#}"));
+        let component = self.component(&file).map_err(|error| format!("is not a valid component: {}", quote(error)))?;
+        let exports = ExportIndices::find(&component)?;
+        let linked = self.linker.instantiate_pre(&component).map_err(|error| {
+            format!("may import only wasmill:operator@1.0.0 and WASI 0.2's command-line world: {}", quote(error))
+        })?;
+        Ok(Compiled { file, linked, exports, ticker: self.ticker.clone() })
+    }
+
+    fn component(&self, file: &ModuleFile) -> wasmtime::Result<Component> {
+        let engine = self.linker.engine();
+        let Some(cache) = &self.cache else { return Component::from_binary(engine, &file.bytes) };
+        // SAFETY: the cache returns only what this user stored there, intact, for this module and this engine.
+        let cached = cache.read(&file.sha256).and_then(|code| unsafe { Component::deserialize(engine, code) }.ok());
+        if let Some(component) = cached {
+            return Ok(component);
+        }
+        let component = Component::from_binary(engine, &file.bytes)?;
+        cache.write(&file.sha256, &component.serialize()?);
+        Ok(component)
+    }
+}
+
+impl Compiled {
+    pub fn identity(&self) -> Identity<'_> {
+        let role = if self.exports.process.is_some() { Role::Operator } else { Role::Aggregate };
+        Identity { sha256: &self.file.sha256, role, exports_timers: self.exports.fire.is_some() }
+    }
+}
+
+impl ExportIndices {
+    fn find(component: &Component) -> Result<Self, String> {
+        let missing = |what: String| format!("does not export {what}; build it with a wasmill SDK, or from its WIT");
+        // An interface may be absent, but not a function of one that is present.
+        let optional = |interface: &str, function: &str| {
+            let interface = wire::interface(interface);
+            let Some(parent) = component.get_export_index(None, interface.as_str()) else { return Ok(None) };
+            let index = component.get_export_index(Some(&parent), function);
+            index.map(Some).ok_or_else(|| missing(format!("`{function}` in {interface}")))
+        };
+        let setup = |function| optional("setup", function)?.ok_or_else(|| missing(wire::interface("setup")));
+        let exports = Self {
+            describe: setup("describe")?,
+            open: setup("open")?,
+            process: optional("processor", "process")?,
+            fire: optional("timers", "fire")?,
+            add: optional("aggregate", "add")?,
+            merge: optional("aggregate", "merge")?,
+            finish: optional("aggregate", "finish")?,
+        };
+        match (exports.process, exports.add) {
+            (None, None) => {
+                Err(missing(format!("{} or {}", wire::interface("processor"), wire::interface("aggregate"))))
+            }
+            (Some(_), Some(_)) => Err("exports both `processor` and `aggregate`; build a module for each".into()),
+            _ => Ok(exports),
+        }
+    }
+}

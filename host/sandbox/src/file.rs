@@ -1,0 +1,91 @@
+//! A module's file: reading it, and telling a component from what is not one.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use wit_component::ComponentEncoder;
+
+use crate::failure::size;
+use crate::scrub::Scrubber;
+
+const MAX_MODULE_BYTES: u64 = 256 << 20;
+
+/// The contents of a component's file.
+#[derive(Clone)]
+pub struct ModuleFile {
+    pub bytes: Bytes,
+    /// In lower-case hex.
+    pub sha256: String,
+}
+
+#[derive(PartialEq)]
+enum Contents {
+    Component,
+    CoreModule,
+    NativeCode,
+    Other,
+}
+
+impl Contents {
+    fn of(bytes: &[u8]) -> Self {
+        match bytes {
+            // After the magic number come a version and a layer, of two bytes each.
+            [0, b'a', b's', b'm', _, _, 1, 0, ..] => Self::Component,
+            [0, b'a', b's', b'm', _, _, 0, 0, ..] => Self::CoreModule,
+            // Wasmtime's precompiled code is ELF on every platform.
+            [0x7f, b'E', b'L', b'F', ..] => Self::NativeCode,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl ModuleFile {
+    /// An error goes on from the words "the module PATH".
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let unreadable = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => format!("does not exist (looked for {path:?}); `wasmill build` makes one"),
+            _ => format!("cannot be read: {error}"),
+        };
+        // Opening a pipe would wait for ever, so look first.
+        let metadata = fs::metadata(path).map_err(unreadable)?;
+        if !metadata.is_file() {
+            return Err("is not a file; name a `.wasm` file".into());
+        }
+        if metadata.len() > MAX_MODULE_BYTES {
+            return Err(format!("has {} bytes, and the limit is {}", metadata.len(), size(MAX_MODULE_BYTES)));
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        File::open(path).and_then(|file| file.take(MAX_MODULE_BYTES).read_to_end(&mut bytes)).map_err(unreadable)?;
+        let problem = match Contents::of(&bytes) {
+            Contents::Component => {
+                return Ok(Self { sha256: format!("{:x}", Sha256::digest(&bytes)), bytes: bytes.into() });
+            }
+            Contents::CoreModule => "is a core Wasm module, not a component; `wasmill build` makes a component",
+            Contents::NativeCode => "is precompiled or native code, which cannot be sandboxed; name the `.wasm` file",
+            Contents::Other => "is not a WebAssembly component; name the `.wasm` file that `wasmill build` makes",
+        };
+        Err(problem.into())
+    }
+}
+
+/// Turns a core module that was built with wit-bindgen into a component. A component is returned as it is.
+///
+/// # Errors
+///
+/// A sentence for the user, if the bytes are neither, or the module does not fit the world that it embeds.
+pub fn componentize(core_or_component: &[u8]) -> Result<Vec<u8>, String> {
+    match Contents::of(core_or_component) {
+        Contents::Component => Ok(core_or_component.to_vec()),
+        Contents::CoreModule => ComponentEncoder::default()
+            .validate(true)
+            .module(core_or_component)
+            .and_then(|mut encoder| encoder.encode())
+            .map_err(|error| {
+                format!("cannot make a component of the module: {}", Scrubber::default().line(&format!("{error:#}")))
+            }),
+        Contents::NativeCode | Contents::Other => Err("the file is not WebAssembly".into()),
+    }
+}

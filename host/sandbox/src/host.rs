@@ -1,0 +1,46 @@
+//! The host's side of one instance.
+
+use std::sync::Arc;
+
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::WasiCtx;
+
+use crate::imports::log::Log;
+use crate::imports::maps::Lent;
+use crate::imports::wasi;
+use crate::limits::{Deadline, MemoryBudget};
+use crate::step::Step;
+use crate::stopwatch::Stopwatch;
+
+/// The data of an instance's store, which its imports work on.
+pub struct Host {
+    pub step: Arc<Step>,
+    pub memory: MemoryBudget,
+    pub deadline: Deadline,
+    pub stopwatch: Stopwatch,
+    pub wasi: WasiCtx,
+    pub resources: ResourceTable,
+    pub log: Log,
+    /// Present only during `process` and `fire`.
+    pub maps: Option<Lent>,
+    /// What the guest passed to `panicked` during this call, scrubbed.
+    pub panic: Option<String>,
+}
+
+impl Host {
+    /// Its deadline covers instantiating, and then `describe` or `open`.
+    pub fn new(step: Arc<Step>, subtask: usize) -> Result<Self, String> {
+        let log = Log::new(step.clone(), subtask);
+        Ok(Self {
+            memory: MemoryBudget::new(step.limits.memory_bytes),
+            deadline: Deadline::new(step.limits.open_time, "open-time"),
+            stopwatch: Stopwatch::default(),
+            wasi: wasi::context(&step, &log)?,
+            resources: wasi::resources(),
+            log,
+            maps: None,
+            panic: None,
+            step,
+        })
+    }
+}

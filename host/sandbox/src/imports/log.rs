@@ -1,0 +1,140 @@
+//! A guest's log lines, standard output and standard error, on their way to `tracing`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::AsyncWrite;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+
+use crate::scrub::{MAX_LINE_BYTES, WITHHELD};
+use crate::step::Step;
+use crate::wire::telemetry::Level;
+
+const MAX_LINES_PER_CALL: u64 = 100;
+/// How much a guest may write to a stream at once.
+const WRITE_BYTES: usize = 64 << 10;
+/// The levels of standard output and standard error.
+const STREAM_LEVELS: [Level; 2] = [Level::Info, Level::Warn];
+
+/// One instance's log, shared with its two streams.
+#[derive(Clone)]
+pub struct Log(Arc<Mutex<Lines>>);
+
+struct Lines {
+    step: Arc<Step>,
+    subtask: usize,
+    /// Written during this call, shown or not.
+    written: u64,
+    /// Each stream's line so far.
+    unfinished: [Vec<u8>; 2],
+}
+
+/// Standard output or standard error.
+#[derive(Clone)]
+pub struct Stream {
+    log: Log,
+    index: usize,
+}
+
+impl Log {
+    pub fn new(step: Arc<Step>, subtask: usize) -> Self {
+        Self(Arc::new(Mutex::new(Lines { step, subtask, written: 0, unfinished: Default::default() })))
+    }
+
+    /// Standard output, then standard error.
+    pub fn streams(&self) -> [Stream; 2] {
+        [0, 1].map(|index| Stream { log: self.clone(), index })
+    }
+
+    pub fn line(&self, level: Level, text: &str) {
+        self.0.lock().write(level, text);
+    }
+
+    /// Ends unfinished lines, and renews the allowance.
+    pub fn end_call(&self) {
+        let mut lines = self.0.lock();
+        (0..STREAM_LEVELS.len()).for_each(|stream| lines.finish(stream));
+        let dropped = std::mem::take(&mut lines.written).saturating_sub(MAX_LINES_PER_CALL);
+        if dropped > 0 {
+            lines.show(Level::Warn, &format!("{dropped} more lines were dropped; a call may log {MAX_LINES_PER_CALL}"));
+        }
+    }
+}
+
+impl Lines {
+    fn write(&mut self, level: Level, text: &str) {
+        self.written += 1;
+        if self.written > MAX_LINES_PER_CALL {
+            return;
+        }
+        if self.step.sensitive { self.show(level, WITHHELD) } else { self.show(level, &self.step.scrubber.line(text)) }
+    }
+
+    fn show(&self, level: Level, text: &str) {
+        let (step, subtask) = (self.step.name.as_str(), self.subtask);
+        match level {
+            Level::Debug => tracing::debug!(target: "wasmill::guest", step, subtask, "{text}"),
+            Level::Info => tracing::info!(target: "wasmill::guest", step, subtask, "{text}"),
+            Level::Warn => tracing::warn!(target: "wasmill::guest", step, subtask, "{text}"),
+            Level::Error => tracing::error!(target: "wasmill::guest", step, subtask, "{text}"),
+        }
+    }
+
+    fn append(&mut self, stream: usize, bytes: &[u8]) {
+        // Enough is kept to recognise a secret that the limit would cut in two.
+        let kept_bytes = MAX_LINE_BYTES + self.step.scrubber.overhang_bytes() + 1;
+        for (index, part) in bytes.split(|&byte| byte == b'\n').enumerate() {
+            if index > 0 {
+                self.finish(stream);
+            }
+            let line = &mut self.unfinished[stream];
+            line.extend_from_slice(&part[..part.len().min(kept_bytes - line.len())]);
+        }
+    }
+
+    fn finish(&mut self, stream: usize) {
+        if !self.unfinished[stream].is_empty() {
+            let line = std::mem::take(&mut self.unfinished[stream]);
+            self.write(STREAM_LEVELS[stream], String::from_utf8_lossy(&line).trim_end_matches('\r'));
+        }
+    }
+}
+
+impl IsTerminal for Stream {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Stream {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    /// Only WASI 0.3 asks for this, and it is not linked.
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(tokio::io::sink())
+    }
+}
+
+impl OutputStream for Stream {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.log.0.lock().append(self.index, &bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(WRITE_BYTES)
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl Pollable for Stream {
+    async fn ready(&mut self) {}
+}

@@ -1,0 +1,171 @@
+//! What a module is told of its inputs, and the shape of what it declares in return.
+//!
+//! Whether a manifest fits the job is the planner's question.
+
+use std::collections::HashSet;
+
+use wasmill_plan::{
+    Field, InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind, StateManifest,
+    TimeDomain, Ttl,
+};
+
+use crate::wire::{setup, types};
+
+const MAX_OUTPUTS: usize = 64;
+const MAX_STATES: usize = 64;
+const MAX_VERSIONS: usize = 64;
+const MAX_COLUMNS: usize = 4096;
+const MAX_NAME_BYTES: usize = 255;
+
+/// What a module's file says of it, before it is asked.
+pub struct Identity<'a> {
+    pub sha256: &'a str,
+    pub role: Role,
+    pub exports_timers: bool,
+}
+
+/// The inputs as a guest sees them.
+pub fn wire_inputs(inputs: &[InputDescription]) -> Vec<setup::Input> {
+    let fields = |fields: &[Field]| {
+        let field = |field: &Field| types::Field { name: field.name.clone(), type_: field.column_type.to_string() };
+        fields.iter().map(field).collect()
+    };
+    let input = |input: &InputDescription| {
+        let traits = [("event-time", input.timed), ("changelog", input.changelog), ("broadcast", input.broadcast)];
+        setup::Input {
+            name: input.name.clone(),
+            fields: fields(&input.fields),
+            key: fields(&input.key),
+            traits: traits.into_iter().filter(|&(_, holds)| holds).map(|(name, _)| name.into()).collect(),
+        }
+    };
+    inputs.iter().map(input).collect()
+}
+
+/// Checks what a module with this many `inputs` declared. An error may quote the guest.
+pub fn read(raw: setup::Manifest, module: &Identity<'_>, inputs: usize) -> Result<Manifest, String> {
+    let [reads_key, reads_time, sets_timers, takes_retractions, order_matters] =
+        traits(&raw.traits, ["reads-key", "reads-time", "sets-timers", "takes-retractions", "order-matters"])?;
+    if raw.reads.len() != inputs {
+        return Err(format!("it lists the columns read for {} inputs, but the step has {inputs}", raw.reads.len()));
+    }
+    for columns in &raw.reads {
+        check_names("read column", columns.iter(), MAX_COLUMNS)?;
+    }
+    if !(1..=MAX_OUTPUTS).contains(&raw.outputs.len()) {
+        return Err(format!("it declares {} outputs; a module has from 1 to {MAX_OUTPUTS}", raw.outputs.len()));
+    }
+    check_names("output", raw.outputs[1..].iter().map(|output| &output.name), MAX_OUTPUTS)?;
+    check_names("state", raw.states.iter().map(|state| &state.name), MAX_STATES)?;
+    let manifest = Manifest {
+        sha256: module.sha256.into(),
+        role: module.role,
+        reads: raw.reads,
+        outputs: raw.outputs.into_iter().enumerate().map(output).collect::<Result<_, _>>()?,
+        states: raw.states.into_iter().map(state).collect::<Result<_, _>>()?,
+        reads_key,
+        reads_time,
+        sets_timers,
+        takes_retractions,
+        order_matters,
+    };
+    check_role(&manifest, module.exports_timers)?;
+    Ok(manifest)
+}
+
+fn check_role(manifest: &Manifest, exports_timers: bool) -> Result<(), &'static str> {
+    let Manifest { outputs, states, sets_timers, .. } = manifest;
+    if manifest.role == Role::Aggregate {
+        let one_output = matches!(outputs[..], [OutputManifest { keeps: Keeps::Key, .. }]);
+        let one_state = matches!(states[..], [StateManifest { kind: StateKind::Value, .. }]);
+        if !one_output || !one_state || *sets_timers {
+            return Err("an aggregate has one output, which keeps `key`, one state, of kind `value`, and no timers");
+        }
+    }
+    if *sets_timers && !exports_timers {
+        return Err("it has the trait `sets-timers`, but the module does not export the interface `timers`");
+    }
+    if (*sets_timers || manifest.reads.len() > 1) && outputs.iter().any(|output| output.keeps == Keeps::Row) {
+        return Err("an operator with timers or several inputs cannot keep `row`; keep `key` or `nothing`");
+    }
+    Ok(())
+}
+
+fn output((index, raw): (usize, setup::Output)) -> Result<OutputManifest, String> {
+    let name = if index == 0 { String::new() } else { raw.name };
+    let within = |error: String| match index {
+        0 => format!("the main output: {error}"),
+        _ => format!("output {name:?}: {error}"),
+    };
+    if name == "errors" || name == "late" || name.contains(|c: char| !c.is_alphanumeric() && c != '-' && c != '_') {
+        return Err(within("a name has only letters, digits, `-` and `_`, and is not `errors` or `late`".into()));
+    }
+    check_names("column", raw.fields.iter().map(|field| &field.name), MAX_COLUMNS).map_err(within)?;
+    check_names("primary-key column", raw.primary_key.iter(), MAX_COLUMNS).map_err(within)?;
+    let field = |field: types::Field| match field.type_.parse() {
+        Ok(column_type) => Ok(Field::new(field.name, column_type)),
+        Err(error) => Err(within(format!("column {:?}: {error}", field.name))),
+    };
+    let fields = raw.fields.into_iter().map(field).collect::<Result<_, _>>()?;
+    let keeps = match raw.keeps.as_str() {
+        "row" => Keeps::Row,
+        "key" => Keeps::Key,
+        "nothing" => Keeps::Nothing,
+        other => return Err(within(format!("it keeps {other:?}, which is not `row`, `key` or `nothing`"))),
+    };
+    let changes = match traits(&raw.traits, ["insert-only", "changelog"]).map_err(within)? {
+        [false, false] => OutputChanges::Inherited,
+        [true, false] => OutputChanges::InsertOnly,
+        [false, true] => OutputChanges::Changelog,
+        [true, true] => return Err(within("it cannot be both `insert-only` and `changelog`".into())),
+    };
+    Ok(OutputManifest { name, fields, keeps, primary_key: raw.primary_key, changes })
+}
+
+fn state(raw: setup::State) -> Result<StateManifest, String> {
+    let within = |error: String| format!("state {:?}: {error}", raw.name);
+    let kind = match raw.kind.as_str() {
+        "value" => StateKind::Value,
+        "map" => StateKind::Map,
+        "broadcast" => StateKind::Broadcast,
+        other => return Err(within(format!("its kind is {other:?}, not `value`, `map` or `broadcast`"))),
+    };
+    if raw.reads_versions.len() > MAX_VERSIONS {
+        return Err(within(format!("it reads more than {MAX_VERSIONS} other versions")));
+    }
+    let [on_event_time] = traits(&raw.traits, ["event-time-ttl"]).map_err(within)?;
+    let domain = if on_event_time { TimeDomain::Event } else { TimeDomain::Processing };
+    let ttl = match raw.ttl_micros {
+        Some(micros @ 1..) => Some(Ttl { micros, domain }),
+        Some(micros) => return Err(within(format!("its time to live is {micros} µs, and must be above zero"))),
+        None if on_event_time => return Err(within("it has the trait `event-time-ttl`, but no time to live".into())),
+        None => None,
+    };
+    Ok(StateManifest { name: raw.name, kind, version: raw.version, reads_versions: raw.reads_versions, ttl })
+}
+
+/// Which of the `known` traits are given.
+fn traits<const N: usize>(given: &[String], known: [&str; N]) -> Result<[bool; N], String> {
+    match given.iter().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => Err(format!("unknown trait {name:?}; this version of wasmill knows `{}`", known.join("`, `"))),
+        None => Ok(known.map(|name| given.iter().any(|given| given == name))),
+    }
+}
+
+fn check_names<'a>(what: &str, names: impl ExactSizeIterator<Item = &'a String>, most: usize) -> Result<(), String> {
+    if names.len() > most {
+        return Err(format!("it has {} {what}s, and the limit is {most}", names.len()));
+    }
+    let mut seen = HashSet::new();
+    for name in names {
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+            return Err(format!(
+                "a name has 1 to {MAX_NAME_BYTES} bytes and no control character, unlike {what} {name:?}"
+            ));
+        }
+        if !seen.insert(name) {
+            return Err(format!("{what} {name:?} is there twice"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The modules of a job: each read and compiled once, described for the planner and bound for the engine.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::guest::Module;
+use wasmill_plan::{Describe, InputDescription, Manifest, ModuleCall, ModuleSpec, Text};
+
+use crate::compile::{Compiled, Compiler};
+use crate::file::ModuleFile;
+use crate::guest::WasmModule;
+use crate::instance::Instance;
+use crate::metrics::StepMetrics;
+use crate::step::Step;
+
+/// Gives the value of a secret. It is never asked for plain text.
+pub type Reveal = Arc<dyn Fn(&Text) -> Result<String, Fault> + Send + Sync>;
+
+/// What a [`Sandbox`] needs to know of its job.
+#[derive(Clone)]
+pub struct SandboxOptions {
+    /// The job file's folder, which modules and granted folders are relative to. Default: the current one.
+    pub folder: PathBuf,
+    /// Where compiled modules are kept, usually [`crate::default_cache_folder`]. Default: nowhere.
+    pub cache: Option<PathBuf>,
+    /// Reveals the secrets in configs and variables. Default: refuses them all.
+    pub reveal: Reveal,
+    /// Keeps guests' text out of logs, metrics and the errors of `describe` and `open`. Default: false.
+    pub sensitive: bool,
+}
+
+impl Default for SandboxOptions {
+    fn default() -> Self {
+        let reveal = |_: &Text| Err(Fault::refused("the job names a secret, but nothing is set up to reveal secrets"));
+        Self { folder: PathBuf::new(), cache: None, reveal: Arc::new(reveal), sensitive: false }
+    }
+}
+
+/// Loads modules and makes their guests.
+///
+/// Call it, and its guests, from plain threads with at least 2 MiB of stack: WASI blocks, which a
+/// tokio worker does not allow.
+pub struct Sandbox {
+    options: SandboxOptions,
+    compiler: Compiler,
+    /// Held while a module compiles, so that none compiles twice.
+    files: Mutex<HashMap<PathBuf, ModuleFile>>,
+    /// By SHA-256.
+    compiled: Mutex<HashMap<String, Arc<Compiled>>>,
+    metrics: Mutex<BTreeMap<String, Arc<Mutex<StepMetrics>>>>,
+}
+
+impl Sandbox {
+    /// A sandbox with no modules yet. A cache that cannot be used is only warned of.
+    ///
+    /// # Errors
+    ///
+    /// If this machine cannot run WebAssembly, or start a thread.
+    pub fn new(options: SandboxOptions) -> Result<Self, Fault> {
+        let compiler = Compiler::new(options.cache.as_deref())
+            .map_err(|error| Fault::lasting(format!("cannot start the Wasm runtime: {error:#}")))?;
+        Ok(Self { options, compiler, files: Mutex::default(), compiled: Mutex::default(), metrics: Mutex::default() })
+    }
+
+    /// The module that gave `call` its manifest, ready to make guests for `step`.
+    ///
+    /// # Errors
+    ///
+    /// A refusal, if a secret cannot be revealed, or if this sandbox did not describe the module and
+    /// its file is not the one that was described.
+    pub fn module(&self, step: &str, call: &ModuleCall) -> Result<Arc<dyn Module>, Fault> {
+        let sha256 = &call.manifest.sha256;
+        let compiled = match self.compiled(sha256) {
+            Some(compiled) => compiled,
+            None => self.load(&call.module, Some((sha256, "the job was planned with"))).map_err(Fault::refused)?,
+        };
+        let bound = Step {
+            manifest: call.manifest.clone(),
+            metrics: self.metrics.lock().entry(step.into()).or_default().clone(),
+            ..Step::new(step, compiled, &call.module, &call.inputs, &self.options)?
+        };
+        Ok(Arc::new(WasmModule(Arc::new(bound))))
+    }
+
+    /// The file of a module that this sandbox has loaded, as it was when read.
+    pub fn module_bytes(&self, sha256: &str) -> Option<Bytes> {
+        self.compiled(sha256).map(|compiled| compiled.file.bytes.clone())
+    }
+
+    /// The guests' counters and gauges, for each step that has any.
+    pub fn metrics(&self) -> BTreeMap<String, StepMetrics> {
+        let steps = self.metrics.lock();
+        let copies = steps.iter().map(|(step, metrics)| (step.clone(), metrics.lock().clone()));
+        copies.filter(|(_, metrics)| *metrics != StepMetrics::default()).collect()
+    }
+
+    fn compiled(&self, sha256: &str) -> Option<Arc<Compiled>> {
+        self.compiled.lock().get(sha256).cloned()
+    }
+
+    /// `pin` is a hash that the file must have, and what demands it.
+    fn load(&self, spec: &ModuleSpec, pin: Option<(&String, &str)>) -> Result<Arc<Compiled>, String> {
+        let about_module = |problem: String| format!("the module {:?} {problem}", spec.path);
+        let mut files = self.files.lock();
+        let file = match files.entry(self.options.folder.join(&spec.path)) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let file = ModuleFile::read(entry.key()).map_err(about_module)?;
+                entry.insert(file)
+            }
+        };
+        if let Some((wanted, source)) = pin.filter(|(wanted, _)| !wanted.eq_ignore_ascii_case(&file.sha256)) {
+            return Err(about_module(format!(
+                "has SHA-256 {}, but {source} {wanted}; check where the file came from",
+                file.sha256
+            )));
+        }
+        if let Some(compiled) = self.compiled(&file.sha256) {
+            return Ok(compiled);
+        }
+        let compiled = Arc::new(self.compiler.compile(file.clone()).map_err(about_module)?);
+        self.compiled.lock().insert(file.sha256.clone(), compiled.clone());
+        Ok(compiled)
+    }
+}
+
+impl Describe for Sandbox {
+    fn describe(&self, step: &str, module: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String> {
+        let compiled = self.load(module, module.sha256.as_ref().map(|pin| (pin, "the step's `sha256` is")))?;
+        let step = Step::new(step, compiled, module, inputs, &self.options).map_err(|fault| fault.message)?;
+        Instance::describe(Arc::new(step))
+    }
+}
