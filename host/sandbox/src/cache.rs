@@ -139,3 +139,6 @@ fn warn(path: &Path, error: &io::Error) {
          or WASMILL_CACHE names another folder"
     );
 }
+
+#[cfg(test)]
+mod tests;

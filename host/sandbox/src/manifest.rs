@@ -169,3 +169,6 @@ fn check_names<'a>(what: &str, names: impl ExactSizeIterator<Item = &'a String>,
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

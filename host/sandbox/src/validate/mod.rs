@@ -31,3 +31,6 @@ pub fn blamed_row(row: Option<u32>, rows: usize) -> Result<Option<usize>, Malfor
         row => Ok(row),
     }
 }
+
+#[cfg(test)]
+mod tests;
