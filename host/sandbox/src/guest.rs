@@ -14,7 +14,7 @@ use crate::encode::Encoded;
 use crate::failure::malformed;
 use crate::host::Host;
 use crate::imports::maps::Lent;
-use crate::instance::{self, Exports, Instance};
+use crate::instance::{Exports, Instance};
 use crate::step::Step;
 use crate::validate::{self, CallShape, Malformed, about};
 use crate::wire::{self, ColumnRef, allocations};
@@ -118,7 +118,7 @@ impl Guest for WasmGuest {
                     keyed: wire_keyed(&call.keyed, keyed),
                     clocks: wire_clocks(call.clocks),
                 };
-                instance::call(process, store, (call.input as u32, batch))
+                process.call(store, (call.input as u32, batch))
             },
             |raw, step| effects(raw, step, Some(call.input), call.rows, &call.keyed),
         )
@@ -139,7 +139,7 @@ impl Guest for WasmGuest {
                     keyed: wire_keyed(&due.keyed, &columns[1..]),
                     clocks: wire_clocks(due.clocks),
                 };
-                instance::call(fire, store, (timers,))
+                fire.call(store, (timers,))
             },
             |raw, step| effects(raw, step, None, due.times.len(), &due.keyed),
         )
@@ -155,7 +155,7 @@ impl Guest for WasmGuest {
             &Request::new(one(accumulators).chain(arrays(columns)), allocations::ADD, slots.len())?,
             |exports| exports.add,
             |add, store, columns| {
-                instance::call(add, store, (slots.len() as u32, &columns[1..], slots.to_byte_slice(), columns[0]))
+                add.call(store, (slots.len() as u32, &columns[1..], slots.to_byte_slice(), columns[0]))
             },
             |raw, _| validate::full_binary(raw, accumulators.len()).map_err(about("accumulators")),
         )
@@ -165,7 +165,7 @@ impl Guest for WasmGuest {
         self.run(
             &Request::new(one(parts), allocations::MERGE, count)?,
             |exports| exports.merge,
-            |merge, store, columns| instance::call(merge, store, (columns[0], targets.to_byte_slice(), count as u32)),
+            |merge, store, columns| merge.call(store, (columns[0], targets.to_byte_slice(), count as u32)),
             |raw, _| validate::full_binary(raw, count).map_err(about("accumulators")),
         )
     }
@@ -174,7 +174,7 @@ impl Guest for WasmGuest {
         self.run(
             &Request::new(one(accumulators), allocations::FINISH, accumulators.len())?,
             |exports| exports.finish,
-            |finish, store, columns| instance::call(finish, store, (columns[0],)),
+            |finish, store, columns| finish.call(store, (columns[0],)),
             |raw, step| {
                 let output = step.manifest.outputs.first().ok_or("the manifest has no output")?;
                 validate::columns(raw, &output.fields, accumulators.len())

@@ -44,7 +44,7 @@ impl Instance {
         let mut instance = Self::new(&step, 0).map_err(failed)?;
         let (describe, inputs) = (instance.exports.describe, manifest::wire_inputs(&step.inputs));
         let (answer,) =
-            set_up(&mut instance.store, |store| call(describe, store, (&step.config, &inputs))).map_err(failed)?;
+            set_up(&mut instance.store, |store| describe.call(store, (&step.config, &inputs))).map_err(failed)?;
         manifest::read(answer.map_err(|refusal| step.quote(&refusal))?, &step.compiled.identity(), inputs.len())
             .map_err(|error| format!("the manifest of {path:?} is not valid: {}", step.quote(&error)))
     }
@@ -59,7 +59,7 @@ impl Instance {
             inputs: manifest::wire_inputs(&step.inputs),
         };
         let open = instance.exports.open;
-        let (answer,) = set_up(&mut instance.store, |store| call(open, store, (&step.config, &context)))?;
+        let (answer,) = set_up(&mut instance.store, |store| open.call(store, (&step.config, &context)))?;
         answer.map_err(|refusal| step.quote(&refusal))?;
         instance.store.set_hostcall_fuel(fuel(step.limits.output_bytes));
         Ok(instance)
@@ -141,15 +141,6 @@ fn optional<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
     index: Option<ComponentExportIndex>,
 ) -> wasmtime::Result<Option<TypedFunc<P, R>>> {
     index.map(|index| instance.get_typed_func(store, index)).transpose()
-}
-
-/// Calls a function that was looked up for `'static` arguments with ones that live less long.
-pub fn call<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
-    function: TypedFunc<P, R>,
-    store: &mut Store<Host>,
-    arguments: P,
-) -> wasmtime::Result<R> {
-    function.call(store, arguments)
 }
 
 /// Runs guest code under the deadline that its host holds.
