@@ -1,1 +1,35 @@
 //! Keys, keyed state, timers and their snapshot format for wasmill.
+//!
+//! Every kind of state is a [`Store`] of entries, which tracks changes and takes snapshots, under an
+//! index that suits it: [`Table`], [`Maps`] or [`Timers`].
+//!
+//! ```
+//! use wasmill_state::{KeyGroups, Scope, Table, Value, hash_key, records};
+//!
+//! let mut totals = Table::new("totals", Scope::keyed(KeyGroups::new(1), 0, 1));
+//! let id = totals.insert(hash_key(b"JFK"), b"JFK", &[], Value::plain(&[1]));
+//! totals.store_mut().seal(false);
+//! totals.store_mut().update(id, Value::plain(&[2]));
+//!
+//! let delta = totals.store_mut().take_snapshot(usize::MAX).unwrap();
+//! let record = records(&delta.runs[0]).next().unwrap().unwrap();
+//! assert_eq!(record.value, Some(Value::plain(&[1])));
+//! ```
+
+mod key;
+mod maps;
+mod record;
+mod small;
+mod store;
+mod table;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+pub use key::{KeyGroups, Keys, hash_key};
+pub use maps::Maps;
+pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
+pub use small::{Small, append_bytes, same_bytes};
+pub use store::{Delta, Entry, EntryId, Scope, Store};
+pub use table::Table;
+pub use timers::{Timer, Timers};

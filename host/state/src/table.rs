@@ -1,0 +1,221 @@
+//! A hash index over a store, built to look up a whole batch of keys at once.
+//!
+//! It is our own because a general hash table can neither prefetch nor grow a piece at a time. The
+//! `state` benchmark compares it with `hashbrown`.
+
+use crate::key::{Keys, hash_key};
+use crate::record::Value;
+use crate::store::{Entry, EntryId, Scope, Store};
+
+/// Shards grow one at a time, so that growth pauses the data path only briefly.
+const SHARDS: usize = 64;
+/// How many keys ahead each of the two dependent loads is requested.
+const LOOKAHEAD: usize = 12;
+/// A smaller table stays in the core's cache, where prefetching only costs.
+const PREFETCH_FROM_ENTRIES: usize = 8192;
+
+/// The upper half of a hash, since the lower decides the key group, above an id plus one. Zero is free.
+type Bucket = u64;
+
+#[derive(Debug)]
+struct Shard {
+    buckets: Box<[Bucket]>,
+    len: usize,
+}
+
+impl Shard {
+    #[inline(always)]
+    fn home(&self, hash_or_bucket: u64) -> usize {
+        (hash_or_bucket >> 32) as usize & (self.buckets.len() - 1)
+    }
+
+    #[inline(always)]
+    fn next(&self, position: usize) -> usize {
+        (position + 1) & (self.buckets.len() - 1)
+    }
+
+    /// The position and id of the first bucket with this hash that `accept` takes.
+    #[inline(always)]
+    fn probe(&self, hash: u64, mut accept: impl FnMut(EntryId) -> bool) -> Option<(usize, EntryId)> {
+        let mut position = self.home(hash);
+        loop {
+            let bucket = self.buckets[position];
+            if bucket == 0 {
+                return None;
+            }
+            if bucket >> 32 == hash >> 32 && accept(bucket as EntryId - 1) {
+                return Some((position, bucket as EntryId - 1));
+            }
+            position = self.next(position);
+        }
+    }
+
+    #[inline]
+    fn place(&mut self, bucket: Bucket) {
+        let mut position = self.home(bucket);
+        while self.buckets[position] != 0 {
+            position = self.next(position);
+        }
+        self.buckets[position] = bucket;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![0; self.buckets.len() * 2].into();
+        let old = std::mem::replace(&mut self.buckets, larger);
+        old.iter().filter(|&&bucket| bucket != 0).for_each(|&bucket| self.place(bucket));
+    }
+
+    /// Moves later buckets back into the hole, so that no probe needs a tombstone.
+    fn vacate(&mut self, mut hole: usize) {
+        let mask = self.buckets.len() - 1;
+        let mut position = self.next(hole);
+        while self.buckets[position] != 0 {
+            let home = self.home(self.buckets[position]);
+            if position.wrapping_sub(home) & mask >= position.wrapping_sub(hole) & mask {
+                self.buckets[hole] = self.buckets[position];
+                hole = position;
+            }
+            position = self.next(position);
+        }
+        self.buckets[hole] = 0;
+        self.len -= 1;
+    }
+}
+
+/// Entries found by key and subkey.
+#[derive(Debug)]
+pub struct Table {
+    store: Store,
+    shards: Box<[Shard; SHARDS]>,
+}
+
+impl Table {
+    /// An empty table over a new store.
+    pub fn new(name: impl Into<String>, scope: Scope) -> Self {
+        Self { store: Store::new(name, scope), shards: empty_shards(0) }
+    }
+
+    /// The hash that the other methods take, from the key's own.
+    #[inline(always)]
+    pub fn hash(key_hash: u64, subkey: &[u8]) -> u64 {
+        if subkey.is_empty() { key_hash } else { xxhash_rust::xxh3::xxh3_64_with_seed(subkey, key_hash) }
+    }
+
+    /// The entries.
+    #[inline(always)]
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The entries, to update, snapshot or load. Adding or removing one here bypasses the index.
+    #[inline(always)]
+    pub fn store_mut(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    /// Rebuilds the index after a restore.
+    pub fn reindex(&mut self) {
+        self.shards = empty_shards(self.store.len());
+        for (id, entry) in self.store.iter() {
+            index(&mut self.shards, hash_of(entry), id);
+        }
+    }
+
+    /// The entry with this key and subkey, expired or not.
+    #[inline(always)]
+    pub fn find(&self, hash: u64, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
+        let found = self.shards[shard_of(hash)].probe(hash, |id| self.store.get(id).is_named(key, subkey));
+        found.map(|(_, id)| id)
+    }
+
+    /// Shows `visit` the index and entry, with an empty subkey, of each key in order.
+    #[inline(always)]
+    pub fn find_all(&self, keys: &Keys, mut visit: impl FnMut(usize, Option<EntryId>)) {
+        let hashes = keys.hashes();
+        for (index, &hash) in hashes.iter().enumerate() {
+            self.prefetch_ahead(hashes, index);
+            visit(index, self.find(hash, keys.get(index), &[]));
+        }
+    }
+
+    /// Requests the memory that later lookups will need, from a loop over `hashes` now at `index`.
+    #[inline(always)]
+    pub fn prefetch_ahead(&self, hashes: &[u64], index: usize) {
+        if self.store.len() < PREFETCH_FROM_ENTRIES {
+            return;
+        }
+        if let Some(&hash) = hashes.get(index + 2 * LOOKAHEAD) {
+            let shard = &self.shards[shard_of(hash)];
+            prefetch(&shard.buckets[shard.home(hash)]);
+        }
+        if let Some(&hash) = hashes.get(index + LOOKAHEAD)
+            && let Some((_, id)) = self.shards[shard_of(hash)].probe(hash, |_| true)
+        {
+            prefetch(self.store.get(id));
+        }
+    }
+
+    /// Adds an entry. The caller knows that none has this key and subkey.
+    #[inline]
+    pub fn insert(&mut self, hash: u64, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
+        let id = self.store.insert(key, subkey, value);
+        index(&mut self.shards, hash, id);
+        id
+    }
+
+    /// Removes a live entry, and returns it.
+    pub fn remove(&mut self, id: EntryId) -> Entry {
+        let entry = self.store.remove(id);
+        let hash = hash_of(&entry);
+        let shard = &mut self.shards[shard_of(hash)];
+        let (position, _) = shard.probe(hash, |other| other == id).expect("every live entry is indexed");
+        shard.vacate(position);
+        entry
+    }
+
+    /// Looks at about `budget` entries, and removes those that have expired.
+    pub fn expire(&mut self, now: i64, budget: usize) {
+        for id in self.store.sweep(now, budget) {
+            self.remove(id);
+        }
+    }
+}
+
+fn empty_shards(expected_entries: usize) -> Box<[Shard; SHARDS]> {
+    let buckets = (expected_entries * 2 / SHARDS).next_power_of_two().max(2);
+    Box::new(std::array::from_fn(|_| Shard { buckets: vec![0; buckets].into(), len: 0 }))
+}
+
+fn hash_of(entry: &Entry) -> u64 {
+    Table::hash(hash_key(entry.key()), entry.subkey())
+}
+
+#[inline(always)]
+fn shard_of(hash: u64) -> usize {
+    (hash >> (64 - SHARDS.ilog2())) as usize
+}
+
+#[inline]
+fn index(shards: &mut [Shard; SHARDS], hash: u64, id: EntryId) {
+    let number = shard_of(hash);
+    let shard = &mut shards[number];
+    shard.len += 1;
+    // Each shard has its own limit, from a quarter to a half full, so that they grow at different times.
+    if shard.len * 4 * SHARDS > shard.buckets.len() * (SHARDS + number) {
+        shard.grow();
+    }
+    shard.place(hash >> 32 << 32 | (u64::from(id) + 1));
+}
+
+#[inline(always)]
+fn prefetch<T>(place: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of every x86-64 processor, and a prefetch accesses no memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(place).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = place;
+}

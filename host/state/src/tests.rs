@@ -1,0 +1,172 @@
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use crate::*;
+
+type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+fn whole_scope() -> Scope {
+    Scope::keyed(KeyGroups::new(5), 0, 1)
+}
+
+#[test]
+fn the_key_hash_is_pinned() {
+    assert_eq!(hash_key(b""), 0x2d06_8005_38d3_94c2);
+    assert_eq!(hash_key(&[1, 42, 0, 0, 0, 0, 0, 0, 0]), 0x3d8e_917a_3bb2_a06c);
+    assert_eq!(hash_key(b"\x01\x03\0\0\0JFK"), 0xec4b_9f5a_a244_b453);
+}
+
+#[test]
+fn every_group_has_exactly_the_owner_whose_range_holds_it() {
+    for count in [1, 7, 128] {
+        let groups = KeyGroups::new(count);
+        for parallelism in 1..=count {
+            let owners: Vec<_> = (0..parallelism)
+                .flat_map(|subtask| groups.owned_by(subtask, parallelism).map(move |_| subtask))
+                .collect();
+            assert_eq!(owners, (0..count as u32).map(|group| groups.owner(group, parallelism)).collect::<Vec<_>>());
+        }
+    }
+}
+
+fn replay(chains: &[Vec<Vec<u8>>]) -> Model {
+    let mut model = Model::new();
+    for chain in chains {
+        let runs: Vec<&[u8]> = chain.iter().map(Vec::as_slice).collect();
+        latest(&runs, |record| model.extend(record.value.map(|value| (record.key.to_vec(), value.bytes.to_vec()))))
+            .unwrap();
+    }
+    model
+}
+
+fn random_write(rng: &mut Rng, table: &mut Table, model: &mut Model) {
+    let number = rng.u32(..400);
+    let key = number.to_le_bytes().repeat(1 + number as usize % 7);
+    let found = table.find(hash_key(&key), &key, &[]);
+    assert_eq!(found.map(|id| table.store().get(id).value().bytes), model.get(&key).map(Vec::as_slice));
+    let value: Vec<u8> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
+    match found {
+        Some(id) if rng.u8(..3) == 0 => {
+            table.remove(id);
+            model.remove(&key);
+            return;
+        }
+        Some(id) => table.store_mut().update(id, Value::plain(&value)),
+        None => drop(table.insert(hash_key(&key), &key, &[], Value::plain(&value))),
+    }
+    model.insert(key, value);
+}
+
+#[test]
+fn a_snapshot_is_of_the_moment_of_its_seal_whatever_is_written_while_it_is_taken() {
+    let mut partial = 0;
+    for seed in 0..20 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut table, mut model) = (Table::new("t", whole_scope()), Model::new());
+        let mut chains = vec![Vec::new(); 5];
+        for _ in 0..30 {
+            (0..rng.usize(..150)).for_each(|_| random_write(&mut rng, &mut table, &mut model));
+            table.store_mut().seal(false);
+            let sealed = model.clone();
+            let delta = loop {
+                (0..rng.usize(..20)).for_each(|_| random_write(&mut rng, &mut table, &mut model));
+                if let Some(delta) = table.store_mut().take_snapshot(8) {
+                    break delta;
+                }
+            };
+            partial += usize::from(!delta.complete);
+            assert_eq!(delta.versions.values().sum::<u64>(), sealed.len() as u64);
+            for (chain, run) in chains.iter_mut().zip(delta.runs) {
+                if delta.complete {
+                    chain.clear();
+                }
+                chain.push(run);
+                let from = rng.usize(..chain.len());
+                let newest: Vec<&[u8]> = chain[from..].iter().map(Vec::as_slice).collect();
+                let merged = merge(&newest, from > 0).unwrap();
+                chain.splice(from.., [merged]);
+            }
+            assert_eq!(replay(&chains), sealed, "seed {seed}");
+        }
+    }
+    assert!(partial > 100, "too few snapshots were incremental: {partial}");
+}
+
+#[test]
+fn a_snapshot_holds_only_what_changed() {
+    let mut table = Table::new("t", whole_scope());
+    for key in (0..20_000u32).map(u32::to_le_bytes) {
+        table.store_mut().load(&key, &[], Value::plain(b"old"));
+    }
+    table.reindex();
+    let mut keys = Keys::default();
+    keys.fill((19_000..21_000u32).map(u32::to_le_bytes));
+    let mut found = Vec::new();
+    table.find_all(&keys, |_, id| found.extend(id));
+    assert_eq!(found.len(), 1000);
+
+    table.store_mut().update(found[0], Value::plain(b"new"));
+    table.remove(found[1]);
+    let fleeting = table.insert(hash_key(b"fleeting"), b"fleeting", &[], Value::plain(b""));
+    table.remove(fleeting);
+    table.store_mut().seal(false);
+    let delta = table.store_mut().take_snapshot(usize::MAX).unwrap();
+    assert_eq!(delta.runs.iter().flat_map(|run| records(run)).count(), 2);
+}
+
+#[test]
+fn a_damaged_run_is_an_error_and_never_a_panic() {
+    let mut run = Vec::new();
+    let value = Value { bytes: &[7; 200], version: 300, expires: -5 };
+    let record = Record { key: b"key", subkey: b"sub", value: Some(value) };
+    record.encode(&mut run);
+    assert_eq!(records(&run).collect::<Vec<_>>(), [Ok(record)]);
+    for len in 1..run.len() {
+        assert_eq!(records(&run[..len]).collect::<Vec<_>>(), [Err(Malformed)]);
+    }
+    assert_eq!(merge(&[&[1, 0xff, 0xff, 0xff, 0xff, 0xff, 0]], false), Err(Malformed));
+}
+
+#[test]
+fn maps_are_ordered_and_give_their_space_back_when_entries_expire() {
+    let mut maps = Maps::new("m", whole_scope());
+    for (subkey, expires) in [(3, 30), (1, 10), (2, NEVER)] {
+        maps.put(b"a", &[subkey], Value { bytes: b"", version: 1, expires });
+    }
+    maps.put(b"b", &[0], Value::plain(b""));
+    let subkeys =
+        |maps: &Maps, start, end| maps.range(b"a", start, end).map(|entry| entry.subkey()[0]).collect::<Vec<_>>();
+    assert_eq!(subkeys(&maps, &[], None), [1, 2, 3]);
+    assert_eq!(subkeys(&maps, &[2], Some(&[3])), [2]);
+    assert!(subkeys(&maps, &[3], Some(&[1])).is_empty());
+
+    maps.expire(10, 1000);
+    assert_eq!(subkeys(&maps, &[], None), [2, 3]);
+    maps.expire(i64::MAX, 1000);
+    maps.clear(b"b");
+    assert_eq!(maps.store().len(), 1);
+}
+
+#[test]
+fn timers_are_unique_and_come_in_time_order_also_after_a_restore() {
+    let mut timers = Timers::new("t", whole_scope());
+    for (time, tag) in [(5, b"x"), (-9, b"x"), (5, b"x"), (5, b"y"), (6, b"x"), (0, b"z")] {
+        timers.set(Timer { time, key: b"k", tag });
+    }
+    timers.delete(Timer { time: 0, key: b"k", tag: b"z" });
+    timers.store_mut().seal(false);
+    let mut restored = Timers::new("t", whole_scope());
+    for run in timers.store_mut().take_snapshot(usize::MAX).unwrap().runs {
+        for record in records(&run).map(Result::unwrap) {
+            restored.store_mut().load(record.key, record.subkey, record.value.unwrap());
+        }
+    }
+    restored.reindex().unwrap();
+    for timers in [timers, restored] {
+        assert_eq!(
+            timers.due(5).map(|timer| (timer.time, timer.tag[0])).collect::<Vec<_>>(),
+            [(-9, b'x'), (5, b'x'), (5, b'y')]
+        );
+    }
+}
