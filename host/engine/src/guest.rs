@@ -27,8 +27,12 @@ pub trait Guest: Send {
 
     /// Adds row `i` of `columns` to accumulator `slots[i]`; a null one starts empty. Returns all
     /// the accumulators, none null.
-    fn add(&mut self, columns: &[ArrayRef], slots: &[u32], accumulators: &BinaryArray)
-    -> Result<BinaryArray, CallError>;
+    fn add(
+        &mut self,
+        columns: &[ArrayRef],
+        slots: &[u32],
+        accumulators: &BinaryArray,
+    ) -> Result<BinaryArray, CallError>;
 
     /// Merges part `i` into new accumulator `targets[i]` of `count`. A failure's row is a target.
     fn merge(&mut self, parts: &BinaryArray, targets: &[u32], count: usize) -> Result<BinaryArray, CallError>;
@@ -223,4 +227,10 @@ pub trait MapReader {
 
     /// Shows `visit` each key and value of the scan, in order, until it returns false.
     fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool);
+}
+
+impl From<Fault> for CallError {
+    fn from(fault: Fault) -> Self {
+        Self::Fatal(fault)
+    }
 }

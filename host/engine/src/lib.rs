@@ -5,9 +5,19 @@
 
 pub mod batch;
 pub mod clock;
+pub mod control;
+pub mod exchange;
 pub mod fault;
+mod feed;
 pub mod guest;
+pub mod job;
+pub mod keys;
+pub mod metrics;
+mod operator;
+pub mod pool;
 pub mod sink;
 pub mod source;
 pub mod storage;
+pub mod task;
 pub mod text;
+mod throttle;

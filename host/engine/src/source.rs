@@ -25,6 +25,12 @@ pub trait Source: Send + Sync {
         Ok(())
     }
 
+    /// Whether a subtask takes turns among its splits, as it must if they may never end. Otherwise
+    /// it reads one after another.
+    fn interleaves(&self) -> bool {
+        false
+    }
+
     /// How often to list the splits again. Absent: the first list is complete.
     fn watch_interval(&self) -> Option<Duration> {
         None

@@ -1,0 +1,122 @@
+//! What passes between a job's tasks and whoever runs them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use wasmill_plan::StepId;
+use wasmill_state::{Delta, Store};
+
+use crate::fault::Fault;
+use crate::sink::Prepared;
+
+/// Cuts every stream into the rows before a checkpoint and those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Barrier {
+    /// The checkpoint's number. Each barrier's is one more than the last's.
+    pub checkpoint: u64,
+    /// Every store gives all its entries, not only the changed ones.
+    pub complete: bool,
+    /// Nothing is done after it: sinks close their files, and tasks halt.
+    pub last: bool,
+}
+
+/// How far one split has been read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SplitState {
+    /// The split's identity.
+    pub name: String,
+    /// Where to go on. Absent if it has not been opened.
+    pub position: Option<Vec<u8>>,
+    /// It has been read to its end.
+    pub finished: bool,
+    /// The greatest event time seen, or `i64::MIN`.
+    pub greatest_time: i64,
+}
+
+/// One subtask's part of a checkpoint.
+///
+/// Every subtask of every step gives one for every barrier, in order, even after its input has
+/// ended. Tasks know nothing of failed checkpoints: the deltas and ready output of one are not
+/// given again, so whoever takes them must carry them into the next.
+#[derive(Default)]
+pub struct Snapshot {
+    /// The barrier's number.
+    pub checkpoint: u64,
+    /// Whose it is.
+    pub step: StepId,
+    /// Which subtask of that step.
+    pub subtask: usize,
+    /// The subtask's watermark.
+    pub watermark: i64,
+    /// A source subtask's splits, all of them each time.
+    pub splits: Vec<SplitState>,
+    /// One for each of the subtask's stores. Only subtask 0 gives those that are replicated.
+    pub deltas: Vec<Delta>,
+    /// A sink subtask's pending output.
+    pub output: Prepared,
+}
+
+/// What a task reports.
+pub enum Event {
+    /// A subtask has finished its part of a checkpoint.
+    Snapshot(Box<Snapshot>),
+    /// [`Control::has_backlog`] has changed.
+    Backlog,
+    /// Every task has processed the end of its input. The next checkpoint holds all the output.
+    Ended,
+    /// A task has failed, and does nothing more.
+    Failed(Fault),
+}
+
+/// Takes the tasks' events, on their threads, without blocking.
+pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// The state that tasks start from. Without a checkpoint, every answer is empty.
+pub trait Restore {
+    /// All the splits of a source, of all its old subtasks.
+    fn splits(&self, step: StepId) -> Vec<SplitState>;
+
+    /// The watermark to start a subtask at: at least that of each key group that it now owns, so
+    /// that no window reopens. `i64::MIN` if there is none.
+    fn watermark(&self, step: StepId, subtask: usize, parallelism: usize) -> i64;
+
+    /// Gives [`Store::load`] each entry that is stored under the store's name and scope.
+    fn load(&self, step: StepId, store: &mut Store) -> Result<(), Fault>;
+}
+
+/// Steers a job's running tasks.
+#[derive(Default)]
+pub struct Control {
+    sources: Mutex<Vec<Arc<Mailbox>>>,
+    pub(crate) backlogged: AtomicUsize,
+    pub(crate) unended_tasks: AtomicUsize,
+}
+
+/// The barriers that one source task has yet to send.
+pub(crate) struct Mailbox {
+    pub(crate) barriers: Mutex<std::collections::VecDeque<Barrier>>,
+    waker: Waker,
+}
+
+impl Control {
+    /// Has every source send a barrier.
+    pub fn trigger(&self, barrier: Barrier) {
+        for mailbox in self.sources.lock().iter() {
+            mailbox.barriers.lock().push_back(barrier);
+            mailbox.waker.wake_by_ref();
+        }
+    }
+
+    /// Whether some source is still reading input, of a known size, that was there at the start.
+    pub fn has_backlog(&self) -> bool {
+        self.backlogged.load(Ordering::Acquire) > 0
+    }
+
+    pub(crate) fn add_source(&self, waker: Waker) -> Arc<Mailbox> {
+        let mailbox = Arc::new(Mailbox { barriers: Mutex::default(), waker });
+        self.sources.lock().push(mailbox.clone());
+        mailbox
+    }
+}

@@ -1,0 +1,128 @@
+//! Combines the watermarks of a task's channels.
+
+/// What one channel says about event time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    /// It has no event time, so it holds nothing back.
+    Untimed,
+    Active,
+    Idle,
+    /// It was idle, and counts again once it reaches the combined watermark.
+    Resuming,
+}
+
+/// The least watermark of the active channels. It never goes back.
+#[derive(Debug)]
+pub(super) struct Frontier {
+    channels: Vec<(Status, i64)>,
+    watermark: i64,
+    idle: bool,
+}
+
+impl Frontier {
+    pub fn new(timed: impl Iterator<Item = bool>, restored_watermark: i64) -> Self {
+        let channels = timed.map(|timed| (if timed { Status::Active } else { Status::Untimed }, i64::MIN)).collect();
+        Self { channels, watermark: restored_watermark, idle: false }
+    }
+
+    /// The combined watermark, and whether every channel that has not finished is idle.
+    pub fn status(&self) -> (i64, bool) {
+        (self.watermark, self.idle)
+    }
+
+    pub fn rows(&mut self, channel: usize) {
+        if self.channels[channel].0 == Status::Idle {
+            self.advance(channel, i64::MIN);
+        }
+    }
+
+    pub fn advance(&mut self, channel: usize, watermark: i64) {
+        let (status, own) = &mut self.channels[channel];
+        let held_back = *status != Status::Active || *own <= self.watermark || watermark == i64::MAX;
+        *own = watermark.max(*own);
+        *status = match *status {
+            Status::Untimed => return,
+            Status::Idle | Status::Resuming if *own < self.watermark => Status::Resuming,
+            _ => Status::Active,
+        };
+        if held_back {
+            self.combine();
+        }
+    }
+
+    pub fn idle(&mut self, channel: usize) {
+        let (status, own) = &mut self.channels[channel];
+        if *status != Status::Untimed && *own != i64::MAX {
+            *status = Status::Idle;
+            self.combine();
+        }
+    }
+
+    fn combine(&mut self) {
+        let of = |wanted| self.channels.iter().filter(move |(status, _)| *status == wanted).map(|&(_, own)| own);
+        let active = of(Status::Active).filter(|&own| own != i64::MAX).min();
+        let resuming = of(Status::Resuming).next().is_some();
+        // A finished channel's infinity must not be taken for the others' time while they are only idle.
+        let idle = of(Status::Idle).max().filter(|_| active.is_none() && !resuming);
+        let finished = (!resuming).then_some(i64::MAX);
+        self.watermark = self.watermark.max(active.or(idle).or(finished).unwrap_or(i64::MIN));
+        self.idle = idle.is_some();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frontier(timed: &[bool]) -> Frontier {
+        Frontier::new(timed.iter().copied(), i64::MIN)
+    }
+
+    #[test]
+    fn the_slowest_timed_channel_decides() {
+        let mut frontier = frontier(&[true, true, false]);
+        frontier.advance(0, 10);
+        assert_eq!(frontier.status(), (i64::MIN, false));
+        frontier.advance(1, 7);
+        assert_eq!(frontier.status(), (7, false));
+        frontier.advance(1, i64::MAX);
+        assert_eq!(frontier.status(), (10, false));
+        frontier.advance(0, i64::MAX);
+        assert_eq!(frontier.status(), (i64::MAX, false));
+    }
+
+    #[test]
+    fn a_resumed_channel_counts_only_once_it_has_caught_up() {
+        let mut frontier = frontier(&[true, true]);
+        frontier.advance(0, 10);
+        frontier.idle(1);
+        frontier.advance(1, 5);
+        frontier.advance(0, 20);
+        assert_eq!(frontier.status(), (20, false));
+        frontier.advance(1, 25);
+        frontier.advance(0, 30);
+        assert_eq!(frontier.status(), (25, false));
+    }
+
+    #[test]
+    fn a_finished_channel_does_not_end_time_for_an_idle_one() {
+        let mut frontier = frontier(&[true, true]);
+        frontier.advance(0, 10);
+        frontier.advance(1, 50);
+        frontier.idle(0);
+        frontier.advance(1, i64::MAX);
+        assert_eq!(frontier.status(), (50, true));
+        frontier.rows(0);
+        assert_eq!(frontier.status(), (50, false));
+        frontier.advance(0, 60);
+        assert_eq!(frontier.status(), (60, false));
+    }
+
+    #[test]
+    fn a_restored_watermark_waits_for_every_channel() {
+        let mut frontier = Frontier::new([true, true].into_iter(), 100);
+        frontier.advance(0, 90);
+        frontier.advance(1, 200);
+        assert_eq!(frontier.status(), (100, false));
+    }
+}

@@ -1,0 +1,50 @@
+//! Channels between tasks: routing at the sender, credit in between, merging at the receiver.
+
+mod frontier;
+mod gate;
+mod inbox;
+mod writer;
+
+use std::time::Duration;
+
+pub(crate) use self::gate::{ChannelSpec, Gate};
+pub(crate) use self::inbox::{Credit, Inbox};
+pub use self::writer::Partitioner;
+pub(crate) use self::writer::{Writer, consumers_of};
+use crate::batch::Batch;
+use crate::control::Barrier;
+
+/// What flows along an edge, in order.
+#[derive(Clone, Debug)]
+pub(crate) enum Message {
+    Rows(Rows),
+    /// No row at or before this time is still to come, unless it is late.
+    Watermark(i64),
+    /// The sender holds no watermark back until it next sends rows or a watermark.
+    Idle,
+    /// Everything that the sources upstream held at the start has been sent.
+    Loaded,
+    Barrier(Barrier),
+    /// No more rows. Barriers still follow.
+    End,
+}
+
+/// A batch on its way.
+#[derive(Clone, Debug)]
+pub(crate) struct Rows {
+    pub batch: Batch,
+    /// When a source read the oldest of the rows that these came from.
+    pub read_at: Option<Duration>,
+    /// This is a whole lookup table, which replaces the last.
+    pub is_table: bool,
+}
+
+impl Rows {
+    pub fn new(batch: Batch, read_at: Option<Duration>) -> Self {
+        Self { batch, read_at, is_table: false }
+    }
+
+    fn with(&self, batch: Batch) -> Message {
+        Message::Rows(Self { batch, read_at: self.read_at, is_table: self.is_table })
+    }
+}

@@ -1,0 +1,79 @@
+//! Gives rows their event times, and finds where watermarks fall between them.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampMicrosecondType;
+use wasmill_plan::{EventTime, Field};
+
+use crate::batch::Batch;
+use crate::fault::{Fault, Reject, RejectKind};
+use crate::source::SplitReader;
+use crate::text::row_json;
+
+/// The watermark of a split whose greatest event time is `greatest`.
+pub(super) fn watermark_of(rule: &EventTime, greatest: i64) -> i64 {
+    greatest.saturating_sub(rule.max_out_of_order_micros).saturating_sub(1)
+}
+
+/// Sets the times of what `reader` has just read. Rows without a usable one go to `rejects`.
+pub(super) fn assign_times(
+    rule: &EventTime,
+    now: i64,
+    schema: &[Field],
+    reader: &dyn SplitReader,
+    mut batch: Batch,
+    rejects: &mut Vec<Reject>,
+) -> Result<Batch, Fault> {
+    let column = batch.columns[rule.column].as_primitive::<TimestampMicrosecondType>().clone();
+    batch.times = Some(column.values().clone());
+    let latest = rule.max_future_micros.map(|future| now.saturating_add(future));
+    if column.null_count() == 0 && latest.is_none_or(|latest| column.values().iter().all(|&time| time <= latest)) {
+        return Ok(batch);
+    }
+    let name = &schema[rule.column].name;
+    let mut kept = Vec::new();
+    for (row, time) in column.iter().enumerate() {
+        let error = match time {
+            None => format!("the event time, column `{name}`, is null"),
+            Some(time) if latest.is_some_and(|latest| time > latest) => {
+                format!("the event time, column `{name}`, is further ahead of the clock than `max-future` allows")
+            }
+            Some(_) => {
+                kept.push(row as u32);
+                continue;
+            }
+        };
+        let (location, record) = (Some(reader.locate(row)), Some(row_json(schema, &batch.columns, row)));
+        rejects.push(Reject { kind: RejectKind::EventTime, error, location, record, raw: None });
+    }
+    batch.take(&kept.into())
+}
+
+/// Raises `greatest` over `times`, and lists each row before which a watermark must be sent, with it.
+///
+/// Watermarks are sent between batches, and that is enough for rows on time. Cutting before a row
+/// that is behind makes lateness the same for any batch size. `sent` is the last watermark, and
+/// `ceiling` the least of the subtask's other splits.
+pub(super) fn cuts(
+    rule: &EventTime,
+    times: &[i64],
+    greatest: &mut i64,
+    mut sent: i64,
+    ceiling: i64,
+) -> Vec<(usize, i64)> {
+    let mut cuts = Vec::new();
+    let mut running = *greatest;
+    for (row, &time) in times.iter().enumerate() {
+        if time >= running {
+            running = time;
+        } else if running.abs_diff(time) > rule.max_out_of_order_micros as u64 {
+            let watermark = watermark_of(rule, running).min(ceiling);
+            if watermark > sent && time <= watermark {
+                cuts.push((row, watermark));
+                sent = watermark;
+            }
+        }
+    }
+    *greatest = running;
+    cuts
+}

@@ -1,0 +1,78 @@
+//! One source subtask's splits, and which of them to read next.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::control::SplitState;
+use crate::source::SplitReader;
+
+/// The most splits that one subtask keeps open. Others are opened again at their positions.
+const MAX_OPEN: usize = 64;
+
+/// A split that has not ended.
+pub(super) struct Split {
+    pub state: SplitState,
+    pub reader: Option<Box<dyn SplitReader>>,
+    /// How much of it the step's metrics have counted.
+    pub counted_progress: u64,
+    /// Its first rows have been looked at, or need not be.
+    pub probed: bool,
+    /// It must be read to its present end before the subtask is loaded.
+    pub loading: bool,
+    /// It counts as backlog.
+    pub backlog: bool,
+    /// Since when every read has found nothing. A pause for any other reason ends with rows, so it does not count.
+    pub quiet_since: Option<Duration>,
+    pub idle: bool,
+}
+
+impl Split {
+    pub fn new(state: SplitState, loading: bool, backlog: bool) -> Self {
+        let probed = state.greatest_time != i64::MIN;
+        Self { state, reader: None, counted_progress: 0, probed, loading, backlog, quiet_since: None, idle: false }
+    }
+
+    pub fn current_state(&self) -> SplitState {
+        let position = self.reader.as_ref().map(|reader| reader.position()).or_else(|| self.state.position.clone());
+        SplitState { position, ..self.state.clone() }
+    }
+}
+
+/// The splits of one subtask.
+#[derive(Default)]
+pub(super) struct Splits {
+    /// In the order in which they are read.
+    pub open: VecDeque<Split>,
+    pub finished: Vec<SplitState>,
+    /// The greatest event time of any of them.
+    pub greatest_time: i64,
+}
+
+impl Splits {
+    /// The least of the greatest times of the splits that hold the watermark back, leaving one out.
+    pub fn slowest_time(&self, except: Option<usize>) -> Option<i64> {
+        let counted = self.open.iter().enumerate().filter(|&(index, split)| !split.idle && Some(index) != except);
+        counted.map(|(_, split)| split.state.greatest_time).min()
+    }
+
+    pub fn finish(&mut self, index: usize) -> Option<Split> {
+        let split = self.open.remove(index)?;
+        self.finished.push(SplitState { finished: true, ..split.current_state() });
+        Some(split)
+    }
+
+    /// Closes the reader that is furthest ahead, if no more may be opened.
+    pub fn make_room(&mut self) {
+        if self.open.iter().filter(|split| split.reader.is_some()).count() >= MAX_OPEN {
+            let readers = self.open.iter_mut().filter(|split| split.reader.is_some());
+            if let Some(split) = readers.max_by_key(|split| split.state.greatest_time) {
+                split.state = split.current_state();
+                split.reader = None;
+            }
+        }
+    }
+
+    pub fn snapshot(&self) -> Vec<SplitState> {
+        self.finished.iter().cloned().chain(self.open.iter().map(Split::current_state)).collect()
+    }
+}

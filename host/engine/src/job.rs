@@ -1,0 +1,90 @@
+//! A plan together with the real things that its steps stand for.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use wasmill_plan::Plan;
+
+use crate::clock::Clock;
+use crate::control::{Events, Restore};
+use crate::guest::Module;
+use crate::metrics::StepMetrics;
+use crate::sink::Sink;
+use crate::source::Source;
+
+/// What one step needs from outside the engine.
+#[derive(Clone)]
+pub enum Part {
+    /// For a source.
+    Source(Arc<dyn Source>),
+    /// For an operator, or a window whose aggregate is a module.
+    Module(Arc<dyn Module>),
+    /// For a sink.
+    Sink(Arc<dyn Sink>),
+    /// For a step that the engine runs by itself.
+    None,
+}
+
+/// Sizes that change how fast a job runs, and never its result. The simulation varies them.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// The rows in a full batch; at most [`crate::keys::MAX_ROWS`].
+    pub batch_rows: usize,
+    /// The most calls in one turn of a task.
+    pub calls_in_turn: usize,
+    /// The entries that a task encodes for a snapshot between two calls.
+    pub snapshot_entries: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { batch_rows: 8192, calls_in_turn: 256, snapshot_entries: 16_384 }
+    }
+}
+
+/// Everything needed to run a plan, any number of times.
+#[derive(Clone)]
+pub struct Job {
+    /// What to run.
+    pub plan: Arc<Plan>,
+    /// One for each step.
+    pub parts: Vec<Part>,
+    /// One for each step. They go on counting across restarts.
+    pub metrics: Vec<Arc<StepMetrics>>,
+    /// The time.
+    pub clock: Arc<dyn Clock>,
+    /// Batch and slice sizes.
+    pub tuning: Tuning,
+}
+
+impl Job {
+    /// A job with default tuning that has counted nothing yet.
+    pub fn new(plan: Plan, parts: Vec<Part>, clock: Arc<dyn Clock>) -> Self {
+        let metrics = parts.iter().map(|_| Arc::default()).collect();
+        Self { plan: Arc::new(plan), parts, metrics, clock, tuning: Tuning::default() }
+    }
+
+    /// The number of tasks.
+    pub fn task_count(&self) -> usize {
+        self.plan.physical.chains.iter().map(|chain| chain.parallelism).sum()
+    }
+
+    /// The number of a step's subtasks.
+    pub fn parallelism(&self, step: wasmill_plan::StepId) -> usize {
+        self.plan.physical.chains[self.plan.physical.steps[step].chain].parallelism
+    }
+}
+
+/// What is particular to one start of a job's tasks.
+pub struct Launch<'a> {
+    /// The run's name, for sinks.
+    pub run: &'a str,
+    /// The number that the first barrier will have.
+    pub first_checkpoint: u64,
+    /// The state to start from.
+    pub restore: &'a dyn Restore,
+    /// Where tasks report.
+    pub events: Events,
+    /// For each task, what gets it another turn.
+    pub wakers: &'a [Waker],
+}

@@ -1,0 +1,223 @@
+//! What a subtask is told in a call, and where it leaves its results.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::{ArrayRef, BinaryArray, StringArray};
+use arrow_buffer::ScalarBuffer;
+use wasmill_plan::{Origin, Output, Port, Step};
+
+use crate::batch::{Batch, take_column};
+use crate::clock::Clock;
+use crate::fault::{Fault, Reject};
+use crate::guest::{Clocks, Failure};
+use crate::metrics::{Phase, StepMetrics};
+use crate::text::row_json;
+
+/// How much of a row a job's last words quote.
+const QUOTED_CHARS: usize = 1000;
+
+/// The columns from which an output is put together.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sources<'a> {
+    /// The parents' columns.
+    pub input: &'a [ArrayRef],
+    /// The parents' keys.
+    pub keys: &'a [ArrayRef],
+    /// Each output row's parent. Absent if they are one to one.
+    pub parents: Option<&'a ScalarBuffer<u32>>,
+    /// What the step made, a value for each output row.
+    pub made: &'a [ArrayRef],
+}
+
+impl Sources<'_> {
+    /// The columns of `output`.
+    pub fn compose(&self, output: &Output) -> Result<Vec<ArrayRef>, Fault> {
+        let carry = |column: &ArrayRef| self.parents.map_or_else(|| Ok(column.clone()), |at| take_column(column, at));
+        let column = |origin: &Origin| match *origin {
+            Origin::Input(index) => carry(&self.input[index]),
+            Origin::Key(index) => carry(&self.keys[index]),
+            Origin::Made(index) => Ok(self.made[index].clone()),
+        };
+        output.origins.iter().map(column).collect()
+    }
+}
+
+/// One subtask's surroundings.
+pub(crate) struct Context {
+    /// The step.
+    pub step: Arc<Step>,
+    /// The step's clocks. The wall clock stands still while `advance` catches up, so that it does.
+    pub clocks: Clocks,
+    /// All input has ended, so what waits for the wall clock is due now.
+    pub ending: bool,
+    /// How many rows or timers one call should handle to stay brief.
+    pub max_rows: usize,
+    /// The step's figures.
+    pub metrics: Arc<StepMetrics>,
+    pub clock: Arc<dyn Clock>,
+    emitted: Vec<(Port, Batch)>,
+    rejects: Vec<Reject>,
+    sensitive: bool,
+    lap_start: Duration,
+    /// The rows seen, and those that failed, in the present stretch of the error ceiling.
+    stretch: (u64, u64),
+}
+
+impl Context {
+    pub fn new(step: Arc<Step>, metrics: Arc<StepMetrics>, clock: Arc<dyn Clock>, sensitive: bool) -> Self {
+        Self {
+            step,
+            clocks: Clocks { watermark: i64::MIN, now: clock.now_micros() },
+            ending: false,
+            max_rows: 1,
+            metrics,
+            clock,
+            emitted: Vec::new(),
+            rejects: Vec::new(),
+            sensitive,
+            lap_start: Duration::ZERO,
+            stretch: (0, 0),
+        }
+    }
+
+    /// Gives `rows` rows to an output, if some step reads it.
+    pub fn emit(
+        &mut self,
+        port: Port,
+        rows: usize,
+        sources: Sources<'_>,
+        times: Option<ScalarBuffer<i64>>,
+        changes: Option<ScalarBuffer<u8>>,
+    ) -> Result<(), Fault> {
+        match port {
+            Port::Main => self.metrics.rows_out.add(rows as u64),
+            Port::Late => self.metrics.late.add(rows as u64),
+            Port::Side(_) | Port::Errors => {}
+        }
+        if let Some(output) = self.step.output(port).filter(|_| rows > 0) {
+            let times = times.filter(|_| output.timed);
+            debug_assert_eq!(times.is_some(), output.timed, "{}: a timed output needs times", self.step.name);
+            self.emitted.push((port, Batch { rows, columns: sources.compose(output)?, times, changes }));
+        }
+        Ok(())
+    }
+
+    /// Gives input rows, as they are, to an output.
+    pub fn pass(&mut self, port: Port, batch: Batch) -> Result<(), Fault> {
+        self.emit(port, batch.rows, Sources { input: &batch.columns, ..Sources::default() }, batch.times, batch.changes)
+    }
+
+    /// Sends a row to `errors`, or fails the job once the call is over if nothing reads them.
+    pub fn reject(&mut self, reject: Reject) {
+        self.rejects.push(reject);
+    }
+
+    /// Rejects one row of an input.
+    pub fn reject_row(&mut self, input: usize, batch: &Batch, row: usize, failure: Failure) {
+        let record = row_json(&self.step.inputs[input].schema, &batch.columns, row);
+        self.reject(Reject {
+            kind: failure.kind,
+            error: failure.message,
+            location: None,
+            record: Some(record),
+            raw: None,
+        });
+    }
+
+    /// Rejects a timer or a window, `what`, by one row of the key's columns.
+    pub fn reject_key(&mut self, what: String, keys: &[ArrayRef], row: usize, failure: Failure) {
+        let record = Some(row_json(&self.step.key_fields(), keys, row));
+        self.reject(Reject { kind: failure.kind, error: failure.message, location: Some(what), record, raw: None });
+    }
+
+    /// Starts timing, and returns the time.
+    pub fn start_lap(&mut self) -> Duration {
+        self.lap_start = self.clock.elapsed();
+        self.lap_start
+    }
+
+    /// Puts the time since the last lap down to `phase`, and returns the time.
+    pub fn lap(&mut self, phase: Phase) -> Duration {
+        let start = self.lap_start;
+        let now = self.start_lap();
+        self.metrics.spend(phase, now.saturating_sub(start));
+        now
+    }
+
+    /// Ends a lap that was a call to a guest, of which `guest_time` was its own code's.
+    pub fn lap_call(&mut self, guest_time: Duration) {
+        self.metrics.spend(Phase::Guest, guest_time);
+        self.lap_start += guest_time;
+        self.lap(Phase::Boundary);
+    }
+
+    /// Closes a call that took `rows` rows, and hands over what it emitted, errors included.
+    pub fn finish_call(&mut self, rows: usize) -> Result<Vec<(Port, Batch)>, Fault> {
+        self.metrics.rows_in.add(rows as u64);
+        let rejects = std::mem::take(&mut self.rejects);
+        self.stretch.0 += rows.max(rejects.len()) as u64;
+        if let Some(first) = rejects.first() {
+            self.metrics.errors.add(rejects.len() as u64);
+            self.check_tolerated(first, rejects.len() as u64)?;
+            let made = error_columns(&self.step.name, &rejects);
+            self.emit(Port::Errors, rejects.len(), Sources { made: &made, ..Sources::default() }, None, None)?;
+        }
+        if self.stretch.0 >= self.step.error_ceiling.rows {
+            self.stretch = (0, 0);
+        }
+        Ok(std::mem::take(&mut self.emitted))
+    }
+
+    fn check_tolerated(&mut self, first: &Reject, count: u64) -> Result<(), Fault> {
+        let name = &self.step.name;
+        if self.step.output(Port::Errors).is_none() {
+            return Err(Fault::lasting(format!(
+                "{}\nTo set such rows aside and go on, add a sink with input = \"{name}.errors\".",
+                self.describe(first)
+            )));
+        }
+        self.stretch.1 += count;
+        let ((seen, failed), ceiling) = (self.stretch, self.step.error_ceiling);
+        if failed as f64 > ceiling.share * seen.max(ceiling.rows) as f64 {
+            return Err(Fault::lasting(format!(
+                "{failed} of the last {seen} rows failed, more than the share of {} that `max-errors` allows; one of them: {}",
+                ceiling.share,
+                self.describe(first)
+            )));
+        }
+        Ok(())
+    }
+
+    fn describe(&self, reject: &Reject) -> String {
+        let place = reject.location.as_deref().unwrap_or("a row");
+        let failed = format!("{place} failed ({})", reject.kind.name());
+        if self.sensitive {
+            return format!("{failed}; the details are withheld because the job is sensitive");
+        }
+        let raw = reject.raw.as_deref().map(String::from_utf8_lossy);
+        match reject.record.as_deref().or(raw.as_deref()) {
+            Some(row) => {
+                let quoted = &row[..row.floor_char_boundary(QUOTED_CHARS)];
+                let cut = if quoted.len() < row.len() { "…" } else { "" };
+                format!("{failed}: {}\nThe row: {}{cut}", reject.error, quoted.trim_end())
+            }
+            None => format!("{failed}: {}", reject.error),
+        }
+    }
+}
+
+/// The columns of [`wasmill_plan::error_schema`].
+fn error_columns(step: &str, rejects: &[Reject]) -> Vec<ArrayRef> {
+    fn text<'a>(values: impl Iterator<Item = Option<&'a str>>) -> ArrayRef {
+        Arc::new(values.collect::<StringArray>())
+    }
+    vec![
+        text(rejects.iter().map(|_| Some(step))),
+        text(rejects.iter().map(|reject| Some(reject.kind.name()))),
+        text(rejects.iter().map(|reject| Some(reject.error.as_str()))),
+        text(rejects.iter().map(|reject| reject.location.as_deref())),
+        text(rejects.iter().map(|reject| reject.record.as_deref())),
+        Arc::new(rejects.iter().map(|reject| reject.raw.as_deref()).collect::<BinaryArray>()),
+    ]
+}

@@ -1,0 +1,67 @@
+//! The steps that take rows: one trait, which a task drives, and its implementations.
+
+mod context;
+mod guest;
+mod narrowing;
+mod normalize;
+mod sink;
+mod state;
+
+use wasmill_state::Store;
+
+pub(crate) use self::context::{Context, Sources};
+pub(crate) use self::guest::GuestOperator;
+pub(crate) use self::narrowing::Narrowing;
+pub(crate) use self::normalize::Normalize;
+pub(crate) use self::sink::SinkOperator;
+use crate::batch::Batch;
+use crate::control::Barrier;
+use crate::fault::Fault;
+use crate::sink::Prepared;
+
+/// One subtask of a step that takes rows.
+///
+/// Each call does a bounded amount of work, and leaves the stores fit for a snapshot: a barrier may
+/// come between any two calls of `advance`, so whatever is still to be done must follow from the
+/// stores and the watermark alone.
+pub(crate) trait Operator: Send {
+    /// Takes some of the first rows of `batch`, and returns how many. It is then offered the rest,
+    /// in slices that may differ. It may return 0 if it has learnt something, as narrowing does.
+    /// No row is offered until `advance` has caught up with the watermark.
+    fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault>;
+
+    /// Does some of what the clocks have made due, about `cx.max_rows` items of it, and returns
+    /// whether it has caught up. The watermark goes on only then.
+    fn advance(&mut self, _cx: &mut Context) -> Result<bool, Fault> {
+        Ok(true)
+    }
+
+    /// Whether the rows just taken left work that is already due at `watermark`.
+    fn is_behind(&self, _watermark: i64) -> bool {
+        false
+    }
+
+    /// When, by the wall clock, `advance` next has something to do.
+    fn wake_at(&self) -> Option<i64> {
+        None
+    }
+
+    /// Forgets what a lookup input has written, as its whole table is about to come again.
+    fn forget_table(&mut self, _input: usize) {}
+
+    /// A barrier has arrived, and the stores are about to be sealed.
+    fn prepare(&mut self, _barrier: Barrier) -> Result<Prepared, Fault> {
+        Ok(Prepared::default())
+    }
+
+    /// All durable state, in the same order each time.
+    fn stores(&mut self) -> Vec<&mut Store> {
+        Vec::new()
+    }
+
+    /// The stores have been loaded, if there was a checkpoint: rebuilds whatever is derived from
+    /// them. `watermark` is the restored one, with which `advance` may not have caught up.
+    fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+        Ok(())
+    }
+}

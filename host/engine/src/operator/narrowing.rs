@@ -1,0 +1,95 @@
+//! Finds the row that makes a call fail.
+//!
+//! A failed call changes nothing, so its rows can be tried again in smaller calls. When the guest
+//! does not name the row they are tried one at a time: a small call costs microseconds, whereas
+//! each step of a bisection could cost a whole time limit.
+
+use crate::guest::Failure;
+
+/// How many calls stay at a size that is known to fit before larger ones are tried again.
+const CAUTIOUS_CALLS: u32 = 100;
+
+/// Chooses the size of each call on a queue of rows, from how the earlier ones went.
+#[derive(Debug)]
+pub(crate) struct Narrowing {
+    limit: usize,
+    cautious_calls: u32,
+    search: Search,
+}
+
+#[derive(Debug)]
+enum Search {
+    None,
+    /// The guest blamed the row after these.
+    Blamed {
+        before: usize,
+        failure: Failure,
+    },
+    /// One of the next rows, of a call of `failed` rows, may be guilty.
+    Suspects {
+        left: usize,
+        failed: usize,
+    },
+}
+
+impl Default for Narrowing {
+    fn default() -> Self {
+        Self { limit: usize::MAX, cautious_calls: 0, search: Search::None }
+    }
+}
+
+impl Narrowing {
+    /// How many of the next `available` rows to call with, or why the very next one is guilty.
+    pub fn next(&mut self, available: usize) -> Result<usize, Failure> {
+        match std::mem::replace(&mut self.search, Search::None) {
+            Search::Blamed { before: 0, failure } => Err(failure),
+            search => {
+                let limit = match search {
+                    Search::None => self.limit,
+                    Search::Blamed { before, .. } => before,
+                    Search::Suspects { .. } => 1,
+                };
+                self.search = search;
+                Ok(limit.min(available))
+            }
+        }
+    }
+
+    /// A call on the next `rows` rows succeeded.
+    pub fn succeeded(&mut self, rows: usize) {
+        match &mut self.search {
+            Search::None if self.cautious_calls > 0 => self.cautious_calls -= 1,
+            Search::None => self.limit = self.limit.saturating_mul(2),
+            Search::Blamed { before, .. } => *before -= rows,
+            Search::Suspects { left: 1, failed } => {
+                // No row is guilty: there were too many at once.
+                self.limit = (*failed / 2).max(1);
+                self.cautious_calls = CAUTIOUS_CALLS;
+                self.search = Search::None;
+            }
+            Search::Suspects { left, .. } => *left -= 1,
+        }
+    }
+
+    /// A call on the next `rows` rows failed. Returns the failure if the first of them is guilty.
+    pub fn failed(&mut self, rows: usize, failure: Failure) -> Option<Failure> {
+        // Where failures are dense, large calls would copy the same rows in again and again.
+        self.limit = self.limit.min(failure.row.unwrap_or(0) * 2 + 16);
+        self.search = Search::None;
+        match failure.row {
+            _ if rows == 1 => return Some(failure),
+            Some(0) => return Some(failure),
+            Some(before) => self.search = Search::Blamed { before, failure },
+            None => self.search = Search::Suspects { left: rows, failed: rows },
+        }
+        None
+    }
+
+    /// For a queue that a successful call may reorder, as timers do: a blamed position is tried
+    /// again, alone, not taken on trust.
+    pub fn distrust(&mut self) {
+        if let Search::Blamed { before: 0, .. } = self.search {
+            self.search = Search::Suspects { left: 1, failed: self.limit };
+        }
+    }
+}

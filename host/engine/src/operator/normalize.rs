@@ -1,0 +1,72 @@
+//! Turns upserts into a full changelog, by remembering each key's last row.
+
+use wasmill_plan::Port;
+use wasmill_state::{Scope, Small, Store, Table, Value, hash_key};
+
+use super::{Context, Operator};
+use crate::batch::{Batch, change};
+use crate::fault::Fault;
+use crate::keys::{Encoder, decode};
+
+/// One subtask of the step that the planner puts after an upsert source.
+pub(crate) struct Normalize {
+    rows: Table,
+}
+
+impl Normalize {
+    pub fn new(scope: Scope) -> Self {
+        Self { rows: Table::new("rows", scope) }
+    }
+}
+
+impl Operator for Normalize {
+    fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
+        let input = &cx.step.inputs[input];
+        let key_columns = batch.project(&input.key).columns;
+        let (keys, values) = (Encoder::keys(&key_columns), Encoder::values(&batch.columns));
+        let (mut key, mut new) = (Vec::new(), Vec::new());
+        let mut out: Vec<(usize, u8, Small)> = Vec::with_capacity(batch.rows);
+        for row in 0..batch.rows {
+            keys.encode(row, &mut key);
+            values.encode(row, &mut new);
+            let hash = hash_key(&key);
+            match (batch.change(row), self.rows.find(hash, &key, &[])) {
+                // A before-image may name another key than the row that follows, so it deletes.
+                (change::UPDATE_BEFORE | change::DELETE, None) => {}
+                (kind @ (change::UPDATE_BEFORE | change::DELETE), Some(id)) => {
+                    out.push((row, kind, self.rows.remove(id).value().bytes.into()));
+                }
+                (kind, None) => {
+                    let completes_update = kind == change::UPDATE_AFTER
+                        && out
+                            .last()
+                            .is_some_and(|&(before, kind, _)| before + 1 == row && kind == change::UPDATE_BEFORE);
+                    self.rows.insert(hash, &key, &[], Value::plain(&new));
+                    out.push((row, if completes_update { kind } else { change::INSERT }, new[..].into()));
+                }
+                (_, Some(id)) => {
+                    out.push((row, change::UPDATE_BEFORE, self.rows.store().get(id).value().bytes.into()));
+                    out.push((row, change::UPDATE_AFTER, new[..].into()));
+                    self.rows.store_mut().update(id, Value::plain(&new));
+                }
+            }
+        }
+        let changelog = Batch {
+            rows: out.len(),
+            columns: decode(&input.schema, out.iter().map(|(_, _, row)| &row[..]))?,
+            times: batch.times.as_ref().map(|times| out.iter().map(|&(row, ..)| times[row]).collect()),
+            changes: Some(out.iter().map(|&(_, kind, _)| kind).collect()),
+        };
+        cx.pass(Port::Main, changelog)?;
+        Ok(batch.rows)
+    }
+
+    fn stores(&mut self) -> Vec<&mut Store> {
+        vec![self.rows.store_mut()]
+    }
+
+    fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+        self.rows.reindex();
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! Drives a sink's writer.
+
+use super::{Context, Operator};
+use crate::batch::Batch;
+use crate::control::Barrier;
+use crate::fault::Fault;
+use crate::sink::{Prepared, SinkWriter};
+
+/// One subtask of a sink step.
+pub(crate) struct SinkOperator(pub Box<dyn SinkWriter>);
+
+impl Operator for SinkOperator {
+    fn process(&mut self, _input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
+        self.0.write(batch)?;
+        cx.metrics.rows_out.add(batch.rows as u64);
+        Ok(batch.rows)
+    }
+
+    fn prepare(&mut self, barrier: Barrier) -> Result<Prepared, Fault> {
+        self.0.prepare(barrier.checkpoint, barrier.last)
+    }
+}

@@ -1,0 +1,322 @@
+//! The state that the host keeps for one subtask of a guest operator.
+
+use arrow_array::{Array, BinaryArray};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use wasmill_plan::{Manifest, StateKind, TimeDomain, Ttl};
+use wasmill_state::{EntryId, Keys, Maps, NEVER, Scope, Store, Table, Timer, Timers, Value, append_bytes, hash_key};
+
+use crate::fault::Fault;
+use crate::guest::{Clocks, Effects, MapReader, MapWrites, Scan, TimerWrites, ValueWrites};
+
+const ABSENT: EntryId = EntryId::MAX;
+/// How often expired entries are looked for when no rows come.
+const SWEEP_INTERVAL_MICROS: i64 = 100_000;
+/// The most entries that one sweep looks at: about a millisecond's work.
+const SWEEP_ENTRIES: usize = 1 << 14;
+
+/// Marks a broadcast entry with the input that wrote it, so that a reloaded table replaces only its own.
+pub(super) type Writer = [u8; 4];
+
+pub(super) fn writer_of(input_name: &str) -> Writer {
+    (hash_key(input_name.as_bytes()) as u32).to_le_bytes()
+}
+
+/// The keys of one call, and the times at which their state is read and written.
+#[derive(Clone, Copy)]
+pub(super) struct Access<'a> {
+    pub keys: &'a Keys,
+    pub clocks: Clocks,
+    /// Each slot's latest event time; empty if no state lives by event time.
+    pub event_times: &'a [i64],
+    /// The slots are event-time timers. Each sees its own moment, however far the watermark jumped.
+    pub at_event_times: bool,
+}
+
+impl Access<'_> {
+    fn read_time(&self, ttl: Option<Ttl>, slot: usize) -> i64 {
+        match (ttl.map(|ttl| ttl.domain), self.event_times.get(slot)) {
+            (None, _) => i64::MIN,
+            (Some(TimeDomain::Event), Some(&time)) if self.at_event_times => time,
+            (Some(domain), _) => self.clocks.of(domain),
+        }
+    }
+
+    #[inline]
+    fn expiry(&self, ttl: Option<Ttl>, slot: usize) -> i64 {
+        let Some(Ttl { micros, domain }) = ttl else { return NEVER };
+        let own_time = self.event_times.get(slot).copied().filter(|_| domain == TimeDomain::Event);
+        self.read_time(ttl, slot).max(own_time.unwrap_or(i64::MIN)).saturating_add(micros)
+    }
+}
+
+enum Held {
+    /// With each slot's entry, as last read.
+    Value(Table, Vec<EntryId>),
+    Map(Maps),
+    Broadcast(Maps),
+}
+
+struct Declared {
+    held: Held,
+    version: u32,
+    ttl: Option<Ttl>,
+}
+
+impl Declared {
+    fn store(&self) -> &Store {
+        match &self.held {
+            Held::Value(table, _) => table.store(),
+            Held::Map(maps) | Held::Broadcast(maps) => maps.store(),
+        }
+    }
+}
+
+/// A module's declared states, and its timers.
+pub(super) struct GuestState {
+    declared: Vec<Declared>,
+    event_timers: Timers,
+    processing_timers: Timers,
+    sets_timers: bool,
+    next_sweep: i64,
+}
+
+impl GuestState {
+    pub fn new(manifest: &Manifest, scope: &Scope) -> Self {
+        let declared = manifest.states.iter().map(|state| {
+            let name = &state.name;
+            let held = match state.kind {
+                StateKind::Value => Held::Value(Table::new(format!("value:{name}"), scope.clone()), Vec::new()),
+                StateKind::Map => Held::Map(Maps::new(format!("map:{name}"), scope.clone())),
+                StateKind::Broadcast => Held::Broadcast(Maps::new(format!("broadcast:{name}"), Scope::replicated())),
+            };
+            Declared { held, version: state.version, ttl: state.ttl }
+        });
+        Self {
+            declared: declared.collect(),
+            event_timers: Timers::new("timers:event", scope.clone()),
+            processing_timers: Timers::new("timers:processing", scope.clone()),
+            sets_timers: manifest.sets_timers,
+            next_sweep: i64::MIN,
+        }
+    }
+
+    pub fn lives_by_event_time(&self) -> bool {
+        self.declared.iter().any(|state| state.ttl.is_some_and(|ttl| ttl.domain == TimeDomain::Event))
+    }
+
+    pub fn timers(&self, domain: TimeDomain) -> &Timers {
+        match domain {
+            TimeDomain::Event => &self.event_timers,
+            TimeDomain::Processing => &self.processing_timers,
+        }
+    }
+
+    pub fn timers_mut(&mut self, domain: TimeDomain) -> &mut Timers {
+        match domain {
+            TimeDomain::Event => &mut self.event_timers,
+            TimeDomain::Processing => &mut self.processing_timers,
+        }
+    }
+
+    /// Looks up every value state for every slot, and remembers the entries for [`Self::apply`].
+    pub fn read_values(&mut self, access: &Access<'_>) -> Result<Vec<BinaryArray>, Fault> {
+        let tables = self.declared.iter_mut().filter_map(|state| match &mut state.held {
+            Held::Value(table, found) => Some(read_column(table, found, state.ttl, access)),
+            _ => None,
+        });
+        tables.collect()
+    }
+
+    pub fn reader<'a>(&'a self, access: &'a Access<'a>) -> impl MapReader + 'a {
+        Reader { declared: &self.declared, access }
+    }
+
+    /// Commits the writes of a call that succeeded.
+    pub fn apply(&mut self, effects: &Effects, access: &Access<'_>, writer: Writer) {
+        for writes in &effects.values {
+            write_values(&mut self.declared[writes.state], writes, access);
+        }
+        for writes in &effects.maps {
+            write_maps(&mut self.declared[writes.state], writes, access, writer);
+        }
+    }
+
+    /// Commits a call's timers. Without `wall_clock_runs`, those that would wait for it are not set.
+    pub fn apply_timers(&mut self, writes: &TimerWrites, keys: &Keys, wall_clock_runs: bool) {
+        for (index, &action) in writes.actions.iter().enumerate() {
+            let key = keys.get(writes.slots[index] as usize);
+            let timer = Timer { time: writes.times[index], key, tag: writes.tags.value(index) };
+            let on_wall_clock = action & TimerWrites::PROCESSING_TIME != 0;
+            let timers = self.timers_mut(if on_wall_clock { TimeDomain::Processing } else { TimeDomain::Event });
+            if action & TimerWrites::DELETE != 0 {
+                timers.delete(timer);
+            } else if wall_clock_runs || !on_wall_clock {
+                timers.set(timer);
+            }
+        }
+    }
+
+    /// Frees expired entries, looking at about `budget` in each state.
+    pub fn sweep(&mut self, clocks: Clocks, budget: usize) {
+        for state in &mut self.declared {
+            match (&mut state.held, state.ttl) {
+                (_, None) => {}
+                (Held::Value(table, _), Some(ttl)) => table.expire(clocks.of(ttl.domain), budget),
+                (Held::Map(maps) | Held::Broadcast(maps), Some(ttl)) => maps.expire(clocks.of(ttl.domain), budget),
+            }
+        }
+    }
+
+    pub fn sweep_if_due(&mut self, clocks: Clocks) {
+        if clocks.now >= self.next_sweep {
+            self.next_sweep = clocks.now.saturating_add(SWEEP_INTERVAL_MICROS);
+            self.sweep(clocks, SWEEP_ENTRIES);
+        }
+    }
+
+    pub fn wake_at(&self) -> Option<i64> {
+        let expiring = self.declared.iter().any(|state| state.ttl.is_some() && !state.store().is_empty());
+        expiring.then_some(self.next_sweep).into_iter().chain(self.processing_timers.earliest()).min()
+    }
+
+    pub fn forget_broadcast(&mut self, writer: Writer) {
+        for state in &mut self.declared {
+            if let Held::Broadcast(maps) = &mut state.held {
+                maps.remove_where(|entry| entry.value().bytes.starts_with(&writer));
+            }
+        }
+    }
+
+    pub fn stores(&mut self) -> Vec<&mut Store> {
+        let declared = self.declared.iter_mut().map(|state| match &mut state.held {
+            Held::Value(table, _) => table.store_mut(),
+            Held::Map(maps) | Held::Broadcast(maps) => maps.store_mut(),
+        });
+        let timers = [self.event_timers.store_mut(), self.processing_timers.store_mut()];
+        declared.chain(self.sets_timers.then_some(timers).into_iter().flatten()).collect()
+    }
+
+    pub fn reindex(&mut self) -> Result<(), Fault> {
+        for state in &mut self.declared {
+            match &mut state.held {
+                Held::Value(table, _) => table.reindex(),
+                Held::Map(maps) | Held::Broadcast(maps) => maps.reindex(),
+            }
+        }
+        let timers = self.event_timers.reindex().and(self.processing_timers.reindex());
+        timers.map_err(|error| Fault::lasting(format!("cannot restore a timer: {error}")))
+    }
+}
+
+fn read_column(
+    table: &Table,
+    found: &mut Vec<EntryId>,
+    ttl: Option<Ttl>,
+    access: &Access<'_>,
+) -> Result<BinaryArray, Fault> {
+    let count = access.keys.len();
+    found.resize(count, ABSENT);
+    let mut offsets = vec![0i32; count + 1];
+    let mut data = Vec::with_capacity(count * 16);
+    let mut valid = BooleanBufferBuilder::new(count);
+    valid.append_n(count, true);
+    table.find_all(access.keys, |slot, id| {
+        found[slot] = id.unwrap_or(ABSENT);
+        match id.map(|id| table.store().get(id)) {
+            Some(entry) if ttl.is_none() || !entry.is_expired(access.read_time(ttl, slot)) => {
+                append_bytes(&mut data, entry.value().bytes);
+            }
+            _ => valid.set_bit(slot, false),
+        }
+        offsets[slot + 1] = data.len() as i32;
+    });
+    if i32::try_from(data.len()).is_err() {
+        return Err(Fault::lasting(
+            "the stored values of one batch's keys pass 2 GiB; keep large collections in map state",
+        ));
+    }
+    let nulls = Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
+    Ok(BinaryArray::new(OffsetBuffer::new(offsets.into()), data.into(), nulls))
+}
+
+fn write_values(state: &mut Declared, writes: &ValueWrites, access: &Access<'_>) {
+    let Held::Value(table, found) = &mut state.held else { unreachable!("the guest's writes were validated") };
+    for (&slot, bytes) in writes.slots.iter().zip(&writes.values) {
+        let slot = slot as usize;
+        let value = bytes.map(|bytes| Value { bytes, version: state.version, expires: access.expiry(state.ttl, slot) });
+        match (found[slot], value) {
+            (ABSENT, None) => {}
+            (ABSENT, Some(value)) => {
+                found[slot] = table.insert(access.keys.hashes()[slot], access.keys.get(slot), &[], value)
+            }
+            (id, Some(value)) => table.store_mut().update(id, value),
+            (id, None) => {
+                table.remove(id);
+                found[slot] = ABSENT;
+            }
+        }
+    }
+}
+
+fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, writer: Writer) {
+    let (maps, broadcast) = match &mut state.held {
+        Held::Map(maps) => (maps, false),
+        Held::Broadcast(maps) => (maps, true),
+        Held::Value(..) => unreachable!("the guest's writes were validated"),
+    };
+    let mut marked = Vec::new();
+    for index in 0..writes.slots.len() {
+        let slot = writes.slots[index] as usize;
+        let key = if broadcast { &[] } else { access.keys.get(slot) };
+        if writes.keys.is_null(index) {
+            maps.clear(key);
+        } else if writes.values.is_null(index) {
+            maps.remove(key, writes.keys.value(index));
+        } else {
+            let mut bytes = writes.values.value(index);
+            if broadcast {
+                marked.clear();
+                marked.extend(writer.iter().chain(bytes));
+                bytes = &marked;
+            }
+            let value = Value { bytes, version: state.version, expires: access.expiry(state.ttl, slot) };
+            maps.put(key, writes.keys.value(index), value);
+        }
+    }
+}
+
+struct Reader<'a> {
+    declared: &'a [Declared],
+    access: &'a Access<'a>,
+}
+
+impl Reader<'_> {
+    /// The maps, the key within them, how much of each value is not the guest's, and the time.
+    fn locate(&self, state: usize, slot: u32) -> (&Maps, &[u8], usize, i64) {
+        let Declared { held, ttl, .. } = &self.declared[state];
+        match held {
+            Held::Map(maps) => {
+                (maps, self.access.keys.get(slot as usize), 0, self.access.read_time(*ttl, slot as usize))
+            }
+            Held::Broadcast(maps) => (maps, &[], size_of::<Writer>(), self.access.read_time(*ttl, usize::MAX)),
+            Held::Value(..) => unreachable!("the guest's reads were validated"),
+        }
+    }
+}
+
+impl MapReader for Reader<'_> {
+    fn get(&self, state: usize, slot: u32, subkey: &[u8]) -> Option<&[u8]> {
+        let (maps, key, prefix, now) = self.locate(state, slot);
+        maps.get(key, subkey).filter(|entry| !entry.is_expired(now))?.value().bytes.get(prefix..)
+    }
+
+    fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {
+        let (maps, key, prefix, now) = self.locate(state, scan.slot);
+        let mut entries = maps.range(key, scan.start, scan.end).filter(|entry| !entry.is_expired(now));
+        while let Some(entry) = if scan.reverse { entries.next_back() } else { entries.next() } {
+            if !visit(entry.subkey(), entry.value().bytes.get(prefix..).unwrap_or_default()) {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! Builds a job's tasks and the channels between them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use wasmill_plan::{
+    Aggregation, Chain, Edge, FileSource, Input, ModuleCall, Route, SourceConnector, SourceSpec, Step, StepId, StepKind,
+};
+use wasmill_state::{KeyGroups, Scope};
+
+use super::{Head, Node, Outlet, Slicer, SourceHead, Target, Task, in_step};
+use crate::control::Control;
+use crate::exchange::{ChannelSpec, Credit, Gate, Inbox, Writer, consumers_of};
+use crate::fault::Fault;
+use crate::feed::{Board, Feed, Latch, Ties};
+use crate::job::{Job, Launch, Part};
+use crate::operator::{Context, GuestOperator, Normalize, Operator, SinkOperator};
+use crate::throttle::Throttle;
+
+/// An edge, seen from its producer.
+struct Link<'a> {
+    to: StepId,
+    input: &'a Input,
+    edge: &'a Edge,
+    route: &'a Route,
+    /// For each consumer, its first producer on this edge and that producer's channel.
+    first_channels: Vec<(usize, usize)>,
+}
+
+/// What all the subtasks of one step share.
+struct Shared {
+    step: Arc<Step>,
+    call: Option<Arc<ModuleCall>>,
+    throttle: Option<Arc<Throttle>>,
+    board: Option<Arc<Board>>,
+    /// Opens when every subtask has its bootstrap inputs.
+    bootstrap: Option<Arc<Latch>>,
+}
+
+struct Assembler<'a> {
+    job: &'a Job,
+    launch: &'a Launch<'a>,
+    groups: KeyGroups,
+    control: Arc<Control>,
+    steps: Vec<Shared>,
+    /// By producer.
+    links: Vec<Vec<Link<'a>>>,
+    /// By chain, then subtask. Empty for a chain that starts with a source.
+    inboxes: Vec<Vec<(Arc<Inbox>, Vec<ChannelSpec>)>>,
+    inputs_ended: Arc<Latch>,
+}
+
+/// The job's tasks, chain by chain, with their state restored; and what steers them. It writes nothing.
+pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Control>), Fault> {
+    let steps = &job.plan.logical.steps;
+    let ending_sources =
+        steps.iter().enumerate().filter(|(_, step)| matches!(&step.kind, StepKind::Source(spec) if !is_lookup(spec)));
+    let mut assembler = Assembler {
+        job,
+        launch,
+        groups: KeyGroups::new(job.plan.settings.max_parallelism),
+        control: Arc::default(),
+        steps: (0..steps.len()).map(|step| share(job, launch, step)).collect::<Result<_, _>>()?,
+        links: steps.iter().map(|_| Vec::new()).collect(),
+        inboxes: Vec::new(),
+        inputs_ended: Arc::new(Latch::new(ending_sources.map(|(step, _)| job.parallelism(step)).sum())),
+    };
+    assembler.connect();
+    assembler.control.unended_tasks.store(job.task_count(), Ordering::Release);
+    let mut tasks = Vec::new();
+    for (index, chain) in job.plan.physical.chains.iter().enumerate() {
+        for subtask in 0..chain.parallelism {
+            tasks.push(assembler.task(index, chain, subtask, tasks.len())?);
+        }
+    }
+    // A subtask with no split ends before any row is read, so that it never decides which rows are late.
+    for task in &mut tasks {
+        if matches!(&task.head, Head::Source(source) if source.feed.has_nothing_to_read()) {
+            task.read(&mut None)?;
+        }
+    }
+    Ok((tasks, assembler.control))
+}
+
+fn is_lookup(spec: &SourceSpec) -> bool {
+    matches!(spec.connector, SourceConnector::File(FileSource { reload: Some(_), .. }))
+}
+
+fn share(job: &Job, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
+    let (step, parallelism) = (&job.plan.logical.steps[id], job.parallelism(id));
+    let board = match &job.parts[id] {
+        Part::Source(source) => Some(
+            Board::new(source.clone(), parallelism, launch.restore.splits(id))
+                .map_err(|fault| fault.within(format_args!("step `{}`", step.name)))?,
+        ),
+        _ => None,
+    };
+    Ok(Shared {
+        step: Arc::new(step.clone()),
+        call: if let StepKind::Operator(call) = &step.kind { Some(Arc::new(call.clone())) } else { None },
+        throttle: job.plan.physical.steps[id].rate.map(|rate| Arc::new(Throttle::new(rate))),
+        board: board.map(Arc::new),
+        bootstrap: step.inputs.iter().any(|input| input.bootstrap).then(|| Arc::new(Latch::new(parallelism))),
+    })
+}
+
+impl<'a> Assembler<'a> {
+    /// Numbers the channels into each task: edge by edge, and within an edge by producer.
+    fn connect(&mut self) {
+        let plan = &*self.job.plan;
+        let mut wakers = self.launch.wakers.iter();
+        for chain in &plan.physical.chains {
+            let mut specs = vec![Vec::new(); chain.parallelism];
+            for &to in &chain.steps {
+                for (index, input) in plan.logical.steps[to].inputs.iter().enumerate() {
+                    for (edge, route) in input.edges.iter().zip(&plan.physical.steps[to].routes[index]) {
+                        let spec = ChannelSpec { input: index, timed: input.timed, bootstrap: input.bootstrap };
+                        let first_channels = number_channels(route, self.job.parallelism(edge.from), spec, &mut specs);
+                        self.links[edge.from].push(Link { to, input, edge, route, first_channels });
+                    }
+                }
+            }
+            let budget = plan.settings.buffer_bytes as usize;
+            let inboxes = specs.into_iter().zip(&mut wakers);
+            self.inboxes.push(
+                inboxes
+                    .map(|(specs, waker)| (Arc::new(Inbox::new(specs.len(), budget, waker.clone())), specs))
+                    .collect(),
+            );
+        }
+    }
+
+    fn task(&mut self, index: usize, chain: &Chain, subtask: usize, number: usize) -> Result<Task, Fault> {
+        let waker = &self.launch.wakers[number];
+        let credit = Arc::new(Credit::new(waker.clone()));
+        let first = chain.steps[0];
+        let source =
+            if let StepKind::Source(spec) = &self.job.plan.logical.steps[first].kind { Some(spec) } else { None };
+        let node_steps = &chain.steps[usize::from(source.is_some())..];
+        let nodes: Vec<Node> = node_steps.iter().map(|&step| self.node(step, subtask)).collect::<Result<_, _>>()?;
+        let head = match source {
+            Some(spec) => Head::Source(Box::new(self.source(first, spec, subtask, number))),
+            None => {
+                let (inbox, specs) = &mut self.inboxes[index][subtask];
+                let (watermark, latch) = (nodes[0].cx.clocks.watermark, self.steps[first].bootstrap.clone());
+                Head::Gate(Box::new(Gate::new(
+                    inbox.clone(),
+                    std::mem::take(specs),
+                    watermark,
+                    self.job.tuning.batch_rows,
+                    latch,
+                )))
+            }
+        };
+        let outlets_of = |&from: &StepId| {
+            self.links[from].iter().map(|link| self.outlet(link, subtask, node_steps, &credit)).collect()
+        };
+        Ok(Task {
+            head,
+            nodes,
+            outlets: node_steps.iter().chain(source.map(|_| &first)).map(outlets_of).collect(),
+            outbox: Vec::new(),
+            credit,
+            control: self.control.clone(),
+            events: self.launch.events.clone(),
+            clock: self.job.clock.clone(),
+            tuning: self.job.tuning,
+            ended: false,
+            halting: false,
+        })
+    }
+
+    fn outlet(&self, link: &Link<'_>, producer: usize, node_steps: &[StepId], credit: &Arc<Credit>) -> Outlet {
+        let target = if *link.route == Route::Chained {
+            Target::Node(
+                node_steps.iter().position(|&step| step == link.to).expect("a chained step is in its input's chain"),
+            )
+        } else {
+            let inboxes = &self.inboxes[self.job.plan.physical.steps[link.to].chain];
+            let consumers = consumers_of(link.route, producer, self.job.parallelism(link.edge.from), inboxes.len());
+            let channels = consumers.map(|consumer| {
+                let (first_producer, first_channel) = link.first_channels[consumer];
+                (inboxes[consumer].0.clone(), first_channel + producer - first_producer)
+            });
+            Target::Exchange(Writer::new(link.route, self.groups, producer, channels.collect(), credit.clone()))
+        };
+        Outlet { port: link.edge.port, timed: link.input.timed, columns: link.edge.columns.clone(), target }
+    }
+
+    fn context(&self, step: StepId) -> Context {
+        let job = self.job;
+        Context::new(
+            self.steps[step].step.clone(),
+            job.metrics[step].clone(),
+            job.clock.clone(),
+            job.plan.settings.sensitive,
+        )
+    }
+
+    fn source(&self, step: StepId, spec: &SourceSpec, subtask: usize, number: usize) -> SourceHead {
+        let waker = &self.launch.wakers[number];
+        let bootstraps = self.awaited_bootstraps(step);
+        bootstraps.iter().chain(is_lookup(spec).then_some(&self.inputs_ended)).for_each(|latch| latch.subscribe(waker));
+        let ties = Ties {
+            subtask,
+            board: self.steps[step].board.clone().expect("a source step's part is a source"),
+            waker: waker.clone(),
+            throttle: self.steps[step].throttle.clone(),
+            bootstraps,
+            inputs_ended: self.inputs_ended.clone(),
+            is_lookup: is_lookup(spec),
+            control: self.control.clone(),
+            events: self.launch.events.clone(),
+        };
+        let cx = self.context(step);
+        SourceHead {
+            step,
+            subtask,
+            feed: Feed::new(spec, ties, &cx),
+            cx,
+            slicer: Slicer::new(self.job.tuning.batch_rows),
+            mailbox: self.control.add_source(waker.clone()),
+            paused: self.job.plan.settings.checkpoints.pause_sources_until_first,
+        }
+    }
+
+    /// The latches of the steps that a source's rows reach by another input than a bootstrap one.
+    fn awaited_bootstraps(&self, source: StepId) -> Vec<Arc<Latch>> {
+        let mut latches = Vec::new();
+        if self.steps.iter().all(|step| step.bootstrap.is_none()) {
+            return latches;
+        }
+        let mut reached = vec![false; self.steps.len()];
+        reached[source] = true;
+        for from in source..self.steps.len() {
+            for link in &self.links[from] {
+                reached[link.to] |= reached[from];
+                latches
+                    .extend(self.steps[link.to].bootstrap.clone().filter(|_| reached[from] && !link.input.bootstrap));
+            }
+        }
+        latches
+    }
+
+    fn node(&self, step: StepId, subtask: usize) -> Result<Node, Fault> {
+        let mut cx = self.context(step);
+        let restore = self.launch.restore;
+        cx.clocks.watermark = restore.watermark(step, subtask, self.job.parallelism(step));
+        let restored = self.operator(step, subtask).and_then(|mut operator| {
+            operator.stores().into_iter().try_for_each(|store| restore.load(step, store))?;
+            operator.restored(cx.clocks.watermark)?;
+            Ok(operator)
+        });
+        let operator = restored.map_err(|fault| in_step(fault, &cx))?;
+        Ok(Node::new(step, subtask, operator, cx, self.steps[step].throttle.clone(), self.job.tuning.batch_rows))
+    }
+
+    fn operator(&self, id: StepId, subtask: usize) -> Result<Box<dyn Operator>, Fault> {
+        let (Shared { step, call, .. }, parallelism) = (&self.steps[id], self.job.parallelism(id));
+        let scope = Scope::keyed(self.groups, subtask, parallelism);
+        Ok(match (&step.kind, &self.job.parts[id], call) {
+            (_, Part::Module(module), Some(call)) => {
+                Box::new(GuestOperator::new(step.clone(), call.clone(), module.guest(subtask, parallelism), &scope))
+            }
+            (StepKind::Window(spec), part, _) => {
+                let guest = match (&spec.aggregation, part) {
+                    (Aggregation::Module(_), Part::Module(module)) => Some(module.guest(subtask, parallelism)),
+                    _ => None,
+                };
+                // WINDOW: call crate::window::window(step, spec, scope, guest) here.
+                drop(guest);
+                return Err(Fault::refused("windows are not built yet"));
+            }
+            (StepKind::Normalize, ..) => Box::new(Normalize::new(scope)),
+            (StepKind::Sink(_), Part::Sink(sink), _) => {
+                Box::new(SinkOperator(sink.writer(self.launch.run, subtask, self.launch.first_checkpoint)?))
+            }
+            _ => unreachable!("each step's part is of the step's kind"),
+        })
+    }
+}
+
+/// Appends one edge's channels to each consumer's, and returns where they start.
+fn number_channels(
+    route: &Route,
+    producers: usize,
+    spec: ChannelSpec,
+    specs: &mut [Vec<ChannelSpec>],
+) -> Vec<(usize, usize)> {
+    if *route == Route::Chained {
+        return Vec::new();
+    }
+    let mut first_channels: Vec<_> = specs.iter().map(|specs| (usize::MAX, specs.len())).collect();
+    for producer in 0..producers {
+        for consumer in consumers_of(route, producer, producers, specs.len()) {
+            first_channels[consumer].0 = first_channels[consumer].0.min(producer);
+            specs[consumer].push(spec);
+        }
+    }
+    first_channels
+}

@@ -1,0 +1,241 @@
+//! One subtask within a task: its queue, its place in time, and its snapshots.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmill_plan::{StepId, StepKind};
+
+use super::slicer::Slicer;
+use crate::control::{Barrier, Event, Events, Snapshot};
+use crate::exchange::{Message, Rows};
+use crate::fault::Fault;
+use crate::feed::Outbox;
+use crate::metrics::Phase;
+use crate::operator::{Context, Operator};
+use crate::throttle::Throttle;
+
+/// What has arrived but may go on only once the operator has caught up with the clocks.
+#[derive(Default)]
+struct Withheld {
+    watermark: bool,
+    idle: bool,
+    loaded: bool,
+    end: bool,
+}
+
+/// A snapshot whose stores are still being encoded.
+struct Sealed {
+    snapshot: Snapshot,
+    /// Indices into the operator's stores.
+    stores: Vec<usize>,
+}
+
+/// A subtask that takes rows.
+pub(super) struct Node {
+    pub step: StepId,
+    pub cx: Context,
+    /// Messages, each with its input. It holds no more than one call upstream gave.
+    pub queue: VecDeque<(usize, Message)>,
+    /// The operator has timers or windows due.
+    pub behind: bool,
+    pub ended: bool,
+    subtask: usize,
+    operator: Box<dyn Operator>,
+    throttle: Option<Arc<Throttle>>,
+    slicer: Slicer,
+    /// How many rows of the queue's first batch have been taken.
+    taken: usize,
+    withheld: Withheld,
+    sealed: Option<Sealed>,
+}
+
+impl Node {
+    pub fn new(
+        step: StepId,
+        subtask: usize,
+        operator: Box<dyn Operator>,
+        cx: Context,
+        throttle: Option<Arc<Throttle>>,
+        batch_rows: usize,
+    ) -> Self {
+        Self {
+            step,
+            cx,
+            queue: VecDeque::new(),
+            // A checkpoint may have been taken in the middle of a burst.
+            behind: true,
+            ended: false,
+            subtask,
+            operator,
+            throttle,
+            slicer: Slicer::new(batch_rows),
+            taken: 0,
+            withheld: Withheld { watermark: true, ..Withheld::default() },
+            sealed: None,
+        }
+    }
+
+    /// Notes work that the wall clock has made due, or returns when it will.
+    pub fn check_clock(&mut self, now_micros: i64) -> Option<i64> {
+        let wake_at = self.operator.wake_at().filter(|_| !self.behind && !self.ended)?;
+        if wake_at > now_micros {
+            return Some(wake_at);
+        }
+        self.fall_behind();
+        None
+    }
+
+    /// Deals with some of the queue's first message, or says until when the rate forbids it.
+    pub fn take_message(&mut self, events: &Events, slice: usize, out: &mut Outbox) -> Result<Option<Duration>, Fault> {
+        let Some((input, message)) = self.queue.pop_front() else { return Ok(None) };
+        match message {
+            Message::Rows(_) if self.behind => {
+                self.queue.push_front((input, message));
+                self.advance(out)?;
+            }
+            Message::Rows(rows) => return self.take_rows(input, rows, out),
+            Message::Barrier(_) if self.sealed.is_some() => {
+                self.queue.push_front((input, message));
+                self.encode_snapshot(events, slice);
+            }
+            Message::Barrier(barrier) => {
+                self.seal(barrier)?;
+                self.encode_snapshot(events, 1);
+                out.push((None, message));
+            }
+            Message::Watermark(watermark) => {
+                self.cx.clocks.watermark = self.cx.clocks.watermark.max(watermark);
+                (self.withheld.watermark, self.withheld.idle) = (true, false);
+                self.fall_behind();
+            }
+            Message::Idle => {
+                self.withheld.idle = true;
+                self.fall_behind();
+            }
+            Message::Loaded => {
+                self.withheld.loaded = true;
+                self.fall_behind();
+            }
+            Message::End => {
+                (self.cx.clocks.watermark, self.cx.ending, self.withheld.end) = (i64::MAX, true, true);
+                self.fall_behind();
+            }
+        }
+        Ok(None)
+    }
+
+    /// Fires some of what is due, and sends on what was withheld once nothing is.
+    pub fn advance(&mut self, out: &mut Outbox) -> Result<(), Fault> {
+        let start = self.cx.start_lap();
+        self.cx.max_rows = self.slicer.rows();
+        let caught_up = self.operator.advance(&mut self.cx)?;
+        let took = self.cx.lap(Phase::State).saturating_sub(start);
+        if !caught_up {
+            self.slicer.record(self.cx.max_rows, took);
+        }
+        self.finish_call(0, None, out)?;
+        self.behind = !caught_up;
+        if caught_up {
+            let Withheld { watermark, idle, loaded, end } = std::mem::take(&mut self.withheld);
+            let time = Message::Watermark(self.cx.clocks.watermark);
+            let signals = [(watermark, time), (idle, Message::Idle), (loaded, Message::Loaded), (end, Message::End)];
+            out.extend(signals.into_iter().filter(|(due, _)| *due).map(|(_, message)| (None, message)));
+            self.ended |= end;
+        }
+        Ok(())
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.sealed.is_some()
+    }
+
+    /// Encodes about `entries` entries of the sealed snapshot, and reports it once it is whole.
+    pub fn encode_snapshot(&mut self, events: &Events, entries: usize) {
+        let Some(Sealed { snapshot, stores: unfinished }) = &mut self.sealed else { return };
+        let start = self.cx.start_lap();
+        let mut stores = self.operator.stores();
+        unfinished
+            .retain(|&store| stores[store].take_snapshot(entries).map(|delta| snapshot.deltas.push(delta)).is_none());
+        let took = self.cx.lap(Phase::State).saturating_sub(start);
+        self.cx.metrics.barrier_pause.record(took, 1);
+        if let Some(sealed) = self.sealed.take_if(|sealed| sealed.stores.is_empty()) {
+            events(Event::Snapshot(Box::new(sealed.snapshot)));
+        }
+    }
+
+    fn fall_behind(&mut self) {
+        if !std::mem::replace(&mut self.behind, true) {
+            self.cx.clocks.now = self.cx.clock.now_micros();
+        }
+    }
+
+    fn phase(&self) -> Phase {
+        if matches!(self.cx.step.kind, StepKind::Sink(_)) { Phase::Sink } else { Phase::State }
+    }
+
+    fn take_rows(&mut self, input: usize, mut rows: Rows, out: &mut Outbox) -> Result<Option<Duration>, Fault> {
+        let start = self.cx.start_lap();
+        if std::mem::take(&mut rows.is_table) {
+            self.operator.forget_table(input);
+        }
+        let wanted = self.slicer.rows().min(rows.batch.rows - self.taken);
+        if wanted == 0 {
+            return Ok(None);
+        }
+        let allowed = match self.throttle.as_ref().map_or(Ok(wanted), |throttle| throttle.take(wanted, start)) {
+            Ok(allowed) => allowed,
+            Err(until) => {
+                self.queue.push_front((input, Message::Rows(rows)));
+                return Ok(Some(until));
+            }
+        };
+        (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
+        let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
+        let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;
+        let phase = self.phase();
+        let end = self.cx.lap(phase);
+        self.slicer.record(used, end.saturating_sub(start));
+        if let Some(read_at) = rows.read_at.filter(|_| phase == Phase::Sink) {
+            self.cx.metrics.latency.record(end.saturating_sub(read_at), used as u64);
+        }
+        self.finish_call(used, rows.read_at, out)?;
+        self.behind = self.operator.is_behind(self.cx.clocks.watermark);
+        self.taken = (self.taken + used) % rows.batch.rows;
+        if self.taken > 0 || used == 0 {
+            self.queue.push_front((input, Message::Rows(rows)));
+        }
+        Ok(None)
+    }
+
+    fn finish_call(&mut self, rows: usize, read_at: Option<Duration>, out: &mut Outbox) -> Result<(), Fault> {
+        let emitted = self.cx.finish_call(rows)?.into_iter();
+        out.extend(emitted.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, read_at)))));
+        Ok(())
+    }
+
+    fn seal(&mut self, barrier: Barrier) -> Result<(), Fault> {
+        let start = self.cx.start_lap();
+        let snapshot = Snapshot {
+            checkpoint: barrier.checkpoint,
+            step: self.step,
+            subtask: self.subtask,
+            watermark: self.cx.clocks.watermark,
+            output: self.operator.prepare(barrier)?,
+            ..Snapshot::default()
+        };
+        let mut stores = Vec::new();
+        for (index, store) in self.operator.stores().into_iter().enumerate() {
+            if store.scope().replicated && self.subtask > 0 {
+                store.skip_snapshot();
+            } else {
+                store.seal(barrier.complete);
+                stores.push(index);
+            }
+        }
+        self.sealed = Some(Sealed { snapshot, stores });
+        let took = self.cx.lap(self.phase()).saturating_sub(start);
+        self.cx.metrics.barrier_pause.record(took, 1);
+        Ok(())
+    }
+}
