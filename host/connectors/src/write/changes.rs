@@ -1,0 +1,77 @@
+//! What a sink does with change kinds before its rows are spelled.
+
+use std::sync::Arc;
+
+use arrow_array::StringArray;
+use wasmill_engine::batch::{Batch, change};
+use wasmill_engine::fault::Fault;
+use wasmill_plan::{ColumnType, Field, Format, Schema};
+
+/// The columns that a sink writes, and their format.
+pub(super) struct Layout {
+    /// The input's columns, then the change column if there is one.
+    pub schema: Schema,
+    pub format: Format,
+    change_column: bool,
+}
+
+impl Layout {
+    pub fn new(input: &[Field], change_column: Option<&str>, format: Format) -> Result<Self, Fault> {
+        let mut schema = input.to_vec();
+        if let Some(name) = change_column {
+            if input.iter().any(|field| field.name == name) {
+                return Err(Fault::refused(format!(
+                    "`change-column` {name:?} is already a column; choose another name"
+                )));
+            }
+            schema.push(Field::new(name, ColumnType::String));
+        }
+        match (format, schema.len()) {
+            (Format::Lines, count) if count != 1 => Err(Fault::refused(format!(
+                "the lines format writes one column, and this sink has {count}; choose one with `select`"
+            ))),
+            (Format::Csv | Format::Parquet, 0) => {
+                Err(Fault::refused("this format needs at least one column; name one in `select`"))
+            }
+            _ => Ok(Self { schema, format, change_column: change_column.is_some() }),
+        }
+    }
+}
+
+/// Turns one subtask's batches into batches of a [`Layout`]. For Debezium it keeps both halves of
+/// an update in one batch, by holding back an update-before that comes last.
+pub(super) struct Intake {
+    change_column: bool,
+    pairs_updates: bool,
+    held: Option<Batch>,
+}
+
+impl Intake {
+    pub fn new(layout: &Layout) -> Self {
+        Self { change_column: layout.change_column, pairs_updates: layout.format == Format::DebeziumJson, held: None }
+    }
+
+    /// The rows to write now, which may be none.
+    pub fn accept(&mut self, batch: &Batch) -> Result<Batch, Fault> {
+        let mut batch = Batch { times: None, ..batch.clone() };
+        if self.change_column {
+            let names = (0..batch.rows).map(|row| change::NAMES[usize::from(batch.change(row))]);
+            batch.columns.push(Arc::new(StringArray::from_iter_values(names)));
+        }
+        if let Some(held) = self.held.take() {
+            batch = Batch::concat(&[held, batch])?;
+        }
+        match batch.rows.checked_sub(1) {
+            Some(last) if self.pairs_updates && batch.change(last) == change::UPDATE_BEFORE => {
+                self.held = Some(batch.slice(last, 1));
+                Ok(batch.slice(0, last))
+            }
+            _ => Ok(batch),
+        }
+    }
+
+    /// The row held back, which must be written before a barrier passes.
+    pub fn release(&mut self) -> Option<Batch> {
+        self.held.take()
+    }
+}

@@ -1,0 +1,115 @@
+//! Makes hidden files durable and publishes them. A crash may interrupt any step, and each can be
+//! repeated.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+use wasmill_engine::fault::Fault;
+
+use super::folder::Folder;
+use super::names::{Owner, Receipt};
+use crate::durable::{create_folder, if_present, sync_folder};
+
+/// The first phase: after it, the files survive a power cut under their hidden names.
+pub(super) fn sync(folder: &Folder, receipts: &[Receipt]) -> Result<(), Fault> {
+    for receipt in receipts {
+        let file = File::open(folder.root().join(&receipt.pending));
+        let synced = file.and_then(|file| file.sync_data().and_then(|()| file.metadata()));
+        expect_whole(folder, receipt, synced.map_err(folder.fault("sync", &receipt.pending))?.len())?;
+    }
+    sync_folder(folder.root()).map_err(folder.fault("sync", ""))
+}
+
+/// The second phase. Returns the receipts whose file is under neither of its names.
+pub(super) fn publish<'a>(folder: &Folder, receipts: &'a [Receipt]) -> Result<Vec<&'a Receipt>, Fault> {
+    let mut missing = Vec::new();
+    let mut changed = BTreeSet::new();
+    for receipt in receipts {
+        match (folder.find(&receipt.pending)?, folder.find(&receipt.name)?) {
+            (None, None) => missing.push(receipt),
+            (None, Some(_)) => {}
+            (Some(pending), None) => {
+                expect_whole(folder, receipt, pending.len())?;
+                cut_and_rename(folder.root(), receipt, pending.len()).map_err(folder.fault("commit", &receipt.name))?;
+            }
+            // A power cut can leave both names of a file that was moving between folders.
+            (Some(pending), Some(taken)) if (pending.dev(), pending.ino()) == (taken.dev(), taken.ino()) => {
+                folder.remove(&receipt.pending)?;
+            }
+            (Some(_), Some(_)) => {
+                return Err(Fault::lasting(format!(
+                    "cannot commit {}, because another file is named {}; move that one away and run the job again",
+                    folder.show(&receipt.pending),
+                    folder.show(&receipt.name)
+                )));
+            }
+        }
+        // Also if nothing was left to do, since the attempt that did it may have ended before its sync.
+        changed.insert("");
+        changed.extend(receipt.name.match_indices('/').map(|(end, _)| &receipt.name[..end]));
+    }
+    // The root comes last, so that no hidden name is durably gone before the new one is there.
+    for subfolder in changed.into_iter().rev() {
+        if_present(sync_folder(&folder.root().join(subfolder))).map_err(folder.fault("sync", subfolder))?;
+    }
+    Ok(missing)
+}
+
+fn expect_whole(folder: &Folder, receipt: &Receipt, found_bytes: u64) -> Result<(), Fault> {
+    if found_bytes >= receipt.bytes {
+        return Ok(());
+    }
+    Err(Fault::lasting(format!(
+        "{} has only {found_bytes} of the {} bytes that were written to it; put back a whole copy, or run with --fresh",
+        folder.show(&receipt.pending),
+        receipt.bytes
+    )))
+}
+
+fn cut_and_rename(root: &Path, receipt: &Receipt, found_bytes: u64) -> io::Result<()> {
+    let (from, to) = (root.join(&receipt.pending), root.join(&receipt.name));
+    let file = File::options().write(true).open(&from)?;
+    if found_bytes > receipt.bytes {
+        file.set_len(receipt.bytes)?;
+    }
+    // An earlier attempt may have cut the file and not synced it. For a clean file this is cheap.
+    file.sync_data()?;
+    create_folder(to.parent().unwrap_or(root))?;
+    match renameat_with(CWD, &from, CWD, &to, RenameFlags::NOREPLACE) {
+        // NFS and others lack the flag. The name was free a moment ago, and no other writer gives it.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
+        result => Ok(result?),
+    }
+}
+
+/// Refuses to go on while output waits in a folder that the job's `path` no longer names.
+pub(super) fn refuse_stranded(folder: &Folder, recovered: &[Receipt]) -> Result<(), Fault> {
+    for receipt in recovered.iter().filter(|receipt| receipt.path != *folder.written()) {
+        let Some(old) = folder.other(&receipt.path) else { continue };
+        let is_here = folder.find(&receipt.pending)?.is_some() || folder.find(&receipt.name)?.is_some();
+        if !is_here && old.find(&receipt.pending)?.is_some() {
+            return Err(Fault::refused(format!(
+                "`path` has changed while output is pending in {}; run and stop the job once with the old path, or \
+                 move that folder's `.pending-*` files to {}",
+                old.show(""),
+                folder.show("")
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Removes all of one sink's hidden files.
+pub(super) fn discard_pending(folder: &Folder, owner: Owner) -> Result<(), Fault> {
+    folder.list(
+        "",
+        |name, kind| {
+            if kind.is_file() && Owner::of_pending(name) == Some(owner) { folder.remove(name) } else { Ok(()) }
+        },
+    )
+}

@@ -1,0 +1,73 @@
+//! Output that other runs committed to a sink's folder.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use wasmill_engine::fault::Fault;
+
+use super::folder::Folder;
+use super::names::{Committed, Owner, Receipt, is_partition};
+use crate::durable::{if_present, sync_folder};
+
+/// Fails if there is any, or if committing `recovered` would add some.
+pub(super) fn refuse(folder: &Folder, run: &str, recovered: &[Receipt]) -> Result<(), Fault> {
+    let refusal = || {
+        Err(Fault::refused(format!(
+            "{} holds the output of another run; pass `--earlier-output keep|delete` to write beside it or to \
+             delete it, or choose another `path`",
+            folder.show("")
+        )))
+    };
+    for receipt in recovered {
+        if receipt.committed().is_some_and(|file| file.run != run) && folder.find(&receipt.pending)?.is_some() {
+            return refusal();
+        }
+    }
+    walk(folder, run, |_, _, _| refusal())
+}
+
+/// Deletes what `owner` committed, and the partition folders that this empties.
+pub(super) fn delete(folder: &Folder, run: &str, owner: Owner) -> Result<(), Fault> {
+    let mut changed = BTreeSet::new();
+    let mut foreign = 0;
+    walk(folder, run, |subfolder, name, writer| {
+        if writer != owner {
+            foreign += 1;
+            return Ok(());
+        }
+        changed.insert(String::new());
+        changed.extend(subfolder.match_indices('/').map(|(end, _)| subfolder[..end].to_owned()));
+        folder.remove(&format!("{subfolder}{name}"))
+    })?;
+    for subfolder in changed.iter().rev() {
+        let path = folder.root().join(subfolder);
+        if subfolder.is_empty() || fs::remove_dir(&path).is_err() {
+            if_present(sync_folder(&path)).map_err(folder.fault("sync", subfolder))?;
+        }
+    }
+    if foreign > 0 {
+        tracing::warn!("kept {foreign} of the files in {}, which another job or step wrote", folder.show(""));
+    }
+    Ok(())
+}
+
+/// Gives the subfolder (empty, or ending in `/`), name and owner of each file of another run.
+fn walk(
+    folder: &Folder,
+    run: &str,
+    mut visit: impl FnMut(&str, &str, Owner) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut subfolders = vec![String::new()];
+    while let Some(subfolder) = subfolders.pop() {
+        folder.list(&subfolder, |name, kind| {
+            if kind.is_dir() && is_partition(name) {
+                subfolders.push(format!("{subfolder}{name}/"));
+            }
+            match Committed::parse(name) {
+                Some(file) if kind.is_file() && file.run != run => visit(&subfolder, name, file.owner),
+                _ => Ok(()),
+            }
+        })?;
+    }
+    Ok(())
+}

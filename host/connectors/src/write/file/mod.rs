@@ -1,0 +1,137 @@
+//! The file sink. Rows go to hidden files in the sink's folder; a checkpoint stores a receipt for
+//! each, and once it is complete a rename publishes them.
+
+mod commit;
+mod earlier;
+mod folder;
+mod names;
+mod parquet;
+mod part;
+mod partition;
+mod writer;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use wasmill_engine::clock::Clock;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::sink::{EarlierOutput, Sink, SinkWriter, Start};
+use wasmill_plan::{Compression, FileSink, Roll};
+
+use self::parquet::ParquetFormat;
+use super::changes::Layout;
+use super::records::TextFormat;
+use crate::durable;
+pub(super) use folder::Folder;
+use names::{Owner, Receipt};
+use partition::Partitioner;
+use writer::FileWriter;
+
+pub(super) struct Files(Arc<Shared>);
+
+/// What the subtasks of one sink have in common.
+struct Shared {
+    folder: Folder,
+    owner: Owner,
+    layout: Layout,
+    encoding: Encoding,
+    extension: String,
+    roll: Option<Roll>,
+    partitioner: Partitioner,
+    clock: Arc<dyn Clock>,
+    /// The hidden names of files that are ready, and known not to have been committed.
+    uncommitted: Mutex<HashSet<String>>,
+}
+
+enum Encoding {
+    Text(TextFormat, Option<Compression>),
+    Parquet(Box<ParquetFormat>),
+}
+
+impl Files {
+    pub fn new(
+        job: &str,
+        step: &str,
+        spec: &FileSink,
+        layout: Layout,
+        folder: Folder,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, Fault> {
+        let encoding = match TextFormat::new(&layout) {
+            Some(format) => Encoding::Text(format, spec.compression),
+            None if spec.roll.is_some() => {
+                return Err(Fault::refused("a Parquet file cannot span checkpoints; remove `roll`"));
+            }
+            None => Encoding::Parquet(Box::new(ParquetFormat::new(&layout.schema, spec.compression))),
+        };
+        Ok(Self(Arc::new(Shared {
+            folder,
+            owner: Owner::new(job, step),
+            encoding,
+            extension: names::extension(spec.format, spec.compression),
+            roll: spec.roll,
+            partitioner: Partitioner::new(&spec.partition_by, &layout.schema)?,
+            layout,
+            clock,
+            uncommitted: Mutex::default(),
+        })))
+    }
+}
+
+impl Sink for Files {
+    fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
+        let folder = &self.0.folder;
+        let recovered = Receipt::read_all(start.recovered)?;
+        commit::refuse_stranded(folder, &recovered)?;
+        match start.earlier_output {
+            EarlierOutput::Refuse => earlier::refuse(folder, start.run, &recovered),
+            EarlierOutput::Keep | EarlierOutput::Delete => Ok(()),
+        }
+    }
+
+    fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
+        self.check(start)?;
+        let Shared { folder, owner, uncommitted, .. } = &*self.0;
+        durable::create_folder(folder.root()).map_err(folder.fault("create", ""))?;
+        let recovered = Receipt::read_all(start.recovered)?;
+        let missing = commit::publish(folder, &recovered)?;
+        if let Some(first) = missing.first() {
+            tracing::warn!(
+                "{} of the restored checkpoint's output files cannot be found, such as {}. If they were moved after \
+                 their commit, all is well. If hidden files were deleted, their rows are lost, and only --fresh \
+                 writes them again",
+                missing.len(),
+                folder.show(&first.name)
+            );
+        }
+        commit::discard_pending(folder, *owner)?;
+        uncommitted.lock().clear();
+        if start.earlier_output == EarlierOutput::Delete {
+            earlier::delete(folder, start.run, *owner)?;
+        }
+        Ok(())
+    }
+
+    fn writer(&self, run: &str, subtask: usize, _checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
+        Ok(Box::new(FileWriter::new(self.0.clone(), run, subtask)?))
+    }
+
+    fn commit(&self, ready: &[String]) -> Result<(), Fault> {
+        let Shared { folder, uncommitted, .. } = &*self.0;
+        let receipts = Receipt::read_all(ready)?;
+        // After any attempt, even a failed one, a missing file may be one that a reader has taken.
+        let first_attempts: HashSet<String> = {
+            let mut uncommitted = uncommitted.lock();
+            receipts.iter().filter_map(|receipt| uncommitted.take(&receipt.pending)).collect()
+        };
+        match commit::publish(folder, &receipts)?.iter().find(|missing| first_attempts.contains(&missing.pending)) {
+            None => Ok(()),
+            Some(lost) => Err(Fault::lasting(format!(
+                "{} was deleted before its commit, so its rows are lost. Leave the hidden files in a sink's folder \
+                 alone, and run with --fresh to write everything again",
+                folder.show(&lost.pending)
+            ))),
+        }
+    }
+}

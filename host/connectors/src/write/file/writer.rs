@@ -1,0 +1,213 @@
+//! One subtask of a file sink: which file takes a row, and when a file ends.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmill_engine::batch::Batch;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::sink::{Prepared, SinkWriter};
+
+use super::names::{Namer, Receipt};
+use super::part::Part;
+use super::{Encoding, Shared, commit};
+use crate::write::changes::Intake;
+use crate::write::records::CHUNK_BYTES;
+
+/// Past this many unfinished files, the least recently used one ends.
+const MAX_OPEN_FILES: usize = 256;
+
+/// Past this much memory in unfinished Parquet row groups, the largest ends.
+const MAX_ROW_GROUP_MEMORY_BYTES: usize = 64 << 20;
+
+/// A file's number in its checkpoint has six digits, and each file costs a receipt there.
+const MAX_FILES_A_CHECKPOINT: usize = 999_999;
+
+pub(super) struct FileWriter {
+    sink: Arc<Shared>,
+    intake: Intake,
+    namer: Namer,
+    /// By subfolder.
+    open: BTreeMap<String, OpenFile>,
+    /// Files that ended since the last barrier, in order.
+    ended: Vec<Sealed>,
+    uses: u64,
+    chunk: Vec<u8>,
+}
+
+struct OpenFile {
+    part: Part,
+    pending: String,
+    opened_at: Duration,
+    last_use: u64,
+}
+
+/// A file that is whole at this length.
+struct Sealed {
+    subfolder: String,
+    pending: String,
+    bytes: u64,
+}
+
+impl OpenFile {
+    fn with_part<T>(&mut self, sink: &Shared, work: impl FnOnce(&mut Part) -> io::Result<T>) -> Result<T, Fault> {
+        work(&mut self.part).map_err(sink.folder.fault("write", &self.pending))
+    }
+
+    fn seal(&mut self, sink: &Shared, subfolder: &str) -> Result<Sealed, Fault> {
+        let bytes = self.with_part(sink, Part::seal)?;
+        Ok(Sealed { subfolder: subfolder.into(), pending: self.pending.clone(), bytes })
+    }
+}
+
+impl FileWriter {
+    pub fn new(sink: Arc<Shared>, run: &str, subtask: usize) -> Result<Self, Fault> {
+        let (intake, namer) = (Intake::new(&sink.layout), Namer::new(run, sink.owner, subtask)?);
+        Ok(Self { sink, intake, namer, open: BTreeMap::new(), ended: Vec::new(), uses: 0, chunk: Vec::new() })
+    }
+
+    fn deal(&mut self, batch: &Batch) -> Result<(), Fault> {
+        let mut shares = self.sink.partitioner.split(batch);
+        // Open files go first, so that none is ended to make room just before its own rows come.
+        shares.sort_by_cached_key(|(subfolder, _)| !self.open.contains_key(subfolder));
+        for (subfolder, rows) in &shares {
+            self.write_share(subfolder, batch, rows)?;
+        }
+        self.limit_row_groups()
+    }
+
+    fn write_share(&mut self, subfolder: &str, batch: &Batch, rows: &[u32]) -> Result<(), Fault> {
+        let sink = self.sink.clone();
+        let (format, compression) = match &sink.encoding {
+            Encoding::Text(format, compression) => (format, *compression),
+            Encoding::Parquet(format) => {
+                let rows = format.rows(batch, rows)?;
+                let file = self.file(subfolder)?;
+                file.with_part(&sink, |part| part.write_rows(&rows))?;
+                return if file.part.is_full() { self.end(subfolder) } else { Ok(()) };
+            }
+        };
+        let limit_bytes = sink.roll.and_then(|roll| roll.size_bytes).unwrap_or(u64::MAX);
+        let mut records = format.records(batch, rows);
+        let mut chunk = std::mem::take(&mut self.chunk);
+        while !records.is_empty() {
+            chunk.clear();
+            if !self.open.contains_key(subfolder) {
+                format.push_header(&mut chunk);
+            }
+            let file = self.file(subfolder)?;
+            let room_bytes = limit_bytes.saturating_sub(file.part.bytes());
+            records.fill(room_bytes.min(CHUNK_BYTES as u64) as usize, &mut chunk)?;
+            file.with_part(&sink, |part| part.write_text(&chunk, compression))?;
+            if file.part.bytes() >= limit_bytes {
+                self.end(subfolder)?;
+            }
+        }
+        self.chunk = chunk;
+        Ok(())
+    }
+
+    /// The file that takes a subfolder's rows. Ask only with rows in hand, so that none is empty.
+    fn file(&mut self, subfolder: &str) -> Result<&mut OpenFile, Fault> {
+        if !self.open.contains_key(subfolder) {
+            self.make_room()?;
+            let Shared { folder, encoding, clock, .. } = &*self.sink;
+            let pending = self.namer.pending();
+            let part = Part::new(folder.root().join(&pending), encoding).map_err(folder.fault("create", &pending))?;
+            self.open.insert(subfolder.into(), OpenFile { part, pending, opened_at: clock.elapsed(), last_use: 0 });
+        }
+        self.uses += 1;
+        let file = self.open.get_mut(subfolder).expect("it was just opened");
+        file.last_use = self.uses;
+        Ok(file)
+    }
+
+    fn make_room(&mut self) -> Result<(), Fault> {
+        if self.ended.len() + self.open.len() >= MAX_FILES_A_CHECKPOINT {
+            return Err(Fault::lasting(format!(
+                "one subtask would write more than {MAX_FILES_A_CHECKPOINT} files for one checkpoint; partition by \
+                 fewer values, or roll at a larger size"
+            )));
+        }
+        if self.open.len() >= MAX_OPEN_FILES
+            && let Some((stalest, _)) = self.open.iter().min_by_key(|(_, file)| file.last_use)
+        {
+            self.end(&stalest.clone())?;
+        }
+        Ok(())
+    }
+
+    fn limit_row_groups(&mut self) -> Result<(), Fault> {
+        let mut total_bytes: usize = self.open.values().map(|file| file.part.row_group_bytes()).sum();
+        if total_bytes <= MAX_ROW_GROUP_MEMORY_BYTES {
+            return Ok(());
+        }
+        let mut files: Vec<_> = self.open.values_mut().map(|file| (file.part.row_group_bytes(), file)).collect();
+        files.sort_by_key(|(bytes, _)| *bytes);
+        while total_bytes > MAX_ROW_GROUP_MEMORY_BYTES
+            && let Some((bytes, largest)) = files.pop()
+        {
+            largest.with_part(&self.sink, Part::end_row_group)?;
+            total_bytes -= bytes;
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, subfolder: &str) -> Result<(), Fault> {
+        if let Some(mut file) = self.open.remove(subfolder) {
+            self.ended.push(file.seal(&self.sink, subfolder)?);
+        }
+        Ok(())
+    }
+
+    /// Seals every file, ends those that may not span this barrier, and returns the others.
+    fn seal_all(&mut self, close: bool) -> Result<Vec<Sealed>, Fault> {
+        let now = self.sink.clock.elapsed();
+        let mut growing = Vec::new();
+        for (subfolder, mut file) in std::mem::take(&mut self.open) {
+            let sealed = file.seal(&self.sink, &subfolder)?;
+            let goes_on = self.sink.roll.is_some_and(|roll| {
+                roll.size_bytes.is_none_or(|limit| sealed.bytes < limit)
+                    && roll.age.is_none_or(|age| now.saturating_sub(file.opened_at) < age)
+            });
+            if goes_on && !close {
+                growing.push(sealed);
+                self.open.insert(subfolder, file);
+            } else {
+                self.ended.push(sealed);
+            }
+        }
+        Ok(growing)
+    }
+}
+
+impl SinkWriter for FileWriter {
+    fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
+        let batch = self.intake.accept(batch)?;
+        self.deal(&batch)
+    }
+
+    fn prepare(&mut self, checkpoint: u64, close: bool) -> Result<Prepared, Fault> {
+        if let Some(held) = self.intake.release() {
+            self.deal(&held)?;
+        }
+        let growing = self.seal_all(close)?;
+        let sink = self.sink.clone();
+        sink.uncommitted.lock().extend(self.ended.iter().map(|file| file.pending.clone()));
+        let ended_count = self.ended.len();
+        let receipt = |Sealed { subfolder, pending, bytes }| Receipt {
+            path: sink.folder.written().clone(),
+            pending,
+            name: subfolder + &self.namer.committed(checkpoint, &sink.extension),
+            bytes,
+        };
+        let receipts: Vec<Receipt> = self.ended.drain(..).chain(growing).map(receipt).collect();
+        if receipts.is_empty() {
+            return Ok(Prepared::default());
+        }
+        let mut ready: Vec<String> = receipts.iter().map(Receipt::text).collect();
+        let open = ready.split_off(ended_count);
+        Ok(Prepared { ready, open, sync: Some(Box::new(move || commit::sync(&sink.folder, &receipts))) })
+    }
+}

@@ -1,0 +1,65 @@
+//! Sinks: files, standard output and nowhere. `docs/sinks.md` states what each promises.
+
+mod changes;
+mod file;
+mod records;
+mod stdout;
+#[cfg(test)]
+mod tests;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::sync::Arc;
+
+use wasmill_engine::batch::Batch;
+use wasmill_engine::clock::Clock;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::sink::{Sink, SinkWriter};
+use wasmill_plan::{SinkConnector, Step, StepKind, Text};
+
+use changes::Layout;
+use file::{Files, Folder};
+use stdout::Stdout;
+pub use stdout::is_closed_pipe;
+
+/// The sink of a step. `folder` is the job file's. It is cheap, and changes nothing on disk.
+///
+/// # Errors
+/// A refusal, if the format cannot hold the columns, a partition is not valid or the path is a file.
+pub fn sink(
+    job: &str,
+    step: &Step,
+    folder: &Path,
+    reveal: &dyn Fn(&Text) -> Result<String, Fault>,
+    clock: Arc<dyn Clock>,
+) -> Result<Arc<dyn Sink>, Fault> {
+    let (StepKind::Sink(spec), [input]) = (&step.kind, &step.inputs[..]) else {
+        return Err(Fault::refused(format!("step {} is not a sink with one input", step.name)));
+    };
+    let layout = |format| Layout::new(&input.schema, spec.change_column.as_deref(), format);
+    Ok(match &spec.connector {
+        SinkConnector::Discard => Arc::new(Discard),
+        SinkConnector::Stdout { format } => {
+            let out = std::io::stdout();
+            Arc::new(Stdout::new(layout(*format)?, out.is_terminal(), Box::new(out))?)
+        }
+        SinkConnector::File(files) => {
+            let folder = Folder::new(folder, &files.path, &reveal(&files.path)?)?;
+            Arc::new(Files::new(job, &step.name, files, layout(files.format)?, folder, clock)?)
+        }
+    })
+}
+
+struct Discard;
+
+impl Sink for Discard {
+    fn writer(&self, _run: &str, _subtask: usize, _checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
+        Ok(Box::new(Self))
+    }
+}
+
+impl SinkWriter for Discard {
+    fn write(&mut self, _batch: &Batch) -> Result<(), Fault> {
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! Drives sinks through their public contract, on real folders.
+
+mod commit;
+mod formats;
+mod model;
+mod partition;
+mod stdout;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arrow_array::{Int64Array, StringArray};
+use wasmill_engine::fault::FaultKind;
+use wasmill_engine::sink::{EarlierOutput, Prepared, Start};
+use wasmill_plan::*;
+
+use super::*;
+
+const RUN: &str = "a1";
+
+#[derive(Default)]
+struct Seconds(AtomicU64);
+
+impl Clock for Seconds {
+    fn elapsed(&self) -> Duration {
+        Duration::from_secs(self.0.load(Ordering::Relaxed))
+    }
+
+    fn now_micros(&self) -> i64 {
+        self.elapsed().as_micros() as i64
+    }
+}
+
+/// A job with one file sink, in a folder of its own.
+struct Job {
+    scratch: tempfile::TempDir,
+    name: &'static str,
+    schema: Schema,
+    files: FileSink,
+    change_column: Option<String>,
+    clock: Arc<Seconds>,
+}
+
+impl Job {
+    fn new(format: Format, schema: &[(&str, ColumnType)]) -> Self {
+        let path = Text::Plain("out".into());
+        Self {
+            scratch: tempfile::tempdir().unwrap(),
+            name: "job",
+            schema: schema.iter().map(|&(name, column_type)| Field::new(name, column_type)).collect(),
+            files: FileSink { path, format, compression: None, roll: None, partition_by: Vec::new() },
+            change_column: None,
+            clock: Arc::default(),
+        }
+    }
+
+    /// Writes one number on each line.
+    fn numbers() -> Self {
+        Self::new(Format::Lines, &[("n", ColumnType::Int64)])
+    }
+
+    fn rolling(mut self, size_bytes: Option<u64>, age: Option<Duration>) -> Self {
+        self.files.roll = Some(Roll { size_bytes, age });
+        self
+    }
+
+    fn partitioned(mut self, name: &str, column: usize, time_format: Option<&str>) -> Self {
+        self.files.partition_by.push(Partition { name: name.into(), column, time_format: time_format.map(Into::into) });
+        self
+    }
+
+    fn sink(&self) -> Result<Arc<dyn Sink>, Fault> {
+        let spec = SinkSpec {
+            connector: SinkConnector::File(self.files.clone()),
+            delivery: Delivery::ExactlyOnce,
+            change_column: self.change_column.clone(),
+        };
+        let step = Step {
+            name: "out".into(),
+            kind: StepKind::Sink(spec),
+            inputs: vec![Input { schema: self.schema.clone(), ..Input::default() }],
+            outputs: Vec::new(),
+            error_ceiling: ErrorCeiling::default(),
+        };
+        let reveal = |text: &Text| Ok(if let Text::Plain(path) = text { path.clone() } else { "hush".into() });
+        sink(self.name, &step, self.scratch.path(), &reveal, self.clock.clone())
+    }
+
+    fn refusal(&self) -> String {
+        message(self.sink(), FaultKind::Refused)
+    }
+
+    /// Starts as a new process would.
+    fn start_as(&self, run: &str, earlier_output: EarlierOutput, recovered: &[String]) -> Result<Arc<dyn Sink>, Fault> {
+        let sink = self.sink()?;
+        sink.start(&Start { run, earlier_output, recovered })?;
+        Ok(sink)
+    }
+
+    fn start(&self, recovered: &[String]) -> Arc<dyn Sink> {
+        self.start_as(RUN, EarlierOutput::Keep, recovered).unwrap()
+    }
+
+    /// Starts, and writes as far as a complete first checkpoint. Returns what that holds.
+    fn pending(&self, batches: &[Batch]) -> (Arc<dyn Sink>, Vec<String>) {
+        let sink = self.start(&[]);
+        let mut writer = sink.writer(RUN, 0, 1).unwrap();
+        batches.iter().for_each(|batch| writer.write(batch).unwrap());
+        (sink, barrier(&mut *writer, 1, true).ready)
+    }
+
+    /// Runs to the end, and returns the contents of the committed files.
+    fn run(&self, batches: &[Batch]) -> Vec<String> {
+        let (sink, ready) = self.pending(batches);
+        sink.commit(&ready).unwrap();
+        self.texts()
+    }
+
+    fn out(&self) -> PathBuf {
+        let path = if let Text::Plain(path) = &self.files.path { path } else { "hush" };
+        self.scratch.path().join(path)
+    }
+
+    /// Every file that a reader would take, by its path in the sink's folder.
+    fn committed(&self) -> BTreeMap<String, Vec<u8>> {
+        let (mut files, mut paths) = (BTreeMap::new(), vec![self.out()]);
+        while let Some(path) = paths.pop() {
+            if path.is_file() {
+                files.insert(path.strip_prefix(self.out()).unwrap().to_str().unwrap().into(), fs::read(path).unwrap());
+                continue;
+            }
+            let entries = fs::read_dir(path).unwrap().map(Result::unwrap);
+            let shown = entries.filter(|entry| !entry.file_name().to_str().unwrap().starts_with(['.', '_']));
+            paths.extend(shown.map(|entry| entry.path()));
+        }
+        files
+    }
+
+    fn texts(&self) -> Vec<String> {
+        self.committed().iter().map(|(name, bytes)| decompress(name, bytes)).collect()
+    }
+
+    fn hidden(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.out()).unwrap().map(Result::unwrap);
+        entries.filter(|entry| entry.file_name().to_str().unwrap().starts_with('.')).map(|entry| entry.path()).collect()
+    }
+}
+
+fn decompress(name: &str, bytes: &[u8]) -> String {
+    let mut text = String::new();
+    match name.rsplit('.').next() {
+        Some("gz") => flate2::read::MultiGzDecoder::new(bytes).read_to_string(&mut text),
+        Some("zst") => zstd::Decoder::new(bytes).unwrap().read_to_string(&mut text),
+        _ => (&mut &*bytes).read_to_string(&mut text),
+    }
+    .unwrap();
+    text
+}
+
+/// Prepares and syncs.
+fn barrier(writer: &mut dyn SinkWriter, checkpoint: u64, close: bool) -> Prepared {
+    let mut prepared = writer.prepare(checkpoint, close).unwrap();
+    if let Some(sync) = prepared.sync.take() {
+        sync().unwrap();
+    }
+    prepared
+}
+
+#[track_caller]
+fn message<T>(result: Result<T, Fault>, kind: FaultKind) -> String {
+    let fault = result.err().expect("a fault");
+    assert_eq!(fault.kind, kind, "{fault}");
+    fault.message
+}
+
+fn numbers(values: impl IntoIterator<Item = i64>) -> Batch {
+    let values = Int64Array::from_iter_values(values);
+    Batch::new(values.len(), vec![Arc::new(values)])
+}
+
+fn strings(values: &[Option<&str>]) -> Batch {
+    Batch::new(values.len(), vec![Arc::new(StringArray::from(values.to_vec()))])
+}
+
+fn changed(batch: Batch, kinds: &[u8]) -> Batch {
+    Batch { changes: Some(kinds.to_vec().into()), ..batch }
+}
