@@ -1,17 +1,104 @@
 //! Turns a wasmill job file into logical, chained and physical graphs.
 //!
 //! The crate is pure: modules, variables and the number of cores reach it as arguments.
+//!
+//! ```
+//! use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec};
+//!
+//! struct NoModules;
+//! impl Describe for NoModules {
+//!     fn describe(&self, _: &str, _: &ModuleSpec, _: &[InputDescription]) -> Result<Manifest, String> {
+//!         Err("this program loads no modules".into())
+//!     }
+//! }
+//!
+//! let text = r#"
+//!     source.bids = { type = "bids", events = 100 }
+//!     sink.out = { input = "bids", type = "stdout", select = ["price"] }
+//! "#;
+//! let job = JobText { file_name: "prices.toml", text, overrides: &[], variable: &|_| None, cores: 2 };
+//! let plan = wasmill_plan::plan(&job, &NoModules)?;
+//! assert_eq!(plan.logical.name, "prices");
+//! assert_eq!(plan.physical.chains.len(), 1);
+//! # Ok::<(), wasmill_plan::PlanErrors>(())
+//! ```
 
+mod bootstrap;
 mod connector;
+mod infer;
+mod job;
 mod logical;
 mod manifest;
+mod order;
 mod physical;
+mod place;
+mod problem;
+mod prune;
+mod render;
 mod schema;
 mod settings;
+mod spelling;
+mod units;
+mod wording;
 
 pub use connector::*;
+pub use job::MAX_JOB_BYTES;
 pub use logical::*;
 pub use manifest::*;
 pub use physical::*;
+pub use problem::{PlanErrors, Problem};
+pub use render::{PlanFormat, render};
 pub use schema::*;
 pub use settings::*;
+pub use units::{display_duration, display_size, parse_duration, parse_size};
+pub use wording::printable;
+
+use problem::Flaw;
+
+/// A job file, and everything outside it that its meaning depends on.
+#[derive(Clone, Copy)]
+pub struct JobText<'a> {
+    /// Names the file in messages. Its stem is the job's default name.
+    pub file_name: &'a str,
+    /// The file's contents.
+    pub text: &'a str,
+    /// The arguments of `--set`, each `path.to.key=value`, applied in order.
+    pub overrides: &'a [String],
+    /// Looks up an environment variable.
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    /// The default for `parallelism` and `workers`.
+    pub cores: usize,
+}
+
+impl JobText<'_> {
+    /// The text without a byte order mark.
+    fn body(&self) -> &str {
+        self.text.strip_prefix('\u{feff}').unwrap_or(self.text)
+    }
+}
+
+/// Checks a job and plans it. It reports the first problem of each step whose inputs have none.
+pub fn plan(job: &JobText, modules: &dyn Describe) -> Result<Plan, PlanErrors> {
+    build(job, modules).map_err(|flaws| PlanErrors::new(job, flaws))
+}
+
+/// A job's name and settings, which say where its state is. Its steps are not checked.
+pub fn locate(job: &JobText) -> Result<(String, Settings), PlanErrors> {
+    job::read_header(job).map_err(|flaw| PlanErrors::new(job, vec![flaw]))
+}
+
+fn build(text: &JobText, modules: &dyn Describe) -> Result<Plan, Vec<Flaw>> {
+    let job = job::read(text)?;
+    let drafts = infer::infer(&job.steps, modules)?;
+    bootstrap::check(&drafts)?;
+    let mut warnings = infer::unread_steps(&drafts);
+    let mut physical = place::place(&drafts, job.parallelism, &mut warnings)?;
+    let mut steps: Vec<Step> = drafts.into_iter().map(|draft| draft.step).collect();
+    prune::prune(&mut steps, &mut physical.steps);
+    Ok(Plan {
+        logical: LogicalPlan { name: job.name, steps },
+        physical,
+        settings: job.settings,
+        warnings: problem::warnings(text, warnings),
+    })
+}

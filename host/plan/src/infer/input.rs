@@ -1,0 +1,175 @@
+//! Connects a step's inputs to their producers.
+
+use std::collections::HashSet;
+
+use super::stream::{Gap, Stream, positions};
+use super::{Graph, Inferred};
+use crate::job::{Declared, DeclaredEdge, DeclaredInput, DeclaredKind};
+use crate::problem::{Checked, Flaw};
+use crate::wording::{quoted, suggest};
+use crate::{Changes, Edge, Input, Origin, Port, Schema, StepId, StepKind};
+
+/// One input of a step, with the stream that is the union of its edges.
+pub(super) struct Arrival<'a> {
+    pub declared: &'a DeclaredInput,
+    pub stream: Stream,
+    /// Indices into the stream's schema.
+    pub key: Vec<usize>,
+    pub edges: Vec<Edge>,
+    /// The first edge that carries more than inserts.
+    pub changelog: Option<&'a DeclaredEdge>,
+}
+
+impl Arrival<'_> {
+    pub fn key_fields(&self) -> Schema {
+        self.key.iter().map(|&column| self.stream.schema[column].clone()).collect()
+    }
+
+    /// Refuses a changelog on behalf of `reader`.
+    pub fn need_inserts(&self, reader: &str, hint: &str) -> Checked<()> {
+        let Some(DeclaredEdge { from, .. }) = self.changelog else { return Ok(()) };
+        Err(from.place.flaw(format!("{from} has updates and deletes, but {reader} takes only inserts")).hint(hint))
+    }
+
+    pub fn into_input(self) -> Input {
+        Input {
+            name: self.declared.name.text.clone(),
+            schema: self.stream.schema,
+            keyed: self.declared.key.is_some(),
+            key: self.key,
+            broadcast: self.declared.broadcast,
+            bootstrap: self.declared.bootstrap,
+            timed: self.stream.timed,
+            changes: self.stream.changes,
+            edges: self.edges,
+        }
+    }
+}
+
+impl<'a> Graph<'a> {
+    pub(super) fn arrival(&mut self, step: &Declared, input: &'a DeclaredInput) -> Checked<Arrival<'a>> {
+        let mut producers = Vec::new();
+        let mut streams = Vec::new();
+        for edge in &input.edges {
+            let (mut from, output) = self.output(edge)?;
+            let port = self.drafts[from].step.outputs[output].port;
+            let mut stream = self.drafts[from].stream(output);
+            self.spend(&stream, step)?;
+            let is_operator = matches!(step.kind, DeclaredKind::Operator(_));
+            let reloads = matches!(&self.drafts[from].step.kind, StepKind::Source(source) if source.reloads());
+            if reloads && port == Port::Main && !(is_operator && input.broadcast && input.edges.len() == 1) {
+                return Err(misplaced_table(edge));
+            }
+            if is_operator && stream.changes == Changes::Upsert {
+                from = self.normalized(from);
+                stream.changes = Changes::Retract;
+            }
+            producers.push((from, port));
+            streams.push(stream);
+        }
+        let changelog = streams.iter().position(|stream| stream.changes != Changes::InsertOnly);
+        let mut stream = union(&streams, &input.edges);
+        stream.timed &= !input.broadcast;
+        let edge = |((from, port), given): ((StepId, Port), &Stream)| {
+            let positions = positions(&given.schema);
+            Edge { from, port, columns: stream.names().map(|name| positions[name]).collect() }
+        };
+        Ok(Arrival {
+            declared: input,
+            edges: producers.into_iter().zip(&streams).map(edge).collect(),
+            key: stream.find_all(input.key.as_deref().unwrap_or_default())?,
+            changelog: changelog.map(|index| &input.edges[index]),
+            stream,
+        })
+    }
+
+    /// The edge's producer, and the index of its output.
+    fn output(&self, edge: &DeclaredEdge) -> Checked<(StepId, usize)> {
+        let (name, wanted) = edge.producer();
+        let from = self.ids[name];
+        let draft = &self.drafts[from];
+        let names = || draft.step.outputs.iter().map(|output| draft.step.port_name(output.port));
+        let flaw = |message: String| edge.from.place.flaw(message);
+        if draft.step.outputs.is_empty() {
+            return Err(
+                flaw(format!("{} is a sink, and has no output", quoted(name))).hint("read the sink's own input")
+            );
+        }
+        let Some(index) = names().position(|output| output == wanted) else {
+            let wanted = wanted.unwrap_or_default();
+            let hint = suggest(wanted, "side outputs", names().flatten());
+            return Err(flaw(format!("{} has no output {}", quoted(name), quoted(wanted))).hint(hint));
+        };
+        let opted_in = draft.declared.is_some_and(|step| step.errors_on_changelog);
+        if draft.step.outputs[index].port == Port::Errors && draft.is_on_changelog() && !opted_in {
+            let message =
+                format!("{} handles a changelog, and setting one change aside corrupts a table", quoted(name));
+            return Err(flaw(message).hint(format!("to accept that, set `errors-on-changelog = true` on `{name}`")));
+        }
+        Ok((from, index))
+    }
+
+    /// The step that restores the before-images of a source's upserts. All readers share it.
+    fn normalized(&mut self, source: StepId) -> StepId {
+        let name = format!("{}.normalize", self.drafts[source].step.name);
+        if let Some(&id) = self.ids.get(&name) {
+            return id;
+        }
+        let stream = self.drafts[source].stream(0);
+        let positions = positions(&stream.schema);
+        let input = Input {
+            name: "input".to_owned(),
+            schema: stream.schema.clone(),
+            keyed: true,
+            key: stream.primary_key.iter().map(|column| positions[&**column]).collect(),
+            timed: stream.timed,
+            changes: Changes::Upsert,
+            edges: vec![Edge { from: source, port: Port::Main, columns: (0..stream.schema.len()).collect() }],
+            ..Input::default()
+        };
+        let outputs = vec![(Port::Main, Stream { changes: Changes::Retract, ..stream })];
+        self.push(name, None, Inferred { kind: StepKind::Normalize, inputs: vec![input], outputs })
+    }
+}
+
+fn misplaced_table(DeclaredEdge { from, .. }: &DeclaredEdge) -> Flaw {
+    let message = format!("{from} has `reload`, so it must be the only step in an operator's broadcast input");
+    from.place.flaw(message).hint(format!("write `{{ from = \"{}\", exchange = \"broadcast\" }}`", from.text))
+}
+
+/// The columns that all `streams` have with one type, in the first one's order. The others become gaps.
+fn union(streams: &[Stream], edges: &[DeclaredEdge]) -> Stream {
+    if let [only] = streams {
+        return only.clone();
+    }
+    let indices: Vec<_> = streams.iter().map(|stream| positions(&stream.schema)).collect();
+    let mut union = Stream { timed: streams.iter().all(|stream| stream.timed), ..Stream::default() };
+    let mut seen = HashSet::new();
+    for gap in streams.iter().flat_map(|stream| &stream.gaps) {
+        if seen.insert(&*gap.column) {
+            union.gaps.push(gap.clone());
+        }
+    }
+    for (stream, DeclaredEdge { from, .. }) in streams.iter().zip(edges) {
+        for field in stream.schema.iter().filter(|field| seen.insert(&field.name)) {
+            let difference = streams.iter().zip(&indices).zip(edges).find_map(|((other, index), edge)| {
+                let (this, that) = (field.column_type, index.get(&*field.name).map(|&it| other.schema[it].column_type));
+                match that {
+                    None => Some(format!("{from} has it and {} does not", edge.from)),
+                    Some(that) => (that != this).then(|| format!("it is {this} in {from} and {that} in {}", edge.from)),
+                }
+            });
+            match difference {
+                Some(reason) => union.gaps.push(Gap { column: field.name.as_str().into(), reason: reason.into() }),
+                None => {
+                    union.origins.push(Origin::Input(union.schema.len()));
+                    union.schema.push(field.clone());
+                }
+            }
+        }
+    }
+    // Upserts promise least, so they decide. No key identifies a row across several streams.
+    let present = |changes: &Changes| streams.iter().any(|stream| stream.changes == *changes);
+    union.changes = [Changes::Upsert, Changes::Retract].into_iter().find(present).unwrap_or_default();
+    union
+}

@@ -1,0 +1,186 @@
+//! Walks the steps from sources to sinks, and works out every stream's columns, event time, change
+//! kinds and primary key. Nothing is pruned yet.
+
+mod input;
+mod module;
+mod operator;
+mod sink;
+mod stream;
+mod window;
+
+use std::collections::HashMap;
+
+use crate::job::{Declared, DeclaredKind, DeclaredSource, MAX_COLUMNS};
+use crate::order::order;
+use crate::problem::{Checked, Flaw, MAX_PROBLEMS};
+use crate::wording::{quoted, suggest};
+use crate::{Changes, Describe, Input, Origin, Port, Step, StepId, StepKind, error_schema};
+use stream::{Gap, Stream};
+
+/// Bounds a plan's memory: the columns of every edge and output together, before pruning.
+const MAX_PLAN_COLUMNS: usize = 2_000_000;
+
+/// A step with every output that it has, and every column.
+pub(crate) struct Draft<'a> {
+    pub step: Step,
+    /// Absent for a step that the planner added.
+    pub declared: Option<&'a Declared>,
+    /// For each output.
+    gaps: Vec<Vec<Gap>>,
+}
+
+/// What a step does, and the streams that enter and leave it.
+struct Inferred {
+    kind: StepKind,
+    inputs: Vec<Input>,
+    outputs: Vec<(Port, Stream)>,
+}
+
+#[derive(Default)]
+struct Graph<'a> {
+    drafts: Vec<Draft<'a>>,
+    /// Steps that have no flaw.
+    ids: HashMap<String, StepId>,
+    columns_used: usize,
+}
+
+/// The drafts come after those that they read.
+pub(crate) fn infer<'a>(steps: &'a [Declared], modules: &dyn Describe) -> Result<Vec<Draft<'a>>, Vec<Flaw>> {
+    let mut graph = Graph::default();
+    let mut flaws = Vec::new();
+    for index in sorted(steps)? {
+        let step = &steps[index];
+        let mut edges = step.inputs.iter().flat_map(|input| &input.edges);
+        if edges.all(|edge| graph.ids.contains_key(edge.producer().0)) {
+            flaws.extend(graph.add(step, modules).err());
+        }
+        if flaws.len() == MAX_PROBLEMS || graph.columns_used > MAX_PLAN_COLUMNS {
+            break;
+        }
+    }
+    if flaws.is_empty() { Ok(graph.drafts) } else { Err(flaws) }
+}
+
+fn sorted(steps: &[Declared]) -> Result<Vec<usize>, Vec<Flaw>> {
+    let names = || steps.iter().map(|step| step.name.text.as_str());
+    let indices: HashMap<&str, usize> = names().zip(0..).collect();
+    let edges = |index: usize| steps[index].inputs.iter().flat_map(|input| &input.edges);
+    let mut flaws = Vec::new();
+    let mut needs = vec![Vec::new(); steps.len()];
+    for (index, needs) in needs.iter_mut().enumerate() {
+        for edge in edges(index) {
+            let (producer, _) = edge.producer();
+            match indices.get(producer) {
+                Some(&producer) => needs.push(producer),
+                None if flaws.len() == MAX_PROBLEMS => return Err(flaws),
+                None => {
+                    let others = names().filter(|name| *name != steps[index].name.text);
+                    let flaw = edge.from.place.flaw(format!("unknown step {}", quoted(producer)));
+                    flaws.push(flaw.hint(suggest(producer, "steps", others)));
+                }
+            }
+        }
+    }
+    match order(&needs) {
+        Ok(sorted) if flaws.is_empty() => return Ok(sorted),
+        Ok(_) => {}
+        Err(cycle) => {
+            let (reader, read) = (&steps[cycle[0]], &steps[cycle[1 % cycle.len()]]);
+            let edge = edges(cycle[0]).find(|edge| edge.producer().0 == read.name.text);
+            let flow: Vec<&str> = cycle.iter().rev().map(|&index| steps[index].name.text.as_str()).collect();
+            let message = format!("the steps form a cycle: {} -> {}", reader.name.text, flow.join(" -> "));
+            let place = edge.map_or(reader.name.place, |edge| edge.from.place);
+            flaws.push(place.flaw(message).hint("rows flow one way, from sources to sinks"));
+        }
+    }
+    Err(flaws)
+}
+
+impl<'a> Graph<'a> {
+    fn add(&mut self, declared: &'a Declared, modules: &dyn Describe) -> Checked<()> {
+        let arrivals =
+            declared.inputs.iter().map(|input| self.arrival(declared, input)).collect::<Checked<Vec<_>>>()?;
+        let mut inferred = match &declared.kind {
+            DeclaredKind::Source(source) => infer_source(source),
+            DeclaredKind::Operator(module) => operator::infer(declared, module, arrivals, modules)?,
+            DeclaredKind::Window(window) => window::infer(declared, window, arrivals, modules)?,
+            DeclaredKind::Sink(sink) => sink::infer(declared, sink, arrivals, self)?,
+        };
+        if let Some((_, main)) = inferred.outputs.first_mut() {
+            main.narrow(declared)?;
+            inferred.outputs.push((Port::Errors, Stream::made(error_schema())));
+        }
+        for (_, stream) in &inferred.outputs {
+            if stream.schema.len() > MAX_COLUMNS {
+                let message = format!("{} gives more than the limit of {MAX_COLUMNS} columns", declared.name);
+                return Err(declared.name.place.flaw(message));
+            }
+            self.spend(stream, declared)?;
+        }
+        self.push(declared.name.text.clone(), Some(declared), inferred);
+        Ok(())
+    }
+
+    fn push(&mut self, name: String, declared: Option<&'a Declared>, inferred: Inferred) -> StepId {
+        let (outputs, gaps) = inferred.outputs.into_iter().map(|(port, stream)| stream.into_output(port)).unzip();
+        let error_ceiling = declared.map(|step| step.error_ceiling).unwrap_or_default();
+        let id = self.drafts.len();
+        self.ids.insert(name.clone(), id);
+        let step = Step { name, kind: inferred.kind, inputs: inferred.inputs, outputs, error_ceiling };
+        self.drafts.push(Draft { step, declared, gaps });
+        id
+    }
+
+    fn spend(&mut self, stream: &Stream, step: &Declared) -> Checked<()> {
+        self.columns_used += stream.schema.len() + stream.gaps.len();
+        if self.columns_used <= MAX_PLAN_COLUMNS {
+            return Ok(());
+        }
+        let message = format!("the job's edges and outputs have more than {MAX_PLAN_COLUMNS} columns in all");
+        Err(step.name.place.flaw(message).hint("narrow the rows early, with `select`"))
+    }
+}
+
+fn infer_source(source: &DeclaredSource) -> Inferred {
+    let main = Stream {
+        timed: source.spec.event_time.is_some(),
+        changes: source.changes,
+        primary_key: source.primary_key.clone(),
+        ..Stream::made(source.spec.columns.iter().map(|column| column.field.clone()).collect())
+    };
+    Inferred { kind: StepKind::Source(source.spec.clone()), inputs: Vec::new(), outputs: vec![(Port::Main, main)] }
+}
+
+impl Draft<'_> {
+    /// The output at this index, as the next step's input.
+    fn stream(&self, index: usize) -> Stream {
+        let output = &self.step.outputs[index];
+        Stream {
+            schema: output.schema.clone(),
+            origins: (0..output.schema.len()).map(Origin::Input).collect(),
+            timed: output.timed,
+            changes: output.changes,
+            primary_key: output.primary_key.clone(),
+            gaps: self.gaps[index].clone(),
+        }
+    }
+
+    /// Whether the rows that may fail here are changes to a table.
+    fn is_on_changelog(&self) -> bool {
+        match self.step.kind {
+            StepKind::Source(_) => self.step.outputs[0].changes != Changes::InsertOnly,
+            _ => self.step.inputs.iter().any(|input| input.changes != Changes::InsertOnly),
+        }
+    }
+}
+
+/// A warning for each step whose work goes nowhere.
+pub(crate) fn unread_steps(drafts: &[Draft]) -> Vec<Flaw> {
+    let mut read = vec![false; drafts.len()];
+    for edge in drafts.iter().flat_map(|draft| &draft.step.inputs).flat_map(|input| &input.edges) {
+        read[edge.from] = true;
+    }
+    let unread = drafts.iter().zip(read).filter(|(draft, read)| !read && !draft.step.outputs.is_empty());
+    let names = unread.filter_map(|(draft, _)| draft.declared).map(|step| &step.name);
+    names.map(|name| name.place.flaw(format!("no step reads {name}; it runs, and its rows go nowhere"))).collect()
+}

@@ -1,0 +1,111 @@
+//! Reads `input` and `inputs`.
+
+use super::tree::Node;
+use super::value::Table;
+use super::{Name, keys, plain_name};
+use crate::problem::Checked;
+
+const MAX_INPUTS: usize = 64;
+const MAX_UNION_EDGES: usize = 1024;
+
+pub(crate) struct DeclaredInput {
+    pub name: Name,
+    /// A global window's is present and empty.
+    pub key: Option<Vec<Name>>,
+    pub broadcast: bool,
+    pub bootstrap: bool,
+    pub edges: Vec<DeclaredEdge>,
+}
+
+pub(crate) struct DeclaredEdge {
+    /// `STEP` or `STEP.OUTPUT`.
+    pub from: Name,
+    pub exchange: Option<Exchange>,
+}
+
+impl DeclaredEdge {
+    /// The step, and the name of its output unless that is the main one.
+    pub fn producer(&self) -> (&str, Option<&str>) {
+        let from = &self.from.text;
+        from.split_once('.').map_or((from, None), |(step, output)| (step, Some(output)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exchange {
+    Forward,
+    Rebalance,
+    Rescale,
+    Broadcast,
+    Hash,
+}
+
+const EXCHANGES: &[(&str, Exchange)] = &[
+    ("forward", Exchange::Forward),
+    ("rebalance", Exchange::Rebalance),
+    ("rescale", Exchange::Rescale),
+    ("broadcast", Exchange::Broadcast),
+    ("hash", Exchange::Hash),
+];
+
+pub(super) fn read(step: Table, always_keyed: bool) -> Checked<Vec<DeclaredInput>> {
+    if let Some(inputs) = step.get("inputs") {
+        step.forbid(keys::CONSUMER, "beside `inputs`")
+            .map_err(|flaw| flaw.hint("each entry of `inputs` has its own `from` and `key-by`"))?;
+        return inputs.some_entries(MAX_INPUTS)?.iter().map(named_input).collect();
+    }
+    let node = step.need("input")?;
+    let key = step.read("key-by", Node::key_columns)?.or(always_keyed.then(Vec::new));
+    let name = Name { text: "input".to_owned(), place: node.key_place };
+    let edges = if node.is_table() { table_edges(node.table(&[keys::EDGE])?)? } else { edges(node, None)? };
+    Ok(vec![input(name, key, false, edges)?])
+}
+
+fn named_input(node: &Node) -> Checked<DeclaredInput> {
+    let name = plain_name(node, "an input")?;
+    if !node.is_table() {
+        return input(name, None, false, edges(node, None)?);
+    }
+    let table = node.table(&[keys::EDGE, keys::NAMED_INPUT])?;
+    let bootstrap = table.read("bootstrap", Node::boolean)?.unwrap_or(false);
+    input(name, table.read("key-by", Node::key_columns)?, bootstrap, table_edges(table)?)
+}
+
+fn exchange(table: Table) -> Checked<Option<Exchange>> {
+    table.read("exchange", |node| node.choice(EXCHANGES))
+}
+
+fn table_edges(table: Table) -> Checked<Vec<DeclaredEdge>> {
+    edges(table.need("from")?, exchange(table)?)
+}
+
+fn edges(node: &Node, default: Option<Exchange>) -> Checked<Vec<DeclaredEdge>> {
+    let edge = |item: &Node| {
+        if !item.is_table() {
+            return Ok(DeclaredEdge { from: item.name()?, exchange: default });
+        }
+        let table = item.table(&[keys::EDGE])?;
+        Ok(DeclaredEdge { from: table.need("from")?.name()?, exchange: exchange(table)?.or(default) })
+    };
+    match node.items(MAX_UNION_EDGES)? {
+        [] => Err(node.must_be("at least one step")),
+        items => items.iter().map(edge).collect(),
+    }
+}
+
+fn input(name: Name, key: Option<Vec<Name>>, bootstrap: bool, edges: Vec<DeclaredEdge>) -> Checked<DeclaredInput> {
+    let broadcast = edges.iter().any(|edge| edge.exchange == Some(Exchange::Broadcast));
+    for DeclaredEdge { from, exchange } in &edges {
+        let conflict = match (&key, exchange) {
+            (Some(_), None | Some(Exchange::Hash)) => continue,
+            (Some(_), Some(_)) => "a window or an input with `key-by` is hashed, and takes no other `exchange`",
+            (None, Some(Exchange::Hash)) => "`exchange = \"hash\"` needs `key-by`",
+            (None, _) if broadcast && *exchange != Some(Exchange::Broadcast) => {
+                "either every step of a union is broadcast, or none is"
+            }
+            (None, _) => continue,
+        };
+        return Err(from.place.flaw(conflict));
+    }
+    Ok(DeclaredInput { name, key, broadcast, bootstrap, edges })
+}

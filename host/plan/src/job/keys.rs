@@ -1,0 +1,57 @@
+//! Every key that a job file may hold, in groups.
+
+macro_rules! groups {
+    ($($group:ident = $keys:expr;)*) => {
+        $(pub const $group: &[&str] = &$keys;)*
+
+        /// For the test that keeps the reference complete.
+        #[cfg(test)]
+        pub const ALL: &[&[&str]] = &[$($group),*];
+    };
+}
+
+groups! {
+    JOB = [
+        "name", "parallelism", "max-parallelism", "workers", "buffer", "sensitive", "max-errors", "checkpoints",
+        "restart",
+    ];
+    STEP_KINDS = ["source", "operator", "window", "sink"];
+    CHECKPOINTS = [
+        "interval", "interval-during-backlog", "min-pause", "timeout", "initial-delay", "pause-sources-until-first",
+        "retain", "tolerable-failures", "store",
+    ];
+    RESTART = ["attempts", "delay", "max-delay"];
+    SECRET = ["secret", "secret-file"];
+
+    STEP = ["parallelism", "chain", "select", "drop"];
+    REJECTS = ["max-errors", "errors-on-changelog"];
+    MAX_ERRORS = ["share", "rows"];
+    CONSUMER = ["input", "key-by"];
+    EDGE = ["from", "exchange"];
+    NAMED_INPUT = ["key-by", "bootstrap"];
+
+    SOURCE = ["type", "rate", "event-time", "primary-key"];
+    FILE_SOURCE = ["path", "split-size", "watch", "reload"];
+    DECODING = [
+        "format", "columns", "encoding", "decimal-mark", "date-order", "utc-offset", "max-record-size", "upsert",
+    ];
+    CSV = ["delimiter", "header", "nulls"];
+    GENERATOR = ["events"];
+    NEXMARK = ["table"];
+    COLUMN = ["type", "from", "unit", "pattern"];
+    EVENT_TIME = ["column", "max-out-of-order", "idle-after", "max-drift", "max-future"];
+
+    OPERATOR = ["inputs"];
+    MODULE = ["module", "config", "limits", "reads", "sha256", "folders", "variables"];
+    LIMITS = ["memory", "call-time", "open-time", "output"];
+
+    WINDOW_SHAPES = ["tumble", "hop", "session"];
+    WINDOW = ["offset", "time", "allowed-lateness", "aggregate"];
+    HOP = ["size", "slide"];
+
+    SINK = ["type", "rate", "delivery"];
+    ENCODING = ["format", "change-column"];
+    FILE_SINK = ["path", "compression", "roll", "partition-by"];
+    ROLL = ["size", "age"];
+    PARTITION = ["name", "column", "format"];
+}

@@ -1,0 +1,147 @@
+//! Reads the keys that belong to the whole job.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::keys;
+use super::tree::Node;
+use super::value::Table;
+use crate::problem::{Checked, Flaw};
+use crate::{CheckpointSettings, ErrorCeiling, JobText, MAX_KEY_GROUPS, RestartSettings, Settings};
+
+const MAX_WORKERS: usize = 1024;
+
+/// At four bytes each, these still fit a file name.
+const MAX_JOB_NAME_CHARS: usize = 60;
+
+pub(super) struct Header {
+    pub name: String,
+    pub parallelism: usize,
+    pub error_ceiling: ErrorCeiling,
+    pub settings: Settings,
+}
+
+impl Header {
+    /// Stands in for a faulty header, so that the steps are still checked and not blamed for it.
+    pub fn lenient() -> Self {
+        let settings = Settings { max_parallelism: MAX_KEY_GROUPS, ..Settings::default() };
+        Self { name: String::new(), parallelism: 1, error_ceiling: ErrorCeiling::default(), settings }
+    }
+}
+
+pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
+    let table = root.table(&[keys::JOB, keys::STEP_KINDS])?;
+    let mut settings = Settings { workers: job.cores.clamp(1, MAX_WORKERS), ..Settings::default() };
+    table.update("max-parallelism", &mut settings.max_parallelism, |node| node.integer(1..=MAX_KEY_GROUPS))?;
+    table.update("workers", &mut settings.workers, |node| node.integer(1..=MAX_WORKERS))?;
+    table.update("buffer", &mut settings.buffer_bytes, |node| node.size(1 << 10..=1 << 30))?;
+    table.update("sensitive", &mut settings.sensitive, Node::boolean)?;
+    table.update("checkpoints", &mut settings.checkpoints, checkpoints)?;
+    table.update("restart", &mut settings.restart, restart)?;
+    let mut error_ceiling = ErrorCeiling::default();
+    update_error_ceiling(table, &mut error_ceiling)?;
+    Ok(Header {
+        name: table.read("name", job_name)?.unwrap_or_else(|| name_from_file(job.file_name)),
+        parallelism: table
+            .read("parallelism", |node| parallelism(node, &settings))?
+            .unwrap_or(job.cores.clamp(1, settings.max_parallelism)),
+        error_ceiling,
+        settings,
+    })
+}
+
+pub(super) fn parallelism(node: &Node, settings: &Settings) -> Checked<usize> {
+    let asked = node.integer(1..=MAX_KEY_GROUPS)?;
+    if asked > settings.max_parallelism {
+        let flaw = node.must_be(format!("at most `max-parallelism`, which is {}", settings.max_parallelism));
+        return Err(flaw.hint("a job without saved state may raise `max-parallelism`"));
+    }
+    Ok(asked)
+}
+
+pub(super) fn update_error_ceiling(table: Table, ceiling: &mut ErrorCeiling) -> Checked<()> {
+    let Some(table) = table.read("max-errors", |node| node.table(&[keys::MAX_ERRORS]))? else { return Ok(()) };
+    table.update("share", &mut ceiling.share, |node| node.number(0.0..=1.0))?;
+    table.update("rows", &mut ceiling.rows, |node| node.integer(1..=1_000_000_000))
+}
+
+/// The nearest name that is safe for a folder.
+fn safe_name(text: &str) -> String {
+    let safe = |(index, character): (usize, char)| match character {
+        '.' if index > 0 => character,
+        _ if character.is_alphanumeric() || character == '_' => character,
+        _ => '-',
+    };
+    let name: String = text.chars().take(MAX_JOB_NAME_CHARS).enumerate().map(safe).collect();
+    if name.is_empty() { "job".to_owned() } else { name }
+}
+
+fn name_from_file(file_name: &str) -> String {
+    safe_name(&Path::new(file_name).file_stem().unwrap_or_default().to_string_lossy())
+}
+
+fn job_name(node: &Node) -> Checked<String> {
+    let name = node.owned_string()?;
+    let safe = safe_name(&name);
+    if name != safe {
+        let rule = format!("1 to {MAX_JOB_NAME_CHARS} letters, digits, `-`, `_` and `.`, and not start with `.`");
+        return Err(node.must_be(rule).hint(format!("it names the state folder; `{safe}` would do")));
+    }
+    Ok(name)
+}
+
+fn interval(node: &Node) -> Checked<Option<Duration>> {
+    if node.string().is_ok_and(|text| text == "off") {
+        return Ok(None);
+    }
+    node.period().map(Some).map_err(|flaw| flaw.hint("`off` is allowed too"))
+}
+
+fn checkpoints(node: &Node) -> Checked<CheckpointSettings> {
+    let table = node.table(&[keys::CHECKPOINTS])?;
+    let mut settings = CheckpointSettings::default();
+    table.update("interval", &mut settings.interval, interval)?;
+    settings.interval_during_backlog = table.read("interval-during-backlog", interval)?.unwrap_or(settings.interval);
+    table.update("min-pause", &mut settings.min_pause, Node::duration)?;
+    table.update("timeout", &mut settings.timeout, Node::period)?;
+    table.update("initial-delay", &mut settings.initial_delay, Node::duration)?;
+    table.update("pause-sources-until-first", &mut settings.pause_sources_until_first, Node::boolean)?;
+    table.update("retain", &mut settings.retain, |node| node.integer(1..=10_000))?;
+    table.update("tolerable-failures", &mut settings.tolerable_failures, |node| node.integer(0..=u32::MAX))?;
+    settings.store = table.read("store", Node::path)?;
+
+    if let Some(backlog) = settings.interval_during_backlog
+        && settings.interval.is_none_or(|interval| backlog < interval)
+    {
+        let message = "`checkpoints.interval-during-backlog` asks for more checkpoints than `checkpoints.interval`";
+        let flaw = table.need("interval-during-backlog")?.place.flaw(message);
+        return Err(flaw.hint("it must be `off`, or at least `interval`"));
+    }
+    let delays_first = [
+        (settings.interval.is_none(), "`checkpoints.interval = \"off\"`"),
+        (settings.interval_during_backlog.is_none(), "`checkpoints.interval-during-backlog = \"off\"`"),
+        (!settings.initial_delay.is_zero(), "`checkpoints.initial-delay`"),
+    ];
+    match delays_first.into_iter().find(|(holds, _)| *holds && settings.pause_sources_until_first) {
+        Some((_, other)) => Err(paused_for_ever(table.need("pause-sources-until-first")?, other)),
+        None => Ok(settings),
+    }
+}
+
+fn paused_for_ever(pause: &Node, other: &str) -> Flaw {
+    let flaw = pause.key_place.flaw(format!("`checkpoints.pause-sources-until-first` contradicts {other}"));
+    flaw.hint("sources would wait for a checkpoint that is held back; remove one of the two")
+}
+
+fn restart(node: &Node) -> Checked<RestartSettings> {
+    let table = node.table(&[keys::RESTART])?;
+    let default = RestartSettings::default();
+    let (delay, max_delay) = (table.read("delay", Node::duration)?, table.read("max-delay", Node::duration)?);
+    let delay = delay.unwrap_or(default.delay.min(max_delay.unwrap_or(Duration::MAX)));
+    let max_delay = max_delay.unwrap_or(default.max_delay.max(delay));
+    if delay > max_delay {
+        return Err(table.need("delay")?.place.flaw("`restart.delay` is longer than `restart.max-delay`"));
+    }
+    let attempts = table.read("attempts", |node| node.integer(0..=u32::MAX))?.unwrap_or(default.attempts);
+    Ok(RestartSettings { attempts, delay, max_delay })
+}

@@ -1,0 +1,253 @@
+//! Reads a source step.
+
+use std::time::Duration;
+
+use super::tree::Node;
+use super::value::{Table, micros};
+use super::{Declared, DeclaredKind, MAX_BYTES, MAX_COLUMNS, Name, column_name, keys, read_format};
+use crate::problem::Checked;
+use crate::wording::suggest;
+use crate::{
+    Changes, ColumnType, DateOrder, EventTime, Field, FileSource, Format, NexmarkTable, ReadOptions, SourceColumn,
+    SourceConnector, SourceSpec, TimeUnit,
+};
+
+/// What `watch = true` and `reload = true` mean.
+const DEFAULT_POLL: Duration = Duration::from_secs(1);
+
+pub(crate) struct DeclaredSource {
+    /// With every declared column.
+    pub spec: SourceSpec,
+    pub changes: Changes,
+    pub primary_key: Vec<String>,
+}
+
+impl DeclaredSource {
+    pub(super) fn is_stdin(&self) -> bool {
+        matches!(self.spec.connector, SourceConnector::Stdin { .. })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Type {
+    File,
+    Stdin,
+    Nexmark,
+    Bids,
+}
+
+const TYPES: &[(&str, Type)] =
+    &[("file", Type::File), ("stdin", Type::Stdin), ("nexmark", Type::Nexmark), ("bids", Type::Bids)];
+
+pub(super) fn read(step: Table) -> Checked<DeclaredSource> {
+    let connector = connector(step)?;
+    let columns = columns(step, &connector)?;
+    let upsert = step.read("upsert", Node::boolean)?.unwrap_or(false);
+    let changes = match connector.format() {
+        Some(Format::DebeziumJson) if upsert => Changes::Upsert,
+        Some(Format::DebeziumJson) => Changes::Retract,
+        _ => step.forbid(&["upsert"], "without `format = \"debezium-json\"`").map(|()| Changes::InsertOnly)?,
+    };
+    let primary_key = step.read("primary-key", Node::key_columns)?.unwrap_or_default();
+    if upsert && primary_key.is_empty() {
+        return Err(step
+            .need("upsert")?
+            .key_place
+            .flaw("`upsert` needs `primary-key`, which says what a row replaces"));
+    }
+    let primary_key = primary_key.into_iter().map(|name| find(&columns, &name).map(|_| name.text));
+    let primary_key = primary_key.collect::<Checked<_>>()?;
+    let event_time = step.read("event-time", |node| event_time(node, &columns))?;
+    Ok(DeclaredSource { spec: SourceSpec { connector, columns, event_time, upsert }, changes, primary_key })
+}
+
+fn connector(step: Table) -> Checked<SourceConnector> {
+    use keys::{CSV, DECODING, FILE_SOURCE, GENERATOR, NEXMARK};
+    let node = step.need("type")?;
+    let kind = node.choice(TYPES)?;
+    let foreign: &[&[&str]] = match kind {
+        Type::File => &[GENERATOR, NEXMARK],
+        Type::Stdin => &[GENERATOR, NEXMARK, FILE_SOURCE],
+        Type::Nexmark => &[FILE_SOURCE, DECODING, CSV],
+        Type::Bids => &[FILE_SOURCE, DECODING, CSV, NEXMARK],
+    };
+    step.forbid(&foreign.concat(), &format!("to a `{}` source", node.string()?))?;
+    let format = step.read("format", read_format)?;
+    let options = options(step, format)?;
+    let events = step.read("events", |node| node.integer(0..=1_000_000_000_000_000))?;
+    Ok(match kind {
+        Type::File => SourceConnector::File(file(step, format, options)?),
+        Type::Stdin => {
+            let node = step.need("format").map_err(|flaw| flaw.hint("stdin has no extension to tell it by"))?;
+            match read_format(node)? {
+                Format::Parquet => {
+                    return Err(node.place.flaw("Parquet cannot be read from stdin").hint("use a `file` source"));
+                }
+                format => SourceConnector::Stdin { format, options },
+            }
+        }
+        Type::Nexmark => {
+            let tables = [NexmarkTable::Person, NexmarkTable::Auction, NexmarkTable::Bid].map(|it| (it.name(), it));
+            SourceConnector::Nexmark { table: step.need("table")?.choice(&tables)?, events }
+        }
+        Type::Bids => SourceConnector::Bids { events },
+    })
+}
+
+fn file(step: Table, format: Option<Format>, options: ReadOptions) -> Checked<FileSource> {
+    let reload = step.read("reload", poll)?.flatten();
+    if reload.is_some() {
+        step.forbid(&["watch", "split-size", "event-time"], "beside `reload`, which reads one whole table")?;
+        if format == Some(Format::DebeziumJson) {
+            step.forbid(&["reload"], "to `debezium-json`, which holds changes and not a table")?;
+        }
+    }
+    Ok(FileSource {
+        path: step.need("path")?.path()?,
+        format,
+        options,
+        split_bytes: step.read("split-size", |node| node.size(1..=MAX_BYTES))?,
+        watch: step.read("watch", poll)?.flatten(),
+        reload,
+    })
+}
+
+fn poll(node: &Node) -> Checked<Option<Duration>> {
+    node.boolean().map(|on| on.then_some(DEFAULT_POLL)).or_else(|_| node.period().map(Some))
+}
+
+fn options(step: Table, format: Option<Format>) -> Checked<ReadOptions> {
+    if let Some(format) = format.filter(|format| *format != Format::Csv) {
+        step.forbid(keys::CSV, &format!("to `{}`", format.name()))?;
+    }
+    let orders = [("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)];
+    let strings = |node: &Node| node.items(MAX_COLUMNS)?.iter().map(Node::owned_string).collect();
+    let mut options = ReadOptions {
+        encoding: step.read("encoding", encoding)?,
+        delimiter: step.read("delimiter", delimiter)?,
+        header: step.read("header", |node| header(node).and_then(strings))?,
+        decimal_mark: step.read("decimal-mark", |node| node.choice(&[(".", '.'), (",", ',')]))?,
+        date_order: step.read("date-order", |node| node.choice(&orders))?,
+        ..ReadOptions::default()
+    };
+    step.update("utc-offset", &mut options.utc_offset_seconds, utc_offset)?;
+    step.update("nulls", &mut options.nulls, strings)?;
+    step.update("max-record-size", &mut options.max_record_bytes, |node| node.size(1..=1 << 30))?;
+    Ok(options)
+}
+
+fn header(node: &Node) -> Checked<&Node> {
+    if node.boolean().is_ok() || node.items(MAX_COLUMNS)?.is_empty() {
+        let flaw = node.must_be("a list of the names of all the file's columns");
+        return Err(flaw.hint("leave it out if the file has a header line"));
+    }
+    Ok(node)
+}
+
+fn encoding(node: &Node) -> Checked<String> {
+    let label = node.owned_string()?;
+    if encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_none() {
+        return Err(node.must_be("a WHATWG encoding label, such as `utf-8`, `utf-16le` or `windows-1252`"));
+    }
+    Ok(label)
+}
+
+fn delimiter(node: &Node) -> Checked<char> {
+    match node.string()?.as_bytes() {
+        [byte] if !b"\"\r\n".contains(byte) => Ok(char::from(*byte)),
+        _ => Err(node.must_be("one ASCII character other than a quote or a line end").hint("a tab is \"\\t\"")),
+    }
+}
+
+fn utc_offset(node: &Node) -> Checked<i32> {
+    let seconds = |sign: u8, digits: [u8; 4]| {
+        let [h1, h2, m1, m2] = digits.map(|digit| char::from(digit).to_digit(10));
+        let (hours, minutes) = (h1? * 10 + h2?, m1? * 10 + m2?);
+        let seconds = (hours < 24 && minutes < 60).then_some((hours * 3600 + minutes * 60) as i32)?;
+        Some(if sign == b'-' { -seconds } else { seconds })
+    };
+    let offset = match *node.string()?.as_bytes() {
+        [b'Z'] | [b'U', b'T', b'C'] => Some(0),
+        [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => seconds(sign, [h1, h2, m1, m2]),
+        _ => None,
+    };
+    offset.ok_or_else(|| node.must_be("an offset such as \"+05:30\" or \"-08:00\""))
+}
+
+fn columns(step: Table, connector: &SourceConnector) -> Checked<Vec<SourceColumn>> {
+    let plain = |field| SourceColumn { field, from: None, unit: None, pattern: None };
+    if let Some(schema) = connector.fixed_schema() {
+        return Ok(schema.into_iter().map(plain).collect());
+    }
+    let lines = connector.format() == Some(Format::Lines);
+    if lines && step.get("columns").is_none() {
+        return Ok(vec![plain(Field::new("line", ColumnType::String))]);
+    }
+    let hint = "`wasmill schema FILE` prints them; for plain text, set `format = \"lines\"`";
+    let node = step.need("columns").map_err(|flaw| flaw.hint(hint))?;
+    let columns: Vec<_> = node.some_entries(MAX_COLUMNS)?.iter().map(column).collect::<Checked<_>>()?;
+    let is_text = |column: &SourceColumn| matches!(column.field.column_type, ColumnType::String | ColumnType::Bytes);
+    if lines && !matches!(&columns[..], [only] if is_text(only)) {
+        return Err(node.must_be("one string or bytes column for `lines`"));
+    }
+    Ok(columns)
+}
+
+fn column(entry: &Node) -> Checked<SourceColumn> {
+    let name = column_name(entry)?.text;
+    let field = |node: &Node| match node.string()?.parse() {
+        Ok(column_type) => Ok(Field { name, column_type }),
+        Err(message) => Err(node.place.flaw(message)),
+    };
+    if !entry.is_table() {
+        return Ok(SourceColumn { field: field(entry)?, from: None, unit: None, pattern: None });
+    }
+    let table = entry.table(&[keys::COLUMN])?;
+    let field = field(table.need("type")?)?;
+    if field.column_type != ColumnType::Timestamp {
+        table.forbid(&["unit", "pattern"], "to a column that is not a timestamp")?;
+    }
+    let units = [("s", TimeUnit::S), ("ms", TimeUnit::Ms), ("us", TimeUnit::Us), ("ns", TimeUnit::Ns)];
+    let unit = table.read("unit", |node| node.choice(&units))?;
+    if unit.is_some() {
+        table.forbid(&["pattern"], "beside `unit`")?;
+    }
+    let from = table.read("from", Node::name)?.map(|from| from.text);
+    Ok(SourceColumn { field, from, unit, pattern: table.read("pattern", Node::time_pattern)? })
+}
+
+fn find(columns: &[SourceColumn], name: &Name) -> Checked<usize> {
+    let names = || columns.iter().map(|column| column.field.name.as_str());
+    names().position(|column| column == name.text).ok_or_else(|| {
+        name.place.flaw(format!("the source has no column {name}")).hint(suggest(&name.text, "columns", names()))
+    })
+}
+
+fn event_time(node: &Node, columns: &[SourceColumn]) -> Checked<EventTime> {
+    let table = node.table(&[keys::EVENT_TIME])?;
+    let name = table.need("column")?.name()?;
+    let column = find(columns, &name)?;
+    let found = columns[column].field.column_type;
+    if found != ColumnType::Timestamp {
+        let flaw = name.place.flaw(format!("event time must be a timestamp, but {name} is {found}"));
+        return Err(flaw.hint("a number is read as a time with `{ type = \"timestamp\", unit = \"ms\" }`"));
+    }
+    Ok(EventTime {
+        column,
+        max_out_of_order_micros: table.read("max-out-of-order", Node::duration)?.map_or(0, micros),
+        idle_after: table.read("idle-after", Node::period)?,
+        max_drift_micros: table.read("max-drift", Node::period)?.map(micros),
+        max_future_micros: table.read("max-future", Node::duration)?.map(micros),
+    })
+}
+
+pub(super) fn check_one_stdin(steps: &[Declared]) -> Checked<()> {
+    let mut readers = steps.iter().filter(|step| matches!(&step.kind, DeclaredKind::Source(it) if it.is_stdin()));
+    match (readers.next(), readers.next()) {
+        (Some(first), Some(Declared { name, .. })) => {
+            let flaw = name.place.flaw(format!("sources {} and {name} both read stdin", first.name));
+            Err(flaw.hint("keep one; any number of steps may read it"))
+        }
+        _ => Ok(()),
+    }
+}

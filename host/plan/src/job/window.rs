@@ -1,0 +1,120 @@
+//! Reads a window step.
+
+use super::module::{self, DeclaredModule};
+use super::tree::Node;
+use super::value::{Table, micros};
+use super::{MAX_COLUMNS, Name, column_name, keys};
+use crate::problem::Checked;
+use crate::wording::{quoted, suggest};
+use crate::{Function, TimeDomain, WindowShape, parse_duration};
+
+/// A window is merged from its panes each time it fires.
+const MAX_PANES: i64 = 10_000;
+
+pub(crate) struct DeclaredWindow {
+    pub shape: WindowShape,
+    pub domain: TimeDomain,
+    pub allowed_lateness_micros: i64,
+    pub aggregation: DeclaredAggregation,
+}
+
+pub(crate) enum DeclaredAggregation {
+    BuiltIn(Vec<DeclaredAggregate>),
+    Module(Box<DeclaredModule>),
+}
+
+pub(crate) struct DeclaredAggregate {
+    pub name: Name,
+    pub function: Function,
+    pub argument: Option<Name>,
+}
+
+pub(super) fn read(step: Table) -> Checked<DeclaredWindow> {
+    let domains = [("event", TimeDomain::Event), ("processing", TimeDomain::Processing)];
+    let domain = step.read("time", |node| node.choice(&domains))?.unwrap_or_default();
+    if domain == TimeDomain::Processing {
+        step.forbid(&["allowed-lateness"], "with `time = \"processing\"`, where no row is late")?;
+    }
+    Ok(DeclaredWindow {
+        shape: shape(step)?,
+        domain,
+        allowed_lateness_micros: step.read("allowed-lateness", Node::duration)?.map_or(0, micros),
+        aggregation: aggregation(step)?,
+    })
+}
+
+fn shape(step: Table) -> Checked<WindowShape> {
+    let mut shapes = keys::WINDOW_SHAPES.iter().filter_map(|key| step.get(key));
+    let rule = || format!("window {} needs exactly one of `tumble`, `hop` and `session`", quoted(&step.0.key));
+    let node = shapes.next().ok_or_else(|| step.0.key_place.flaw(rule()))?;
+    if let Some(second) = shapes.next() {
+        return Err(second.key_place.flaw(rule()));
+    }
+    let (size, slide) = match &*node.key {
+        "session" => {
+            step.forbid(&["offset"], "to sessions")?;
+            return Ok(WindowShape::Session { gap_micros: micros(node.period()?) });
+        }
+        "tumble" => (node, node),
+        _ => {
+            let hop = node.table(&[keys::HOP])?;
+            (hop.need("size")?, hop.need("slide")?)
+        }
+    };
+    let (size_micros, slide_micros) = (micros(size.period()?), micros(slide.period()?));
+    let panes = size_micros / greatest_common_divisor(size_micros, slide_micros);
+    if panes > MAX_PANES {
+        let flaw = node.place.flaw(format!("each window would have {panes} panes; the limit is {MAX_PANES}"));
+        return Err(flaw.hint("a pane is the longest time that divides both `size` and `slide`: choose rounder ones"));
+    }
+    Ok(WindowShape::Hop { size_micros, slide_micros, offset_micros: step.read("offset", offset)?.unwrap_or(0) })
+}
+
+fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+fn offset(node: &Node) -> Checked<i64> {
+    match node.string().ok().and_then(|text| text.strip_prefix('-')) {
+        Some(back) => parse_duration(back).map(|back| -micros(back)).map_err(|message| node.place.flaw(message)),
+        None => node.duration().map(micros),
+    }
+}
+
+fn aggregation(step: Table) -> Checked<DeclaredAggregation> {
+    if step.get("module").is_some() {
+        step.forbid(&["aggregate"], "beside `module`, which is the window's aggregate")?;
+        return Ok(DeclaredAggregation::Module(Box::new(module::read(step)?)));
+    }
+    let aggregates = step
+        .need("aggregate")
+        .map_err(|flaw| flaw.hint("write `aggregate = { rows = \"count\" }`, or name an aggregate in `module`"))?;
+    let aggregates = aggregates.some_entries(MAX_COLUMNS)?.iter().map(aggregate).collect::<Checked<_>>()?;
+    step.forbid(keys::MODULE, "without `module`")?;
+    Ok(DeclaredAggregation::BuiltIn(aggregates))
+}
+
+fn aggregate(entry: &Node) -> Checked<DeclaredAggregate> {
+    let text = entry.string()?.trim();
+    let call = text.strip_suffix(')').and_then(|call| call.split_once('('));
+    let (spelled, argument) = call.map_or((text, ""), |(function, argument)| (function.trim(), argument.trim()));
+    let Some(function) = Function::ALL.into_iter().find(|function| function.name().eq_ignore_ascii_case(spelled))
+    else {
+        let hint = match &*entry.key {
+            "module" => {
+                "to aggregate in Wasm, put `module` among the window's own keys, in place of `aggregate`".into()
+            }
+            _ => suggest(spelled, "aggregates", Function::ALL.map(Function::name)),
+        };
+        return Err(entry.place.flaw(format!("unknown aggregate {}", quoted(spelled))).hint(hint));
+    };
+    let argument = match (function, argument) {
+        (Function::Count, "" | "*") => None,
+        (_, "") => return Err(entry.place.flaw(format!("`{0}` needs a column: `{0}(COLUMN)`", function.name()))),
+        _ => Some(Name { text: argument.to_owned(), place: entry.place }),
+    };
+    Ok(DeclaredAggregate { name: column_name(entry)?, function, argument })
+}

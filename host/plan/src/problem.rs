@@ -1,0 +1,153 @@
+//! What is wrong with a job, and where.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::JobText;
+use crate::wording::{one_line, printable};
+
+/// More problems than this are left for the next attempt.
+pub(crate) const MAX_PROBLEMS: usize = 20;
+
+/// A long line is shown only this far on each side of the problem.
+const CONTEXT_CHARS: usize = 100;
+
+/// Where a key or value was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    /// This byte of the job file.
+    File(usize),
+    /// This one of the overrides.
+    Override(usize),
+    /// The job as a whole.
+    Job,
+}
+
+impl Place {
+    pub fn flaw(self, message: impl Into<String>) -> Flaw {
+        Flaw { place: self, message: message.into(), hint: None }
+    }
+}
+
+/// A problem or warning whose line has not been looked up yet.
+#[derive(Clone, Debug)]
+pub(crate) struct Flaw {
+    place: Place,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Flaw {
+    /// Says what to do next.
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl From<Flaw> for Vec<Flaw> {
+    fn from(flaw: Flaw) -> Self {
+        vec![flaw]
+    }
+}
+
+pub(crate) type Checked<T> = Result<T, Flaw>;
+
+/// Why a job was refused. It serializes as a list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct PlanErrors {
+    /// At least one, in the order of the file.
+    pub problems: Vec<Problem>,
+}
+
+/// One thing that is wrong with a job. Displaying it escapes control characters; its fields are raw.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    /// The job file's name.
+    pub file: String,
+    /// From 1. Absent for a problem in an override, or with the job as a whole.
+    pub line: Option<usize>,
+    /// In characters, from 1.
+    pub column: Option<usize>,
+    /// The argument of the `--set` at fault, if one is.
+    pub set: Option<String>,
+    /// What is wrong.
+    pub message: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+    /// The source line, cut in two at the column.
+    #[serde(skip)]
+    excerpt: (String, String),
+}
+
+impl PlanErrors {
+    pub(crate) fn new(job: &JobText, mut flaws: Vec<Flaw>) -> Self {
+        flaws.sort_by_key(|flaw| flaw.place);
+        Self { problems: flaws.into_iter().take(MAX_PROBLEMS).map(|flaw| Problem::new(job, flaw)).collect() }
+    }
+}
+
+/// The first warnings, each as one line that starts with its place.
+pub(crate) fn warnings(job: &JobText, flaws: Vec<Flaw>) -> Vec<String> {
+    let unshown = flaws.len().saturating_sub(MAX_PROBLEMS);
+    let line = |problem: &Problem| format!("{}: {}", problem.place(), one_line(&problem.message));
+    let shown = PlanErrors::new(job, flaws).problems;
+    shown.iter().map(line).chain((unshown > 0).then(|| format!("and {unshown} more"))).collect()
+}
+
+impl Problem {
+    fn new(job: &JobText, Flaw { place, message, hint }: Flaw) -> Self {
+        let file = job.file_name.to_owned();
+        let mut problem = Self { file, line: None, column: None, set: None, message, hint, excerpt: <_>::default() };
+        match place {
+            Place::File(offset) => {
+                let text = job.body();
+                let (before, after) = text.split_at(text.floor_char_boundary(offset));
+                let start = before.rsplit('\n').next().unwrap_or_default();
+                let column = start.chars().count();
+                problem.line = Some(before.matches('\n').count() + 1);
+                problem.column = Some(column + 1);
+                problem.excerpt = (
+                    start.chars().skip(column.saturating_sub(CONTEXT_CHARS)).collect(),
+                    after.lines().next().unwrap_or_default().chars().take(CONTEXT_CHARS).collect(),
+                );
+            }
+            Place::Override(index) => problem.set = Some(job.overrides[index].clone()),
+            Place::Job => {}
+        }
+        problem
+    }
+
+    fn place(&self) -> String {
+        match (&self.set, self.line.zip(self.column)) {
+            (Some(set), _) => format!("--set {}", one_line(set)),
+            (None, Some((line, column))) => format!("{}:{line}:{column}", one_line(&self.file)),
+            (None, None) => one_line(&self.file).into_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A module's message may have several lines; indented, none can pass for a problem of its own.
+        write!(f, "{}: {}", self.place(), printable(&self.message).replace('\n', "\n    "))?;
+        if let Some(line) = self.line {
+            let show = |part: &str| one_line(&part.replace('\t', " ")).into_owned();
+            let (start, end) = (show(&self.excerpt.0), show(&self.excerpt.1));
+            write!(f, "\n{line:>5} | {start}{end}\n{:>5} | {}^", "", " ".repeat(start.chars().count()))?;
+        }
+        match &self.hint {
+            Some(hint) => write!(f, "\n  hint: {}", one_line(hint)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for PlanErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n\n"))
+    }
+}
+
+impl std::error::Error for PlanErrors {}

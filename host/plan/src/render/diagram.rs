@@ -1,0 +1,91 @@
+//! The plan as a drawing: a box for each chain, a node for each step, an arrow for each edge.
+
+use super::labels::{Link, counted, links, marks, summary, title};
+use crate::wording::one_line;
+use crate::{Chain, Plan, Route, Step, StepKind};
+
+fn chain_label(index: usize, chain: &Chain) -> String {
+    format!("chain {}: {}", index + 1, counted(chain.parallelism, "task"))
+}
+
+fn step_label(step: &Step) -> Vec<String> {
+    [vec![title(step), summary(step)], marks(step)].concat()
+}
+
+fn edge_label(link: &Link) -> Vec<String> {
+    let side_output = link.producer.port_name(link.edge.port).map(|_| link.origin());
+    let always = [link.exchange(), link.columns(), link.traits()];
+    side_output.into_iter().chain(link.role()).chain(always).collect()
+}
+
+fn is_stateful(step: &Step) -> bool {
+    !matches!(step.kind, StepKind::Sink(_)) && !marks(step).is_empty()
+}
+
+pub(super) fn dot(plan: &Plan) -> String {
+    // Graphviz reads backslash escapes and HTML entities inside a quoted string.
+    let escape = |line: &String| one_line(line).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+    let label = |lines: &[String]| format!("\"{}\"", lines.iter().map(escape).collect::<Vec<_>>().join("\\n"));
+    let mut out = format!("digraph {} {{\n  node [shape=box];\n", label(std::slice::from_ref(&plan.logical.name)));
+    for (index, chain) in plan.physical.chains.iter().enumerate() {
+        out += &format!("  subgraph cluster_{index} {{\n    label={};\n", label(&[chain_label(index, chain)]));
+        for &id in &chain.steps {
+            let step = &plan.logical.steps[id];
+            let shape = if is_stateful(step) { ", shape=cylinder" } else { "" };
+            out += &format!("    step{id} [label={}{shape}];\n", label(&step_label(step)));
+        }
+        out += "  }\n";
+    }
+    for link in links(plan) {
+        let style = match link.route {
+            Route::Chained | Route::Forward => "solid",
+            Route::Broadcast => "dashed",
+            Route::Rebalance | Route::Rescale | Route::Hash(_) => "bold",
+        };
+        out += &format!(
+            "  step{} -> step{} [label={}, style={style}];\n",
+            link.edge.from,
+            link.to,
+            label(&edge_label(&link))
+        );
+    }
+    out + "}\n"
+}
+
+/// Mermaid reads HTML and Markdown in a label, so all but plain punctuation becomes an entity.
+fn mermaid_escape(line: &str) -> String {
+    let mut escaped = String::new();
+    for character in one_line(line).chars() {
+        if character.is_alphanumeric() || " _-.,:/()=".contains(character) {
+            escaped.push(character);
+        } else {
+            escaped += &format!("#{};", u32::from(character));
+        }
+    }
+    escaped
+}
+
+pub(super) fn mermaid(plan: &Plan) -> String {
+    let label = |lines: &[String]| {
+        format!("\"{}\"", lines.iter().map(|line| mermaid_escape(line)).collect::<Vec<_>>().join("<br/>"))
+    };
+    let mut out = "flowchart TD\n".to_owned();
+    for (index, chain) in plan.physical.chains.iter().enumerate() {
+        out += &format!("  subgraph chain{index}[{}]\n", label(&[chain_label(index, chain)]));
+        for &id in &chain.steps {
+            let step = &plan.logical.steps[id];
+            let (open, close) = if is_stateful(step) { ("[(", ")]") } else { ("[", "]") };
+            out += &format!("    step{id}{open}{}{close}\n", label(&step_label(step)));
+        }
+        out += "  end\n";
+    }
+    for link in links(plan) {
+        let arrow = match link.route {
+            Route::Chained | Route::Forward => "-->",
+            Route::Broadcast => "-.->",
+            Route::Rebalance | Route::Rescale | Route::Hash(_) => "==>",
+        };
+        out += &format!("  step{} {arrow}|{}| step{}\n", link.edge.from, label(&edge_label(&link)), link.to);
+    }
+    out
+}

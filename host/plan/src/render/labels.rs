@@ -1,0 +1,200 @@
+//! The words for steps and edges that every rendering shares. Users' text in them is not escaped yet.
+
+use std::time::Duration;
+
+use crate::{
+    Aggregation, Delivery, Edge, Field, Input, ModuleCall, Plan, Route, SinkConnector, SinkSpec, SourceConnector,
+    SourceSpec, StateKind, Step, StepId, StepKind, Text, TimeDomain, WindowShape, WindowSpec, display_duration,
+};
+
+/// An edge, with both its ends and its route.
+pub(super) struct Link<'a> {
+    pub producer: &'a Step,
+    pub consumer: &'a Step,
+    pub to: StepId,
+    pub input: &'a Input,
+    pub edge: &'a Edge,
+    pub route: &'a Route,
+}
+
+/// The edges into one step.
+pub(super) fn links_into(plan: &Plan, to: StepId) -> impl Iterator<Item = Link<'_>> {
+    let steps = &plan.logical.steps;
+    let consumer = &steps[to];
+    consumer.inputs.iter().zip(&plan.physical.steps[to].routes).flat_map(move |(input, routes)| {
+        let edges = input.edges.iter().zip(routes);
+        edges.map(move |(edge, route)| Link { producer: &steps[edge.from], consumer, to, input, edge, route })
+    })
+}
+
+pub(super) fn links(plan: &Plan) -> impl Iterator<Item = Link<'_>> {
+    (0..plan.logical.steps.len()).flat_map(|to| links_into(plan, to))
+}
+
+impl Link<'_> {
+    pub fn origin(&self) -> String {
+        self.producer.output_name(self.edge.port)
+    }
+
+    /// The input's name and role, unless it is a step's plain `input`.
+    pub fn role(&self) -> Option<String> {
+        let bootstrap = if self.input.bootstrap { " (bootstrap)" } else { "" };
+        (self.input.name != "input" || self.input.bootstrap).then(|| format!("as {}{bootstrap}", self.input.name))
+    }
+
+    pub fn columns(&self) -> String {
+        if self.input.schema.is_empty() {
+            return "no columns".to_owned();
+        }
+        join(self.input.schema.iter().map(|Field { name, column_type }| format!("{name} {column_type}")))
+    }
+
+    /// The change kinds, the primary key and whether rows have event times.
+    pub fn traits(&self) -> String {
+        let Some(output) = self.producer.output(self.edge.port) else { return String::new() };
+        let key = (!output.primary_key.is_empty()).then(|| format!("primary key ({})", output.primary_key.join(", ")));
+        let time = self.input.timed.then(|| "event time".to_owned());
+        join([Some(output.changes.name().to_owned()), key, time].into_iter().flatten())
+    }
+
+    pub fn exchange(&self) -> String {
+        match self.route {
+            Route::Chained => "chained".to_owned(),
+            Route::Forward => "forward".to_owned(),
+            Route::Rebalance => "shuffle: rebalance".to_owned(),
+            Route::Rescale => "shuffle: rescale".to_owned(),
+            Route::Broadcast => "broadcast".to_owned(),
+            Route::Hash(columns) if columns.is_empty() => "shuffle: all to one".to_owned(),
+            Route::Hash(columns) => format!("shuffle: hash({})", column_names(self.input, columns)),
+        }
+    }
+}
+
+pub(super) fn join(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn column_names(input: &Input, columns: &[usize]) -> String {
+    join(columns.iter().map(|&column| input.schema[column].name.clone()))
+}
+
+pub(super) fn title(step: &Step) -> String {
+    let kind = match step.kind {
+        StepKind::Source(_) => "source",
+        StepKind::Operator(_) => "operator",
+        StepKind::Window(_) => "window",
+        StepKind::Normalize => "added step",
+        StepKind::Sink(_) => "sink",
+    };
+    format!("{kind} {}", step.name)
+}
+
+/// What the step does, in a line.
+pub(super) fn summary(step: &Step) -> String {
+    match &step.kind {
+        StepKind::Source(source) => source_summary(source),
+        StepKind::Operator(call) => module(call),
+        StepKind::Window(window) => window_summary(window, &step.inputs[0]),
+        StepKind::Normalize => "restores the before-images of upserts".to_owned(),
+        StepKind::Sink(sink) => sink_summary(sink),
+    }
+}
+
+/// The step's state, its delivery and its external commit, where it has them.
+pub(super) fn marks(step: &Step) -> Vec<String> {
+    match &step.kind {
+        StepKind::Source(_) => Vec::new(),
+        StepKind::Operator(ModuleCall { manifest, .. }) => {
+            let states = manifest.states.iter().map(|state| match state.kind {
+                StateKind::Value => format!("value {}", state.name),
+                StateKind::Map => format!("map {}", state.name),
+                StateKind::Broadcast => format!("broadcast map {}", state.name),
+            });
+            let held = join(states.chain(manifest.sets_timers.then(|| "timers".to_owned())));
+            if held.is_empty() { Vec::new() } else { vec![format!("stateful: {held}")] }
+        }
+        StepKind::Window(_) => vec!["stateful: open windows".to_owned()],
+        StepKind::Normalize => vec!["stateful: each key's last row".to_owned()],
+        StepKind::Sink(SinkSpec { delivery, .. }) => {
+            let commit = (*delivery == Delivery::ExactlyOnce).then(|| "external commit".to_owned());
+            [delivery.name().to_owned()].into_iter().chain(commit).collect()
+        }
+    }
+}
+
+fn text(text: &Text) -> String {
+    match text {
+        Text::Plain(text) => text.clone(),
+        Text::Secret { secret } => format!("(secret {secret})"),
+        Text::SecretFile { secret_file } => format!("(secret file {secret_file})"),
+    }
+}
+
+fn span(micros: i64) -> String {
+    format!("{}{}", if micros < 0 { "-" } else { "" }, display_duration(Duration::from_micros(micros.unsigned_abs())))
+}
+
+fn module(call: &ModuleCall) -> String {
+    format!("module {}", call.module.path.display())
+}
+
+fn source_summary(source: &SourceSpec) -> String {
+    let length = |events: &Option<u64>| events.map_or("endless".to_owned(), |events| format!("{events} events"));
+    let mut parts = match &source.connector {
+        SourceConnector::File(file) => {
+            let polls = [("watched", file.watch), ("reloaded", file.reload)].into_iter();
+            let polls = polls.filter_map(|(how, every)| Some(format!("{how} every {}", display_duration(every?))));
+            [format!("file {}", text(&file.path))].into_iter().chain(polls).collect()
+        }
+        SourceConnector::Stdin { .. } => vec!["stdin".to_owned()],
+        SourceConnector::Nexmark { table, events } => vec![format!("nexmark {}", table.name()), length(events)],
+        SourceConnector::Bids { events } => vec!["bids".to_owned(), length(events)],
+    };
+    parts.extend(source.connector.format().map(|format| format.name().to_owned()));
+    parts.extend(source.event_time.as_ref().map(|time| {
+        let column = &source.columns[time.column].field.name;
+        format!("event time {column} ({} out of order)", span(time.max_out_of_order_micros))
+    }));
+    join(parts)
+}
+
+fn window_summary(window: &WindowSpec, input: &Input) -> String {
+    let mut parts = Vec::new();
+    match window.shape {
+        WindowShape::Session { gap_micros } => parts.push(format!("session {}", span(gap_micros))),
+        WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
+            let (size, slide) = (span(size_micros), span(slide_micros));
+            parts.push(if size == slide { format!("tumble {size}") } else { format!("hop {size} every {slide}") });
+            parts.extend((offset_micros != 0).then(|| format!("offset {}", span(offset_micros))));
+        }
+    }
+    parts.extend((window.domain == TimeDomain::Processing).then(|| "processing time".to_owned()));
+    let lateness = window.allowed_lateness_micros;
+    parts.extend((lateness > 0).then(|| format!("allowed lateness {}", span(lateness))));
+    match &window.aggregation {
+        Aggregation::Module(call) => parts.push(module(call)),
+        Aggregation::BuiltIn(all) => parts.extend(all.iter().map(|aggregate| {
+            let argument = column_names(input, aggregate.column.as_slice());
+            format!("{} = {}({argument})", aggregate.field.name, aggregate.function.name())
+        })),
+    }
+    join(parts)
+}
+
+fn sink_summary(sink: &SinkSpec) -> String {
+    let mut parts = match &sink.connector {
+        SinkConnector::File(file) => {
+            let levels = file.partition_by.iter().map(|level| format!("/{}=*", level.name));
+            vec![format!("folder {}{}", text(&file.path), levels.collect::<String>())]
+        }
+        SinkConnector::Stdout { .. } => vec!["stdout".to_owned()],
+        SinkConnector::Discard => vec!["discard".to_owned()],
+    };
+    parts.extend(sink.connector.format().map(|format| format.name().to_owned()));
+    parts.extend(sink.change_column.as_ref().map(|column| format!("change kind in {column}")));
+    join(parts)
+}

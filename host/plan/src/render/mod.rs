@@ -1,0 +1,62 @@
+//! Shows a plan to people and to programs.
+
+mod diagram;
+mod labels;
+mod text;
+
+use std::str::FromStr;
+
+use crate::Plan;
+use crate::wording::{is_control, quoted};
+
+/// A way to show a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PlanFormat {
+    /// The logical, chained and physical graphs, for a terminal.
+    #[default]
+    Text,
+    /// An object with the keys `logical`, `physical`, `settings` and `warnings`.
+    Json,
+    /// A Graphviz graph.
+    Dot,
+    /// A Mermaid flowchart.
+    Mermaid,
+}
+
+impl FromStr for PlanFormat {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            "dot" => Ok(Self::Dot),
+            "mermaid" => Ok(Self::Mermaid),
+            _ => Err(format!("unknown format {}; the formats are text, json, dot and mermaid", quoted(text))),
+        }
+    }
+}
+
+/// The plan in `format`, ending in a newline and safe to print. Only JSON includes the warnings.
+pub fn render(plan: &Plan, format: PlanFormat) -> String {
+    match format {
+        PlanFormat::Text => text::text(plan),
+        PlanFormat::Json => json(plan),
+        PlanFormat::Dot => diagram::dot(plan),
+        PlanFormat::Mermaid => diagram::mermaid(plan),
+    }
+}
+
+fn json(plan: &Plan) -> String {
+    let json = serde_json::to_string_pretty(plan).expect("a plan's keys are strings and its paths are UTF-8");
+    let mut escaped = String::with_capacity(json.len() + 1);
+    for character in json.chars().chain(['\n']) {
+        // JSON itself escapes only the ASCII controls. The others can stand only inside strings.
+        if character != '\n' && is_control(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}

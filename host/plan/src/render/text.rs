@@ -1,0 +1,89 @@
+//! The three graphs, for a terminal.
+
+use super::labels::{Link, column_names, counted, join, links, links_into, marks, summary, title};
+use crate::wording::one_line;
+use crate::{Plan, Route, display_duration, display_size};
+
+pub(super) fn text(plan: &Plan) -> String {
+    let sections = [vec![format!("job {}", plan.logical.name)], logical(plan), chained(plan), physical(plan)];
+    sections.map(|lines| lines.iter().map(|line| format!("{}\n", one_line(line))).collect::<String>()).join("\n")
+}
+
+fn logical(plan: &Plan) -> Vec<String> {
+    let mut lines = vec!["logical graph".to_owned()];
+    for (id, step) in plan.logical.steps.iter().enumerate() {
+        let marks: String = marks(step).iter().map(|mark| format!(" [{mark}]")).collect();
+        lines.push(format!("  {}: {}{marks}", title(step), summary(step)));
+        for link in links_into(plan, id) {
+            let role = link.role().map(|role| format!(" {role}")).unwrap_or_default();
+            let partitioning = match &link.input.key[..] {
+                [] if link.input.broadcast => ", broadcast".to_owned(),
+                [] => String::new(),
+                key => format!(", keyed by ({})", column_names(link.input, key)),
+            };
+            lines.push(format!("    <- {}{role}: {}{partitioning}", link.origin(), link.traits()));
+            lines.push(format!("       {}", link.columns()));
+        }
+    }
+    lines
+}
+
+fn chain_of(plan: &Plan, step: usize) -> usize {
+    plan.physical.steps[step].chain
+}
+
+fn chained(plan: &Plan) -> Vec<String> {
+    let mut lines = vec!["chained graph".to_owned()];
+    for (index, chain) in plan.physical.chains.iter().enumerate() {
+        let names = join(chain.steps.iter().map(|&step| plan.logical.steps[step].name.clone()));
+        lines.push(format!("  chain {}: {names}", index + 1));
+        lines.extend(links_into(plan, chain.steps[0]).map(|link| {
+            format!("    <- {} in chain {} [{}]", link.origin(), chain_of(plan, link.edge.from) + 1, link.exchange())
+        }));
+    }
+    lines
+}
+
+fn physical(plan: &Plan) -> Vec<String> {
+    let Plan { physical, settings, .. } = plan;
+    let tasks = physical.chains.iter().map(|chain| chain.parallelism).sum();
+    let checkpoints = match settings.checkpoints.interval {
+        Some(interval) => format!("a checkpoint every {}", display_duration(interval)),
+        None => "only a final checkpoint".to_owned(),
+    };
+    let mut lines = vec![
+        "physical graph".to_owned(),
+        format!(
+            "  {} on {}, {}, {} of buffer for each task, {checkpoints}",
+            counted(tasks, "task"),
+            counted(settings.workers, "worker"),
+            counted(settings.max_parallelism, "key group"),
+            display_size(settings.buffer_bytes),
+        ),
+    ];
+    for (index, chain) in physical.chains.iter().enumerate() {
+        let rates = chain.steps.iter().filter_map(|&step| {
+            Some(format!(", {} at {} rows a second", plan.logical.steps[step].name, physical.steps[step].rate?))
+        });
+        lines.push(format!(
+            "  chain {}: {}{}",
+            index + 1,
+            counted(chain.parallelism, "task"),
+            rates.collect::<String>()
+        ));
+    }
+    lines.extend(links(plan).filter(|link| *link.route != Route::Chained).map(|link| channels(plan, &link)));
+    lines
+}
+
+fn channels(plan: &Plan, link: &Link) -> String {
+    let [producers, consumers] =
+        [link.edge.from, link.to].map(|step| plan.physical.chains[chain_of(plan, step)].parallelism);
+    let channels = match link.route {
+        Route::Chained | Route::Forward => producers,
+        Route::Rescale => producers.max(consumers),
+        Route::Rebalance | Route::Broadcast | Route::Hash(_) => producers * consumers,
+    };
+    let (from, to, channels) = (link.origin(), &link.consumer.name, counted(channels, "channel"));
+    format!("  {from} x{producers} -> {to} x{consumers}: {channels} [{}]", link.exchange())
+}
