@@ -1,0 +1,144 @@
+//! Writing a column.
+//!
+//! Values are stored at their row's index in a buffer sized up front, so all the columns of an
+//! output share one row counter, and a row can be written without being kept.
+
+use std::mem::take;
+
+use crate::ColumnType;
+use crate::bindings::wire::Column;
+
+/// The most that one buffer of a call's output may hold. It keeps offsets within 32 bits.
+const MAX_BUFFER_BYTES: usize = 1 << 30;
+
+/// A buffer of fixed-size cells that grows when one past its end is set.
+#[derive(Default)]
+pub(crate) struct Cells(Vec<u8>);
+
+impl Cells {
+    pub(crate) fn zeroed(bytes: usize) -> Self {
+        Self(vec![0; bytes])
+    }
+
+    #[inline(always)]
+    pub(crate) fn set<const N: usize>(&mut self, at: usize, value: [u8; N]) {
+        match self.0.as_chunks_mut().0.get_mut(at) {
+            Some(cell) => *cell = value,
+            // Passing the vector by value lets the caller's loop keep its address in a register.
+            None => self.0 = grown_with(take(&mut self.0), at, value),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_index(&mut self, at: usize, index: usize) {
+        self.set(at, (index as u32).to_le_bytes());
+    }
+
+    pub(crate) fn finish(mut self, bytes: usize) -> Vec<u8> {
+        self.0.resize(bytes, 0);
+        self.0
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn grown_with<const N: usize>(mut cells: Vec<u8>, at: usize, value: [u8; N]) -> Vec<u8> {
+    let more = at.saturating_add(1).saturating_mul(N) - cells.len();
+    reserve(&mut cells, more);
+    cells.resize(cells.capacity(), 0);
+    cells.as_chunks_mut().0[at] = value;
+    cells
+}
+
+/// Panics with a reason where a `Vec` would abort without one.
+#[cold]
+#[inline(never)]
+fn reserve(buffer: &mut Vec<u8>, more: usize) {
+    let needed = buffer.len().saturating_add(more);
+    let wanted = needed.max(buffer.capacity().saturating_mul(2)).clamp(64, MAX_BUFFER_BYTES);
+    let fits = needed <= wanted && buffer.try_reserve_exact(wanted - buffer.len()).is_ok();
+    assert!(fits, "the output of one call outgrew the guest's memory at {needed} bytes in one column; emit less");
+}
+
+/// One column of an output.
+#[derive(Default)]
+pub struct ColumnBuilder {
+    /// Values of a fixed size, with a byte for each bool; or offsets into `data`.
+    cells: Cells,
+    data: Vec<u8>,
+    null_rows: Vec<u32>,
+}
+
+impl ColumnBuilder {
+    pub(crate) fn with_capacity(column_type: ColumnType, rows: usize) -> Self {
+        let bytes = column_type.width().map_or((rows + 1) * 4, |width| rows * width);
+        Self { cells: Cells::zeroed(bytes), ..Self::default() }
+    }
+
+    /// A `bytes` column with room for `rows` values of about `bytes_each`.
+    pub(crate) fn for_bytes(rows: usize, bytes_each: usize) -> Self {
+        Self { data: Vec::with_capacity(rows * bytes_each), ..Self::with_capacity(ColumnType::Bytes, rows) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_fixed<const N: usize>(&mut self, row: usize, value: [u8; N]) {
+        self.cells.set(row, value);
+    }
+
+    /// Values of varying size must be appended in row order, as must their nulls.
+    #[inline(always)]
+    pub(crate) fn append_with(&mut self, row: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.data);
+        self.cells.set_index(row + 1, self.data.len());
+    }
+
+    #[inline(always)]
+    pub(crate) fn append(&mut self, row: usize, value: &[u8]) {
+        if self.data.capacity() - self.data.len() < value.len() {
+            reserve(&mut self.data, value.len());
+        }
+        self.append_with(row, |data| data.extend_from_slice(value));
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_null(&mut self, row: usize, column_type: ColumnType) {
+        if column_type.width().is_none() {
+            self.append_with(row, |_| ());
+        }
+        self.null_rows.push(row as u32);
+    }
+
+    pub(crate) fn finish(self, column_type: ColumnType, rows: usize) -> Column {
+        let mut validity = if self.null_rows.is_empty() { Vec::new() } else { vec![u8::MAX; rows.div_ceil(8)] };
+        for row in self.null_rows {
+            validity[row as usize / 8] &= !(1 << (row % 8));
+        }
+        match column_type.width() {
+            None => vec![validity, self.cells.finish((rows + 1) * 4), self.data],
+            Some(1) => vec![validity, self.cells.finish(rows).chunks(8).map(pack_bits).collect()],
+            Some(width) => vec![validity, self.cells.finish(rows * width)],
+        }
+    }
+}
+
+fn pack_bits(bools: &[u8]) -> u8 {
+    bools.iter().rev().fold(0, |bits, &bit| bits << 1 | bit)
+}
+
+/// A `bytes` column of these values.
+pub(crate) fn bytes_column<'a>(values: impl IntoIterator<Item = Option<&'a [u8]>>) -> Column {
+    let (mut column, mut rows) = (ColumnBuilder::default(), 0);
+    for value in values {
+        match value {
+            Some(bytes) => column.append(rows, bytes),
+            None => column.set_null(rows, ColumnType::Bytes),
+        }
+        rows += 1;
+    }
+    column.finish(ColumnType::Bytes, rows)
+}
+
+/// A buffer of slots or parents.
+pub(crate) fn index_buffer(indices: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    indices.into_iter().map(u32::to_le_bytes).collect::<Vec<_>>().into_flattened()
+}

@@ -1,0 +1,105 @@
+//! Write wasmill operators in Rust.
+//!
+//! An [`Operator`] is a typed function of one row and its key's state. The SDK runs it over each
+//! batch inside the guest, as one loop.
+//!
+//! ```
+//! use wasmill_sdk::prelude::*;
+//!
+//! #[derive(Row)]
+//! struct Bid {
+//!     price: i64,
+//! }
+//!
+//! #[derive(Row)]
+//! struct Best {
+//!     best: i64,
+//! }
+//!
+//! struct BestBid;
+//!
+//! impl Operator for BestBid {
+//!     type In<'a> = Bid;
+//!     type Out<'a> = Best;
+//!     type State = i64;
+//!
+//!     fn new(_: &mut Setup) -> Result<Self> {
+//!         Ok(Self)
+//!     }
+//!
+//!     fn process(&mut self, bid: Bid, best: &mut i64, cx: &mut Context<Self>) -> Result {
+//!         *best = bid.price.max(*best);
+//!         cx.emit(Best { best: *best });
+//!         Ok(())
+//!     }
+//! }
+//!
+//! export!(BestBid);
+//! ```
+//!
+//! A [`ColumnOperator`] takes whole columns instead, and an [`Aggregate`] serves a window step.
+//! The module `testing` runs any of them natively, under plain `cargo test`.
+
+mod aggregate;
+mod bindings;
+mod builder;
+mod call;
+mod collections;
+mod columns;
+mod context;
+mod error;
+mod export;
+mod field;
+mod layout;
+mod operator;
+mod options;
+mod output;
+mod row;
+mod setup;
+mod slots;
+mod state;
+pub mod telemetry;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
+mod time;
+mod types;
+mod view;
+
+pub use aggregate::Aggregate;
+pub use collections::{Cursor, List, Lookups, Map, MapKey, Set};
+pub use columns::{Batch, Column, ColumnOperator, Columns, Plain};
+pub use context::Context;
+pub use error::{Error, Result, RowError};
+pub use field::Field;
+pub use operator::{Operator, Timer};
+pub use options::{Keeps, OutputOptions, StateOptions};
+pub use output::{Emitted, Side};
+pub use row::{Inputs, Row};
+pub use setup::{Input, Setup};
+pub use state::{Encoder, State};
+pub use telemetry::Counter;
+pub use time::{Clock, Span, Timestamp};
+pub use types::{Change, ColumnType, Decimal, Json, Number};
+pub use wasmill_sdk_derive::{Inputs, Row, State};
+
+/// What most operators need.
+pub mod prelude {
+    pub use crate::{
+        Aggregate, Change, Clock, Context, Counter, Decimal, Inputs, Json, Keeps, List, Lookups, Map, Number, Operator,
+        OutputOptions, Result, Row, Set, Setup, Side, Span, State, StateOptions, Timer, Timestamp, export,
+    };
+}
+
+/// What the macros expand to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::builder::ColumnBuilder;
+    pub use crate::export::{AggregateExport, ColumnExport, RowExport};
+    pub use crate::field::FieldSpec;
+    pub use crate::row::Variant;
+    pub use crate::view::ColumnView;
+
+    pub mod bindings {
+        pub use crate::bindings::{aggregating, base, processing, timing};
+    }
+}

@@ -1,0 +1,224 @@
+//! The bytes of stored values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Decimal, Result, Span, Timestamp};
+
+/// A value that the host can store. Derive it for a struct.
+///
+/// The encoding has no names, tags or padding, so any language can match it:
+///
+/// | Type | Bytes |
+/// |---|---|
+/// | Integers, floats, [`Timestamp`], [`Span`], [`Decimal`] | Little-endian, at full width |
+/// | `bool` | 0 or 1 |
+/// | Struct, tuple | The fields in order |
+/// | `Option` | 0, or 1 and the value |
+/// | `String`, `Vec`, `BTreeSet`, `BTreeMap` | A `u32` count, then the bytes, items or pairs |
+pub trait State: Sized {
+    /// Writes the value. Equal values must give equal bytes.
+    fn encode(&self, out: &mut impl Encoder);
+
+    /// Takes a value from the front of `bytes`, or gives `None` if they do not hold one.
+    fn decode(bytes: &mut &[u8]) -> Option<Self>;
+}
+
+/// Where [`State::encode`] writes.
+pub trait Encoder {
+    /// Appends bytes.
+    fn put(&mut self, bytes: &[u8]);
+
+    /// Appends bytes whose number is known when compiling, which needs no call.
+    #[inline(always)]
+    fn put_array<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.put(&bytes);
+    }
+}
+
+impl Encoder for Vec<u8> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+/// Compares an encoding with these bytes as it is written; `None` once they differ.
+struct Comparison<'a>(Option<&'a [u8]>);
+
+impl Encoder for Comparison<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.0 = self.0.and_then(|rest| rest.strip_prefix(bytes));
+    }
+
+    #[inline(always)]
+    fn put_array<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.0 = match self.0.and_then(<[u8]>::split_first_chunk) {
+            Some((head, rest)) if *head == bytes => Some(rest),
+            _ => None,
+        };
+    }
+}
+
+#[inline(always)]
+pub(crate) fn encodes_to(value: &impl State, bytes: &[u8]) -> bool {
+    let mut comparison = Comparison(Some(bytes));
+    value.encode(&mut comparison);
+    comparison.0.is_some_and(<[u8]>::is_empty)
+}
+
+pub(crate) fn to_bytes(value: &impl State) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes);
+    bytes
+}
+
+#[inline(always)]
+pub(crate) fn from_bytes<S: State>(bytes: &[u8]) -> Result<S> {
+    let mut rest = bytes;
+    match S::decode(&mut rest) {
+        Some(value) if rest.is_empty() => Ok(value),
+        _ => Err(unreadable(bytes.len(), std::any::type_name::<S>())),
+    }
+}
+
+#[cold]
+pub(crate) fn unreadable(length: usize, type_name: &str) -> crate::Error {
+    format!("{length} stored bytes are not a `{type_name}`; a state whose type changes needs a new version").into()
+}
+
+macro_rules! number_state {
+    ($($type:ty),*) => {$(
+        impl State for $type {
+            #[inline(always)]
+            fn encode(&self, out: &mut impl Encoder) {
+                out.put_array(self.to_le_bytes());
+            }
+
+            #[inline(always)]
+            fn decode(bytes: &mut &[u8]) -> Option<Self> {
+                let (head, rest) = bytes.split_first_chunk()?;
+                *bytes = rest;
+                Some(Self::from_le_bytes(*head))
+            }
+        }
+    )*};
+}
+
+number_state!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64);
+
+macro_rules! wrapper_state {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> State for $type {
+            #[inline(always)]
+            fn encode(&self, out: &mut impl Encoder) {
+                self.0.encode(out);
+            }
+
+            #[inline(always)]
+            fn decode(bytes: &mut &[u8]) -> Option<Self> {
+                State::decode(bytes).map(Self)
+            }
+        }
+    };
+}
+
+wrapper_state!([] Timestamp);
+wrapper_state!([] Span);
+wrapper_state!([const P: u8, const S: u8] Decimal<P, S>);
+
+macro_rules! tuple_state {
+    ($($item:ident $index:tt),*) => {
+        impl<$($item: State),*> State for ($($item,)*) {
+            #[inline(always)]
+            fn encode(&self, _out: &mut impl Encoder) {
+                $(self.$index.encode(_out);)*
+            }
+
+            #[inline(always)]
+            fn decode(_bytes: &mut &[u8]) -> Option<Self> {
+                Some(($($item::decode(_bytes)?,)*))
+            }
+        }
+    };
+}
+
+tuple_state!();
+tuple_state!(A 0, B 1);
+tuple_state!(A 0, B 1, C 2);
+tuple_state!(A 0, B 1, C 2, D 3);
+
+impl State for bool {
+    #[inline(always)]
+    fn encode(&self, out: &mut impl Encoder) {
+        out.put_array([u8::from(*self)]);
+    }
+
+    #[inline(always)]
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        u8::decode(bytes).filter(|&byte| byte <= 1).map(|byte| byte == 1)
+    }
+}
+
+impl<S: State> State for Option<S> {
+    #[inline(always)]
+    fn encode(&self, out: &mut impl Encoder) {
+        self.is_some().encode(out);
+        if let Some(value) = self {
+            value.encode(out);
+        }
+    }
+
+    #[inline(always)]
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        if bool::decode(bytes)? { S::decode(bytes).map(Some) } else { Some(None) }
+    }
+}
+
+impl State for String {
+    fn encode(&self, out: &mut impl Encoder) {
+        (self.len() as u32).encode(out);
+        out.put(self.as_bytes());
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        let length = u32::decode(bytes)? as usize;
+        std::str::from_utf8(bytes.split_off(..length)?).ok().map(str::to_owned)
+    }
+}
+
+fn decode_items<S: State, C: FromIterator<S>>(bytes: &mut &[u8]) -> Option<C> {
+    (0..u32::decode(bytes)?).map(|_| S::decode(bytes)).collect()
+}
+
+macro_rules! sequence_state {
+    ($collection:ident $(, $bound:ident)?) => {
+        impl<S: State $(+ $bound)?> State for $collection<S> {
+            fn encode(&self, out: &mut impl Encoder) {
+                (self.len() as u32).encode(out);
+                self.iter().for_each(|item| item.encode(out));
+            }
+
+            fn decode(bytes: &mut &[u8]) -> Option<Self> {
+                decode_items::<S, _>(bytes)
+            }
+        }
+    };
+}
+
+sequence_state!(Vec);
+sequence_state!(BTreeSet, Ord);
+
+impl<K: State + Ord, V: State> State for BTreeMap<K, V> {
+    fn encode(&self, out: &mut impl Encoder) {
+        (self.len() as u32).encode(out);
+        for (key, value) in self {
+            key.encode(out);
+            value.encode(out);
+        }
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        decode_items::<(K, V), _>(bytes)
+    }
+}

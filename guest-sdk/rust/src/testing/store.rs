@@ -1,0 +1,176 @@
+//! The state and timers that the host would keep.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::table::Key;
+use crate::bindings::wire::{self, Column, Effects, Page, Scan};
+use crate::builder::bytes_column;
+use crate::call::{TIMER_DELETE, TIMER_ON_PROCESSING_TIME};
+use crate::collections::Stored;
+use crate::layout::has_trait;
+use crate::view::{ColumnView, index_at};
+use crate::{Clock, Span, Timestamp};
+
+/// Small, so that tests of ordinary size cross page boundaries.
+const MAX_PAGE_ENTRIES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Clocks {
+    pub watermark: Timestamp,
+    pub now: Timestamp,
+}
+
+impl Clocks {
+    pub fn of(self, clock: Clock) -> Timestamp {
+        if clock == Clock::Event { self.watermark } else { self.now }
+    }
+}
+
+struct Entry {
+    value: Vec<u8>,
+    expiry: Option<(Clock, Timestamp)>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StoredTimer {
+    pub clock: Clock,
+    pub time: Timestamp,
+    pub key: Key,
+    pub tag: Vec<u8>,
+}
+
+pub(super) struct Store {
+    states: Vec<wire::State>,
+    /// By state and key. A value state is a map with one entry, and broadcast state has the empty key.
+    maps: BTreeMap<(u32, Key), BTreeMap<Vec<u8>, Entry>>,
+    pub timers: BTreeSet<StoredTimer>,
+    pub reads: Cell<usize>,
+}
+
+impl Store {
+    pub fn new(states: Vec<wire::State>) -> Self {
+        Self { states, maps: BTreeMap::new(), timers: BTreeSet::new(), reads: Cell::new(0) }
+    }
+
+    fn owner(&self, state: u32, keys: &[Key], slot: usize) -> (u32, Key) {
+        (state, if self.states[state as usize].kind == "broadcast" { Key::new() } else { keys[slot].clone() })
+    }
+
+    fn get(&self, state: u32, keys: &[Key], slot: usize, entry: &[u8]) -> Option<&[u8]> {
+        Some(&self.maps.get(&self.owner(state, keys, slot))?.get(entry)?.value)
+    }
+
+    /// A column for each value state.
+    pub fn values(&self, keys: &[Key]) -> Vec<Column> {
+        let states = (0..).zip(&self.states).filter(|(_, state)| state.kind == "value");
+        states.map(|(state, _)| bytes_column((0..keys.len()).map(|slot| self.get(state, keys, slot, &[])))).collect()
+    }
+
+    pub fn all_values(&self, name: &str) -> Vec<Vec<u8>> {
+        let state = self.states.iter().position(|state| state.name == name);
+        let state = state.unwrap_or_else(|| panic!("the operator has no state {name:?}"));
+        let maps = self.maps.iter().filter(|((other, _), _)| *other as usize == state);
+        maps.flat_map(|(_, map)| map.values().map(|entry| entry.value.clone())).collect()
+    }
+
+    fn write(&mut self, owner: (u32, Key), entry: Option<&[u8]>, value: Option<&[u8]>, clocks: Clocks) {
+        let state = &self.states[owner.0 as usize];
+        let clock = if has_trait(&state.traits, "event-time-ttl") { Clock::Event } else { Clock::Processing };
+        let expiry = state.ttl_micros.map(|micros| (clock, clocks.of(clock) + Span(micros)));
+        let map = self.maps.entry(owner).or_default();
+        match (entry, value) {
+            (None, _) => map.clear(),
+            (Some(entry), None) => drop(map.remove(entry)),
+            (Some(entry), Some(value)) => drop(map.insert(entry.to_vec(), Entry { value: value.to_vec(), expiry })),
+        }
+    }
+
+    /// Times to live count from `clocks`.
+    pub fn apply(&mut self, effects: &Effects, keys: &[Key], clocks: Clocks) {
+        for writes in &effects.values {
+            let values = ColumnView::of_bytes(&writes.values);
+            for (index, slot) in each_slot(&writes.slots) {
+                self.write(self.owner(writes.state, keys, slot), Some(&[]), values.optional_bytes(index), clocks);
+            }
+        }
+        for writes in &effects.maps {
+            let (entries, values) = (ColumnView::of_bytes(&writes.keys), ColumnView::of_bytes(&writes.values));
+            for (index, slot) in each_slot(&writes.slots) {
+                let owner = self.owner(writes.state, keys, slot);
+                self.write(owner, entries.optional_bytes(index), values.optional_bytes(index), clocks);
+            }
+        }
+        let Some(writes) = &effects.timers else { return };
+        for (index, slot) in each_slot(&writes.slots) {
+            let action = writes.actions[index];
+            let timer = StoredTimer {
+                clock: if action & TIMER_ON_PROCESSING_TIME == 0 { Clock::Event } else { Clock::Processing },
+                time: Timestamp(i64::from_le_bytes(writes.times.as_chunks().0[index])),
+                key: keys[slot].clone(),
+                tag: ColumnView::of_bytes(&writes.tags).bytes(index).to_vec(),
+            };
+            if action & TIMER_DELETE == 0 {
+                self.timers.insert(timer);
+            } else {
+                self.timers.remove(&timer);
+            }
+        }
+    }
+
+    pub fn expire(&mut self, clocks: Clocks) {
+        for map in self.maps.values_mut() {
+            map.retain(|_, entry| entry.expiry.is_none_or(|(clock, expiry)| clocks.of(clock) < expiry));
+        }
+    }
+
+    /// Removes and gives each key's earliest due timer of one clock.
+    pub fn take_due(&mut self, clock: Clock, clocks: Clocks) -> Vec<StoredTimer> {
+        let mut keys = BTreeSet::new();
+        let due = self.timers.iter().filter(|timer| timer.clock == clock && timer.time <= clocks.of(clock));
+        let due: Vec<_> = due.filter(|timer| keys.insert(&timer.key)).cloned().collect();
+        for timer in &due {
+            self.timers.remove(timer);
+        }
+        due
+    }
+}
+
+fn each_slot(slots: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    let slots = slots.as_chunks().0;
+    (0..slots.len()).map(|index| (index, index_at(slots, index)))
+}
+
+/// The store as one call sees it.
+pub(super) struct Reader<'a> {
+    pub store: &'a Store,
+    pub keys: &'a [Key],
+}
+
+impl Stored for Reader<'_> {
+    fn get(&self, state: u32, slots: &[u8], entries: &[Vec<u8>]) -> Column {
+        self.store.reads.update(|reads| reads + 1);
+        let entries = ColumnView::of_bytes(entries);
+        bytes_column(each_slot(slots).map(|(index, slot)| self.store.get(state, self.keys, slot, entries.bytes(index))))
+    }
+
+    fn range(&self, state: u32, scans: &[Scan]) -> Vec<Page> {
+        self.store.reads.update(|reads| reads + 1);
+        let page = |scan: &Scan| {
+            let map = self.store.maps.get(&self.store.owner(state, self.keys, scan.slot as usize));
+            let from_start = map.into_iter().flat_map(|map| map.range(scan.start.clone()..));
+            let mut found: Vec<_> =
+                from_start.take_while(|(key, _)| scan.end.as_ref().is_none_or(|end| *key < end)).collect();
+            if scan.reverse {
+                found.reverse();
+            }
+            let given = &found[..found.len().min(scan.limit as usize).min(MAX_PAGE_ENTRIES)];
+            Page {
+                keys: bytes_column(given.iter().map(|(key, _)| Some(&key[..]))),
+                values: bytes_column(given.iter().map(|(_, entry)| Some(&entry.value[..]))),
+                more: given.len() < found.len(),
+            }
+        };
+        scans.iter().map(page).collect()
+    }
+}

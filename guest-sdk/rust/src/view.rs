@@ -1,0 +1,80 @@
+//! Reading a column where the host put it.
+
+use crate::ColumnType;
+
+/// A column in Arrow's layout. Values are read as byte arrays, so alignment does not matter.
+#[derive(Clone, Copy)]
+pub struct ColumnView<'a> {
+    validity: &'a [u8],
+    offsets: &'a [[u8; 4]],
+    data: &'a [u8],
+    column_type: ColumnType,
+}
+
+impl<'a> ColumnView<'a> {
+    /// `column` must have the buffers of its type, and text in it must be UTF-8.
+    pub(crate) fn new(column: &'a [Vec<u8>], column_type: ColumnType) -> Self {
+        let (offsets, data) = match column_type.width() {
+            Some(_) => (&[][..], &column[1]),
+            None => (column[1].as_chunks().0, &column[2]),
+        };
+        Self { validity: &column[0], offsets, data, column_type }
+    }
+
+    pub(crate) fn of_bytes(column: &'a [Vec<u8>]) -> Self {
+        Self::new(column, ColumnType::Bytes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn column_type(&self) -> ColumnType {
+        self.column_type
+    }
+
+    pub(crate) fn data(&self) -> &'a [u8] {
+        self.data
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_value(&self, row: usize) -> bool {
+        self.validity.get(row / 8).is_none_or(|bits| bits >> (row % 8) & 1 == 1)
+    }
+
+    pub(crate) fn first_null(&self, rows: usize) -> Option<usize> {
+        let byte = self.validity.iter().position(|&bits| bits != u8::MAX)?;
+        Some(byte * 8 + self.validity[byte].trailing_ones() as usize).filter(|&row| row < rows)
+    }
+
+    #[inline(always)]
+    pub(crate) fn bit(&self, row: usize) -> bool {
+        self.data[row / 8] >> (row % 8) & 1 == 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn fixed<const N: usize>(&self, row: usize) -> [u8; N] {
+        self.data.as_chunks().0[row]
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&self, row: usize) -> &'a [u8] {
+        &self.data[index_at(self.offsets, row)..index_at(self.offsets, row + 1)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn optional_bytes(&self, row: usize) -> Option<&'a [u8]> {
+        if self.has_value(row) { Some(self.bytes(row)) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn text(&self, row: usize) -> &'a str {
+        assert!(matches!(self.column_type, ColumnType::String | ColumnType::Json));
+        // SAFETY: the interface promises that each value of these types is UTF-8. The host's columns
+        // are Arrow strings, and the test harness fills its own from `str`.
+        unsafe { std::str::from_utf8_unchecked(self.bytes(row)) }
+    }
+}
+
+/// An entry of a buffer of offsets, slots or parents.
+#[inline(always)]
+pub(crate) fn index_at(indices: &[[u8; 4]], at: usize) -> usize {
+    u32::from_le_bytes(indices[at]) as usize
+}
