@@ -103,3 +103,14 @@ pub mod __private {
         pub use crate::bindings::{aggregating, base, processing, timing};
     }
 }
+
+#[cfg(test)]
+mod tests;
+// The derive macros name this crate as its users do.
+#[cfg(test)]
+extern crate self as wasmill_sdk;
+
+/// Compiles and runs the examples of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

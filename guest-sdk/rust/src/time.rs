@@ -15,7 +15,7 @@ impl Timestamp {
     pub const MAX: Self = Self(i64::MAX);
 }
 
-/// A length of time in microseconds. In a config it is text such as `"250ms"`, `"6h"` or `"1h30m"`.
+/// A length of time in microseconds. In a config it is text such as `"250ms"`, `"1.5s"` or `"1h30m"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub i64);
 
@@ -55,16 +55,19 @@ impl Sub for Timestamp {
     }
 }
 
-const UNIT_MICROS: [(&str, i64); 6] =
+const UNIT_MICROS: [(&str, u128); 6] =
     [("us", 1), ("ms", 1_000), ("s", 1_000_000), ("m", 60_000_000), ("h", 3_600_000_000), ("d", 86_400_000_000)];
 
 fn parse_micros(text: &str) -> Option<i64> {
     let (mut rest, mut micros) = (text.trim(), 0_i64);
     loop {
-        let (digits, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
         let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
         let (_, unit_micros) = UNIT_MICROS.iter().find(|(name, _)| *name == unit.trim())?;
-        micros = micros.checked_add(digits.parse::<i64>().ok()?.checked_mul(*unit_micros)?)?;
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let scaled = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul(*unit_micros)?;
+        let divisor = 10_u128.checked_pow(fraction.len() as u32).filter(|&divisor| scaled.is_multiple_of(divisor))?;
+        micros = micros.checked_add((scaled / divisor).try_into().ok()?)?;
         if tail.is_empty() {
             return Some(micros);
         }
@@ -78,8 +81,8 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, String> {
         parse_micros(text).map(Self).ok_or_else(|| {
             format!(
-                "{text:?} is not a length of time under 292,000 years; \
-                 write whole numbers of us, ms, s, m, h or d, as in \"1h30m\""
+                "{text:?} is not a duration of whole microseconds under 292,000 years; \
+                 write a number and a unit (us, ms, s, m, h or d), as in \"1h30m\""
             )
         })
     }

@@ -168,10 +168,13 @@ impl Harness {
     fn call(&mut self, work: Work<'_>, records: &[Record], gathered: &mut Gathered) -> Result<(), Failure> {
         let (keyed, keys) = self.keyed(records);
         let effects = self.invoke(work, records, keyed, &keys)?;
-        let greatest_time =
-            records.iter().filter_map(|record| record.time).max().filter(|_| matches!(work, Work::Rows(_)));
-        let watermark = self.clocks.watermark.max(greatest_time.unwrap_or(Timestamp::MIN));
-        self.store.apply(&effects, &keys, Clocks { watermark, ..self.clocks });
+        // An event-time TTL counts from a timer's time, or from the key's latest row or the watermark.
+        let floor = if matches!(work, Work::Timers(Clock::Event, _)) { Timestamp::MIN } else { self.clocks.watermark };
+        let timed = records.iter().filter(|_| !matches!(work, Work::Timers(Clock::Processing, _)));
+        self.store.apply(&effects, &keys, |key| {
+            let times = timed.clone().filter(|record| record.key == *key).filter_map(|record| record.time);
+            Clocks { watermark: times.fold(floor, Timestamp::max), ..self.clocks }
+        });
         for rows in &effects.outputs {
             gathered.outputs[rows.output as usize]
                 .extend((0..rows.count as usize).map(|row| self.emitted(rows, row, records)));

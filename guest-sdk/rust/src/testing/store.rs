@@ -74,10 +74,16 @@ impl Store {
         maps.flat_map(|(_, map)| map.values().map(|entry| entry.value.clone())).collect()
     }
 
-    fn write(&mut self, owner: (u32, Key), entry: Option<&[u8]>, value: Option<&[u8]>, clocks: Clocks) {
+    fn write(
+        &mut self,
+        owner: (u32, Key),
+        entry: Option<&[u8]>,
+        value: Option<&[u8]>,
+        clocks: &impl Fn(&Key) -> Clocks,
+    ) {
         let state = &self.states[owner.0 as usize];
         let clock = if has_trait(&state.traits, "event-time-ttl") { Clock::Event } else { Clock::Processing };
-        let expiry = state.ttl_micros.map(|micros| (clock, clocks.of(clock) + Span(micros)));
+        let expiry = state.ttl_micros.map(|micros| (clock, clocks(&owner.1).of(clock) + Span(micros)));
         let map = self.maps.entry(owner).or_default();
         match (entry, value) {
             (None, _) => map.clear(),
@@ -86,19 +92,19 @@ impl Store {
         }
     }
 
-    /// Times to live count from `clocks`.
-    pub fn apply(&mut self, effects: &Effects, keys: &[Key], clocks: Clocks) {
+    /// Times to live count from each key's `clocks`.
+    pub fn apply(&mut self, effects: &Effects, keys: &[Key], clocks: impl Fn(&Key) -> Clocks) {
         for writes in &effects.values {
             let values = ColumnView::of_bytes(&writes.values);
             for (index, slot) in each_slot(&writes.slots) {
-                self.write(self.owner(writes.state, keys, slot), Some(&[]), values.optional_bytes(index), clocks);
+                self.write(self.owner(writes.state, keys, slot), Some(&[]), values.optional_bytes(index), &clocks);
             }
         }
         for writes in &effects.maps {
             let (entries, values) = (ColumnView::of_bytes(&writes.keys), ColumnView::of_bytes(&writes.values));
             for (index, slot) in each_slot(&writes.slots) {
                 let owner = self.owner(writes.state, keys, slot);
-                self.write(owner, entries.optional_bytes(index), values.optional_bytes(index), clocks);
+                self.write(owner, entries.optional_bytes(index), values.optional_bytes(index), &clocks);
             }
         }
         let Some(writes) = &effects.timers else { return };

@@ -119,7 +119,7 @@ impl Feed {
         self
     }
 
-    pub(super) fn describe(&self) -> wire::Input {
+    pub(crate) fn describe(&self) -> wire::Input {
         let fields = |schema: &Schema| {
             schema.iter().map(|(name, kind)| wire::Field { name: name.clone(), type_: kind.to_string() }).collect()
         };

@@ -58,7 +58,10 @@ mod tests {
         let mut step = Harness::new::<Spending>(r#"{"budget": 100}"#, [Feed::of::<Sale>().key_by(&["customer"])])?;
         step.push([Sale { customer: "ada", amount: 70 }]);
         let out = step.push([Sale { customer: "grace", amount: 40 }, Sale { customer: "ada", amount: 40 }]);
-        assert_eq!(out.rows::<Spent>(), [Spent { spent: 40, over_budget: false }, Spent { spent: 110, over_budget: true }]);
+        assert_eq!(
+            out.rows::<Spent>(),
+            [Spent { spent: 40, over_budget: false }, Spent { spent: 110, over_budget: true }]
+        );
         Ok(())
     }
 }
