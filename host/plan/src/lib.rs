@@ -38,6 +38,8 @@ mod render;
 mod schema;
 mod settings;
 mod spelling;
+#[cfg(test)]
+mod tests;
 mod units;
 mod wording;
 

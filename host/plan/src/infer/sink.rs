@@ -62,10 +62,8 @@ fn check_format(step: &Declared, sink: &DeclaredSink, format: Format, arrival: &
     if schema.is_empty() {
         return Err(name.place.flaw(format!("sink {name} has no column to write")));
     }
-    let is_line = matches!(&schema[..], [only] if matches!(only.column_type, ColumnType::String | ColumnType::Bytes));
-    if format == Format::Lines && !is_line {
-        let flaw =
-            name.place.flaw(format!("sink {name} writes `lines`, so it needs exactly one string or bytes column"));
+    if format == Format::Lines && schema.len() > 1 {
+        let flaw = name.place.flaw(format!("sink {name} writes `lines`, so it needs exactly one column"));
         return Err(flaw.hint("choose it with `select`"));
     }
     match &sink.change_column {

@@ -1,0 +1,28 @@
+//! Keeps `docs/job-file.md` true. It is read at run time, since a packaged crate does not hold it.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+fn reference() -> String {
+    std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/job-file.md")).unwrap()
+}
+
+#[test]
+fn the_reference_tables_hold_exactly_the_keys_that_are_known() {
+    let reference = reference();
+    let tables = reference.split("\n\n").filter(|block| block.starts_with("| Key |"));
+    let first_cells = tables.flat_map(str::lines).filter_map(|row| row.split('|').nth(1));
+    let paths = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+    let documented: BTreeSet<&str> = paths.flat_map(|path| path.split('.')).collect();
+    let known: BTreeSet<&str> = crate::job::keys::ALL.concat().into_iter().collect();
+    assert_eq!(documented.symmetric_difference(&known).collect::<Vec<_>>(), [] as [&&str; 0]);
+}
+
+#[test]
+fn the_reference_examples_make_one_valid_job() {
+    let reference = reference();
+    let examples: String = reference.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let plan = planned(&examples, &["operator.check.config.keeps=key"]);
+    assert_eq!((plan.logical.name.as_str(), plan.warnings), ("late-flights", Vec::new()));
+}

@@ -1,0 +1,61 @@
+//! `INSTA_UPDATE=always` rewrites the golden files.
+
+use super::*;
+
+fn everything() -> Plan {
+    let more = r#"
+[window.hourly]
+input = "op.over"
+key-by = ["carrier"]
+hop = { size = "3h", slide = "1h" }
+allowed-lateness = "10m"
+aggregate = { rows = "count", worst = "max(n)" }
+
+[sink.table]
+input = "hourly"
+type = "file"
+path = "table"
+format = "debezium-json"
+partition-by = ["carrier"]
+parallelism = 2
+rate = 100
+"#;
+    let config = "operator.op.config={keeps='key',makes=['n'],sides=['over'],states=['value','broadcast'],reads=[['delay'],['limit']]}";
+    planned(&(joined() + more), &[config, "source.rules.reload=5s"])
+}
+
+#[test]
+fn renderings_match_their_golden_files() {
+    let plan = everything();
+    insta::assert_snapshot!("text", render(&plan, PlanFormat::Text));
+    insta::assert_snapshot!("dot", render(&plan, PlanFormat::Dot));
+    insta::assert_snapshot!("mermaid", render(&plan, PlanFormat::Mermaid));
+}
+
+fn logical_from_json(plan: &Plan) -> LogicalPlan {
+    let json: serde_json::Value = serde_json::from_str(&render(plan, PlanFormat::Json)).unwrap();
+    serde_json::from_value(json["logical"].clone()).unwrap()
+}
+
+#[test]
+fn the_logical_plan_round_trips_and_ignores_how_the_job_is_run() {
+    assert_eq!(logical_from_json(&everything()), everything().logical);
+    let tuned =
+        ["parallelism=9", "workers=1", "sink.out.parallelism=2", "sink.out.rate=1", "window.hourly.chain=false"];
+    assert_eq!(planned(&windowed(), &tuned).logical, planned(&windowed(), &[]).logical);
+}
+
+#[test]
+fn users_text_stays_text_in_every_rendering() {
+    let plan = planned(&copy(), &[r#"source.flights.columns."\"]<b>&\\N\n\u001b\u009b\u202e"=bool"#]);
+    for (format, expected) in [
+        (PlanFormat::Text, r#""]<b>&\N\n\u{1b}\u{9b}\u{202e} bool"#),
+        (PlanFormat::Json, r#"\"]<b>&\\N\n\u001b\u009b\u202e"#),
+        (PlanFormat::Dot, r#"\"]<b>&amp;\\N\\n\\u{1b}"#),
+        (PlanFormat::Mermaid, "#34;#93;#60;b#62;#38;#92;N#92;n#92;u"),
+    ] {
+        let shown = render(&plan, format);
+        assert!(shown.contains(expected) && printable(&shown) == shown, "{shown}");
+    }
+    assert_eq!(logical_from_json(&plan), plan.logical);
+}
