@@ -1,8 +1,10 @@
 //! Formats, sources, sinks and checkpoint storage for wasmill.
 
 mod durable;
+mod read;
 mod store;
 mod write;
 
+pub use read::{check_source, infer_columns, source};
 pub use store::local_storage;
 pub use write::{is_closed_pipe, sink};

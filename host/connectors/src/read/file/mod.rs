@@ -1,0 +1,242 @@
+//! The file source: which files there are, and a reader for each.
+
+mod listing;
+mod reload;
+mod split;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::source::{Read, Source, SplitReader};
+use wasmill_plan::{FileSource, Format, SourceSpec, Text};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::listing::Listing;
+pub use self::reload::Lookup;
+use self::split::{LineCounts, Part, escape};
+use super::parquet::ParquetReader;
+use super::text::input::Input;
+use super::text::{TextReader, stream};
+use super::{Decoding, position, refusal};
+
+/// One file, and what messages call it.
+#[derive(Clone)]
+pub struct Named {
+    pub path: PathBuf,
+    pub name: String,
+}
+
+impl Named {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), name: escape(path, "") }
+    }
+
+    /// The `stated` format, or else the one that the extension stands for.
+    pub fn format(&self, stated: Option<Format>) -> Result<Format, Fault> {
+        let file_name = self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let packing = ["gz", "gzip", "zst", "zstd"];
+        let by_extension = match file_name.split('.').skip(1).filter(|part| !packing.contains(part)).last() {
+            Some("csv" | "tsv" | "tab" | "psv") => Some(Format::Csv),
+            Some("jsonl" | "ndjson" | "json") => Some(Format::Jsonl),
+            Some("parquet" | "pq") => Some(Format::Parquet),
+            Some("txt" | "log") => Some(Format::Lines),
+            _ => None,
+        };
+        stated.or(by_extension).ok_or_else(|| {
+            Fault::refused(format!(
+                "cannot tell the format of {} from its name; set `format` to csv, jsonl, parquet, lines or debezium-json",
+                self.name
+            ))
+        })
+    }
+
+    pub fn input(&self, decoding: &Decoding, origin: u64) -> Result<Input, Fault> {
+        Input::open(&self.path, decoding.encoding, origin).map_err(|error| stream::fault(&self.name, &error))
+    }
+}
+
+pub struct Files {
+    listing: Listing,
+    /// Stands for the path in messages and split names, if that is a secret.
+    secret: Option<String>,
+    declared: FileSource,
+    decoding: Decoding,
+    /// The files of the last listing, by their names in splits.
+    listed: Mutex<HashMap<String, Named>>,
+    line_counts: Arc<LineCounts>,
+}
+
+impl Files {
+    pub fn new(
+        spec: &SourceSpec,
+        declared: &FileSource,
+        folder: &Path,
+        reveal: &dyn Fn(&Text) -> Result<String, Fault>,
+    ) -> Result<Self, Fault> {
+        let (path, secret) = match &declared.path {
+            Text::Plain(path) => (path.clone(), None),
+            Text::Secret { secret: name } | Text::SecretFile { secret_file: name } => {
+                (reveal(&declared.path)?, Some(format!("<secret {}>", escape(Path::new(name), "#"))))
+            }
+        };
+        if path.is_empty() {
+            return Err(Fault::refused("`path` is empty; name a file, folder or glob"));
+        }
+        let files = Self {
+            listing: Listing::new(folder, &path),
+            secret,
+            declared: declared.clone(),
+            decoding: Decoding::new(spec, &declared.options)?,
+            listed: Mutex::default(),
+            line_counts: Arc::default(),
+        };
+        let found = files.list().map_err(refusal)?;
+        if found.is_empty() && declared.watch.is_none() {
+            let path = files.secret.unwrap_or_else(|| escape(&folder.join(path), ""));
+            return Err(Fault::refused(format!(
+                "no file matches {path}; `path` is relative to the job file, and in a folder or glob names that start \
+                 with . or _ are left out"
+            )));
+        }
+        let mut formats = found.iter().map(|(_, file)| file.format(declared.format)).collect::<Result<Vec<_>, _>>()?;
+        formats.extend(declared.format);
+        formats.dedup();
+        for format in formats.into_iter().filter(|&format| format != Format::Parquet) {
+            files.decoding.check_text(format)?;
+        }
+        Ok(files)
+    }
+
+    /// The files that are there now, each after its name in splits.
+    fn list(&self) -> Result<Vec<(String, Named)>, Fault> {
+        let paths = self.listing.files().map_err(|(path, error)| {
+            Fault::io(format_args!("cannot read {}", self.secret.clone().unwrap_or_else(|| escape(&path, ""))), &error)
+        })?;
+        let named = |relative: PathBuf| {
+            let path = self.listing.folder.join(&relative);
+            match &self.secret {
+                None => (escape(&relative, "%#"), Named { path, name: escape(&relative, "") }),
+                Some(secret) => {
+                    let name = format!("{secret}/{:016x}", xxh3_64(relative.as_os_str().as_encoded_bytes()));
+                    (name.clone(), Named { path, name })
+                }
+            }
+        };
+        let files: Vec<_> = paths.into_iter().map(named).collect();
+        *self.listed.lock() = files.iter().cloned().collect();
+        Ok(files)
+    }
+
+    /// A split's file and part, if the last listing had the file and it is still there.
+    fn find(&self, split: &str) -> Option<(Named, Option<Part>)> {
+        let (name, part) = Part::in_name(split);
+        let file = self.listed.lock().get(name).cloned()?;
+        (!matches!(file.path.try_exists(), Ok(false))).then_some((file, part))
+    }
+
+    /// Reads the header or schema of the first file.
+    pub fn check_first(&self) -> Result<(), Fault> {
+        let Some((_, file)) = self.list()?.into_iter().next() else { return Ok(()) };
+        match file.format(self.declared.format)? {
+            Format::Parquet => self.reader(&file, None, None).map(drop),
+            format => {
+                TextReader::new(&file.name, file.input(&self.decoding, 0)?, format, &self.decoding)?.start().map(drop)
+            }
+        }
+    }
+
+    /// The first part of a file that `split-size` divides.
+    fn divide(&self, file: &Named) -> Option<Part> {
+        let split_bytes = self.declared.split_bytes?;
+        let first = Part::first(file.path.metadata().ok()?.len(), split_bytes)?;
+        match file.format(self.declared.format).ok()? {
+            Format::Parquet => Some(first),
+            Format::Jsonl | Format::Lines => file.input(&self.decoding, 0).ok()?.is_plain().then_some(first),
+            // Within CSV a line end may lie in quotes, and a changelog must keep its order.
+            Format::Csv | Format::DebeziumJson => None,
+        }
+    }
+
+    fn reader(&self, file: &Named, part: Option<Part>, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>, Fault> {
+        let format = file.format(self.declared.format).map_err(|fault| Fault::lasting(fault.message))?;
+        let range = part.map_or(0..u64::MAX, Part::range);
+        if format == Format::Parquet {
+            return Ok(Box::new(ParquetReader::open(file, &self.decoding, range, position)?));
+        }
+        // The byte before a part shows whether its first line starts in it.
+        let origin = range.start.saturating_sub(1);
+        let input = file.input(&self.decoding, origin)?;
+        if part.is_some() && !(input.is_plain() && matches!(format, Format::Jsonl | Format::Lines)) {
+            return Err(position::changed(&file.name, "it was divided by `split-size`, which it no longer allows"));
+        }
+        let mut reader = TextReader::new(&file.name, input, format, &self.decoding)?;
+        reader.end_at(range.end);
+        if range.start > 0 {
+            let (counts, path) = (self.line_counts.clone(), file.path.clone());
+            reader.start_within(Box::new(move || counts.before(&path, origin).ok()));
+        }
+        if let Some(position) = position {
+            reader.resume(position, || file.input(&self.decoding, 0))?;
+        }
+        Ok(Box::new(reader))
+    }
+}
+
+impl Source for Files {
+    fn splits(&self, _parallelism: usize, known: &[&str]) -> Result<Vec<String>, Fault> {
+        let known: HashMap<_, _> = known.iter().map(|split| Part::in_name(split)).collect();
+        let mut splits = Vec::new();
+        for (name, file) in self.list()? {
+            match known.get(&*name).copied().unwrap_or_else(|| self.divide(&file)) {
+                Some(part) => splits.extend(part.siblings().map(|part| format!("{name}{part}"))),
+                None => splits.push(name),
+            }
+        }
+        Ok(splits)
+    }
+
+    fn open(&self, split: &str, position: Option<&[u8]>, _waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {
+        if self.find(split).is_none() {
+            self.list()?;
+        }
+        let (file, part) = self.find(split).ok_or_else(|| {
+            Fault::lasting(format!(
+                "{} is gone, or no longer matches `path`, and was not read to its end; put it back, or start again \
+                 with --fresh",
+                Part::in_name(split).0
+            ))
+        })?;
+        self.reader(&file, part, position)
+    }
+
+    fn check_finished(&self, split: &str, position: &[u8]) -> Result<(), Fault> {
+        let Some((file, part)) = self.find(split) else { return Ok(()) };
+        let stamp = file.path.metadata().map_or(0, |metadata| position::stamp(&metadata));
+        if stamp != 0 && TextReader::stamp_in(position) == Ok(stamp) {
+            return Ok(());
+        }
+        let mut reader = self.reader(&file, part, Some(position))?;
+        loop {
+            match reader.read(1)? {
+                Read::End => return Ok(()),
+                Read::Rows(batch, rejects) if batch.rows == 0 && rejects.is_empty() => {}
+                _ => return Err(position::changed(&file.name, "it has grown after it was read to its end")),
+            }
+        }
+    }
+
+    fn watch_interval(&self) -> Option<Duration> {
+        self.declared.watch
+    }
+
+    fn size(&self, split: &str) -> Option<u64> {
+        let (file, part) = self.find(split)?;
+        let range = part.map_or(0..u64::MAX, Part::range);
+        Some(file.path.metadata().ok()?.len().min(range.end).saturating_sub(range.start))
+    }
+}

@@ -1,0 +1,106 @@
+//! Sources: files, standard input and generators. docs/sources.md states their rules.
+
+mod file;
+mod generate;
+mod infer;
+mod message;
+mod parquet;
+mod position;
+mod stdin;
+mod text;
+mod value;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use wasmill_engine::fault::Fault;
+use wasmill_engine::source::Source;
+use wasmill_plan::{Format, ReadOptions, SourceColumn, SourceConnector, SourceSpec, Text};
+
+pub use self::infer::infer_columns;
+use self::text::input::Input;
+use self::text::{TextReader, stream};
+
+/// Keeps a batch's string offsets within 32 bits.
+const MAX_RECORD_LIMIT_BYTES: u64 = 1 << 30;
+
+/// Makes the source that `spec` declares, without reading any data.
+///
+/// `folder` is the job file's, and `reveal` gives the value of a secret. It is refused if its
+/// options are wrong, or if it has nothing to read and does not wait for more.
+pub fn source(
+    spec: &SourceSpec,
+    folder: &Path,
+    reveal: &dyn Fn(&Text) -> Result<String, Fault>,
+) -> Result<Arc<dyn Source>, Fault> {
+    Ok(match &spec.connector {
+        SourceConnector::File(declared) => {
+            let files = file::Files::new(spec, declared, folder, reveal)?;
+            match declared.reload {
+                Some(interval) => Arc::new(file::Lookup::new(files, interval)?),
+                None => Arc::new(files),
+            }
+        }
+        SourceConnector::Stdin { format, options } => {
+            Arc::new(stdin::Stdin::new(*format, Decoding::new(spec, options)?, Box::new(std::io::stdin()))?)
+        }
+        SourceConnector::Nexmark { table, events } => Arc::new(generate::nexmark(*table, *events, &spec.columns)?),
+        SourceConnector::Bids { events } => Arc::new(generate::bids(*events, &spec.columns)?),
+    })
+}
+
+/// Refuses what [`source`] refuses, and also a first file whose header or schema lacks a column.
+pub fn check_source(
+    spec: &SourceSpec,
+    folder: &Path,
+    reveal: &dyn Fn(&Text) -> Result<String, Fault>,
+) -> Result<(), Fault> {
+    source(spec, folder, reveal)?;
+    let SourceConnector::File(declared) = &spec.connector else { return Ok(()) };
+    file::Files::new(spec, declared, folder, reveal)?.check_first().map_err(refusal)
+}
+
+/// The same fault, met before anything has changed.
+fn refusal(fault: Fault) -> Fault {
+    Fault::refused(fault.message)
+}
+
+/// What a source decodes, whatever its format.
+#[derive(Clone)]
+pub(crate) struct Decoding {
+    columns: Vec<SourceColumn>,
+    options: ReadOptions,
+    encoding: Option<&'static encoding_rs::Encoding>,
+    upsert: bool,
+}
+
+impl Decoding {
+    fn new(spec: &SourceSpec, options: &ReadOptions) -> Result<Self, Fault> {
+        Ok(Self { upsert: spec.upsert, ..Self::of(spec.columns.clone(), options)? })
+    }
+
+    fn of(columns: Vec<SourceColumn>, options: &ReadOptions) -> Result<Self, Fault> {
+        if options.delimiter.is_some_and(|delimiter| !delimiter.is_ascii() || "\"\r\n".contains(delimiter)) {
+            return Err(Fault::refused("`delimiter` must be one ASCII character, and not a quote or a line end"));
+        }
+        if options.decimal_mark.is_some_and(|mark| mark != '.' && mark != ',') {
+            return Err(Fault::refused("`decimal-mark` must be \".\" or \",\""));
+        }
+        if !(1..=MAX_RECORD_LIMIT_BYTES).contains(&options.max_record_bytes) {
+            return Err(Fault::refused("`max-record-size` must be from 1 byte to 1GiB"));
+        }
+        if options.header.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Fault::refused("`header` is empty; list all of the file's columns, or leave it out"));
+        }
+        value::Rows::new(&columns, options)?;
+        Ok(Self { columns, options: options.clone(), encoding: stream::stated_encoding(options)?, upsert: false })
+    }
+
+    /// Refuses columns that a text format cannot give.
+    fn check_text(&self, format: Format) -> Result<(), Fault> {
+        TextReader::new("", Input::new(Box::new(std::io::empty())), format, self).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,269 @@
+//! Parquet files. The library decodes them, and [`convert`] makes their values ours.
+
+mod convert;
+
+use std::fs::File;
+use std::io::{self, Read as _, Seek, SeekFrom};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Fields, Schema, TimeUnit};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
+use wasmill_engine::batch::Batch;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::source::{Read, SplitReader};
+use wasmill_plan::{ColumnType, SourceColumn};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::convert::natural_type;
+use super::Decoding;
+use super::file::Named;
+use super::message::{find, matches, name_in_data, path_in_data, quote, reject};
+use super::position::{self, Kind};
+use super::value::Column;
+
+const MAX_BATCH_ROWS: u64 = 8192;
+const BATCH_BYTES: u64 = 4 << 20;
+/// A fingerprint covers this much of a split's start, and of the file's end, where its index is.
+const CHECKED_BYTES: u64 = 1 << 20;
+
+pub struct ParquetReader {
+    name: String,
+    batches: ParquetRecordBatchReader,
+    /// What is left of the last batch decoded.
+    ahead: Option<RecordBatch>,
+    /// Each column with the names that lead to it.
+    columns: Vec<(Column, Vec<String>)>,
+    /// The split's rows and the next of them, counted in the file.
+    rows: Range<u64>,
+    next_row: u64,
+    /// The rows of the last read.
+    given: Vec<u64>,
+    bytes: u64,
+    digest: u64,
+}
+
+impl ParquetReader {
+    /// Reads the row groups that start within `range`.
+    pub fn open(named: &Named, decoding: &Decoding, range: Range<u64>, position: Option<&[u8]>) -> Result<Self, Fault> {
+        let name = &named.name;
+        let unreadable = |error| Fault::io(format_args!("cannot read {name}"), &error);
+        let file = File::open(&named.path).map_err(unreadable)?;
+        let length = file.metadata().map_err(unreadable)?.len();
+        let digest = fingerprint(&file, range.start, length).map_err(unreadable)?;
+        let [done, saved] = position.map_or(Ok([0, digest]), |saved| position::decode(Kind::Parquet, saved))?;
+        if saved != digest {
+            return Err(position::changed(name, "its content is different"));
+        }
+        let metadata = load_metadata(&file, name)?;
+        let (mut columns, mut roots) = (Vec::new(), Vec::new());
+        for column in &decoding.columns {
+            let (root, path) =
+                resolve(column, metadata.schema().fields()).map_err(|why| Fault::lasting(why).within(name))?;
+            roots.push(root);
+            columns.push((Column::new(column, &decoding.options)?, path));
+        }
+        let (batches, rows) = guarded(name, || {
+            let selection = Selection::new(metadata.metadata().row_groups(), &range, done, length)?;
+            let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+                .with_projection(mask)
+                .with_row_groups(selection.groups)
+                .with_offset(selection.skip as usize)
+                .with_batch_size((BATCH_BYTES / selection.row_bytes).clamp(1, MAX_BATCH_ROWS) as usize)
+                .build()?;
+            Ok((batches, selection.rows))
+        })?;
+        let (next_row, bytes) = (rows.start + done, length.min(range.end).saturating_sub(range.start));
+        Ok(Self { name: name.clone(), batches, ahead: None, columns, rows, next_row, given: Vec::new(), bytes, digest })
+    }
+
+    fn place(&self, row: u64) -> String {
+        format!("{}, row {}", self.name, row + 1)
+    }
+}
+
+impl SplitReader for ParquetReader {
+    fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
+        let decoded = match self.ahead.take() {
+            None => guarded(&self.name, || Ok(self.batches.next().transpose()?))?,
+            ahead => ahead,
+        };
+        let Some(decoded) = decoded else {
+            let whole = self.next_row == self.rows.end;
+            return if whole {
+                Ok(Read::End)
+            } else {
+                Err(damaged(&self.name, "its index counts other rows than it has"))
+            };
+        };
+        let count = decoded.num_rows().min(max_rows.max(1));
+        self.ahead = (count < decoded.num_rows()).then(|| decoded.slice(count, decoded.num_rows() - count));
+        let decoded = decoded.slice(0, count);
+        let mut errors = Vec::new();
+        let convert = |(column, path): &mut (Column, Vec<String>)| convert::column(&decoded, path, column, &mut errors);
+        let mut batch = Batch::new(count, self.columns.iter_mut().map(convert).collect::<Result<_, _>>()?);
+        let first = self.next_row;
+        self.next_row += count as u64;
+        self.given.clear();
+        self.given.extend(first..self.next_row);
+        errors.sort_by_key(|&(row, _)| row);
+        errors.dedup_by_key(|&mut (row, _)| row);
+        if !errors.is_empty() {
+            self.given.retain(|row| errors.binary_search_by_key(&(row - first), |&(bad, _)| bad as u64).is_err());
+            batch = batch.take(&self.given.iter().map(|row| (row - first) as u32).collect())?;
+        }
+        let reject = |(row, error)| reject(error, self.place(first + row as u64), &convert::row_as_json(&decoded, row));
+        Ok(Read::Rows(batch, errors.into_iter().map(reject).collect()))
+    }
+
+    fn position(&self) -> Vec<u8> {
+        position::encode(Kind::Parquet, &[self.next_row - self.rows.start, self.digest])
+    }
+
+    fn locate(&self, row: usize) -> String {
+        self.given.get(row).map_or_else(|| self.name.clone(), |&row| self.place(row))
+    }
+
+    fn progress(&self) -> u64 {
+        let (done, all) = (self.next_row - self.rows.start, self.rows.end - self.rows.start);
+        (u128::from(self.bytes) * u128::from(done)).checked_div(all.into()).map_or(self.bytes, |bytes| bytes as u64)
+    }
+}
+
+/// What is left to read of a split.
+struct Selection {
+    groups: Vec<usize>,
+    /// The rows of the first of them that have been read.
+    skip: u64,
+    /// All the split's rows, counted in the file.
+    rows: Range<u64>,
+    /// The greatest mean size of a row in any group.
+    row_bytes: u64,
+}
+
+impl Selection {
+    fn new(groups: &[RowGroupMetaData], range: &Range<u64>, done: u64, file_bytes: u64) -> Result<Self, ParquetError> {
+        let mut selection = Self { groups: Vec::new(), skip: done, rows: 0..0, row_bytes: 1 };
+        let bad = || ParquetError::General("its index points outside the file".to_owned());
+        let mut start = 0;
+        for (index, group) in groups.iter().enumerate() {
+            let mut first = None;
+            for chunk in group.columns() {
+                let offset = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+                let extent = u64::try_from(offset).ok().zip(u64::try_from(chunk.compressed_size()).ok());
+                first.get_or_insert(extent.filter(|(offset, size)| offset + size <= file_bytes).ok_or_else(bad)?.0);
+            }
+            // Never going back keeps each split's groups together, in whatever order they are stored.
+            start = first.unwrap_or(0).max(start);
+            let rows = u64::try_from(group.num_rows()).ok().filter(|&rows| rows < 1 << 40).ok_or_else(bad)?;
+            if start < range.start {
+                selection.rows = selection.rows.end + rows..selection.rows.end + rows;
+            } else if start < range.end {
+                selection.rows.end += rows;
+                if selection.groups.is_empty() && selection.skip >= rows {
+                    selection.skip -= rows;
+                } else {
+                    selection.groups.push(index);
+                    let text_bytes = group.columns().iter().filter_map(|chunk| chunk.unencoded_byte_array_data_bytes());
+                    let bytes = group.total_byte_size().max(text_bytes.fold(0, i64::saturating_add));
+                    selection.row_bytes = selection.row_bytes.max(bytes.unsigned_abs() / rows.max(1));
+                }
+            }
+        }
+        Ok(selection)
+    }
+}
+
+fn fingerprint(mut file: &File, start: u64, length: u64) -> io::Result<u64> {
+    let mut bytes = length.to_le_bytes().to_vec();
+    for offset in [start, length.saturating_sub(CHECKED_BYTES)] {
+        file.seek(SeekFrom::Start(offset))?;
+        file.take(CHECKED_BYTES).read_to_end(&mut bytes)?;
+    }
+    Ok(xxh3_64(&bytes))
+}
+
+/// The file's index, with the few Arrow types that Parquet's own types stand for.
+pub fn load_metadata(file: &File, name: &str) -> Result<ArrowReaderMetadata, Fault> {
+    guarded(name, || {
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let metadata = ArrowReaderMetadata::load(file, options)?;
+        let mut leaves = metadata.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == Type::INT96);
+        if !leaves.clone().any(|is_int96| is_int96) {
+            return Ok(metadata);
+        }
+        // As nanoseconds, Spark's old timestamps wrap round outside the years 1677 to 2262.
+        let fields = metadata.schema().fields().iter().map(|field| int96_as_micros(field, &mut leaves));
+        let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
+        ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(schema))
+    })
+}
+
+fn int96_as_micros(field: &arrow_schema::FieldRef, leaves: &mut impl Iterator<Item = bool>) -> arrow_schema::FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| int96_as_micros(field, leaves)).collect())
+        }
+        DataType::List(item) => DataType::List(int96_as_micros(item, leaves)),
+        DataType::Map(entries, sorted) => DataType::Map(int96_as_micros(entries, leaves), *sorted),
+        _ if leaves.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// The top-level field that holds a column, and the file's own names that lead to it.
+fn resolve(column: &SourceColumn, fields: &Fields) -> Result<(usize, Vec<String>), String> {
+    let names = |fields: &Fields| fields.iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+    let whole = name_in_data(column);
+    let keys = if matches(whole, &names(fields)).is_empty() { path_in_data(column) } else { vec![whole] };
+    let (mut places, mut path, mut data_type) = (Vec::new(), Vec::new(), &DataType::Struct(fields.clone()));
+    for key in keys {
+        let DataType::Struct(fields) = data_type else {
+            return Err(format!("{} has no fields, but `from` is {}", quote(path.join(".")), quote(whole)));
+        };
+        let place = find(key, &names(fields))?;
+        places.push(place);
+        path.push(fields[place].name().clone());
+        data_type = fields[place].data_type();
+    }
+    let declared = column.field.column_type;
+    if convert::can_read(data_type, declared) {
+        return Ok((places[0], path));
+    }
+    let advice = |natural: ColumnType| format!("declare it as {natural}");
+    let advice =
+        natural_type(data_type).map_or_else(|| "wasmill has no type for it, so leave it out".to_owned(), advice);
+    Err(format!("column {} holds {}, not {declared}; {advice}", quote(whole), quote(data_type.to_string())))
+}
+
+/// Calls the library, which may panic on a damaged file.
+fn guarded<T>(name: &str, call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Fault> {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(ParquetError::External(ref error)))
+            if let Some(error) = error.downcast_ref::<io::Error>()
+                && error.raw_os_error().is_some() =>
+        {
+            Err(Fault::io(format_args!("cannot read {name}"), error))
+        }
+        Ok(Err(error)) => Err(damaged(name, &error.to_string())),
+        Err(_) => Err(damaged(name, "its data does not fit its index")),
+    }
+}
+
+fn damaged(name: &str, cause: &str) -> Fault {
+    Fault::lasting(format!(
+        "cannot read {name} as Parquet ({}); if it is damaged or cut short get a whole copy, or else check `format`",
+        cause.replace(char::is_control, " ")
+    ))
+}

@@ -1,0 +1,132 @@
+//! Divides a CSV record into cells.
+//!
+//! csv-core never fails: it reads `"a"b` as `ab`, lets an unclosed quote run to the end of the file,
+//! and takes a quote after padding for text. We must tell each of these, so the scanner is our own.
+//! The tests check it against csv-core on well-formed input.
+
+use memchr::{memchr, memchr3};
+
+/// Why a record could not be divided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// The text stops before the record does.
+    Incomplete,
+    /// A quote is not closed, or text follows the one that closes it.
+    Quote,
+    /// It has more cells than were allowed.
+    Wide,
+}
+
+/// The cells of the last record divided.
+pub struct Cells {
+    delimiter: u8,
+    /// Where each cell starts, and one past where the last ends.
+    starts: Vec<usize>,
+    unescaped: Vec<u8>,
+}
+
+impl Cells {
+    pub fn new(delimiter: u8) -> Self {
+        Self { delimiter, starts: vec![0], unescaped: Vec::new() }
+    }
+
+    pub fn delimiter(&self) -> u8 {
+        self.delimiter
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// Divides a line, eight bytes at a time. False if it has a quote, and so needs [`Self::split`].
+    #[inline]
+    pub fn split_unquoted(&mut self, line: &[u8]) -> bool {
+        self.starts.truncate(1);
+        let (words, tail) = line.as_chunks::<8>();
+        for (index, word) in words.iter().enumerate() {
+            let word = u64::from_le_bytes(*word);
+            if bytes_equal(word, b'"') != 0 {
+                return false;
+            }
+            let mut found = bytes_equal(word, self.delimiter);
+            while found != 0 {
+                self.starts.push(index * 8 + found.trailing_zeros() as usize / 8 + 1);
+                found &= found - 1;
+            }
+        }
+        for (index, &byte) in tail.iter().enumerate() {
+            if byte == self.delimiter {
+                self.starts.push(words.len() * 8 + index + 1);
+            } else if byte == b'"' {
+                return false;
+            }
+        }
+        self.starts.push(line.len() + 1);
+        true
+    }
+
+    /// Divides the record at the start of `text`, and gives its length without the line end.
+    pub fn split(&mut self, text: &[u8], ended: bool, max_cells: usize) -> Result<usize, Flaw> {
+        self.starts.truncate(1);
+        let delimiter = self.delimiter;
+        let is_padding = |&&byte: &&u8| matches!(byte, b' ' | b'\t') && byte != delimiter;
+        let past_padding = |at: usize| at + text[at..].iter().take_while(is_padding).count();
+        let mut at = 0;
+        loop {
+            at = past_padding(at);
+            if text.get(at) == Some(&b'"') {
+                // A doubled quote closes the cell and opens it again.
+                while text.get(at) == Some(&b'"') {
+                    at +=
+                        2 + memchr(b'"', &text[at + 1..]).ok_or(if ended { Flaw::Quote } else { Flaw::Incomplete })?;
+                }
+                at = past_padding(at);
+            } else {
+                at += memchr3(delimiter, b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at);
+            }
+            self.starts.push(at + 1);
+            match text.get(at) {
+                None if !ended => return Err(Flaw::Incomplete),
+                None | Some(b'\n' | b'\r') => return Ok(at),
+                Some(&byte) if byte != delimiter => return Err(Flaw::Quote),
+                Some(_) if self.count() >= max_cells => return Err(Flaw::Wide),
+                Some(_) => at += 1,
+            }
+        }
+    }
+
+    /// A cell of the record at the start of `text`, without its padding and quotes.
+    #[inline]
+    pub fn get<'a>(&'a mut self, text: &'a [u8], index: usize) -> &'a [u8] {
+        let cell = &text[self.starts[index]..self.starts[index + 1] - 1];
+        match cell.trim_ascii() {
+            [b'"', inner @ .., b'"'] => self.unescape(inner),
+            bare => bare,
+        }
+    }
+
+    pub fn is_quoted(&self, text: &[u8], index: usize) -> bool {
+        text[self.starts[index]..self.starts[index + 1] - 1].trim_ascii_start().starts_with(b"\"")
+    }
+
+    fn unescape<'a>(&'a mut self, mut inner: &'a [u8]) -> &'a [u8] {
+        self.unescaped.clear();
+        while let Some(quote) = memchr(b'"', inner) {
+            self.unescaped.extend_from_slice(&inner[..=quote]);
+            inner = inner.get(quote + 2..).unwrap_or_default();
+        }
+        if self.unescaped.is_empty() {
+            return inner;
+        }
+        self.unescaped.extend_from_slice(inner);
+        &self.unescaped
+    }
+}
+
+/// Sets the top bit of each byte of `word` that equals `byte`.
+#[inline]
+fn bytes_equal(word: u64, byte: u8) -> u64 {
+    const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let difference = word ^ u64::from_ne_bytes([byte; 8]);
+    !(((difference & LOW) + LOW) | difference | LOW)
+}

@@ -1,0 +1,316 @@
+//! Reads the formats whose records end with a line: CSV, JSON Lines, Debezium and plain lines.
+
+pub mod cells;
+mod csv;
+pub mod debezium;
+pub mod header;
+pub mod input;
+mod json;
+mod lines;
+pub mod stream;
+
+use std::task::Poll;
+
+use memchr::memchr2;
+use wasmill_engine::fault::{Fault, Reject};
+use wasmill_engine::source::{Read, SplitReader};
+use wasmill_plan::Format;
+
+use self::input::Input;
+use super::Decoding;
+use super::message::reject;
+use super::position::{self, Kind};
+use super::value::Rows;
+
+pub const BOM: &[u8] = b"\xef\xbb\xbf";
+/// One read stops after about this much input.
+const READ_BYTES: u64 = 4 << 20;
+/// How much of a file's start tells its layout.
+pub const SAMPLE_BYTES: usize = 1 << 20;
+/// How much of a record past the size limit is kept in its reject.
+const OVERSIZE_RAW_BYTES: usize = 4096;
+
+/// The start of the input.
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    pub text: &'a [u8],
+    /// The input ends with it.
+    pub ended: bool,
+    /// It can still grow, if the decoder waits.
+    pub growing: bool,
+}
+
+/// One format's way from a record to rows.
+enum Decoder {
+    Csv(csv::Csv),
+    Json(json::Json),
+    Debezium(debezium::Debezium),
+    Lines,
+}
+
+/// How the byte before the offset leaves things. The numbers are stored in positions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Boundary {
+    LineStart = 0,
+    /// A line feed that comes next belongs to the last line's end.
+    AfterReturn = 1,
+    /// The rest of this line is to be passed over.
+    Skipping = 2,
+    /// The last line had no line end.
+    Unterminated = 3,
+}
+
+/// Gives the number of lines before the start of a part, unless the file can no longer be read.
+pub type LinesBefore = Box<dyn Fn() -> Option<u64> + Send>;
+
+pub struct TextReader {
+    name: String,
+    input: Input,
+    decoder: Decoder,
+    rows: Rows,
+    max_record_bytes: usize,
+    started: bool,
+    boundary: Boundary,
+    /// The line at the offset, and that of each row of the last read, from the split's first.
+    line: u64,
+    row_lines: Vec<u64>,
+    lines_before: Option<LinesBefore>,
+    /// Records that start here or later belong to the next split.
+    limit: u64,
+}
+
+impl TextReader {
+    pub fn new(name: &str, input: Input, format: Format, decoding: &Decoding) -> Result<Self, Fault> {
+        let decoder = match format {
+            Format::Csv => Decoder::Csv(csv::Csv::new(decoding)?),
+            Format::Jsonl => Decoder::Json(json::Json::new(&decoding.columns)?),
+            Format::DebeziumJson => Decoder::Debezium(debezium::Debezium::new(decoding)?),
+            Format::Lines => lines::check(&decoding.columns).map(|()| Decoder::Lines)?,
+            Format::Parquet => return Err(Fault::refused("Parquet is not a stream; read it with type = \"file\"")),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            input,
+            decoder,
+            rows: Rows::new(&decoding.columns, &decoding.options)?,
+            max_record_bytes: decoding.options.max_record_bytes as usize,
+            started: false,
+            boundary: Boundary::LineStart,
+            line: 1,
+            row_lines: Vec::new(),
+            lines_before: None,
+            limit: u64::MAX,
+        })
+    }
+
+    /// Reads only the records that start before `limit`.
+    pub fn end_at(&mut self, limit: u64) {
+        self.limit = limit;
+    }
+
+    /// Leaves the line in which the input starts to the part before.
+    pub fn start_within(&mut self, lines_before: LinesBefore) {
+        (self.started, self.boundary, self.lines_before) = (true, Boundary::Skipping, Some(lines_before));
+    }
+
+    /// The file's [`position::stamp`] when a position was saved.
+    pub fn stamp_in(position: &[u8]) -> Result<u64, Fault> {
+        position::decode(Kind::Text, position).map(|[_, _, _, _, stamp]| stamp)
+    }
+
+    /// Moves on to a saved position. `reopen` gives the input again, for its header.
+    pub fn resume(&mut self, position: &[u8], reopen: impl FnOnce() -> Result<Input, Fault>) -> Result<(), Fault> {
+        let [offset, line, boundary, digest, _] = position::decode(Kind::Text, position)?;
+        let boundaries = [Boundary::LineStart, Boundary::AfterReturn, Boundary::Skipping, Boundary::Unterminated];
+        let boundary = boundaries.into_iter().find(|&known| known as u64 == boundary).ok_or_else(position::foreign)?;
+        if !self.input.skip_to(offset).map_err(|error| stream::fault(&self.name, &error))? {
+            return Err(position::changed(&self.name, "it is shorter than what was read"));
+        }
+        if self.input.digest() != digest {
+            return Err(position::changed(&self.name, "the part that was read is different"));
+        }
+        if boundary == Boundary::Unterminated {
+            self.fill()?;
+            if !matches!(self.input.data(), [] | [b'\n' | b'\r', ..]) {
+                return Err(position::changed(&self.name, "its last line has grown after it was read"));
+            }
+        }
+        if offset > 0 && matches!(self.decoder, Decoder::Csv(_)) {
+            let resumed = std::mem::replace(&mut self.input, reopen()?);
+            self.start()?;
+            self.input = resumed;
+        }
+        (self.started, self.line, self.boundary) = (self.started || offset > 0, line, boundary);
+        Ok(())
+    }
+
+    fn fill(&mut self) -> Result<bool, Fault> {
+        self.input.fill().map_err(|error| stream::fault(&self.name, &error))
+    }
+
+    /// Reads what comes before the first record. False if more input must arrive first.
+    pub fn start(&mut self) -> Result<bool, Fault> {
+        let most = if matches!(self.decoder, Decoder::Csv(_)) { SAMPLE_BYTES } else { 4096 };
+        let mut wanted = most.min(64 << 10);
+        while !self.started {
+            let mut paused = false;
+            while self.input.data().len() <= wanted && !self.input.ended && !paused {
+                paused = !self.fill()?;
+            }
+            let data = self.input.data();
+            let (seen, ended) = (&data[..data.len().min(wanted)], self.input.ended && data.len() <= wanted);
+            let text = seen.strip_prefix(BOM).unwrap_or(seen);
+            let sample = Sample { text, ended, growing: !ended && seen.len() < most };
+            let preamble = match &mut self.decoder {
+                Decoder::Csv(csv) => csv.start(sample, &mut self.rows),
+                Decoder::Json(_) | Decoder::Debezium(_) => json::check_start(sample),
+                Decoder::Lines => Ok(Poll::Ready(0)),
+            };
+            match preamble.map_err(|why| Fault::lasting(why).within(&self.name))? {
+                Poll::Ready(0) => self.started = true,
+                Poll::Ready(length) => {
+                    let length = seen.len() - text.len() + length;
+                    self.line += count_line_ends(&data[..length]);
+                    self.end_record(length);
+                    self.started = true;
+                }
+                Poll::Pending if paused && data.len() <= wanted => return Ok(false),
+                Poll::Pending => wanted = most,
+            }
+        }
+        Ok(true)
+    }
+
+    /// Consumes `length` bytes and the line end that follows them.
+    #[inline]
+    fn end_record(&mut self, length: usize) {
+        let (line_end, boundary) = match self.input.data()[length..] {
+            [b'\n', ..] => (1, Boundary::LineStart),
+            [b'\r', b'\n', ..] => (2, Boundary::LineStart),
+            [_, ..] => (1, Boundary::AfterReturn),
+            [] => (0, Boundary::Unterminated),
+        };
+        self.input.consume(length + line_end);
+        self.line += u64::from(line_end > 0);
+        self.boundary = boundary;
+    }
+
+    /// Consumes one record, or some bytes between records. False if that needs more input.
+    #[inline]
+    fn step(&mut self, rejects: &mut Vec<Reject>) -> bool {
+        let data = self.input.data();
+        match (data.first(), self.boundary) {
+            (None, _) => return false,
+            (Some(b'\n'), Boundary::AfterReturn) => {
+                self.input.consume(1);
+                self.boundary = Boundary::LineStart;
+                return true;
+            }
+            (_, Boundary::Skipping) => {
+                match memchr2(b'\n', b'\r', data) {
+                    Some(length) => self.end_record(length),
+                    None => self.input.consume(data.len()),
+                }
+                return true;
+            }
+            _ => {}
+        }
+        let full = data.len() > self.max_record_bytes;
+        let window = if full { &data[..=self.max_record_bytes] } else { data };
+        let ended = self.input.ended && !full;
+        let line_length = match memchr2(b'\n', b'\r', window) {
+            Some(length) => length,
+            None if ended => window.len(),
+            None if full => {
+                let error =
+                    format!("the record is longer than {} bytes; raise `max-record-size`", self.max_record_bytes);
+                rejects.push(reject(error, self.place(self.line), &window[..window.len().min(OVERSIZE_RAW_BYTES)]));
+                self.input.consume(window.len());
+                self.boundary = Boundary::Skipping;
+                return true;
+            }
+            None => return false,
+        };
+        // Files that were joined together have a mark at the start of each.
+        let mark = if window.starts_with(BOM) { BOM.len() } else { 0 };
+        let line = &window[mark..line_length];
+        let (count, mut length) = (self.rows.count, line_length);
+        let outcome = match &mut self.decoder {
+            _ if line.trim_ascii_start().is_empty() => Ok(()),
+            Decoder::Json(json) => json.decode(line, &mut self.rows),
+            Decoder::Debezium(debezium) => debezium.decode(line, &mut self.rows),
+            Decoder::Lines => lines::decode(line, &mut self.rows),
+            Decoder::Csv(csv) => match csv.decode(&window[mark..], line.len(), ended, &mut self.rows) {
+                Poll::Ready((record_length, outcome)) => {
+                    length = mark + record_length;
+                    outcome
+                }
+                Poll::Pending if full => Err(format!(
+                    "a quote is not closed within {} bytes; close it, or raise `max-record-size`",
+                    self.max_record_bytes
+                )),
+                Poll::Pending => return false,
+            },
+        };
+        match outcome {
+            Ok(()) => (count..self.rows.count).for_each(|_| self.row_lines.push(self.line)),
+            Err(error) => {
+                self.rows.truncate(count);
+                rejects.push(reject(error, self.place(self.line), &window[..length]));
+            }
+        }
+        if length > line_length {
+            self.line += count_line_ends(&window[line_length..length]);
+        }
+        self.end_record(length);
+        true
+    }
+
+    fn place(&self, line: u64) -> String {
+        let before = self.lines_before.as_ref().map_or(Some(0), |count| count());
+        before.map_or_else(|| self.name.clone(), |before| format!("{}:{}", self.name, before + line))
+    }
+}
+
+impl SplitReader for TextReader {
+    fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
+        if !self.start()? {
+            return Ok(Read::Pending(None));
+        }
+        self.row_lines.clear();
+        let mut rejects = Vec::new();
+        let stop = self.limit.min(self.input.offset() + READ_BYTES);
+        let mut dry = false;
+        while self.rows.count + rejects.len() < max_rows.max(1) && self.input.offset() < stop && !dry {
+            dry = !self.step(&mut rejects) && (self.input.ended || !self.fill()?);
+        }
+        self.input.settle();
+        if self.rows.count == 0 && rejects.is_empty() {
+            if self.input.offset() >= self.limit || (dry && self.input.ended) {
+                return Ok(Read::End);
+            } else if dry {
+                return Ok(Read::Pending(None));
+            }
+        }
+        Ok(Read::Rows(self.rows.finish()?, rejects))
+    }
+
+    fn position(&self) -> Vec<u8> {
+        let input = &self.input;
+        position::encode(Kind::Text, &[input.offset(), self.line, self.boundary as u64, input.digest(), input.stamp])
+    }
+
+    fn locate(&self, row: usize) -> String {
+        self.row_lines.get(row).map_or_else(|| self.name.clone(), |&line| self.place(line))
+    }
+
+    fn progress(&self) -> u64 {
+        self.input.progress()
+    }
+}
+
+/// Counts line feeds, and carriage returns that no line feed follows.
+pub fn count_line_ends(text: &[u8]) -> u64 {
+    let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n')).count();
+    (memchr::memchr_iter(b'\n', text).count() + lone_returns) as u64
+}
