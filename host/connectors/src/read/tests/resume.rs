@@ -1,0 +1,107 @@
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+use std::time::{Duration, SystemTime};
+
+use super::*;
+use crate::read::position::HEAD_BYTES;
+use crate::read::text::input::Input;
+
+/// Checks that opening each split again after every record gives what one pass does.
+pub fn assert_resumes_anywhere(source: &dyn Source, parallelism: usize) {
+    let mut output = Output::default();
+    for split in source.splits(parallelism, &[]).unwrap() {
+        let mut position = source.open(&split, None, Waker::noop()).unwrap().position();
+        let mut more = true;
+        while more {
+            let mut reader = source.open(&split, Some(&position), Waker::noop()).unwrap();
+            more = output.take(&mut *reader, 1).unwrap();
+            position = reader.position();
+        }
+        source.check_finished(&split, &position).unwrap();
+    }
+    assert!(!output.rows.is_empty());
+    assert_eq!(output, read_all(source, parallelism).unwrap());
+}
+
+#[test]
+fn text_resumes_at_every_position() {
+    for seed in 0..16 {
+        let format = [Format::Csv, Format::Jsonl][seed % 2];
+        let text = messy(format, &mut fastrand::Rng::with_seed(seed as u64));
+        let stored = [text.clone().into_bytes(), gzip(&text), zstd(&text), utf16(&text, u16::to_be_bytes)];
+        let mut job = messy_job(format, &stored[seed / 2 % 4]);
+        job.file.split_bytes = (seed >= 8).then_some(37);
+        assert_resumes_anywhere(&*job.source().unwrap(), 1);
+    }
+}
+
+fn position_after(job: &Job, rows: usize) -> Vec<u8> {
+    let mut reader = job.source().unwrap().open("a.txt", None, Waker::noop()).unwrap();
+    reader.read(rows).unwrap();
+    reader.position()
+}
+
+fn rest(job: &Job, position: &[u8]) -> Result<Vec<String>, Fault> {
+    let mut output = Output::default();
+    output.drain(&mut *job.source()?.open("a.txt", Some(position), Waker::noop())?)?;
+    Ok(output.rows)
+}
+
+#[test]
+fn a_file_that_changed_under_its_position_is_a_lasting_fault() {
+    let job = Job::with("a.txt", "a\nb\nc", "line:string");
+    let (middle, end) = (position_after(&job, 2), position_after(&job, 3));
+    for (text, position, words) in
+        [("a\nB\nc", &middle, "different"), ("a\n", &middle, "shorter"), ("a\nb\ncd", &end, "grown")]
+    {
+        job.write("a.txt", text);
+        assert_fault(rest(&job, position), FaultKind::Lasting, words);
+    }
+    assert_fault(rest(&job, &[9, 9]), FaultKind::Lasting, "newer wasmill");
+    let source = job.source().unwrap();
+    std::fs::remove_file(job.folder.path().join("a.txt")).unwrap();
+    assert_fault(source.open("a.txt", Some(&middle), Waker::noop()), FaultKind::Lasting, "a.txt is gone");
+    source.check_finished("a.txt", &end).unwrap();
+}
+
+#[test]
+fn an_unfinished_file_may_grow_and_move_with_its_job() {
+    let position = position_after(&Job::with("a.txt", "a\nb\n", "line:string"), 1);
+    assert_eq!(rest(&Job::with("a.txt", "a\nb\nc\n", "line:string"), &position).unwrap(), ["b", "c"]);
+}
+
+#[test]
+fn a_finished_file_may_not_change() {
+    let job = Job::with("a.txt", "a\n", "line:string");
+    let file = File::options().write(true).open(job.folder.path().join("a.txt")).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
+    let (source, end) = (job.source().unwrap(), position_after(&job, 9));
+    source.check_finished("a.txt", &end).unwrap();
+    for (text, words) in [("b\n", "different"), ("a\nb\n", "grown")] {
+        job.write("a.txt", text);
+        assert_fault(source.check_finished("a.txt", &end), FaultKind::Lasting, words);
+    }
+}
+
+#[test]
+fn the_stored_form_of_a_position_is_fixed() {
+    let position = position_after(&Job::with("a.txt", "a\nb\n", "line:string"), 1);
+    let words = [xxhash_rust::xxh3::xxh3_64(b"a\n"), 0, xxhash_rust::xxh3::xxh3_64(b"")];
+    let digest = xxhash_rust::xxh3::xxh3_64(words.map(u64::to_le_bytes).as_flattened());
+    assert_eq!(position, [&[1, 1], [2, 2, 0, digest, 0].map(u64::to_le_bytes).as_flattened()].concat());
+}
+
+#[test]
+fn a_huge_file_resumes_by_its_head_and_what_was_last_read() {
+    let job = Job::with("a.txt", "", "");
+    let (path, offset) = (job.folder.path().join("a.txt"), HEAD_BYTES + (5 << 20) + 17);
+    let mut file = File::options().write(true).open(&path).unwrap();
+    let mut poke = |at: u64| file.seek(SeekFrom::Start(at)).and_then(|_| file.write_all(b"x")).unwrap();
+    let digest = |mut input: Input| input.skip_to(offset).unwrap().then(|| input.digest()).unwrap();
+    poke(offset);
+    poke(HEAD_BYTES + 9);
+    let streamed = digest(Input::new(Box::new(File::open(&path).unwrap())));
+    assert_eq!(digest(Input::open(&path, None, 0).unwrap()), streamed);
+    poke(offset - (1 << 20));
+    assert_ne!(digest(Input::open(&path, None, 0).unwrap()), streamed);
+}
