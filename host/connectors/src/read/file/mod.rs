@@ -19,10 +19,14 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::listing::Listing;
 pub use self::reload::Lookup;
 use self::split::{LineCounts, Part, escape};
+use super::message::{name_in_data, quote};
 use super::parquet::ParquetReader;
 use super::text::input::Input;
 use super::text::{TextReader, stream};
 use super::{Decoding, position, refusal};
+
+/// How many records `check` reads of a text file.
+const CHECKED_RECORDS: usize = 1000;
 
 /// One file, and what messages call it.
 #[derive(Clone)]
@@ -142,12 +146,23 @@ impl Files {
     /// Reads the header or schema of the first file.
     pub fn check_first(&self) -> Result<(), Fault> {
         let Some((_, file)) = self.list()?.into_iter().next() else { return Ok(()) };
-        match file.format(self.declared.format)? {
-            Format::Parquet => self.reader(&file, None, None).map(drop),
-            format => {
-                TextReader::new(&file.name, file.input(&self.decoding, 0)?, format, &self.decoding)?.start().map(drop)
+        let format = file.format(self.declared.format)?;
+        let mut reader = self.reader(&file, None, None)?;
+        if format == Format::Parquet {
+            return Ok(());
+        }
+        // JSON has no header, and a key that is missing may only be rare.
+        if let (Read::Rows(batch, _), Format::Jsonl | Format::DebeziumJson) = (reader.read(CHECKED_RECORDS)?, format) {
+            for (column, values) in self.decoding.columns.iter().zip(&batch.columns) {
+                if batch.rows > 0 && values.null_count() == batch.rows {
+                    let (name, key, rows) = (&file.name, quote(name_in_data(column)), batch.rows);
+                    tracing::warn!(
+                        "{name}: {key} is missing or null in the first {rows} rows; check its spelling and case"
+                    );
+                }
             }
         }
+        Ok(())
     }
 
     /// The first part of a file that `split-size` divides.

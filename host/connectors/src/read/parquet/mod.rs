@@ -2,11 +2,12 @@
 
 mod convert;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read as _, Seek, SeekFrom};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Fields, Schema, TimeUnit};
@@ -248,7 +249,21 @@ fn resolve(column: &SourceColumn, fields: &Fields) -> Result<(usize, Vec<String>
 
 /// Calls the library, which may panic on a damaged file.
 fn guarded<T>(name: &str, call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Fault> {
-    match catch_unwind(AssertUnwindSafe(call)) {
+    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    // The fault says it better than the library's panic would. All other panics print as before.
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !GUARDED.get() {
+                print(panic);
+            }
+        }));
+    });
+    GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
+    GUARDED.set(false);
+    match outcome {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(ParquetError::External(ref error)))
             if let Some(error) = error.downcast_ref::<io::Error>()

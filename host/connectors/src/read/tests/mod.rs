@@ -7,6 +7,7 @@ mod infer;
 mod json;
 mod parquet;
 mod resume;
+mod round_trip;
 mod stdin;
 mod values;
 

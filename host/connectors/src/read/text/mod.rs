@@ -149,7 +149,7 @@ impl TextReader {
     }
 
     /// Reads what comes before the first record. False if more input must arrive first.
-    pub fn start(&mut self) -> Result<bool, Fault> {
+    fn start(&mut self) -> Result<bool, Fault> {
         let most = if matches!(self.decoder, Decoder::Csv(_)) { SAMPLE_BYTES } else { 4096 };
         let mut wanted = most.min(64 << 10);
         while !self.started {
