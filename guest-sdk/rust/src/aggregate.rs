@@ -4,7 +4,8 @@ use crate::bindings::wire::{self, Column, Failure};
 use crate::builder::ColumnBuilder;
 use crate::error::failure;
 use crate::layout::{Layout, Shape};
-use crate::view::index_at;
+use crate::unroll::try_each;
+use crate::view::{ColumnView, index_at};
 use crate::{Inputs, Result, Row, Setup, State, slots};
 
 /// Folds a window's rows into one. Export it with `export!(Name, aggregate)`.
@@ -54,19 +55,30 @@ impl<A: Aggregate> RowAggregator<A> {
     }
 }
 
+#[inline(never)]
+fn add_rows<A: Aggregate>(
+    aggregate: &A,
+    columns: &[ColumnView<'_>],
+    row_slots: &[[u8; 4]],
+    accumulators: &mut [A::Accumulator],
+) -> Result<(), Failure> {
+    let views = A::In::views(columns, row_slots.len());
+    let added = try_each(0..row_slots.len(), |row| {
+        let accumulator = &mut accumulators[index_at(row_slots, row)];
+        aggregate.add(accumulator, A::In::read_variant(0, &views, row)).map_err(|error| (row, error))
+    });
+    added.map_err(|(row, error)| failure(Some(row), error))
+}
+
 impl<A: Aggregate> Aggregator for RowAggregator<A> {
     fn layout(&self) -> &Layout {
         &self.layout
     }
 
     fn add(&self, count: usize, columns: &[Column], row_slots: &[u8], stored: &Column) -> Result<Column, Failure> {
-        let views = A::In::views(&self.layout.inputs[0].views(columns, count)?);
+        let columns = self.layout.inputs[0].views(columns, count)?;
         let mut accumulators = slots::decode_all(stored).map_err(|error| slots::blame_first_row(error, row_slots))?;
-        let (each, row_slots) = (accumulators.as_mut_slice(), &row_slots.as_chunks().0[..count]);
-        for row in 0..count {
-            let added = self.aggregate.add(&mut each[index_at(row_slots, row)], A::In::read_variant(0, &views, row));
-            added.map_err(|error| failure(Some(row), error))?;
-        }
+        add_rows(&self.aggregate, &columns, &row_slots.as_chunks().0[..count], &mut accumulators)?;
         Ok(slots::encode_all(&accumulators))
     }
 
@@ -74,7 +86,7 @@ impl<A: Aggregate> Aggregator for RowAggregator<A> {
         let target_of = |part: usize| index_at(targets.as_chunks().0, part);
         let parts = slots::decode_all(parts)
             .map_err(|error| failure(error.row.map(|part| target_of(part as usize)), error.message))?;
-        let mut merged: Vec<_> = std::iter::repeat_with(A::Accumulator::default).take(count).collect();
+        let mut merged = slots::defaults(count);
         for (index, part) in parts.into_iter().enumerate() {
             let target = target_of(index);
             self.aggregate.merge(&mut merged[target], part).map_err(|error| failure(Some(target), error))?;

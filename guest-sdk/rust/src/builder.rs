@@ -30,6 +30,17 @@ impl Cells {
     }
 
     #[inline(always)]
+    pub(crate) fn has_room(&self, at: usize, width: usize) -> bool {
+        at < self.0.len() / width
+    }
+
+    pub(crate) fn make_room(&mut self, at: usize, width: usize) {
+        if !self.has_room(at, width) {
+            grow(&mut self.0, at, width);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn set_index(&mut self, at: usize, index: usize) {
         self.set(at, (index as u32).to_le_bytes());
     }
@@ -43,11 +54,14 @@ impl Cells {
 #[cold]
 #[inline(never)]
 fn grown_with<const N: usize>(mut cells: Vec<u8>, at: usize, value: [u8; N]) -> Vec<u8> {
-    let more = at.saturating_add(1).saturating_mul(N) - cells.len();
-    reserve(&mut cells, more);
-    cells.resize(cells.capacity(), 0);
+    grow(&mut cells, at, N);
     cells.as_chunks_mut().0[at] = value;
     cells
+}
+
+fn grow(cells: &mut Vec<u8>, at: usize, width: usize) {
+    reserve(cells, at.saturating_add(1).saturating_mul(width) - cells.len());
+    cells.resize(cells.capacity(), 0);
 }
 
 /// Panics with a reason where a `Vec` would abort without one.
@@ -75,9 +89,16 @@ impl ColumnBuilder {
         Self { cells: Cells::zeroed(bytes), ..Self::default() }
     }
 
-    /// A `bytes` column with room for `rows` values of about `bytes_each`.
-    pub(crate) fn for_bytes(rows: usize, bytes_each: usize) -> Self {
-        Self { data: Vec::with_capacity(rows * bytes_each), ..Self::with_capacity(ColumnType::Bytes, rows) }
+    /// Whether a value of a fixed size fits without growing. Those that vary may always have to.
+    #[inline(always)]
+    pub(crate) fn has_room(&self, row: usize, column_type: ColumnType) -> bool {
+        column_type.width().is_none_or(|width| self.cells.has_room(row, width))
+    }
+
+    pub(crate) fn make_room(&mut self, row: usize, column_type: ColumnType) {
+        if let Some(width) = column_type.width() {
+            self.cells.make_room(row, width);
+        }
     }
 
     #[inline(always)]

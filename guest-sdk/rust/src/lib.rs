@@ -63,6 +63,7 @@ pub mod telemetry;
 pub mod testing;
 mod time;
 mod types;
+mod unroll;
 mod view;
 
 pub use aggregate::Aggregate;
@@ -97,6 +98,7 @@ pub mod __private {
     pub use crate::export::{AggregateExport, ColumnExport, RowExport};
     pub use crate::field::FieldSpec;
     pub use crate::row::Variant;
+    pub use crate::state::fixed_sum;
     pub use crate::view::ColumnView;
 
     pub mod bindings {

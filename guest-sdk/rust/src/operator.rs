@@ -7,6 +7,7 @@ use crate::collections::{Lookups, Stored};
 use crate::error::failure;
 use crate::layout::{Layout, Shape};
 use crate::output::Writer;
+use crate::unroll::try_each;
 use crate::view::{ColumnView, index_at};
 use crate::{Clock, Context, Inputs, Result, Row, Setup, State, Timestamp, slots, state};
 
@@ -78,28 +79,47 @@ impl<O: Operator> RowProcessor<O> {
     }
 }
 
-/// Runs `step` on each row or timer of the call, and gathers what they did.
-///
-/// Wasm checks its time limit on entering any function, so this, `step` and the operator's own
-/// method are made into one loop without calls. Each has a single caller for that reason.
-#[inline(always)]
-fn run<O: Operator>(
+/// Gives `work` the context of a call, and gathers what it did. An error is that of the row in hand.
+fn transact<O: Operator>(
     call: &Call<'_>,
     mut pending: Pending,
     mut states: Vec<O::State>,
-    mut step: impl FnMut(usize, &mut [O::State], &mut Context<'_, O>) -> Result,
+    work: impl FnOnce(&mut [O::State], &mut Context<'_, O>) -> Result,
 ) -> Result<Effects, Failure> {
-    let count = call.count;
-    let builders = O::Out::each(|field| ColumnBuilder::with_capacity(O::Out::FIELDS[field].column_type, count));
-    let mut cx = Context::<O> { main: Writer::new(builders, count), row: 0, call, pending: &mut pending };
-    let each_state = states.as_mut_slice();
-    for row in 0..count {
-        cx.row = row;
-        step(row, each_state, &mut cx).map_err(|error| failure(Some(row), error))?;
-    }
+    let builders = O::Out::each(|field| ColumnBuilder::with_capacity(O::Out::FIELDS[field].column_type, call.count));
+    let mut cx = Context::<O> { main: Writer::new(builders, call.count), row: 0, call, pending: &mut pending };
+    work(&mut states, &mut cx).map_err(|error| failure(Some(cx.row), error))?;
     let main = cx.main.finish(0, call, &cx.pending.marks)?;
     let values = slots::changes(call.keyed, &states, &pending.renewed)?;
     pending.finish(call, main, values)
+}
+
+/// The hot loop: handles rows from `cx.row` on, until they or the room for output run out.
+#[inline(never)]
+fn process_rows<O: Operator>(
+    operator: &mut O,
+    (variant, columns): (usize, &[ColumnView<'_>]),
+    row_slots: &[[u8; 4]],
+    states: &mut [O::State],
+    cx: &mut Context<'_, O>,
+) -> Result {
+    let count = cx.call.count;
+    let views = O::In::views(columns, count);
+    let row_slots = if slots::is_stored::<O::State>() { &row_slots[..count] } else { &[] };
+    let stopped = try_each(cx.row..count, |row| {
+        cx.row = row;
+        if !cx.main.has_room(O::Out::FIELDS) {
+            return Err(None);
+        }
+        let slot = if slots::is_stored::<O::State>() { index_at(row_slots, row) } else { 0 };
+        operator.process(O::In::read_variant(variant, &views, row), &mut states[slot], cx).map_err(Some)
+    });
+    match stopped {
+        Ok(()) => cx.row = count,
+        Err(None) => {}
+        Err(Some(error)) => return Err(error),
+    }
+    Ok(())
 }
 
 impl<O: Operator> Processor for RowProcessor<O> {
@@ -110,11 +130,10 @@ impl<O: Operator> Processor for RowProcessor<O> {
     fn process(&mut self, input: usize, batch: &wire::Batch, stored: &dyn Stored) -> Result<Effects, Failure> {
         let (operator, layout) = (&mut self.operator, &self.layout.inputs[input]);
         let call = Call::of_rows(&self.layout, input, batch, stored);
-        let views = O::In::views(&layout.views(&batch.columns, call.count)?);
-        let variant = layout.variant;
+        let (variant, columns) = (layout.variant, layout.views(&batch.columns, call.count)?);
 
         let mut pending = Pending::new(&self.layout);
-        let mut lookups = Lookups::new(&call);
+        let (views, mut lookups) = (O::In::views(&columns, call.count), Lookups::new(&call));
         while let Some(row) = lookups.next_row() {
             operator.look_ahead(O::In::read_variant(variant, &views, row), &mut lookups);
         }
@@ -124,9 +143,12 @@ impl<O: Operator> Processor for RowProcessor<O> {
         let no_slots = if batch.keyed.count == 0 && slots::is_stored::<O::State>() { call.count * 4 } else { 0 };
         let no_slots = vec![0; no_slots];
         let row_slots = if batch.keyed.count == 0 { &no_slots } else { &batch.keyed.slots }.as_chunks().0;
-        run::<O>(&call, pending, states, |row, states, cx| {
-            let slot = if slots::is_stored::<O::State>() { index_at(row_slots, row) } else { 0 };
-            operator.process(O::In::read_variant(variant, &views, row), &mut states[slot], cx)
+        transact::<O>(&call, pending, states, |states, cx| {
+            while cx.row < call.count {
+                cx.main.make_room(O::Out::FIELDS);
+                process_rows(operator, (variant, &columns), row_slots, states, cx)?;
+            }
+            Ok(())
         })
     }
 
@@ -137,9 +159,12 @@ impl<O: Operator> Processor for RowProcessor<O> {
         let call = Call::of_timers(&self.layout, due, stored);
         let clock = if due.processing_time { Clock::Processing } else { Clock::Event };
         let tags = ColumnView::of_bytes(&due.tags);
-        run::<O>(&call, Pending::new(&self.layout), slots::load(&due.keyed)?, |index, states, cx| {
-            let timer = Timer { clock, time: cx.time()?, tag: tags.bytes(index) };
-            self.operator.on_timer(timer, &mut states[index], cx)
+        transact::<O>(&call, Pending::new(&self.layout), slots::load(&due.keyed)?, |states, cx| {
+            (0..call.count).try_for_each(|index| {
+                cx.row = index;
+                let timer = Timer { clock, time: cx.time()?, tag: tags.bytes(index) };
+                self.operator.on_timer(timer, &mut states[index], cx)
+            })
         })
     }
 }

@@ -6,7 +6,8 @@ use crate::bindings::wire::{Failure, Rows};
 use crate::builder::{Cells, ColumnBuilder};
 use crate::call::Call;
 use crate::error::failure;
-use crate::view::index_at;
+use crate::field::FieldSpec;
+use crate::view::{index_at, rises_by};
 use crate::{Change, Keeps, Row, Timestamp};
 
 /// A side output of rows `R`, from [`Setup::side_output`](crate::Setup::side_output).
@@ -56,14 +57,27 @@ pub(crate) struct Writer<C> {
     columns: C,
     parents: Cells,
     count: usize,
-    /// Zero while every row has been written at the index of its parent.
-    drift: usize,
 }
 
 impl<C: AsMut<[ColumnBuilder]>> Writer<C> {
     #[inline(always)]
     pub fn new(columns: C, capacity: usize) -> Self {
-        Self { columns, parents: Cells::zeroed(capacity * 4), count: 0, drift: 0 }
+        Self { columns, parents: Cells::zeroed(capacity * 4), count: 0 }
+    }
+
+    /// Whether one more row fits. After this test the compiler drops the growing from the next `write`.
+    #[inline(always)]
+    pub fn has_room(&mut self, fields: &[FieldSpec]) -> bool {
+        let mut columns = self.columns.as_mut().iter().zip(fields);
+        self.parents.has_room(self.count, 4)
+            && columns.all(|(column, field)| column.has_room(self.count, field.column_type))
+    }
+
+    pub fn make_room(&mut self, fields: &[FieldSpec]) {
+        self.parents.make_room(self.count, 4);
+        for (column, field) in self.columns.as_mut().iter_mut().zip(fields) {
+            column.make_room(self.count, field.column_type);
+        }
     }
 
     /// Gives the row's index.
@@ -72,13 +86,11 @@ impl<C: AsMut<[ColumnBuilder]>> Writer<C> {
         let index = self.count;
         row.write(self.columns.as_mut(), index, keep);
         self.parents.set_index(index, parent);
-        self.drift |= index ^ parent;
         self.count = index + usize::from(keep);
         index
     }
 
     /// `None` if nothing was emitted.
-    #[inline(always)]
     pub fn finish(mut self, output: usize, call: &Call<'_>, marks: &[Marked]) -> Result<Option<Rows>, Failure> {
         let count = self.count;
         if count == 0 {
@@ -99,7 +111,7 @@ impl<C: AsMut<[ColumnBuilder]>> Writer<C> {
             return Err(failure(Some(parent), "a row without a key cannot emit to an output that keeps the key"));
         }
         apply_marks(&mut rows, call, marks)?;
-        if self.drift == 0 && count == call.count {
+        if count == call.count && rises_by(&rows.parents, 1) {
             rows.parents = Vec::new();
         }
         Ok(Some(rows))

@@ -50,7 +50,7 @@ pub trait Inputs<'a>: Sized {
     const VARIANTS: &'static [Variant];
 
     #[doc(hidden)]
-    fn views(columns: &[ColumnView<'a>]) -> Self::Views;
+    fn views(columns: &[ColumnView<'a>], rows: usize) -> Self::Views;
     #[doc(hidden)]
     fn read_variant(variant: usize, columns: &Self::Views, row: usize) -> Self;
 }
@@ -60,8 +60,8 @@ impl<'a, R: Row<'a>> Inputs<'a> for R {
     const VARIANTS: &'static [Variant] = &[(None, R::FIELDS)];
 
     #[inline(always)]
-    fn views(columns: &[ColumnView<'a>]) -> Self::Views {
-        R::each(|field| columns[field])
+    fn views(columns: &[ColumnView<'a>], rows: usize) -> Self::Views {
+        R::each(|field| columns[field].limited(rows))
     }
 
     #[inline(always)]

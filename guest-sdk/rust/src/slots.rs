@@ -1,38 +1,61 @@
 //! The value state of a call's keys: decoded once on the way in, and written back only where it changed.
 
-use crate::ColumnType;
 use crate::bindings::wire::{Column, Failure, Keyed, ValueWrites};
-use crate::builder::{Cells, ColumnBuilder};
+use crate::builder::index_buffer;
 use crate::error::failure;
-use crate::state::{State, encodes_to, from_bytes, to_bytes};
-use crate::view::ColumnView;
+use crate::state::{Filler, State, encoded_length, encodes_to, from_bytes, to_bytes};
+use crate::unroll::{each, try_each};
+use crate::view::{ColumnView, index_at, rises_by};
 
 /// Whether a state of this type is stored at all.
 pub(crate) const fn is_stored<S>() -> bool {
     size_of::<S>() > 0
 }
 
+pub(crate) fn defaults<S: Default>(count: usize) -> Vec<S> {
+    std::iter::repeat_with(S::default).take(count).collect()
+}
+
 /// Decodes a `bytes` column, with the default for a null. A failure names the index in the column.
+#[inline(never)]
 pub(crate) fn decode_all<S: State + Default>(column: &Column) -> Result<Vec<S>, Failure> {
     let stored = ColumnView::of_bytes(column);
-    let count = (column[1].len() / 4).saturating_sub(1);
-    let mut values = Vec::with_capacity(count);
-    for index in 0..count {
-        values.push(match stored.optional_bytes(index) {
-            Some(bytes) => from_bytes(bytes).map_err(|error| failure(Some(index), error))?,
-            None => S::default(),
-        });
+    let mut values = defaults((column[1].len() / 4).saturating_sub(1));
+    let each_value = values.as_mut_slice();
+    if let Some(width @ 1..) = S::FIXED_BYTES
+        && column[0].is_empty()
+        && rises_by(&column[1], width as u32)
+        && decode_packed(stored.data(), each_value)
+    {
+        return Ok(values);
     }
+    let decoded = try_each(0..each_value.len(), |index| {
+        if let Some(bytes) = stored.optional_bytes(index) {
+            each_value[index] = from_bytes(bytes).map_err(|error| (index, error))?;
+        }
+        Ok(())
+    });
+    decoded.map_err(|(index, error)| failure(Some(index), error))?;
     Ok(values)
 }
 
+/// Decodes values of a fixed size that lie end to end, and says whether all were valid.
+#[inline(never)]
+fn decode_packed<S: State>(data: &[u8], values: &mut [S]) -> bool {
+    let mut pairs = data.chunks_exact(S::FIXED_BYTES.unwrap_or(1)).zip(values);
+    pairs.all(|(mut bytes, value)| S::decode(&mut bytes).map(|decoded| *value = decoded).is_some())
+}
+
 /// Encodes values as a `bytes` column without nulls.
+#[inline(never)]
 pub(crate) fn encode_all<S: State>(values: &[S]) -> Column {
-    let mut column = ColumnBuilder::for_bytes(values.len(), size_of::<S>());
-    for (index, value) in values.iter().enumerate() {
-        column.append_with(index, |data| value.encode(data));
-    }
-    column.finish(ColumnType::Bytes, values.len())
+    let (mut offsets, mut data) = (vec![[0; 4]; values.len() + 1], vec![0; encoded_length(values)]);
+    let (ends, mut filler) = (&mut offsets[1..][..values.len()], Filler { buffer: &mut data, used: 0 });
+    each(values.len(), |index| {
+        values[index].encode(&mut filler);
+        ends[index] = (filler.used as u32).to_le_bytes();
+    });
+    vec![Vec::new(), offsets.into_flattened(), data]
 }
 
 /// Turns a failure that names a slot into one that names the slot's first row.
@@ -47,7 +70,7 @@ pub(crate) fn load<S: State + Default>(keyed: &Keyed) -> Result<Vec<S>, Failure>
     if is_stored::<S>() && keyed.count > 0 {
         return decode_all(&keyed.values[0]);
     }
-    Ok(std::iter::repeat_with(S::default).take(keyed.count.max(1) as usize).collect())
+    Ok(defaults(keyed.count.max(1) as usize))
 }
 
 /// Writes for the states that changed or whose slots are in `renewed`. A default value is deleted.
@@ -67,23 +90,79 @@ pub(crate) fn changes<S: State + Default>(
         return Err(failure(None, "a row of a broadcast input has no key, so it cannot change keyed state"));
     }
     let stored = ColumnView::of_bytes(&keyed.values[0]);
-    let mut slots = Cells::zeroed(states.len() * 4);
-    let mut values = ColumnBuilder::for_bytes(states.len(), size_of::<S>());
-    let mut count = 0;
-    for (slot, state) in states.iter().enumerate() {
-        if encodes_to(state, stored.optional_bytes(slot).unwrap_or(&default)) && renewed.get(slot) != Some(&true) {
-            continue;
+    let overwrites = match S::FIXED_BYTES.filter(|_| renewed.is_empty()) {
+        None => None,
+        Some(_) if keyed.values[0][0].is_empty() => {
+            overwrites(states, &default, |slot, width| &stored.data()[slot * width..][..width])
         }
-        slots.set_index(count, slot);
-        if encodes_to(state, &default) {
-            values.set_null(count, ColumnType::Bytes);
+        Some(_) => {
+            overwrites(states, &default, |slot, width| &stored.optional_bytes(slot).unwrap_or(&default)[..width])
+        }
+    };
+    let (slots, values) = overwrites.unwrap_or_else(|| {
+        let slots = changed_slots(&keyed.values[0], states, &default, renewed);
+        let values = encode_changed(states, &slots, &default);
+        (slots, values)
+    });
+    Ok(Vec::from_iter((!slots.is_empty()).then(|| ValueWrites { state: 0, slots: slots.into_flattened(), values })))
+}
+
+/// The changed slots and their values, for states of a fixed size, without branching on which changed.
+/// `before` gives a slot's old bytes. `None` if one must be deleted, which takes the general path.
+#[inline(never)]
+fn overwrites<'a, S: State>(
+    states: &[S],
+    default: &[u8],
+    before: impl Fn(usize, usize) -> &'a [u8],
+) -> Option<(Vec<[u8; 4]>, Column)> {
+    let width = S::FIXED_BYTES?;
+    let (mut slots, mut data) = (vec![[0; 4]; states.len()], vec![0; states.len() * width]);
+    let (each_slot, buffer, default) = (slots.as_mut_slice(), data.as_mut_slice(), &default[..width]);
+    let (mut count, mut deletes) = (0, false);
+    each(states.len(), |slot| {
+        let is_changed = !encodes_to(&states[slot], before(slot, width));
+        deletes |= is_changed & encodes_to(&states[slot], default);
+        each_slot[count] = (slot as u32).to_le_bytes();
+        states[slot].encode(&mut Filler { buffer, used: count * width });
+        count += usize::from(is_changed);
+    });
+    slots.truncate(count);
+    data.truncate(count * width);
+    let offsets = index_buffer((0..count as u32 + 1).map(|index| index * width as u32));
+    (!deletes).then(|| (slots, vec![Vec::new(), offsets, data]))
+}
+
+#[inline(never)]
+fn changed_slots<S: State>(stored: &Column, states: &[S], default: &[u8], renewed: &[bool]) -> Vec<[u8; 4]> {
+    let (stored, mut slots, mut count) = (ColumnView::of_bytes(stored), vec![[0; 4]; states.len()], 0);
+    let each_slot = slots.as_mut_slice();
+    each(states.len(), |slot| {
+        let is_same = encodes_to(&states[slot], stored.optional_bytes(slot).unwrap_or(default));
+        each_slot[count] = (slot as u32).to_le_bytes();
+        count += usize::from(!is_same | (renewed.get(slot) == Some(&true)));
+    });
+    slots.truncate(count);
+    slots
+}
+
+#[inline(never)]
+fn encode_changed<S: State>(states: &[S], slots: &[[u8; 4]], default: &[u8]) -> Column {
+    let mut validity = vec![u8::MAX; slots.len().div_ceil(8)];
+    let (mut offsets, mut data) = (vec![[0; 4]; slots.len() + 1], vec![0; encoded_length(states)]);
+    let (ends, mut filler) = (&mut offsets[1..][..slots.len()], Filler { buffer: &mut data, used: 0 });
+    each(slots.len(), |index| {
+        let state = &states[index_at(slots, index)];
+        if encodes_to(state, default) {
+            validity[index / 8] &= !(1 << (index % 8));
         } else {
-            values.append_with(count, |data| state.encode(data));
+            state.encode(&mut filler);
         }
-        count += 1;
+        ends[index] = (filler.used as u32).to_le_bytes();
+    });
+    let used = filler.used;
+    data.truncate(used);
+    if validity.iter().all(|&bits| bits == u8::MAX) {
+        validity.clear();
     }
-    if count == 0 {
-        return Ok(Vec::new());
-    }
-    Ok(vec![ValueWrites { state: 0, slots: slots.finish(count * 4), values: values.finish(ColumnType::Bytes, count) }])
+    vec![validity, offsets.into_flattened(), data]
 }

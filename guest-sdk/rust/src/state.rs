@@ -16,6 +16,9 @@ use crate::{Decimal, Result, Span, Timestamp};
 /// | `Option` | 0, or 1 and the value |
 /// | `String`, `Vec`, `BTreeSet`, `BTreeMap` | A `u32` count, then the bytes, items or pairs |
 pub trait State: Sized {
+    /// The length of every value's encoding, if that is always the same. Such states take a faster path.
+    const FIXED_BYTES: Option<usize> = None;
+
     /// Writes the value. Equal values must give equal bytes.
     fn encode(&self, out: &mut impl Encoder);
 
@@ -39,6 +42,37 @@ impl Encoder for Vec<u8> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
+    }
+}
+
+/// Counts the bytes of an encoding.
+struct Length(usize);
+
+impl Encoder for Length {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.0 += bytes.len();
+    }
+}
+
+/// For a type of fixed size this compiles to a multiplication.
+pub(crate) fn encoded_length(values: &[impl State]) -> usize {
+    let mut length = Length(0);
+    values.iter().for_each(|value| value.encode(&mut length));
+    length.0
+}
+
+/// Fills a buffer that is known to be large enough, so that it never calls the allocator.
+pub(crate) struct Filler<'a> {
+    pub buffer: &'a mut [u8],
+    pub used: usize,
+}
+
+impl Encoder for Filler<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.buffer[self.used..][..bytes.len()].copy_from_slice(bytes);
+        self.used += bytes.len();
     }
 }
 
@@ -83,6 +117,7 @@ pub(crate) fn from_bytes<S: State>(bytes: &[u8]) -> Result<S> {
 }
 
 #[cold]
+#[inline(never)]
 pub(crate) fn unreadable(length: usize, type_name: &str) -> crate::Error {
     format!("{length} stored bytes are not a `{type_name}`; a state whose type changes needs a new version").into()
 }
@@ -90,6 +125,8 @@ pub(crate) fn unreadable(length: usize, type_name: &str) -> crate::Error {
 macro_rules! number_state {
     ($($type:ty),*) => {$(
         impl State for $type {
+            const FIXED_BYTES: Option<usize> = Some(size_of::<Self>());
+
             #[inline(always)]
             fn encode(&self, out: &mut impl Encoder) {
                 out.put_array(self.to_le_bytes());
@@ -110,6 +147,8 @@ number_state!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64);
 macro_rules! wrapper_state {
     ([$($generics:tt)*] $type:ty) => {
         impl<$($generics)*> State for $type {
+            const FIXED_BYTES: Option<usize> = Some(size_of::<Self>());
+
             #[inline(always)]
             fn encode(&self, out: &mut impl Encoder) {
                 self.0.encode(out);
@@ -127,9 +166,21 @@ wrapper_state!([] Timestamp);
 wrapper_state!([] Span);
 wrapper_state!([const P: u8, const S: u8] Decimal<P, S>);
 
+/// The fixed length of these parts together, if each has one.
+pub const fn fixed_sum(mut parts: &[Option<usize>]) -> Option<usize> {
+    let mut sum = 0;
+    while let [Some(first), rest @ ..] = parts {
+        sum += *first;
+        parts = rest;
+    }
+    if parts.is_empty() { Some(sum) } else { None }
+}
+
 macro_rules! tuple_state {
     ($($item:ident $index:tt),*) => {
         impl<$($item: State),*> State for ($($item,)*) {
+            const FIXED_BYTES: Option<usize> = fixed_sum(&[$($item::FIXED_BYTES),*]);
+
             #[inline(always)]
             fn encode(&self, _out: &mut impl Encoder) {
                 $(self.$index.encode(_out);)*
@@ -149,6 +200,8 @@ tuple_state!(A 0, B 1, C 2);
 tuple_state!(A 0, B 1, C 2, D 3);
 
 impl State for bool {
+    const FIXED_BYTES: Option<usize> = Some(1);
+
     #[inline(always)]
     fn encode(&self, out: &mut impl Encoder) {
         out.put_array([u8::from(*self)]);

@@ -40,6 +40,7 @@ impl ColumnType {
     }
 
     /// The bytes that a value takes before bools are packed; `None` if that varies.
+    #[inline(always)]
     pub(crate) const fn width(self) -> Option<usize> {
         match self {
             Self::Bool => Some(1),

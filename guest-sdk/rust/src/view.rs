@@ -9,18 +9,28 @@ pub struct ColumnView<'a> {
     offsets: &'a [[u8; 4]],
     data: &'a [u8],
     column_type: ColumnType,
+    /// Set by `limited`.
+    rows: Option<usize>,
 }
 
 impl<'a> ColumnView<'a> {
     /// `column` must have the buffers of its type, and text in it must be UTF-8.
+    #[inline]
     pub(crate) fn new(column: &'a [Vec<u8>], column_type: ColumnType) -> Self {
         let (offsets, data) = match column_type.width() {
             Some(_) => (&[][..], &column[1]),
             None => (column[1].as_chunks().0, &column[2]),
         };
-        Self { validity: &column[0], offsets, data, column_type }
+        Self { validity: &column[0], offsets, data, column_type, rows: None }
     }
 
+    /// Says how many rows a loop will read, so that bounds are checked once and not for each row.
+    #[inline(always)]
+    pub(crate) fn limited(self, rows: usize) -> Self {
+        Self { rows: Some(rows), ..self }
+    }
+
+    #[inline]
     pub(crate) fn of_bytes(column: &'a [Vec<u8>]) -> Self {
         Self::new(column, ColumnType::Bytes)
     }
@@ -51,7 +61,8 @@ impl<'a> ColumnView<'a> {
 
     #[inline(always)]
     pub(crate) fn fixed<const N: usize>(&self, row: usize) -> [u8; N] {
-        self.data.as_chunks().0[row]
+        let values = self.data.as_chunks().0;
+        self.rows.map_or(values, |rows| &values[..rows])[row]
     }
 
     #[inline(always)]
@@ -77,4 +88,15 @@ impl<'a> ColumnView<'a> {
 #[inline(always)]
 pub(crate) fn index_at(indices: &[[u8; 4]], at: usize) -> usize {
     u32::from_le_bytes(indices[at]) as usize
+}
+
+/// Whether the entries are 0, `step`, twice `step` and so on. With no early exit, it compiles to vector instructions.
+#[inline(never)]
+pub(crate) fn rises_by(indices: &[u8], step: u32) -> bool {
+    let (mut expected, mut drift) = (0_u32, 0);
+    for &index in indices.as_chunks().0 {
+        drift |= expected ^ u32::from_le_bytes(index);
+        expected = expected.wrapping_add(step);
+    }
+    drift == 0
 }

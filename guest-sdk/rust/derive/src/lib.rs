@@ -104,7 +104,7 @@ fn inputs(input: &DeriveInput) -> syn::Result<Tokens> {
             type Views = ::std::vec::Vec<::wasmill_sdk::__private::ColumnView<#batch>>;
             const VARIANTS: &'static [::wasmill_sdk::__private::Variant] = &[#(#specs),*];
 
-            fn views(columns: &[::wasmill_sdk::__private::ColumnView<#batch>]) -> Self::Views {
+            fn views(columns: &[::wasmill_sdk::__private::ColumnView<#batch>], _: usize) -> Self::Views {
                 columns.to_vec()
             }
 
@@ -140,10 +140,14 @@ fn state(input: &DeriveInput) -> syn::Result<Tokens> {
         parameter.bounds.push(parse_quote!(::wasmill_sdk::State));
     }
     let (declared, parameters, bounds) = generics.split_for_impl();
+    let types = data.fields.iter().map(|field| &field.ty);
     let members: Vec<_> = data.fields.members().collect();
     Ok(quote! {
         #[automatically_derived]
         impl #declared ::wasmill_sdk::State for #name #parameters #bounds {
+            const FIXED_BYTES: ::core::option::Option<usize> =
+                ::wasmill_sdk::__private::fixed_sum(&[#(<#types as ::wasmill_sdk::State>::FIXED_BYTES),*]);
+
             #[inline(always)]
             fn encode(&self, out: &mut impl ::wasmill_sdk::Encoder) {
                 #(::wasmill_sdk::State::encode(&self.#members, out);)*

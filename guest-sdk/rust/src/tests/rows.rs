@@ -105,6 +105,12 @@ fn only_changed_states_are_written_and_a_default_is_deleted() {
     assert_eq!(effects.values[0].slots, index_buffer([2, 3]));
     assert_eq!(effects.values[0].values, bytes_column([Some(seven), None]));
     assert!(call_latest(&[(7, 1, Some(seven))]).unwrap().values.is_empty());
+    // Without a deletion fixed sizes take their own path, and another again if nothing stored is null.
+    for first in [(7, 1, Some(seven)), (0, 1, None)] {
+        let effects = call_latest(&[first, (8, 1, Some(seven)), first, (9, 1, Some(seven))]).unwrap();
+        assert_eq!(effects.values[0].slots, index_buffer([1, 3]));
+        assert_eq!(effects.values[0].values, bytes_column([&8_i64.to_le_bytes()[..], &9_i64.to_le_bytes()].map(Some)));
+    }
 }
 
 #[test]
@@ -124,6 +130,8 @@ fn stored_bytes_of_another_type_fail_their_row() {
         assert_eq!(failure.row, Some(1));
         assert!(failure.message.contains("are not a `i64`"), "{}", failure.message);
     }
+    let right_in_sum = [(1, 1, Some(&[0; 7][..])), (1, 1, Some(&[0; 9]))];
+    assert_eq!(call_latest(&right_in_sum).unwrap_err().row, Some(0));
 }
 
 #[test]

@@ -77,8 +77,8 @@ impl Operator for TopN {
             }
         }
         // If the job was resumed with a smaller `n`, the ranks past it are withdrawn.
-        for index in self.n + 1..ranking.len() {
-            cx.emit(ranking[index].at(index - 1)).change(Change::Delete);
+        for (index, old) in ranking.iter().enumerate().skip(self.n + 1) {
+            cx.emit(old.at(index - 1)).change(Change::Delete);
         }
         ranking.truncate(self.n);
         Ok(())
