@@ -11,8 +11,9 @@ use super::{Events, Generator, Run, choose};
 use crate::read::position::Kind;
 
 const BIDDERS: u64 = 1_000_000;
+const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Field {
     Auction,
     Bidder,
@@ -42,47 +43,83 @@ impl Events for Bids {
     const MAX_ROWS: usize = 1 << 17;
 
     fn columns(&mut self, run: Run) -> Vec<ArrayRef> {
-        self.hashes.clear();
-        if self.fields.iter().any(|&field| field != Field::Time) {
-            self.hashes.extend(run.numbers().map(splitmix64));
-        }
-        let hashes = &self.hashes;
-        let integers = |values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef;
-        let column = |field: &Field| match field {
-            Field::Auction => integers(auctions(run, hashes)),
-            Field::Bidder => integers(hashes.iter().map(|hash| ((hash >> 21) % BIDDERS) as i64).collect()),
-            Field::Price => integers(hashes.iter().map(|hash| i64::from(1 + (hash >> 44) as u32 % 10_000)).collect()),
-            Field::Time => {
-                let micros: Vec<i64> = run.numbers().map(|number| (number / 10 * 1000) as i64).collect();
-                Arc::new(TimestampMicrosecondArray::from(micros).with_timezone(UTC))
-            }
+        let array = |(field, values): (&Field, Vec<i64>)| match field {
+            Field::Time => Arc::new(TimestampMicrosecondArray::from(values).with_timezone(UTC)) as ArrayRef,
+            _ => Arc::new(Int64Array::from(values)),
         };
-        self.fields.iter().map(column).collect()
+        self.fields.iter().zip(compute(&self.fields, run, &mut self.hashes)).map(array).collect()
+    }
+}
+
+/// Most of the time goes on products that only AVX2 does several at once.
+fn compute(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
+            compute_inline(fields, run, hashes)
+        }
+        // SAFETY: this processor has AVX2.
+        return unsafe { with_avx2(fields, run, hashes) };
+    }
+    compute_inline(fields, run, hashes)
+}
+
+/// Plain loops, since iterator adapters might be compiled apart from the caller and its features.
+#[inline(always)]
+fn compute_inline(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
+    hashes.resize(run.count, 0);
+    let mut seed = (run.first + 1).wrapping_mul(GOLDEN_GAMMA);
+    for hash in hashes.iter_mut() {
+        *hash = splitmix64(seed);
+        seed = seed.wrapping_add(run.step.wrapping_mul(GOLDEN_GAMMA));
+    }
+    let mut columns = vec![Vec::new(); fields.len()];
+    for (field, values) in fields.iter().zip(&mut columns) {
+        values.resize(run.count, 0);
+        match field {
+            Field::Auction => auctions(run, hashes, values),
+            Field::Bidder => fill(values, hashes, |hash| (hash >> 21) % BIDDERS),
+            Field::Price => fill(values, hashes, |hash| (1 + (hash >> 44) as u32 % 10_000).into()),
+            Field::Time => {
+                for (value, index) in values.iter_mut().zip(0..) {
+                    *value = ((run.first + index * run.step) / 10 * 1000) as i64;
+                }
+            }
+        }
+    }
+    columns
+}
+
+#[inline(always)]
+fn fill(values: &mut [i64], hashes: &[u64], of_hash: impl Fn(u64) -> u64) {
+    for (value, &hash) in values.iter_mut().zip(hashes) {
+        *value = of_hash(hash) as i64;
     }
 }
 
 /// Half of the bids go to ten hot auctions, and the rest to a thousand recent ones.
-fn auctions(mut run: Run, mut hashes: &[u64]) -> Vec<i64> {
-    let mut auctions = Vec::with_capacity(run.count);
+#[inline(always)]
+fn auctions(run: Run, hashes: &[u64], values: &mut [i64]) {
+    let mut done = 0;
     // The bases change only every 1,000 events, which leaves a loop that vectorises.
-    while !hashes.is_empty() {
-        let recent = run.first / 1000;
+    while done < run.count {
+        let number = run.first + done as u64 * run.step;
+        let recent = number / 1000;
         let hot = (recent / 100 + 1) * 100;
-        let count = (((recent + 1) * 1000 - run.first).div_ceil(run.step) as usize).min(hashes.len());
-        auctions.extend(hashes[..count].iter().map(|&hash| {
+        let end = run.count.min(done + ((recent + 1) * 1000 - number).div_ceil(run.step) as usize);
+        fill(&mut values[done..end], &hashes[done..end], |hash| {
             let pick = (hash as u32 >> 1) & 0xF_FFFF;
             let (hot, recent) = (hot + u64::from(pick % 10 * 100), recent + u64::from(pick % 1000));
-            std::hint::select_unpredictable(hash & 1 == 0, hot, recent) as i64
-        }));
-        (hashes, run.first) = (&hashes[count..], run.first + count as u64 * run.step);
+            std::hint::select_unpredictable(hash & 1 == 0, hot, recent)
+        });
+        done = end;
     }
-    auctions
 }
 
-#[inline]
-fn splitmix64(number: u64) -> u64 {
-    let hash = (number + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    let hash = (hash ^ (hash >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+#[inline(always)]
+fn splitmix64(seed: u64) -> u64 {
+    let hash = (seed ^ (seed >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let hash = (hash ^ (hash >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
     hash ^ (hash >> 31)
 }

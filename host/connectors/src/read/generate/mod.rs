@@ -27,13 +27,6 @@ pub struct Run {
     count: usize,
 }
 
-impl Run {
-    #[inline]
-    fn numbers(self) -> impl Iterator<Item = u64> {
-        (0..self.count as u64).map(move |index| self.first + index * self.step)
-    }
-}
-
 /// A table of numbered events.
 pub trait Events: Clone + Send + Sync + 'static {
     const NAME: &str;

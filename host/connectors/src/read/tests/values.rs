@@ -147,3 +147,16 @@ fn timestamps_agree_with_chrono() {
         assert_eq!(read(&column, &ReadOptions::default(), &text), format!("@{micros}"), "{text}");
     }
 }
+
+#[test]
+fn integers_of_every_length_end_at_any_other_byte() {
+    let mut random = fastrand::Rng::with_seed(7);
+    for next in (0..=255_u8).filter(|byte| !byte.is_ascii_digit()) {
+        for digits in 1..=18 {
+            let value = random.i64(1 - 10_i64.pow(digits)..10_i64.pow(digits));
+            let spelled = value.to_string();
+            let text = [spelled.as_bytes(), &[next], &random.u64(..).to_le_bytes()].concat();
+            assert_eq!(crate::read::value::number::leading_integer(&text), Some((value, spelled.len())));
+        }
+    }
+}

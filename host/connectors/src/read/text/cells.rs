@@ -6,6 +6,8 @@
 
 use memchr::{memchr, memchr3};
 
+use crate::read::value::number::leading_integer;
+
 /// Why a record could not be divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -43,23 +45,22 @@ impl Cells {
     pub fn split_unquoted(&mut self, line: &[u8]) -> bool {
         self.starts.truncate(1);
         let (words, tail) = line.as_chunks::<8>();
-        for (index, word) in words.iter().enumerate() {
-            let word = u64::from_le_bytes(*word);
-            if bytes_equal(word, b'"') != 0 {
-                return false;
-            }
-            let mut found = bytes_equal(word, self.delimiter);
+        let mut scan = |at: usize, word: u64, within: u64| {
+            let mut found = bytes_equal(word, self.delimiter) & within;
             while found != 0 {
-                self.starts.push(index * 8 + found.trailing_zeros() as usize / 8 + 1);
+                self.starts.push(at + found.trailing_zeros() as usize / 8 + 1);
                 found &= found - 1;
             }
-        }
-        for (index, &byte) in tail.iter().enumerate() {
-            if byte == self.delimiter {
-                self.starts.push(words.len() * 8 + index + 1);
-            } else if byte == b'"' {
-                return false;
-            }
+            bytes_equal(word, b'"') == 0
+        };
+        let last = match line.last_chunk::<8>() {
+            Some(word) => u64::from_le_bytes(*word).unbounded_shr(64 - 8 * tail.len() as u32),
+            None => tail.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        if !words.iter().enumerate().all(|(index, word)| scan(index * 8, u64::from_le_bytes(*word), u64::MAX))
+            || !scan(words.len() * 8, last, (1 << (8 * tail.len())) - 1)
+        {
+            return false;
         }
         self.starts.push(line.len() + 1);
         true
@@ -103,6 +104,14 @@ impl Cells {
             [b'"', inner @ .., b'"'] => self.unescape(inner),
             bare => bare,
         }
+    }
+
+    /// The value of a cell that is a plain integer. Looking past the cell lets it load eight bytes at once.
+    #[inline]
+    pub fn integer(&self, text: &[u8], index: usize) -> Option<i64> {
+        let start = self.starts[index];
+        let (value, length) = leading_integer(&text[start..])?;
+        (start + length + 1 == self.starts[index + 1]).then_some(value)
     }
 
     pub fn is_quoted(&self, text: &[u8], index: usize) -> bool {

@@ -105,6 +105,13 @@ impl Csv {
     #[inline]
     fn push(&mut self, text: &[u8], rows: &mut Rows) -> Result<(), String> {
         for (column, &place) in rows.columns.iter_mut().zip(&self.places) {
+            if column.takes_integers()
+                && self.options.nulls.is_empty()
+                && let Some(value) = self.cells.integer(text, place)
+                && column.push_integer(value)
+            {
+                continue;
+            }
             let cell = self.cells.get(text, place);
             if cell.is_empty() {
                 let is_text = matches!(column.column_type, ColumnType::String | ColumnType::Bytes);

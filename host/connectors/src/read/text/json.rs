@@ -105,7 +105,9 @@ impl Json {
             rest = strip_lead(rest, &self.model[slot.lead.clone()])?;
             let readers = &self.nodes[slot.node].columns[..];
             if let &[only] = readers
-                && let Some(length) = push_integer(&mut columns[only], rest)
+                && columns[only].takes_integers()
+                && let Some((value, length)) = integer_value(rest)
+                && columns[only].push_integer(value)
             {
                 rest = &rest[length..];
                 continue;
@@ -207,21 +209,6 @@ fn integer_value(text: &[u8]) -> Option<(i64, usize)> {
     let (value, length) = leading_integer(text)?;
     let padded = matches!(text, [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..]);
     (!padded && !matches!(text.get(length), Some(b'.' | b'e' | b'E'))).then_some((value, length))
-}
-
-/// Adds the integer at the start of `text`, if it is one and the column stores such, and gives its length.
-#[inline]
-fn push_integer(column: &mut Column, text: &[u8]) -> Option<usize> {
-    let (word, length) = match column.column_type {
-        ColumnType::Int64 => integer_value(text)?,
-        ColumnType::Timestamp if !column.times.has_pattern() => {
-            let (count, length) = integer_value(text)?;
-            (column.times.of_integer(count)?, length)
-        }
-        _ => return None,
-    };
-    column.push_word(word);
-    Some(length)
 }
 
 /// The length of the valid JSON value at the very start of `text`.

@@ -88,6 +88,23 @@ impl Column {
         self.words.push(word);
     }
 
+    /// Adds an integer, if this column stores such and it is in range.
+    #[inline]
+    pub fn push_integer(&mut self, value: i64) -> bool {
+        let word = match self.column_type {
+            ColumnType::Int64 => Some(value),
+            ColumnType::Timestamp if !self.times.has_pattern() => self.times.of_integer(value),
+            _ => None,
+        };
+        word.map(|word| self.words.push(word)).is_some()
+    }
+
+    /// Whether [`Self::push_integer`] is worth trying.
+    #[inline]
+    pub fn takes_integers(&self) -> bool {
+        matches!(self.column_type, ColumnType::Int64 | ColumnType::Timestamp)
+    }
+
     /// Adds a value to a string, JSON or bytes column as it is.
     #[inline]
     pub fn push_raw(&mut self, value: &[u8]) -> Result<(), Why> {

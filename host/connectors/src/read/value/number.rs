@@ -38,12 +38,34 @@ impl Mark {
 #[inline]
 pub fn leading_integer(text: &[u8]) -> Option<(i64, usize)> {
     let sign = usize::from(text.first() == Some(&b'-'));
+    if let Some(word) = text[sign..].first_chunk::<8>()
+        && let Some((value, digits)) = short_integer(u64::from_le_bytes(*word))
+    {
+        return Some((if sign == 1 { -value } else { value }, sign + digits));
+    }
     let (mut value, mut end) = (0_i64, sign);
     while let Some(digit @ 0..=9) = text.get(end).map(|byte| byte.wrapping_sub(b'0')) {
         value = value.wrapping_mul(10).wrapping_add(digit.into());
         end += 1;
     }
     (1..=18).contains(&(end - sign)).then(|| (if sign == 1 { -value } else { value }, end))
+}
+
+/// The 1 to 7 digits at the start of eight bytes. It has no loop, whose end would be mispredicted.
+#[inline]
+fn short_integer(word: u64) -> Option<(i64, usize)> {
+    let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    let values = word ^ each(b'0');
+    let others = (values.wrapping_add(each(0x76)) | values) & each(0x80);
+    let digits = others.trailing_zeros() / 8;
+    if !(1..8).contains(&digits) {
+        return None;
+    }
+    // Neighbours join into pairs, then fours, then all eight.
+    let values = values << (64 - 8 * digits);
+    let pairs = (values.wrapping_mul(10) + (values >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((((fours & 0xffff) * 10_000 + (fours >> 32)) as i64, digits as usize))
 }
 
 /// As [`leading_integer`], for the whole of `text`.
