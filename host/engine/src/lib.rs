@@ -4,6 +4,7 @@
 //! without a Wasm runtime and runs unchanged under simulation.
 
 pub mod batch;
+pub mod checkpoint;
 pub mod clock;
 pub mod control;
 pub mod exchange;
@@ -15,6 +16,7 @@ pub mod keys;
 pub mod metrics;
 mod operator;
 pub mod pool;
+pub mod run;
 pub mod sink;
 pub mod source;
 pub mod storage;

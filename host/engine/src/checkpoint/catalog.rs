@@ -1,0 +1,259 @@
+//! The files in one storage: finds manifests, publishes the next, and deletes what none needs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Trouble;
+use super::manifest::{FORMAT, MAX_NUMBER, Manifest, Unreadable, is_data_name, is_module_name, module_name};
+use crate::fault::Fault;
+use crate::run::RunHandle;
+use crate::storage::Storage;
+
+/// Every folder that holds files of ours.
+pub(super) const FOLDERS: [&str; 3] = [MANIFESTS, "data", "modules"];
+const MANIFESTS: &str = "manifests";
+const MARK: &str = ".published";
+
+fn manifest_name(number: u64) -> String {
+    format!("{MANIFESTS}/{number:012}")
+}
+
+/// A mark outlives the manifests that it witnesses, so that the loss of the newest is noticed.
+fn mark_name(number: u64) -> String {
+    manifest_name(number) + MARK
+}
+
+/// The numbers of the manifests and marks in a storage.
+#[derive(Default)]
+pub(super) struct Listing {
+    manifests: BTreeSet<u64>,
+    marks: BTreeSet<u64>,
+}
+
+impl Listing {
+    pub fn read(storage: &dyn Storage) -> Result<Self, Fault> {
+        let mut listing = Self::default();
+        for name in storage.list(MANIFESTS)? {
+            let digits = name.trim_end_matches(MARK).rsplit('/').next();
+            match digits.and_then(|digits| digits.parse().ok()).filter(|&number| number <= MAX_NUMBER) {
+                Some(number) if name == manifest_name(number) => drop(listing.manifests.insert(number)),
+                Some(number) if name == mark_name(number) => drop(listing.marks.insert(number)),
+                _ => {}
+            }
+        }
+        Ok(listing)
+    }
+
+    /// The number of the newest manifest that there is, or should be.
+    pub fn newest(&self) -> Option<u64> {
+        self.manifests.last().max(self.marks.last()).copied()
+    }
+}
+
+pub(super) fn read_manifest(storage: &dyn Storage, number: u64) -> Result<Manifest, Trouble> {
+    let name = manifest_name(number);
+    let bytes = storage.read(&name, None)?.ok_or_else(|| Trouble::damaged(storage, &name, "is missing"))?;
+    Manifest::decode(&bytes, number).map_err(|unreadable| match unreadable {
+        Unreadable::Damaged(problem) => Trouble::damaged(storage, &name, format_args!("is damaged: {problem}")),
+        Unreadable::Newer(format) => Trouble::damaged(
+            storage,
+            &name,
+            format_args!("has format version {format}, and needs a newer wasmill: this one reads up to {FORMAT}"),
+        ),
+    })
+}
+
+/// What is remembered of a manifest.
+pub(super) struct Entry {
+    pub number: u64,
+    pub checkpoint: u64,
+    pub run: String,
+    pub needs: BTreeSet<String>,
+}
+
+impl Entry {
+    fn of(manifest: &Manifest) -> Self {
+        Self {
+            number: manifest.number,
+            checkpoint: manifest.checkpoint,
+            run: manifest.run.clone(),
+            needs: manifest.needs(),
+        }
+    }
+}
+
+/// The writer of one storage.
+pub(super) struct Catalog {
+    storage: Arc<dyn Storage>,
+    writer: String,
+    handle: RunHandle,
+    listing: Listing,
+    /// The readable manifests, newest first. After a publication, only those to keep.
+    entries: Vec<Entry>,
+    /// The data files and modules that may exist.
+    files: BTreeSet<String>,
+    next_number: u64,
+    named_files: u64,
+}
+
+impl Catalog {
+    /// Reads what is there, and changes nothing. `handle` counts the bytes that are written.
+    pub fn open(storage: Arc<dyn Storage>, writer: &str, handle: RunHandle) -> Result<Self, Fault> {
+        let listing = Listing::read(&*storage)?;
+        let mut entries = Vec::new();
+        for &number in listing.manifests.iter().rev() {
+            match read_manifest(&*storage, number) {
+                Ok(manifest) => entries.push(Entry::of(&manifest)),
+                Err(Trouble::Damaged(_)) => {}
+                Err(Trouble::Failed(fault) | Trouble::Fenced(fault)) => return Err(fault),
+            }
+        }
+        // The storage may be a folder in which the user keeps other things.
+        let mut files = BTreeSet::from_iter(storage.list("data")?.into_iter().chain(storage.list("modules")?));
+        files.retain(|name| is_data_name(name) || is_module_name(name));
+        let next_number = listing.newest().map_or(1, |newest| newest + 1);
+        Ok(Self { storage, writer: writer.into(), handle, listing, entries, files, next_number, named_files: 0 })
+    }
+
+    pub fn storage(&self) -> Arc<dyn Storage> {
+        self.storage.clone()
+    }
+
+    pub fn newest(&self) -> Option<u64> {
+        self.listing.newest()
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.next_number
+    }
+
+    /// Gives the first manifest of an empty storage this number.
+    pub fn skip_to(&mut self, number: u64) {
+        self.next_number = number;
+    }
+
+    /// The readable manifests that hold a checkpoint, newest first.
+    pub fn checkpoints(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.checkpoint > 0)
+    }
+
+    /// A name that no leftover of a crash has.
+    pub fn new_data_name(&mut self) -> String {
+        loop {
+            self.named_files += 1;
+            let name = format!("data/{:012}-{}-{}", self.next_number, self.writer, self.named_files);
+            if !self.files.contains(&name) {
+                return name;
+            }
+        }
+    }
+
+    /// Writes a data file or a module.
+    pub fn create_new(&mut self, name: &str, parts: Vec<Bytes>) -> Result<(), Fault> {
+        self.files.insert(name.into());
+        if self.create(name, parts)? { Ok(()) } else { Err(self.fenced()) }
+    }
+
+    /// Stores a module, unless it is there and whole.
+    pub fn keep_module(&mut self, hash: &str, module: &Bytes) -> Result<(), Fault> {
+        let name = module_name(hash);
+        match self.storage.read(&name, None)? {
+            Some(stored) if stored == module => return Ok(()),
+            Some(_) => self.storage.delete(&name)?,
+            None => {}
+        }
+        self.create_new(&name, vec![module.clone()])
+    }
+
+    /// Makes `manifest` the newest. With `is_new` it is a checkpoint of its own, and otherwise says
+    /// something more about the one that it names. After a failure it may or may not be the newest.
+    pub fn publish(&mut self, manifest: &mut Manifest, is_new: bool) -> Result<(), Trouble> {
+        manifest.writer.clone_from(&self.writer);
+        loop {
+            manifest.number = self.next_number;
+            if is_new {
+                manifest.checkpoint = manifest.number;
+            }
+            let created = self.create(&manifest_name(manifest.number), manifest.encode())?;
+            // A write of ours that reported an error may have happened all the same.
+            if !created && !self.wrote(manifest.number)? {
+                return Err(Trouble::Fenced(self.fenced()));
+            }
+            self.next_number += 1;
+            if created {
+                break;
+            }
+        }
+        // The name was also free if another writer had used it and gone on so far as to delete it.
+        self.listing = Listing::read(&*self.storage)?;
+        if self.listing.newest() > Some(manifest.number) {
+            return Err(Trouble::Fenced(self.fenced()));
+        }
+        if is_new {
+            self.create(&mark_name(manifest.number), Vec::new())?;
+            self.listing.marks.insert(manifest.number);
+        }
+        // Each checkpoint is kept once, and none that was left behind by going back or starting anew.
+        let mut bound = manifest.checkpoint;
+        self.entries.retain(|entry| {
+            let is_earlier = entry.run == manifest.run && (1..bound).contains(&entry.checkpoint);
+            bound = if is_earlier { entry.checkpoint } else { bound };
+            is_earlier
+        });
+        self.entries.insert(0, Entry::of(manifest));
+        Ok(())
+    }
+
+    /// Deletes all but the newest `retain` checkpoints, right after a publication. A failure only
+    /// leaves files for the next time.
+    pub fn collect(&mut self, retain: usize) {
+        self.entries.truncate(retain.max(1));
+        if let Err(fault) = self.delete_unneeded() {
+            tracing::warn!("cannot delete an old checkpoint, which stays for now: {fault}");
+        }
+    }
+
+    /// Manifests go first, so that none outlives a file that it needs.
+    fn delete_unneeded(&mut self) -> Result<(), Fault> {
+        let kept: BTreeSet<u64> = self.entries.iter().map(|entry| entry.number).collect();
+        let manifests = self.listing.manifests.difference(&kept).map(|&number| manifest_name(number));
+        let marks = self.listing.marks.iter().rev().skip(1).map(|&number| mark_name(number));
+        manifests.chain(marks).try_for_each(|name| self.storage.delete(&name))?;
+        let needed: BTreeSet<&String> = self.entries.iter().flat_map(|entry| &entry.needs).collect();
+        for name in self.files.iter().filter(|name| !needed.contains(name)).cloned().collect::<Vec<_>>() {
+            self.storage.delete(&name)?;
+            self.files.remove(&name);
+        }
+        Ok(())
+    }
+
+    /// Deletes every data file and module, in a storage that has no manifest.
+    pub fn abandon(&mut self) -> Result<(), Fault> {
+        std::mem::take(&mut self.files).iter().try_for_each(|name| self.storage.delete(name))
+    }
+
+    pub fn fenced(&self) -> Fault {
+        Fault::lasting(format!(
+            "another process has written to {}, so this one stops. Run a job only once at a time, and give each \
+             job its own `checkpoints.store`",
+            self.storage.locate(MANIFESTS)
+        ))
+    }
+
+    fn wrote(&self, number: u64) -> Result<bool, Trouble> {
+        match read_manifest(&*self.storage, number) {
+            Ok(manifest) => Ok(manifest.writer == self.writer),
+            Err(Trouble::Damaged(_)) => Ok(false),
+            Err(trouble) => Err(trouble),
+        }
+    }
+
+    fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
+        let bytes: u64 = parts.iter().map(|part| part.len() as u64).sum();
+        let created = self.storage.create(name, parts)?;
+        self.handle.record(|figures| figures.bytes_written += if created { bytes } else { 0 });
+        Ok(created)
+    }
+}

@@ -1,0 +1,144 @@
+//! Says what a job is, in a manifest's terms. The words are compared with stored ones, so they
+//! are part of the format.
+
+use std::collections::BTreeMap;
+
+use wasmill_plan::{
+    Aggregation, BuiltIn, Field, Function, ModuleCall, NexmarkTable, Plan, SinkConnector, SourceConnector, Step,
+    StepKind, TimeDomain, WindowShape, WindowSpec,
+};
+
+use super::manifest::{FORMAT, Manifest, StepRecord};
+use crate::fault::Fault;
+use crate::sink::EarlierOutput;
+
+/// The manifest of a run that has done nothing yet. Its steps are in the plan's order.
+pub(super) fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manifest, Fault> {
+    let steps = &plan.logical.steps;
+    Ok(Manifest {
+        format: FORMAT,
+        number: 0,
+        checkpoint: 0,
+        barrier: 0,
+        run: run.into(),
+        writer: String::new(),
+        taken_at: now_micros,
+        finished: false,
+        job: plan.logical.name.clone(),
+        sensitive: plan.settings.sensitive,
+        max_parallelism: plan.settings.max_parallelism,
+        modules: steps.iter().filter_map(module_of).map(|call| call.manifest.sha256.clone()).collect(),
+        files: BTreeMap::new(),
+        steps: steps.iter().map(describe_step).collect(),
+        plan: serde_json::value::to_raw_value(&plan.logical)
+            .map_err(|error| Fault::refused(format!("the plan cannot be stored in a checkpoint: {error}")))?,
+    })
+}
+
+pub(super) fn module_of(step: &Step) -> Option<&ModuleCall> {
+    match &step.kind {
+        StepKind::Operator(call) => Some(call),
+        StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
+        _ => None,
+    }
+}
+
+pub(super) fn is_stdin(step: &Step) -> bool {
+    matches!(&step.kind, StepKind::Source(spec) if matches!(spec.connector, SourceConnector::Stdin { .. }))
+}
+
+/// The name of the step that reads standard input, the one source that cannot go back.
+pub(crate) fn stdin_step(plan: &Plan) -> Option<&str> {
+    plan.logical.steps.iter().find(|step| is_stdin(step)).map(|step| &step.name[..])
+}
+
+fn describe_step(step: &Step) -> StepRecord {
+    let mut destination = None;
+    let (kind, layout) = match &step.kind {
+        StepKind::Source(spec) => ("source", source_layout(&spec.connector)),
+        StepKind::Operator(_) => ("operator", Vec::new()),
+        StepKind::Window(spec) => ("window", window_layout(step, spec)),
+        StepKind::Normalize => ("normalize", vec![("row", list(step.inputs[0].schema.iter().map(column)))]),
+        StepKind::Sink(spec) => {
+            let connector = match &spec.connector {
+                SinkConnector::File(file) => {
+                    destination = Some(file.path.clone());
+                    "file"
+                }
+                SinkConnector::Stdout { .. } => "stdout",
+                SinkConnector::Discard => "discard",
+            };
+            ("sink", vec![("type", connector.into())])
+        }
+    };
+    StepRecord {
+        name: step.name.clone(),
+        kind: kind.into(),
+        key: step.inputs.iter().any(|input| input.keyed).then(|| step.key_fields()),
+        layout: layout.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        splits: Vec::new(),
+        watermarks: Vec::new(),
+        stores: Vec::new(),
+        destination,
+        output: Vec::new(),
+        earlier_output: EarlierOutput::Refuse,
+    }
+}
+
+fn source_layout(connector: &SourceConnector) -> Vec<(&'static str, String)> {
+    let (kind, detail) = match connector {
+        SourceConnector::File(file) => {
+            ("file", Some(("split-size", file.split_bytes.map_or("unset".into(), |bytes| format!("{bytes} bytes")))))
+        }
+        SourceConnector::Stdin { .. } => ("stdin", None),
+        SourceConnector::Nexmark { table, .. } => {
+            let table = match table {
+                NexmarkTable::Person => "person",
+                NexmarkTable::Auction => "auction",
+                NexmarkTable::Bid => "bid",
+            };
+            ("nexmark", Some(("table", table.into())))
+        }
+        SourceConnector::Bids { .. } => ("bids", None),
+    };
+    [("type", kind.into())].into_iter().chain(detail).collect()
+}
+
+fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> {
+    let shape = match spec.shape {
+        WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
+            format!("size {size_micros}us, slide {slide_micros}us, offset {offset_micros}us")
+        }
+        WindowShape::Session { gap_micros } => format!("session, gap {gap_micros}us"),
+    };
+    let time = match spec.domain {
+        TimeDomain::Event => "event",
+        TimeDomain::Processing => "processing",
+    };
+    let aggregate = match &spec.aggregation {
+        Aggregation::BuiltIn(all) => list(all.iter().map(|one| built_in(one, &step.inputs[0].schema))),
+        Aggregation::Module(call) => {
+            format!("module with state {}", list(call.manifest.states.iter().map(|state| state.name.clone())))
+        }
+    };
+    vec![("window shape", shape), ("time", time.into()), ("aggregate", aggregate)]
+}
+
+fn built_in(aggregate: &BuiltIn, input: &[Field]) -> String {
+    let function = match aggregate.function {
+        Function::Count => "count",
+        Function::Sum => "sum",
+        Function::Min => "min",
+        Function::Max => "max",
+        Function::Avg => "avg",
+    };
+    format!("{function}({})", list(aggregate.column.iter().map(|&index| column(&input[index]))))
+}
+
+fn column(field: &Field) -> String {
+    format!("{} {}", field.name, field.column_type)
+}
+
+pub(super) fn list(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,93 @@
+//! Hands stored state to the steps of a job that may have changed, or refuses by name.
+
+use wasmill_plan::{Plan, Step, StepKind};
+
+use super::describe::{is_stdin, list, module_of};
+use super::manifest::{Manifest, StepRecord, Watermark};
+use crate::fault::Fault;
+
+/// Gives the steps of `new`, which describes `plan`, what their namesakes held in `old`.
+pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state: &[String]) -> Result<(), Fault> {
+    let is_regrouped = old.max_parallelism != new.max_parallelism;
+    let mut refusals = Vec::new();
+    for mut stored in old.steps.into_iter().filter(|stored| !drop_state.contains(&stored.name)) {
+        stored.stores.retain(|store| store.entries() > 0);
+        let Some(index) = new.steps.iter().position(|step| step.name == stored.name) else {
+            refusals.extend(stored.has_state().then(|| refusal(&stored, "the job has no such step")));
+            continue;
+        };
+        let (step, record) = (&plan.logical.steps[index], &mut new.steps[index]);
+        let regrouping = (is_regrouped && has_keyed_entries(&stored)).then(|| {
+            format!("`max-parallelism` has changed from {} to {}", old.max_parallelism, plan.settings.max_parallelism)
+        });
+        let change = change(record, &stored).or(regrouping).or_else(|| unreadable_version(step, &stored));
+        if let Some(change) = change {
+            refusals.extend(stored.has_state().then(|| refusal(&stored, &change)));
+            continue;
+        }
+        if is_regrouped {
+            let time = stored.watermarks.iter().map(|watermark| watermark.time).max();
+            let groups = 0..plan.settings.max_parallelism as u32;
+            stored.watermarks = time.map(|time| Watermark { groups, time }).into_iter().collect();
+        }
+        if is_stdin(step) {
+            stored.splits.iter_mut().for_each(|split| (split.position, split.finished) = (None, false));
+        }
+        if record.destination == stored.destination {
+            record.earlier_output = stored.earlier_output;
+        }
+        let StepRecord { splits, watermarks, stores, output, .. } = stored;
+        (record.splits, record.watermarks, record.stores, record.output) = (splits, watermarks, stores, output);
+    }
+    if !refusals.is_empty() {
+        return Err(Fault::refused(refusals.join("\n")));
+    }
+    (new.files, new.checkpoint, new.barrier, new.taken_at) = (old.files, old.checkpoint, old.barrier, old.taken_at);
+    new.update_files([].into());
+    Ok(())
+}
+
+/// Says why a step's state cannot be restored, and what to do.
+pub(super) fn refusal(stored: &StepRecord, reason: &str) -> String {
+    let name = &stored.name;
+    let held = if stored.output.is_empty() { "state" } else { "output that may not be committed yet" };
+    format!(
+        "step `{name}` has {held} in the checkpoint, but {reason}. Undo the change, pass `--drop-state {name}` to let \
+         that go, or start over with --fresh"
+    )
+}
+
+fn has_keyed_entries(stored: &StepRecord) -> bool {
+    stored.stores.iter().any(|store| !store.replicated)
+}
+
+fn change(step: &StepRecord, stored: &StepRecord) -> Option<String> {
+    let changed = |what: &str, old: &str, new: &str| {
+        (old != new).then(|| format!("its {what} has changed from `{old}` to `{new}`"))
+    };
+    let key_types = |step: &StepRecord| match &step.key {
+        Some(fields) => format!("({})", list(fields.iter().map(|field| field.column_type.to_string()))),
+        None => "no key".into(),
+    };
+    let in_layout = |(name, old): (&String, &String)| changed(name, old, step.layout.get(name)?);
+    changed("kind", &stored.kind, &step.kind)
+        .or_else(|| stored.layout.iter().find_map(in_layout))
+        .or_else(|| changed("key", &key_types(stored), &key_types(step)).filter(|_| has_keyed_entries(stored)))
+}
+
+fn unreadable_version(step: &Step, stored: &StepRecord) -> Option<String> {
+    let states = &module_of(step)?.manifest.states;
+    stored.stores.iter().find_map(|store| {
+        let state = match (&step.kind, store.name.split_once(':')?) {
+            (StepKind::Window(_), ("window", _)) => states.first()?,
+            (_, ("value" | "map" | "broadcast", name)) => states.iter().find(|state| state.name == name)?,
+            _ => return None,
+        };
+        let is_readable = |version: &u32| *version == state.version || state.reads_versions.contains(version);
+        let (version, count) = store.versions.iter().find(|(version, _)| !is_readable(version))?;
+        Some(format!(
+            "its module, which writes version {} of state `{}`, cannot read the {count} stored values of version {version}",
+            state.version, state.name
+        ))
+    })
+}

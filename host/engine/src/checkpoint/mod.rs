@@ -1,0 +1,75 @@
+//! Checkpoints and savepoints: when they are taken, how they are stored, and how a job comes back
+//! from one. `docs/checkpoint-format.md` describes the files.
+
+mod catalog;
+mod checkpointer;
+mod compact;
+mod coordinator;
+mod describe;
+mod inherit;
+mod inspect;
+mod manifest;
+mod recovery;
+mod restore;
+mod savepoint;
+mod segment;
+
+use std::fmt;
+
+pub(crate) use self::checkpointer::Checkpointer;
+pub(crate) use self::coordinator::{Command, Coordinator, Input};
+pub(crate) use self::describe::stdin_step;
+pub use self::inspect::{DumpOptions, SplitSummary, StepSummary, StoreSummary, Summary, dump, summarize};
+pub(crate) use self::recovery::{Recovered, Recovery};
+pub use self::savepoint::savepoint;
+use crate::fault::Fault;
+use crate::storage::Storage;
+
+/// Why stored checkpoints could not be read or written.
+#[derive(Clone, Debug)]
+pub(crate) enum Trouble {
+    /// A file is missing, or not as it was written.
+    Damaged(Damage),
+    /// Another process has taken the storage over.
+    Fenced(Fault),
+    /// The storage reported an error.
+    Failed(Fault),
+}
+
+/// A file that is missing, or not as it was written.
+#[derive(Clone, Debug)]
+pub(crate) struct Damage {
+    /// Its name in the storage.
+    file: String,
+    message: String,
+}
+
+impl Trouble {
+    fn damaged(storage: &dyn Storage, file: &str, problem: impl fmt::Display) -> Self {
+        Self::Damaged(Damage { file: file.into(), message: format!("{} {problem}", storage.locate(file)) })
+    }
+
+    fn into_fault(self) -> Fault {
+        self.advise(|_| "Put back a whole copy of the file".into())
+    }
+
+    /// The fault for a user, whom `advice` tells what to do about damage.
+    fn advise(self, advice: impl FnOnce(&Damage) -> String) -> Fault {
+        match self {
+            Self::Damaged(damage) => Fault::refused(format!("{damage}. {}", advice(&damage))),
+            Self::Fenced(fault) | Self::Failed(fault) => fault,
+        }
+    }
+}
+
+impl From<Fault> for Trouble {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

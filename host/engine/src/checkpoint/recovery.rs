@@ -1,0 +1,317 @@
+//! Brings a job from its storage to the point at which its tasks can run.
+//!
+//! Each start first reads and checks everything, and changes nothing. Then it *claims* the storage
+//! with a manifest of the state that it starts from. That one write fences any other process, and
+//! is the moment at which a fresh start, a savepoint or a step back takes effect. Only then are sinks
+//! touched and old files deleted.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use super::catalog::{Catalog, read_manifest};
+use super::checkpointer::Checkpointer;
+use super::describe::{describe, list, stdin_step};
+use super::inherit::{inherit, refusal};
+use super::manifest::{Manifest, is_hex, module_name};
+use super::restore::Restorer;
+use super::savepoint::{SAVEPOINT_ADVICE, read_latest};
+use super::segment::read_indexes;
+use super::{Damage, Trouble, compact};
+use crate::control::{Control, Events};
+use crate::fault::Fault;
+use crate::job::{Job, Launch, Part};
+use crate::run::{Restored, RunHandle, RunOptions, StartFrom};
+use crate::sink::{EarlierOutput, Sink, Start};
+use crate::storage::Storage;
+use crate::task::{Task, assemble};
+
+/// A job that is ready to run.
+pub(crate) struct Recovered {
+    pub tasks: Vec<Task>,
+    pub control: Arc<Control>,
+    pub checkpointer: Checkpointer,
+}
+
+/// Makes each start of one run.
+pub(crate) struct Recovery {
+    options: RunOptions,
+    handle: RunHandle,
+    /// The number of the manifest with which this process last tried to claim the storage.
+    tried_claim: Option<u64>,
+    has_claimed: bool,
+}
+
+/// The manifests that a start builds on.
+#[derive(Default)]
+struct Basis {
+    /// The one whose state is restored.
+    restored: Option<Manifest>,
+    /// The newest of the run that a new run replaces.
+    replaced: Option<Manifest>,
+}
+
+impl Recovery {
+    pub fn new(options: RunOptions, handle: RunHandle) -> Self {
+        Self { options, handle, tried_claim: None, has_claimed: false }
+    }
+
+    /// Whether this process has changed anything.
+    pub fn has_claimed(&self) -> bool {
+        self.has_claimed
+    }
+
+    /// Absent if the job has finished, and all its output is committed.
+    pub fn recover(&mut self, job: &Job, events: &Events, wakers: &[Waker]) -> Result<Option<Recovered>, Fault> {
+        let began = job.clock.elapsed();
+        if !is_hex(&self.options.new_run) {
+            return Err(Fault::refused("the name of a new run must be lower-case hex"));
+        }
+        let mut catalog = Catalog::open(self.options.storage.clone(), &self.options.new_run, self.handle.clone())?;
+        let mut basis = self.choose(&catalog)?;
+        let savepoint = if let StartFrom::Savepoint(from) = &self.options.start { Some(from.clone()) } else { None };
+        let mut manifest = describe(&job.plan, &self.options.new_run, job.clock.now_micros())?;
+        if let Some(other) = basis.restored.as_ref().filter(|old| old.job != manifest.job && savepoint.is_none()) {
+            return Err(Fault::refused(format!(
+                "the checkpoints in {} belong to the job `{}`; give each job a folder of its own, or carry the state \
+                 over with a savepoint",
+                catalog.storage().locate(""),
+                other.job
+            )));
+        }
+        if let Some(finished) = basis.restored.take_if(|restored| restored.finished && savepoint.is_none()) {
+            // Each pipe brings new input, and with no folder of output there is nothing to mix it with.
+            let has_folder = manifest.steps.iter().any(|step| step.destination.is_some());
+            if stdin_step(&job.plan).is_none() || has_folder || self.has_claimed {
+                return self.settle(job, finished, &mut catalog).map(|()| None);
+            }
+            basis.replaced = Some(finished);
+        }
+
+        let source = savepoint.clone().unwrap_or_else(|| catalog.storage());
+        let restored_from = basis.restored.as_ref().map(|restored| restored.checkpoint).filter(|&number| number > 0);
+        let is_new = savepoint.is_some() || (restored_from.is_some() && !self.options.drop_state.is_empty());
+        let advice = |damage: &Damage| match savepoint {
+            Some(_) => SAVEPOINT_ADVICE.into(),
+            None => advice(&catalog, restored_from, damage),
+        };
+        self.build_on(job, &mut manifest, basis, &catalog)?;
+        read_indexes(&*source, &mut manifest).map_err(|trouble| trouble.advise(advice))?;
+        manifest.barrier = manifest.barrier.max(catalog.next_number());
+        for_sinks(job, &manifest, |sink, start| sink.check(start))?;
+        let restore = Restorer::new(&*source, &manifest, &advice);
+        let first_checkpoint = manifest.barrier + 1;
+        let launch = Launch { run: &manifest.run, first_checkpoint, restore: &restore, events: events.clone(), wakers };
+        let (tasks, control) = assemble(job, &launch)?;
+        restore.finish()?;
+        let (entries, duration) = (manifest.entries(), job.clock.elapsed().saturating_sub(began));
+
+        if let Some(savepoint) = &savepoint {
+            let copied = compact::copy(&**savepoint, &mut manifest, &mut catalog);
+            copied.map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
+        }
+        self.claim(&mut manifest, &mut catalog, is_new)?;
+        if let Some(checkpoint) = restored_from {
+            self.handle.record(|figures| figures.restored = Some(Restored { checkpoint, entries, duration }));
+            announce(job, checkpoint, savepoint.is_some());
+        }
+        for_sinks(job, &manifest, |sink, start| sink.start(start))?;
+        catalog.collect(job.plan.settings.checkpoints.retain);
+        Ok(Some(Recovered { tasks, control, checkpointer: Checkpointer::new(job.clone(), manifest, catalog) }))
+    }
+
+    fn choose(&mut self, catalog: &Catalog) -> Result<Basis, Fault> {
+        let storage = catalog.storage();
+        let explain = |trouble: Trouble| trouble.advise(|damage| advice(catalog, None, damage));
+        let newest = catalog.newest().map(|number| read_manifest(&*storage, number)).transpose();
+        if self.has_claimed || self.tried_claim.is_some_and(|claim| catalog.newest() >= Some(claim)) {
+            let own = newest.map_err(explain)?.filter(|newest| newest.writer == self.options.new_run);
+            self.note_claim();
+            return Ok(Basis { restored: Some(own.ok_or_else(|| catalog.fenced())?), replaced: None });
+        }
+        let replaced = |newest| match newest {
+            Err(Trouble::Damaged(damage)) => {
+                tracing::warn!("{damage}; output of that run that was not yet committed is discarded");
+                Ok(None)
+            }
+            other => other.map_err(explain),
+        };
+        Ok(match &self.options.start {
+            StartFrom::Latest => Basis { restored: newest.map_err(explain)?, replaced: None },
+            StartFrom::Fresh => Basis { restored: None, replaced: replaced(newest)? },
+            StartFrom::Savepoint(from) => {
+                let savepoint = read_latest(&**from).map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
+                Basis { restored: Some(savepoint), replaced: replaced(newest)? }
+            }
+            &StartFrom::Checkpoint(wanted) => {
+                let entry = catalog.checkpoints().find(|entry| entry.checkpoint == wanted).ok_or_else(|| {
+                    let kept = list(catalog.checkpoints().map(|entry| entry.checkpoint.to_string()));
+                    let kept = if kept.is_empty() { "none" } else { &kept };
+                    Fault::refused(format!("there is no readable checkpoint {wanted}; those that are kept: {kept}"))
+                })?;
+                Basis { restored: Some(read_manifest(&*storage, entry.number).map_err(explain)?), replaced: None }
+            }
+        })
+    }
+
+    /// Fills the job's empty manifest with what it takes over.
+    fn build_on(&self, job: &Job, manifest: &mut Manifest, basis: Basis, catalog: &Catalog) -> Result<(), Fault> {
+        let Basis { restored, replaced } = basis;
+        let RunOptions { start, drop_state, earlier_output, .. } = &self.options;
+        let is_known = |name: &str| manifest.step(name).or(restored.as_ref().and_then(|old| old.step(name))).is_some();
+        if let Some(name) = drop_state.iter().find(|name| !is_known(name)) {
+            return Err(Fault::refused(format!(
+                "--drop-state: neither the job nor its checkpoint has a step `{name}`"
+            )));
+        }
+        if let Some(mut restored) = restored {
+            match start {
+                StartFrom::Savepoint(from) => {
+                    self.check_modules(&**from, &restored)
+                        .map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
+                    // The run's own later manifest knows better what is still pending.
+                    if replaced.as_ref().is_some_and(|old| old.run == restored.run && old.barrier >= restored.barrier) {
+                        restored.steps.iter_mut().for_each(|step| step.output.clear());
+                    }
+                    if restored.finished {
+                        tracing::warn!("the savepoint is of a finished job, so every row with an event time is late");
+                    }
+                }
+                StartFrom::Latest => {
+                    let checked = self.check_modules(&*catalog.storage(), &restored);
+                    checked.map_err(|trouble| trouble.advise(|_| module_advice(restored.checkpoint)))?;
+                    manifest.run.clone_from(&restored.run);
+                }
+                StartFrom::Checkpoint(_) | StartFrom::Fresh => manifest.run.clone_from(&restored.run),
+            }
+            inherit(&job.plan, manifest, restored, drop_state)?;
+        }
+        for old in replaced.into_iter().flat_map(|replaced| replaced.steps).filter(|old| !old.output.is_empty()) {
+            match manifest.steps.iter_mut().find(|step| step.name == old.name && step.layout == old.layout) {
+                Some(step) => step.output.extend(old.output),
+                None => tracing::warn!("the last output of the earlier run's step `{}` may stay uncommitted", old.name),
+            }
+        }
+        let chosen = earlier_output.or(matches!(start, StartFrom::Savepoint(_)).then_some(EarlierOutput::Keep));
+        for step in &mut manifest.steps {
+            step.earlier_output = chosen.unwrap_or(step.earlier_output);
+        }
+        Ok(())
+    }
+
+    fn check_modules(&self, storage: &dyn Storage, manifest: &Manifest) -> Result<(), Trouble> {
+        // Before the first checkpoint they tell nothing, and there is none to go back to.
+        let mut hashes = manifest.modules.iter().filter(|_| manifest.checkpoint > 0);
+        hashes.try_for_each(|hash| read_module(storage, hash, self.options.modules.get(hash)).map(drop))
+    }
+
+    fn claim(&mut self, manifest: &mut Manifest, catalog: &mut Catalog, is_new: bool) -> Result<(), Fault> {
+        manifest.modules.retain(|hash| self.options.modules.contains_key(hash));
+        for hash in &manifest.modules {
+            catalog.keep_module(hash, &self.options.modules[hash])?;
+        }
+        self.tried_claim = Some(catalog.next_number());
+        catalog.publish(manifest, is_new).map_err(Trouble::into_fault)?;
+        let keeps_output = self.options.earlier_output.is_none_or(|earlier| earlier == EarlierOutput::Keep);
+        match self.options.start {
+            StartFrom::Savepoint(_) if keeps_output && manifest.steps.iter().any(|step| step.destination.is_some()) => {
+                tracing::info!("earlier output is kept, so any that was committed after the savepoint appears twice");
+            }
+            StartFrom::Checkpoint(number) => {
+                tracing::warn!("any output that was committed after checkpoint {number} appears twice");
+            }
+            _ => {}
+        }
+        self.note_claim();
+        Ok(())
+    }
+
+    /// The user's wishes are in the manifest now, and a restart only resumes.
+    fn note_claim(&mut self) {
+        self.has_claimed = true;
+        (self.options.start, self.options.drop_state, self.options.earlier_output) =
+            (StartFrom::Latest, Vec::new(), None);
+    }
+
+    /// Commits the last output of a finished job, if a crash came between.
+    fn settle(&self, job: &Job, mut finished: Manifest, catalog: &mut Catalog) -> Result<(), Fault> {
+        if !finished.has_output() && catalog.newest() == Some(finished.number) {
+            return Ok(());
+        }
+        let mut pending = describe(&job.plan, &finished.run, finished.taken_at)?;
+        pending.steps.iter_mut().for_each(|step| step.earlier_output = EarlierOutput::Keep);
+        for old in finished.steps.iter_mut().filter(|old| !old.output.is_empty()) {
+            match pending.steps.iter_mut().find(|step| step.name == old.name && step.layout == old.layout) {
+                _ if self.options.drop_state.contains(&old.name) => old.output.clear(),
+                Some(step) => step.output = std::mem::take(&mut old.output),
+                None => return Err(Fault::refused(refusal(old, "the job has no such sink"))),
+            }
+        }
+        for_sinks(job, &pending, |sink, start| sink.check(start))?;
+        for_sinks(job, &pending, |sink, start| sink.start(start))?;
+        catalog.publish(&mut finished, false).map_err(Trouble::into_fault)?;
+        catalog.collect(job.plan.settings.checkpoints.retain);
+        Ok(())
+    }
+}
+
+/// Reads a stored module, and checks it against its hash or, faster, against a `known` copy.
+pub(super) fn read_module(storage: &dyn Storage, hash: &str, known: Option<&Bytes>) -> Result<Bytes, Trouble> {
+    let name = module_name(hash);
+    let module = storage.read(&name, None)?.ok_or_else(|| Trouble::damaged(storage, &name, "is missing"))?;
+    if known.map_or_else(|| format!("{:x}", Sha256::digest(&module)) == hash, |known| *known == module) {
+        return Ok(module);
+    }
+    Err(Trouble::damaged(storage, &name, "is damaged: its SHA-256 does not match"))
+}
+
+/// Tells each sink how it starts, by a manifest whose steps are the job's.
+fn for_sinks(
+    job: &Job,
+    manifest: &Manifest,
+    call: impl Fn(&dyn Sink, &Start<'_>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    for (part, step) in job.parts.iter().zip(&manifest.steps) {
+        if let Part::Sink(sink) = part {
+            let start = Start { run: &manifest.run, earlier_output: step.earlier_output, recovered: &step.output };
+            call(&**sink, &start).map_err(|fault| fault.within(format_args!("step `{}`", step.name)))?;
+        }
+    }
+    Ok(())
+}
+
+fn announce(job: &Job, checkpoint: u64, is_savepoint: bool) {
+    if is_savepoint {
+        tracing::info!("starting a new run from the savepoint");
+    } else {
+        tracing::info!("resuming from checkpoint {checkpoint}");
+    }
+    if let Some(step) = stdin_step(&job.plan) {
+        tracing::warn!(
+            "`{step}` cannot read standard input again: all that it is given now counts as new rows, and any that it \
+             read after that checkpoint are lost unless they are given again. To start without state, pass --fresh"
+        );
+    }
+}
+
+/// What to do about damage to the checkpoint `damaged`, or else to the newest manifest.
+fn advice(catalog: &Catalog, damaged: Option<u64>, damage: &Damage) -> String {
+    let mut older = catalog.checkpoints().filter(|entry| damaged.is_none_or(|damaged| entry.checkpoint < damaged));
+    let way_back = match older.find(|entry| !entry.needs.contains(&damage.file)) {
+        Some(entry) => format!(
+            "go back with `--from-checkpoint {}`, which repeats the output that was committed after that checkpoint",
+            entry.checkpoint
+        ),
+        None => "since no older checkpoint is left for `--from-checkpoint`, start from a savepoint with --from".into(),
+    };
+    format!("Nothing was changed. Put back a whole copy of the file; or {way_back}; or start over with --fresh")
+}
+
+fn module_advice(checkpoint: u64) -> String {
+    format!(
+        "Nothing was changed. Pass `--from-checkpoint {checkpoint}` to store the job's modules anew and go on; as \
+         that is the latest checkpoint, no output is repeated"
+    )
+}

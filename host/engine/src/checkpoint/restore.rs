@@ -1,0 +1,82 @@
+//! Loads a manifest's state into the tasks that are being made.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use wasmill_plan::StepId;
+use wasmill_state::{KeyGroups, Store};
+
+use super::inherit::refusal;
+use super::manifest::Manifest;
+use super::segment::read_groups;
+use super::{Damage, Trouble};
+use crate::control::{Restore, SplitState};
+use crate::fault::Fault;
+use crate::storage::Storage;
+
+/// Reads the state of a manifest whose steps are the job's, and whose indexes have been read.
+pub(super) struct Restorer<'a> {
+    storage: &'a dyn Storage,
+    manifest: &'a Manifest,
+    advice: &'a dyn Fn(&Damage) -> String,
+    /// The entries loaded, by step and store.
+    loaded: RefCell<BTreeMap<(StepId, &'a str), u64>>,
+}
+
+impl<'a> Restorer<'a> {
+    pub fn new(storage: &'a dyn Storage, manifest: &'a Manifest, advice: &'a dyn Fn(&Damage) -> String) -> Self {
+        Self { storage, manifest, advice, loaded: RefCell::default() }
+    }
+
+    /// Refuses to go on if any entry has found no store.
+    pub fn finish(self) -> Result<(), Fault> {
+        let loaded = self.loaded.into_inner();
+        for (index, step) in self.manifest.steps.iter().enumerate() {
+            for store in &step.stores {
+                let (name, stored) = (&store.name, store.entries());
+                let reason = match loaded.get(&(index, &name[..])) {
+                    Some(&count) if count == stored => continue,
+                    Some(count) => format!("only {count} of the {stored} entries of its store `{name}` can be found"),
+                    None => format!("the step no longer has the store `{name}`, which holds {stored} entries"),
+                };
+                return Err(Fault::refused(refusal(step, &reason)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Restore for Restorer<'_> {
+    fn splits(&self, step: StepId) -> Vec<SplitState> {
+        self.manifest.steps[step].splits.iter().cloned().map(SplitState::from).collect()
+    }
+
+    fn watermark(&self, step: StepId, subtask: usize, parallelism: usize) -> i64 {
+        let owned = KeyGroups::new(self.manifest.max_parallelism).owned_by(subtask, parallelism);
+        let watermarks = self.manifest.steps[step].watermarks.iter();
+        let overlapping =
+            watermarks.filter(|stored| stored.groups.start < owned.end && owned.start < stored.groups.end);
+        overlapping.map(|stored| stored.time).max().unwrap_or(i64::MIN)
+    }
+
+    fn load(&self, step: StepId, store: &mut Store) -> Result<(), Fault> {
+        let scope = store.scope().clone();
+        let mut stores = self.manifest.steps[step].stores.iter();
+        let Some(stored) = stores.find(|stored| stored.name == store.name() && stored.replicated == scope.replicated)
+        else {
+            return Ok(());
+        };
+        let read = read_groups(self.storage, &stored.layers, scope.owned, |group| {
+            group.entries(scope.groups, |record| {
+                if let Some(value) = record.value {
+                    store.load(record.key, record.subkey, value);
+                }
+            })
+        });
+        read.map_err(|trouble: Trouble| trouble.advise(self.advice))?;
+        let mut loaded = self.loaded.borrow_mut();
+        let count = loaded.entry((step, &stored.name)).or_default();
+        *count = store.len() as u64 + if scope.replicated { 0 } else { *count };
+        Ok(())
+    }
+}

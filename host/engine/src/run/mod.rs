@@ -1,0 +1,98 @@
+//! Runs a job to its end: restores it, takes its checkpoints, and restarts it after passing faults.
+//!
+//! All of that is in [`Supervisor`], which has no thread and never sleeps. [`run`] drives it beside
+//! a [`Pool`]; a simulation drives it with an [`Executor`] of its own.
+
+mod handle;
+mod supervisor;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+
+use bytes::Bytes;
+
+pub use self::handle::{Figures, Restored, RunHandle};
+pub use self::supervisor::{Executor, Progress, Supervisor};
+use crate::control::Events;
+use crate::fault::Fault;
+use crate::job::Job;
+use crate::pool::Pool;
+use crate::sink::EarlierOutput;
+use crate::storage::Storage;
+use crate::task::Task;
+
+/// The state that a run starts from.
+#[derive(Clone, Default)]
+pub enum StartFrom {
+    /// The latest checkpoint, or nothing if there is none.
+    #[default]
+    Latest,
+    /// Nothing, as a new run: `--fresh`.
+    Fresh,
+    /// A savepoint, as a new run: `--from`.
+    Savepoint(Arc<dyn Storage>),
+    /// A retained checkpoint, which repeats the output committed since: `--from-checkpoint`.
+    Checkpoint(u64),
+}
+
+/// How to run a job.
+#[derive(Clone)]
+pub struct RunOptions {
+    /// Where its checkpoints are kept.
+    pub storage: Arc<dyn Storage>,
+    /// The state to start from.
+    pub start: StartFrom,
+    /// Steps whose stored state is let go.
+    pub drop_state: Vec<String>,
+    /// What the user said to do about another run's output.
+    pub earlier_output: Option<EarlierOutput>,
+    /// Random lower-case hex, new for each call. It names the run if this is a new one, and tells
+    /// this process's manifests from another's.
+    pub new_run: String,
+    /// The files of the job's modules, by their SHA-256 in lower-case hex.
+    pub modules: BTreeMap<String, Bytes>,
+}
+
+/// How a run ended well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The input ended, and all output is committed.
+    Finished,
+    /// It was asked to stop, and can resume from its latest checkpoint.
+    Stopped,
+    /// An earlier run had finished, so nothing was read.
+    AlreadyFinished,
+}
+
+/// Runs a job until it finishes, is stopped or fails. Checkpoints are written on the calling thread.
+pub fn run(job: &Job, options: RunOptions, handle: &RunHandle) -> Result<Outcome, Fault> {
+    let mut supervisor = Supervisor::new(job.clone(), options, handle.clone());
+    let mut threads = Threads { job, pool: None };
+    loop {
+        match supervisor.step(&mut threads) {
+            Progress::Wait(until) => handle.wait(until.map(|until| until.saturating_sub(job.clock.elapsed()))),
+            Progress::Done(result) => return result,
+        }
+    }
+}
+
+struct Threads<'a> {
+    job: &'a Job,
+    pool: Option<Pool>,
+}
+
+impl Executor for Threads<'_> {
+    fn prepare(&mut self, tasks: usize) -> Vec<Waker> {
+        self.pool.insert(Pool::new(tasks, self.job.clock.clone())).wakers().to_vec()
+    }
+
+    fn start(&mut self, tasks: Vec<Task>, events: &Events) -> Result<(), Fault> {
+        let pool = self.pool.as_mut().expect("the supervisor prepares before it starts");
+        pool.start(tasks, self.job.plan.settings.workers, events)
+    }
+
+    fn halt(&mut self) {
+        self.pool = None;
+    }
+}
