@@ -104,6 +104,12 @@ impl Histogram {
         self.0[(bucket as usize).min(self.0.len() - 1)].add(count);
     }
 
+    /// The events counted here beyond those in `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let counts = self.0.iter().zip(&earlier.0).map(|(now, then)| now.get().saturating_sub(then.get()));
+        Self(counts.map(|count| Counter(count.into())).collect())
+    }
+
     /// An upper bound on the duration that this share of the events did not exceed.
     pub fn quantile(&self, share: f64) -> Option<Duration> {
         let total: u64 = self.0.iter().map(Counter::get).sum();

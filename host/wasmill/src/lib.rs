@@ -1,1 +1,40 @@
-//! A stateful stream processor whose operators are sandboxed WebAssembly components.
+//! Runs wasmill jobs inside another program.
+//!
+//! A [`JobFile`] loads as a [`Job`], which prepares a [`Run`], which gives a [`Summary`]. Logs go to `tracing`.
+//!
+//! ```
+//! use wasmill::{JobFile, Outcome, RunOptions};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("bids.toml");
+//! std::fs::write(&path, "source.bids.type = 'bids'\nsink.out = { input = 'bids', type = 'discard' }")?;
+//!
+//! let job = JobFile::read(&path)?.set("source.bids.events=1000").load()?;
+//! let summary = job.prepare(RunOptions::default())?.complete()?;
+//! assert_eq!((summary.outcome, summary.rows_read()), (Some(Outcome::Finished), 1000));
+//!
+//! // Without `events` the source never ends. Any thread may stop it through a handle.
+//! let run = JobFile::read(&path)?.set("name=endless").load()?.prepare(RunOptions::default())?;
+//! let handle = run.handle();
+//! std::thread::spawn(move || handle.stop());
+//! assert_eq!(run.complete()?.outcome, Some(Outcome::Stopped));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Items that these pages hide serve the `wasmill` binary, and may change in any release.
+
+mod error;
+mod job;
+mod job_file;
+mod run;
+mod secrets;
+mod state_folder;
+mod summary;
+
+pub use error::{Error, ErrorKind};
+pub use job::Job;
+pub use job_file::JobFile;
+pub use run::{EarlierOutput, Handle, Run, RunOptions, Start};
+#[doc(hidden)]
+pub use state_folder::{StateFolder, StateLock};
+pub use summary::{CheckpointSummary, Outcome, StepSummary, Summary};

@@ -1,0 +1,129 @@
+//! `wasmill schema`: the lines of a source's table that describe a data file.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+use wasmill_plan::{
+    Describe, FileSource, InputDescription, JobText, Manifest, ModuleSpec, SourceColumn, SourceConnector, SourceSpec,
+    StepKind,
+};
+
+use super::{Done, refuse};
+use crate::terminal;
+
+/// The flags are planned as keys of this job's source, so that they mean just what those keys do.
+const JOB: &str = r#"
+    source.data = { type = "file", path = "data", columns = { line = "string" } }
+    sink.out = { input = "data", type = "discard" }
+"#;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A data file, which may be compressed
+    file: PathBuf,
+    #[command(flatten)]
+    options: Options,
+    /// Print JSON in place of TOML
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Options {
+    /// csv, jsonl, parquet, lines or debezium-json [default: by the extension]
+    #[arg(long)]
+    format: Option<String>,
+    /// The text's encoding, such as windows-1252
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<String>,
+    /// The character between CSV cells; \t is a tab
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Option<String>,
+    /// For CSV without a header: the names of all its columns
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    header: Option<Vec<String>>,
+    /// CSV cells that mean null, beside the usual ones
+    #[arg(long, value_name = "TEXT,...", value_delimiter = ',', allow_hyphen_values = true)]
+    nulls: Option<Vec<String>>,
+    /// . or ,
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<String>,
+    /// day-first or month-first
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<String>,
+    /// The offset of times that state none, such as -05:00
+    #[arg(long, value_name = "OFFSET", allow_hyphen_values = true)]
+    utc_offset: Option<String>,
+    /// The longest record, such as 16MiB
+    #[arg(long, value_name = "SIZE")]
+    max_record_size: Option<String>,
+}
+
+pub fn execute(Args { file, mut options, json }: Args) -> Done {
+    options.delimiter = options.delimiter.map(|delimiter| delimiter.replace("\\t", "\t"));
+    let mut keys: Map<String, Value> = serde_json::from_value(json!(options))?;
+    keys.retain(|_, value| !value.is_null());
+    let source = plan_source(&keys)?;
+    let columns = wasmill_connectors::infer_columns(&file, source.format, &source.options)?;
+    if json {
+        keys.insert("columns".into(), columns.iter().map(|it| (it.field.name.clone(), declaration(it))).collect());
+        return terminal::report(&keys);
+    }
+    let mut text = String::new();
+    for (key, value) in &keys {
+        text += &format!("{key} = {}\n", toml(value)?);
+    }
+    for column in &columns {
+        text += &format!("columns.{} = {}\n", toml_key(&column.field.name)?, toml(&declaration(column))?);
+    }
+    terminal::stdout(&text)
+}
+
+struct NoModules;
+
+impl Describe for NoModules {
+    fn describe(&self, _: &str, _: &ModuleSpec, _: &[InputDescription]) -> Result<Manifest, String> {
+        Err("`schema` loads no modules".into())
+    }
+}
+
+fn plan_source(keys: &Map<String, Value>) -> Result<FileSource> {
+    let overrides = keys.iter().map(|(key, value)| Ok(format!("source.data.{key}={}", toml(value)?)));
+    let overrides = overrides.collect::<Result<Vec<_>>>()?;
+    let job = JobText { file_name: "schema", text: JOB, overrides: &overrides, variable: &|_| None, cores: 1 };
+    let plan = wasmill_plan::plan(&job, &NoModules).map_err(|errors| {
+        let problems =
+            errors.problems.into_iter().flat_map(|problem| [problem.message].into_iter().chain(problem.hint));
+        refuse(problems.collect::<Vec<_>>().join("; "))
+    })?;
+    let source = plan.logical.steps.into_iter().find_map(|step| match step.kind {
+        StepKind::Source(SourceSpec { connector: SourceConnector::File(source), .. }) => Some(source),
+        _ => None,
+    });
+    Ok(source.expect("the job has a file source"))
+}
+
+/// A column's entry in `columns`.
+fn declaration(SourceColumn { field, from, unit, pattern }: &SourceColumn) -> Value {
+    let details = [("from", json!(from)), ("unit", json!(unit)), ("pattern", json!(pattern))];
+    let details: Vec<_> = details.into_iter().filter(|(_, value)| !value.is_null()).collect();
+    let column_type = json!(field.column_type);
+    if details.is_empty() { column_type } else { [("type", column_type)].into_iter().chain(details).collect() }
+}
+
+/// A string, a list of strings or a table of them. TOML spells the first two as JSON does.
+fn toml(value: &Value) -> Result<String> {
+    let Value::Object(entries) = value else {
+        // In a job file's values, `${` would read a variable.
+        return Ok(terminal::json(value)?.replace("${", "$${"));
+    };
+    let entries = entries.iter().map(|(key, value)| Ok(format!("{key} = {}", toml(value)?)));
+    Ok(format!("{{ {} }}", entries.collect::<Result<Vec<_>>>()?.join(", ")))
+}
+
+fn toml_key(name: &str) -> Result<String> {
+    let is_bare = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if is_bare { Ok(name.to_owned()) } else { terminal::json(&name) }
+}

@@ -1,0 +1,47 @@
+//! The `wasmill` command. docs/commands.md is its manual.
+
+mod commands;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use wasmill::ErrorKind;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A stateful stream processor whose operators are sandboxed WebAssembly components
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 1 failed while running, 2 refused with nothing changed.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+    /// Print only warnings and errors on standard error
+    #[arg(long, short, global = true, display_order = 100)]
+    quiet: bool,
+    /// Print debug logs too
+    #[arg(long, short, global = true, display_order = 100, conflicts_with = "quiet")]
+    verbose: bool,
+}
+
+fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(usage) if usage.use_stderr() => {
+            // The message quotes the arguments, so it is escaped like any other text.
+            terminal::stderr(usage.to_string().trim_end());
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
+    terminal::start_logging(arguments.quiet, arguments.verbose);
+    let Err(error) = arguments.command.execute() else { return ExitCode::SUCCESS };
+    let status = match commands::kind_of(&error) {
+        ErrorKind::OutputClosed => return ExitCode::SUCCESS,
+        ErrorKind::Refused => 2,
+        _ => 1,
+    };
+    terminal::stderr(&format!("error: {error:#}"));
+    ExitCode::from(status)
+}

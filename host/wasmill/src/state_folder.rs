@@ -1,0 +1,120 @@
+//! A job's state folder, and the lock that keeps two runs out of it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use wasmill_engine::storage::Storage;
+use wasmill_plan::Settings;
+
+use crate::{Error, secrets};
+
+const LOCK_FILE: &str = "wasmill.lock";
+/// An attempt is lost only to a process that lets go of the lock at that instant.
+const LOCK_ATTEMPTS: usize = 10;
+
+/// Where a job's state is. Finding it changes nothing on disk.
+pub struct StateFolder {
+    /// The folder, which may not exist yet.
+    pub path: PathBuf,
+    /// The job's checkpoints: under that folder, unless `checkpoints.store` names another.
+    pub storage: Arc<dyn Storage>,
+}
+
+impl StateFolder {
+    pub(crate) fn new(
+        job_folder: &Path,
+        name: &str,
+        settings: &Settings,
+        chosen: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let path = chosen.map_or_else(|| job_folder.join(".wasmill").join(name), Path::to_owned);
+        let storage = match &settings.checkpoints.store {
+            Some(store) => secrets::storage_at(job_folder, store)?,
+            None => wasmill_connectors::local_storage(&path)?,
+        };
+        Ok(Self { path, storage })
+    }
+
+    /// Takes the folder for this process, until the result is dropped or the process ends.
+    ///
+    /// # Errors
+    /// A refusal, if the folder is in use or cannot be written.
+    pub fn lock(&self) -> Result<StateLock, Error> {
+        let mut lock = StateLock { path: self.path.join(LOCK_FILE), file: None, made: Vec::new() };
+        for _ in 0..LOCK_ATTEMPTS {
+            match lock.attempt(&self.path) {
+                Ok(()) => return Ok(lock),
+                Err(TryLockError::WouldBlock) => break,
+                Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(TryLockError::Error(error)) => {
+                    return Err(Error::refused(format!(
+                        "cannot use the state folder {:?}: {error}; name another with --state-dir",
+                        self.path
+                    )));
+                }
+            }
+        }
+        let holder = fs::read_to_string(&lock.path).ok().and_then(|text| text.trim().parse::<u32>().ok());
+        Err(Error::refused(format!(
+            "the state folder {:?} is in use by {}; stop that run first, or name another folder with --state-dir",
+            self.path,
+            holder.map_or("another process".to_owned(), |id| format!("process {id}"))
+        )))
+    }
+}
+
+/// Holds a state folder. Dropping it removes whatever it made that is still empty.
+pub struct StateLock {
+    path: PathBuf,
+    file: Option<File>,
+    /// Outermost first.
+    made: Vec<PathBuf>,
+}
+
+impl StateLock {
+    fn attempt(&mut self, folder: &Path) -> Result<(), TryLockError> {
+        self.make(folder).map_err(TryLockError::Error)?;
+        let file = File::options().write(true).create(true).truncate(false).open(&self.path);
+        let file = file.map_err(TryLockError::Error)?;
+        file.try_lock()?;
+        self.adopt(file).map_err(TryLockError::Error)
+    }
+
+    fn adopt(&mut self, file: File) -> io::Result<()> {
+        // The last holder removes the file as it leaves, and a lock on a removed file keeps nobody out.
+        if file.metadata()?.ino() != fs::metadata(&self.path)?.ino() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        let file = self.file.insert(file);
+        // The number only serves a message, so a full disk is left for a checkpoint to report.
+        let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
+        Ok(())
+    }
+
+    fn make(&mut self, folder: &Path) -> io::Result<()> {
+        let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+        self.make(parent)?;
+        match fs::create_dir(folder) {
+            Ok(()) => self.made.push(folder.to_owned()),
+            Err(_) if folder.is_dir() => {}
+            Err(error) => return Err(error),
+        }
+        // A checkpoint is only as durable as the folders above it.
+        File::open(Path::new(".").join(parent))?.sync_all()
+    }
+}
+
+impl Drop for StateLock {
+    fn drop(&mut self) {
+        // What cannot be removed does no harm.
+        if self.file.is_some() {
+            let _ = fs::remove_file(&self.path);
+        }
+        for folder in self.made.iter().rev() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}

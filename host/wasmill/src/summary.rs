@@ -1,0 +1,133 @@
+//! What a run has done. Serialized, it is the report of `wasmill run --json`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use wasmill_engine::job::Job;
+use wasmill_engine::metrics::StepMetrics;
+use wasmill_engine::run::Figures;
+use wasmill_plan::{Port, Step, StepKind};
+
+/// The figures of one run. Rows that a restart reads again are counted again.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The job's name.
+    pub job: String,
+    /// How the run ended, if it has ended well.
+    pub outcome: Option<Outcome>,
+    /// The time since the run was prepared.
+    pub seconds: f64,
+    /// Each step comes after those that it reads.
+    pub steps: Vec<StepSummary>,
+    /// The run's checkpoints.
+    pub checkpoints: CheckpointSummary,
+    /// Restarts after passing faults.
+    pub restarts: u64,
+}
+
+/// How a run ended well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The input ended, and all output is committed.
+    Finished,
+    /// It was asked to stop, and can resume from its latest checkpoint.
+    Stopped,
+    /// An earlier run had finished, so nothing was read.
+    AlreadyFinished,
+}
+
+/// The figures of one step, over all its subtasks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepSummary {
+    /// The step's name.
+    pub name: String,
+    /// `source`, `operator`, `window`, `sink`, or `normalize` for a step that the planner adds.
+    pub kind: &'static str,
+    /// Rows taken; for a source, records read.
+    pub rows_in: u64,
+    /// Rows given to the main output.
+    pub rows_out: u64,
+    /// Rows sent to `errors`.
+    pub errors: u64,
+    /// Rows that came too late for every window.
+    pub late: u64,
+    /// Those of them that no step read.
+    pub late_unread: u64,
+    /// The guests' own counters.
+    pub counters: BTreeMap<String, u64>,
+    /// The guests' own gauges.
+    pub gauges: BTreeMap<String, f64>,
+    /// Updates of either that were left out, for an unfit name or for one name too many.
+    pub metrics_dropped: u64,
+}
+
+/// The checkpoints of one run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointSummary {
+    /// How many completed.
+    pub completed: u64,
+    /// How many timed out or could not be written.
+    pub failed: u64,
+    /// All that was written for them, modules included.
+    pub bytes: u64,
+    /// The number of the last one that completed.
+    pub last: Option<u64>,
+    /// The number of the last one that was restored.
+    pub restored: Option<u64>,
+}
+
+impl Summary {
+    pub(crate) fn new(job: &Job, figures: Figures, mut guests: BTreeMap<String, wasmill_sandbox::StepMetrics>) -> Self {
+        let steps = job.plan.logical.steps.iter().zip(&job.metrics);
+        let steps =
+            steps.map(|(step, metrics)| StepSummary::new(step, metrics, guests.remove(&step.name).unwrap_or_default()));
+        Self {
+            job: job.plan.logical.name.clone(),
+            outcome: None,
+            seconds: job.clock.elapsed().as_secs_f64(),
+            steps: steps.collect(),
+            checkpoints: CheckpointSummary {
+                completed: figures.checkpoints_completed,
+                failed: figures.checkpoints_failed,
+                bytes: figures.bytes_written,
+                last: figures.last_checkpoint,
+                restored: figures.restored.map(|restored| restored.checkpoint),
+            },
+            restarts: figures.restarts,
+        }
+    }
+
+    /// The records that all sources have read.
+    pub fn rows_read(&self) -> u64 {
+        self.steps.iter().filter(|step| step.kind == "source").map(|step| step.rows_in).sum()
+    }
+}
+
+impl StepSummary {
+    fn new(step: &Step, metrics: &StepMetrics, guests: wasmill_sandbox::StepMetrics) -> Self {
+        let late = metrics.late.get();
+        Self {
+            name: step.name.clone(),
+            kind: match step.kind {
+                StepKind::Source(_) => "source",
+                StepKind::Operator(_) => "operator",
+                StepKind::Window(_) => "window",
+                StepKind::Normalize => "normalize",
+                StepKind::Sink(_) => "sink",
+            },
+            rows_in: metrics.rows_in.get(),
+            rows_out: metrics.rows_out.get(),
+            errors: metrics.errors.get(),
+            late,
+            late_unread: if step.output(Port::Late).is_some() { 0 } else { late },
+            counters: guests.counters,
+            gauges: guests.gauges,
+            metrics_dropped: guests.dropped,
+        }
+    }
+}

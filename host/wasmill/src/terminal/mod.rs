@@ -1,0 +1,57 @@
+//! Everything that the binary prints. All text is escaped here, and no closed stream causes a panic.
+
+mod layout;
+mod log;
+mod progress;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use wasmill_plan::printable;
+
+pub use layout::{count, counted, size, table, time};
+pub use log::{is_quiet, start_logging};
+pub use progress::Progress;
+
+/// Prints data on standard output, as it is but for escapes. A reader that has left is no error.
+pub fn stdout(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(printable(text).as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Prints a line on standard error, clear of any progress bar.
+pub fn stderr(text: &str) {
+    let line = format!("{}\n", printable(text));
+    // There is nowhere left to report a failure.
+    progress::suspend(|| drop(io::stderr().write_all(line.as_bytes())));
+}
+
+/// As [`stderr`], unless `--quiet` was given.
+pub fn say(text: &str) {
+    if !is_quiet() {
+        stderr(text);
+    }
+}
+
+/// A report as one line of JSON, without its line end, in which [`printable`] finds nothing to escape.
+pub fn json(report: &impl Serialize) -> Result<String> {
+    let mut line = String::new();
+    for character in serde_json::to_string(report)?.chars() {
+        // JSON escapes the ASCII controls itself. The others can stand only inside strings.
+        if printable(character.encode_utf8(&mut [0; 4])).chars().eq([character]) {
+            line.push(character);
+        } else {
+            line += &format!("\\u{:04x}", u32::from(character));
+        }
+    }
+    Ok(line)
+}
+
+/// Prints a report on standard output, as one line of JSON.
+pub fn report(report: &impl Serialize) -> Result<()> {
+    stdout(&(json(report)? + "\n"))
+}
