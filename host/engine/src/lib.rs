@@ -23,3 +23,4 @@ pub mod storage;
 pub mod task;
 pub mod text;
 mod throttle;
+mod window;

@@ -59,6 +59,8 @@ pub struct StepMetrics {
     pub errors: Counter,
     /// Rows that came too late for every window.
     pub late: Counter,
+    /// Rows on time that fell between two windows, where the slide exceeds the size.
+    pub between_windows: Counter,
     /// For a source, the size of the splits known so far, in its own units.
     pub input_size: Counter,
     /// How much of that has been read.

@@ -46,6 +46,12 @@ pub(crate) trait Operator: Send {
         None
     }
 
+    /// How far the watermark that goes on must trail the step's own, so that no row still to come
+    /// out is behind it.
+    fn watermark_lag(&self) -> i64 {
+        0
+    }
+
     /// Forgets what a lookup input has written, as its whole table is about to come again.
     fn forget_table(&mut self, _input: usize) {}
 

@@ -267,9 +267,7 @@ impl<'a> Assembler<'a> {
                     (Aggregation::Module(_), Part::Module(module)) => Some(module.guest(subtask, parallelism)),
                     _ => None,
                 };
-                // WINDOW: call crate::window::window(step, spec, scope, guest) here.
-                drop(guest);
-                return Err(Fault::refused("windows are not built yet"));
+                crate::window::window(step, spec, scope, guest)
             }
             (StepKind::Normalize, ..) => Box::new(Normalize::new(scope)),
             (StepKind::Sink(_), Part::Sink(sink), _) => {

@@ -138,7 +138,8 @@ impl Node {
         self.behind = !caught_up;
         if caught_up {
             let Withheld { watermark, idle, loaded, end } = std::mem::take(&mut self.withheld);
-            let time = Message::Watermark(self.cx.clocks.watermark);
+            let lag = if self.cx.clocks.watermark == i64::MAX { 0 } else { self.operator.watermark_lag() };
+            let time = Message::Watermark(self.cx.clocks.watermark.saturating_sub(lag));
             let signals = [(watermark, time), (idle, Message::Idle), (loaded, Message::Loaded), (end, Message::End)];
             out.extend(signals.into_iter().filter(|(due, _)| *due).map(|(_, message)| (None, message)));
             self.ended |= end;

@@ -1,0 +1,189 @@
+//! One face for built-in aggregates and those in modules: pure calls on lists of accumulators.
+
+use arrow_array::{ArrayRef, BinaryArray};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use wasmill_plan::{Aggregation, Field, Schema};
+use wasmill_state::append_bytes;
+
+use super::built_in::BuiltIns;
+use crate::fault::RejectKind;
+use crate::guest::{CallError, Failure, Guest};
+use crate::metrics::Phase;
+use crate::operator::Context;
+
+/// A list of byte strings, which may be cut back.
+#[derive(Debug, Default)]
+pub(super) struct Blobs {
+    data: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Blobs {
+    pub fn with_capacity(count: usize) -> Self {
+        Self { data: Vec::with_capacity(count * 16), ends: Vec::with_capacity(count) }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, blob: &[u8]) {
+        self.push_with(|data| append_bytes(data, blob));
+    }
+
+    /// Adds whatever `write` appends.
+    #[inline(always)]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.data);
+        self.ends.push(self.data.len());
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.iter_from(0)
+    }
+
+    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = &[u8]> {
+        (first..self.len()).map(|index| &self.data[self.start(index)..self.ends[index]])
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.data.truncate(self.start(len));
+        self.ends.truncate(len);
+    }
+
+    /// The list as a column, unless it is too large for one.
+    pub fn into_array(self, nulls: Option<NullBuffer>) -> Result<BinaryArray, CallError> {
+        if i32::try_from(self.data.len()).is_err() {
+            let message = "the accumulators come to more than 2 GiB; keep less in each".into();
+            return Err(CallError::Failed(Failure { kind: RejectKind::Output, message, row: None }));
+        }
+        let offsets: Vec<i32> = std::iter::once(0).chain(self.ends.iter().map(|&end| end as i32)).collect();
+        Ok(BinaryArray::new(OffsetBuffer::new(offsets.into()), self.data.into(), nulls))
+    }
+
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.ends[before])
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Blobs {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(blobs: I) -> Self {
+        let mut list = Self::default();
+        blobs.into_iter().for_each(|blob| list.push(blob));
+        list
+    }
+}
+
+/// Renumbers the row that a failure names.
+pub(super) fn blame(error: CallError, renumber: impl FnOnce(usize) -> Option<usize>) -> CallError {
+    match error {
+        CallError::Failed(failure) => CallError::Failed(Failure { row: failure.row.and_then(renumber), ..failure }),
+        fatal => fatal,
+    }
+}
+
+/// What a window step computes.
+pub(super) struct Aggregate {
+    /// The columns of a result.
+    pub fields: Schema,
+    /// The layout of the accumulators that it writes.
+    pub version: u32,
+    code: Code,
+}
+
+enum Code {
+    BuiltIn(BuiltIns),
+    Module { guest: Box<dyn Guest>, reads: Vec<usize> },
+}
+
+impl Aggregate {
+    pub fn new(aggregation: &Aggregation, input: &[Field], guest: Option<Box<dyn Guest>>) -> Self {
+        match aggregation {
+            Aggregation::BuiltIn(specs) => Self {
+                fields: specs.iter().map(|spec| spec.field.clone()).collect(),
+                version: 0,
+                code: Code::BuiltIn(BuiltIns::new(specs, input)),
+            },
+            Aggregation::Module(call) => Self {
+                fields: call.manifest.outputs[0].fields.clone(),
+                version: call.manifest.states[0].version,
+                code: Code::Module {
+                    guest: guest.expect("a step with a module is given its guest"),
+                    reads: call.reads[0].clone(),
+                },
+            },
+        }
+    }
+
+    /// Adds row `i` of the step's input columns to accumulator `cells[i]`. An absent one starts empty.
+    pub fn add<'a>(
+        &mut self,
+        columns: &[ArrayRef],
+        cells: &[u32],
+        accumulators: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
+        cx: &mut Context,
+    ) -> Result<BinaryArray, CallError> {
+        match &mut self.code {
+            Code::BuiltIn(built_ins) => {
+                built_ins.add(columns, cells, accumulators.map(Option::unwrap_or_default).collect())
+            }
+            Code::Module { guest, reads } => {
+                let mut blobs = Blobs::with_capacity(accumulators.len());
+                let present: Vec<bool> =
+                    accumulators.inspect(|known| blobs.push(known.unwrap_or_default())).map(|k| k.is_some()).collect();
+                let accumulators = blobs.into_array(Some(present.into()))?;
+                let read: Vec<ArrayRef> = reads.iter().map(|&column| columns[column].clone()).collect();
+                timed(guest.as_mut(), cx, |guest| guest.add(&read, cells, &accumulators))
+            }
+        }
+    }
+
+    /// Merges part `i` into new accumulator `targets[i]` of `count`.
+    pub fn merge(
+        &mut self,
+        parts: Blobs,
+        targets: &[u32],
+        count: usize,
+        cx: &mut Context,
+    ) -> Result<BinaryArray, CallError> {
+        match &mut self.code {
+            Code::BuiltIn(built_ins) => built_ins.merge(parts.iter().collect(), targets, count),
+            Code::Module { guest, .. } => {
+                let parts = parts.into_array(None)?;
+                timed(guest.as_mut(), cx, |guest| guest.merge(&parts, targets, count))
+            }
+        }
+    }
+
+    /// The results of `count` windows, where part `i` belongs to window `targets[i]`.
+    pub fn results(
+        &mut self,
+        parts: Blobs,
+        targets: &[u32],
+        count: usize,
+        cx: &mut Context,
+    ) -> Result<Vec<ArrayRef>, CallError> {
+        match &mut self.code {
+            Code::BuiltIn(built_ins) => built_ins.results(parts.iter().collect(), targets, count),
+            Code::Module { guest, .. } => {
+                let parts = parts.into_array(None)?;
+                timed(guest.as_mut(), cx, |guest| match targets.len() == count {
+                    true => guest.finish(&parts),
+                    false => guest.merge(&parts, targets, count).and_then(|merged| guest.finish(&merged)),
+                })
+            }
+        }
+    }
+}
+
+fn timed<T>(guest: &mut dyn Guest, cx: &mut Context, call: impl FnOnce(&mut dyn Guest) -> T) -> T {
+    cx.lap(Phase::State);
+    let result = call(guest);
+    cx.lap_call(guest.take_guest_time());
+    result
+}

@@ -1,0 +1,297 @@
+//! The window step: rows are added to accumulators, which the clock turns into results.
+//!
+//! A [`Shape`] decides which accumulator takes a row and when a window is due. This file drives it,
+//! and deals with clocks, failures and output. The rules are in `docs/windows.md`.
+
+mod agenda;
+mod aggregate;
+mod blocks;
+mod built_in;
+mod grid;
+mod hop;
+mod results;
+mod session;
+mod shape;
+mod spans;
+mod state;
+mod wall;
+
+use std::collections::VecDeque;
+
+use arrow_array::ArrayRef;
+use arrow_buffer::ScalarBuffer;
+use wasmill_plan::{Port, Schema, Step, TimeDomain, WindowShape, WindowSpec};
+use wasmill_state::{Scope, Store};
+
+use self::aggregate::{Aggregate, Blobs};
+use self::grid::Grid;
+use self::hop::Hops;
+use self::results::{Results, emit};
+use self::session::Sessions;
+use self::shape::{Aside, Rows, Shape, Triage, Window};
+use self::state::State;
+use self::wall::Wall;
+use crate::batch::{Batch, gather};
+use crate::fault::{Fault, RejectKind};
+use crate::guest::{CallError, Failure, Guest};
+use crate::keys::{Slots, decode};
+use crate::operator::{Context, Narrowing, Operator};
+use crate::text::timestamp;
+
+/// A call takes no further window once it has this many bytes of accumulators.
+const CALL_BYTES: usize = 8 << 20;
+
+/// One subtask of a window step. `guest` is present if its aggregate is a module.
+pub(crate) fn window(step: &Step, spec: &WindowSpec, scope: Scope, guest: Option<Box<dyn Guest>>) -> Box<dyn Operator> {
+    let lateness = if spec.domain == TimeDomain::Event { spec.allowed_lateness_micros } else { 0 };
+    let (shape, kept_past_end): (Box<dyn Shape>, _) = match spec.shape {
+        WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
+            (Box::new(Hops::new(Grid::new(size_micros, slide_micros, offset_micros), lateness)), lateness - 1)
+        }
+        WindowShape::Session { gap_micros } => (Box::new(Sessions::new(gap_micros, lateness)), lateness),
+    };
+    let aggregate = Aggregate::new(&spec.aggregation, &step.inputs[0].schema, guest);
+    let results = (lateness > 0).then(|| Results::new(scope.clone(), aggregate.fields.clone(), kept_past_end));
+    Box::new(WindowOperator {
+        key_columns: step.inputs[0].key.clone(),
+        key_fields: step.key_fields(),
+        shape,
+        state: State::new(&scope, aggregate.version, results),
+        wall: (spec.domain == TimeDomain::Processing).then(|| Wall::new(scope)),
+        aggregate,
+        slots: Slots::default(),
+        due: VecDeque::new(),
+        row_narrowing: Narrowing::default(),
+        window_narrowing: Narrowing::default(),
+        has_warned_of_gaps: false,
+    })
+}
+
+struct WindowOperator {
+    key_columns: Vec<usize>,
+    key_fields: Schema,
+    shape: Box<dyn Shape>,
+    state: State,
+    /// Present on processing time.
+    wall: Option<Wall>,
+    aggregate: Aggregate,
+    slots: Slots,
+    /// Windows about to fire, in order. The stores count one as unfired until it leaves the queue.
+    due: VecDeque<Window>,
+    row_narrowing: Narrowing,
+    window_narrowing: Narrowing,
+    has_warned_of_gaps: bool,
+}
+
+impl WindowOperator {
+    /// The time up to which the step's own clock has run.
+    fn until(&self, watermark: i64) -> i64 {
+        self.wall.as_ref().map_or(watermark, Wall::watermark)
+    }
+
+    /// Takes some of the first rows of `batch`, or none of them if the aggregate fails.
+    fn take_rows(&mut self, batch: &Batch, cx: &mut Context) -> Result<usize, (usize, CallError)> {
+        let times: ScalarBuffer<i64> = match &mut self.wall {
+            Some(wall) => vec![wall.read(cx.clocks.now); batch.rows].into(),
+            None => batch.times.clone().expect("the planner refuses event-time windows on a stream without times"),
+        };
+        let watermark = self.until(cx.clocks.watermark);
+        let keys = batch.project(&self.key_columns).columns;
+        let Triage { rows, aside } = self.shape.triage(&times, &keys, watermark, &self.state);
+        let added = if aside.is_empty() {
+            self.add(&batch.slice(0, rows), &times[..rows], watermark, cx)
+        } else {
+            let mut skipped = aside.iter().map(|&(row, _)| row).peekable();
+            let kept: ScalarBuffer<u32> = (0..rows as u32).filter(|row| skipped.next_if_eq(row).is_none()).collect();
+            let added = batch.take(&kept).map_err(CallError::from);
+            added
+                .and_then(|batch| self.add(&batch, &gather(&times, &kept), watermark, cx))
+                .map_err(|error| aggregate::blame(error, |row| Some(kept[row] as usize)))
+        };
+        added.and_then(|()| Ok(self.set_aside(batch, &times, &aside, cx)?)).map_err(|error| (rows, error))?;
+        Ok(rows)
+    }
+
+    fn add(&mut self, batch: &Batch, times: &[i64], watermark: i64, cx: &mut Context) -> Result<(), CallError> {
+        if batch.rows == 0 {
+            return Ok(());
+        }
+        self.slots.assign(&batch.project(&self.key_columns).columns, batch.rows);
+        let rows = Rows { columns: &batch.columns, times, slots: &self.slots, watermark };
+        self.shape.add(&rows, &mut self.state, &mut self.aggregate, &mut self.due, cx)?;
+        if let Some(results) = &mut self.state.results {
+            results.flush(&self.key_fields, cx)?;
+        }
+        Ok(())
+    }
+
+    fn set_aside(
+        &mut self,
+        batch: &Batch,
+        times: &[i64],
+        rows: &[(u32, Aside)],
+        cx: &mut Context,
+    ) -> Result<(), Fault> {
+        let mut late = Vec::new();
+        for &(row, why) in rows {
+            match why {
+                Aside::Late => late.push(row),
+                Aside::BetweenWindows => {
+                    cx.metrics.between_windows.add(1);
+                    if !std::mem::replace(&mut self.has_warned_of_gaps, true) {
+                        let step = &cx.step.name;
+                        tracing::warn!("{step}: `slide` exceeds `size`, so rows between windows are left out");
+                    }
+                }
+                Aside::OutOfRange => {
+                    let message = format!(
+                        "a window for the time {} would reach past the range of timestamps; check the time's unit",
+                        timestamp(times[row as usize])
+                    );
+                    cx.reject_row(0, batch, row as usize, Failure { kind: RejectKind::EventTime, message, row: None });
+                }
+            }
+        }
+        if late.is_empty() { Ok(()) } else { cx.pass(Port::Late, batch.take(&late.into())?) }
+    }
+
+    /// Fires some of the first due windows, or learns which of them fails.
+    fn fire(&mut self, cx: &mut Context) -> Result<(), Fault> {
+        let guilty = match self.window_narrowing.next(self.due.len().min(cx.max_rows)) {
+            Err(failure) => Some(failure),
+            Ok(limit) => {
+                let (parts, targets, count) = self.gather(limit, cx)?;
+                match self.aggregate.results(parts, &targets, count, cx) {
+                    Ok(made) => {
+                        self.window_narrowing.succeeded(count);
+                        self.emit(count, made, cx)?;
+                        self.settle(count);
+                        None
+                    }
+                    Err(CallError::Failed(failure)) => self.window_narrowing.failed(count, failure),
+                    Err(CallError::Fatal(fault)) => return Err(fault),
+                }
+            }
+        };
+        if let Some(failure) = guilty {
+            let Window { key, start, end } = self.due[0];
+            let keys = decode(&self.key_fields, std::iter::once(self.state.key(key)))?;
+            cx.reject_key(format!("the window from {} to {}", timestamp(start), timestamp(end)), &keys, 0, failure);
+            self.settle(1);
+        }
+        Ok(())
+    }
+
+    /// The accumulators of up to `limit` due windows, the window of each, and the number of windows.
+    fn gather(&mut self, limit: usize, cx: &mut Context) -> Result<(Blobs, Vec<u32>, usize), Fault> {
+        let (mut parts, mut targets) = (Blobs::with_capacity(limit * 2), Vec::with_capacity(limit * 2));
+        let mut count = 0;
+        for window in self.due.iter().take(limit) {
+            self.shape.gather(window, &self.state, &mut self.aggregate, &mut parts, cx)?;
+            targets.resize(parts.len(), count as u32);
+            count += 1;
+            if parts.bytes() > CALL_BYTES {
+                break;
+            }
+        }
+        Ok((parts, targets, count))
+    }
+
+    fn emit(&mut self, count: usize, made: Vec<ArrayRef>, cx: &mut Context) -> Result<(), Fault> {
+        let windows = self.due.range(..count);
+        let keys = windows.clone().map(|window| self.state.keys.store().get(window.key).key());
+        match &mut self.state.results {
+            Some(results) => {
+                results.revise(keys.zip(windows), &made);
+                results.flush(&self.key_fields, cx)
+            }
+            None => emit(&decode(&self.key_fields, keys)?, windows, made, None, cx),
+        }
+    }
+
+    /// Records that the first `count` due windows are done with.
+    fn settle(&mut self, count: usize) {
+        for window in self.due.drain(..count) {
+            if let Some(wall) = &mut self.wall {
+                wall.record(self.state.key(window.key));
+            }
+            self.shape.settle(&window, &mut self.state);
+        }
+    }
+
+    fn has_windows_due(&self, until: i64) -> bool {
+        !self.due.is_empty() || self.shape.next_due().is_some_and(|time| time <= until)
+    }
+
+    /// When something next fires or expires.
+    fn next_work(&self) -> Option<i64> {
+        let results = self.state.results.as_ref().and_then(Results::next_expiry);
+        [self.shape.next_due(), self.shape.next_expiry(), results].into_iter().flatten().min()
+    }
+
+    fn has_work(&self, until: i64) -> bool {
+        !self.due.is_empty() || self.next_work().is_some_and(|time| time <= until)
+    }
+}
+
+impl Operator for WindowOperator {
+    fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
+        let guilty = match self.row_narrowing.next(batch.rows) {
+            Err(failure) => Some(failure),
+            Ok(limit) => match self.take_rows(&batch.slice(0, limit), cx) {
+                Ok(rows) => {
+                    self.row_narrowing.succeeded(rows);
+                    return Ok(rows);
+                }
+                Err((rows, CallError::Failed(failure))) => self.row_narrowing.failed(rows, failure),
+                Err((_, CallError::Fatal(fault))) => return Err(fault),
+            },
+        };
+        let Some(failure) = guilty else { return Ok(0) };
+        cx.reject_row(input, batch, 0, failure);
+        Ok(1)
+    }
+
+    fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
+        if let Some(wall) = &mut self.wall {
+            wall.read(cx.clocks.now);
+        }
+        let until = if cx.ending { i64::MAX } else { self.until(cx.clocks.watermark) };
+        if self.due.is_empty() {
+            self.shape.plan(until, cx.max_rows, &mut self.state, &mut self.due);
+        }
+        if !self.due.is_empty() {
+            self.fire(cx)?;
+        }
+        // Nothing expires while a window that may need it has yet to fire.
+        if !self.has_windows_due(until) {
+            self.shape.expire(until, cx.max_rows, &mut self.state);
+            if let Some(results) = &mut self.state.results {
+                results.expire(until, cx.max_rows);
+            }
+        }
+        Ok(!self.has_work(until))
+    }
+
+    fn is_behind(&self, watermark: i64) -> bool {
+        self.has_work(self.until(watermark))
+    }
+
+    fn wake_at(&self) -> Option<i64> {
+        self.wall.as_ref().and(self.next_work()).map(|time| time.saturating_add(1))
+    }
+
+    fn watermark_lag(&self) -> i64 {
+        if self.wall.is_some() { 0 } else { self.shape.watermark_lag() }
+    }
+
+    fn stores(&mut self) -> Vec<&mut Store> {
+        self.state.stores().chain(self.wall.as_mut().map(Wall::store_mut)).collect()
+    }
+
+    fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+        self.state.reindex()?;
+        self.wall.as_mut().map_or(Ok(()), Wall::reindex)?;
+        self.shape.restored(&self.state, &mut self.due)
+    }
+}

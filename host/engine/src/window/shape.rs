@@ -1,0 +1,100 @@
+//! What the window step asks of a way of dividing time.
+
+use std::collections::VecDeque;
+
+use arrow_array::ArrayRef;
+use wasmill_state::EntryId;
+
+use super::aggregate::{Aggregate, Blobs};
+use super::state::State;
+use crate::fault::Fault;
+use crate::guest::CallError;
+use crate::keys::Slots;
+use crate::operator::Context;
+
+/// One key's window.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Window {
+    /// An entry of [`State::keys`].
+    pub key: EntryId,
+    pub start: i64,
+    pub end: i64,
+}
+
+/// Why no window takes a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Aside {
+    Late,
+    /// It is on time, but the slide exceeds the size.
+    BetweenWindows,
+    /// One of its windows starts or ends outside `i64`.
+    OutOfRange,
+}
+
+/// The first rows of a batch, which can be dealt with together.
+pub(super) struct Triage {
+    /// At least one.
+    pub rows: usize,
+    /// Those of them that no window takes, in order.
+    pub aside: Vec<(u32, Aside)>,
+}
+
+/// The rows of a [`Triage`] that were not set aside.
+pub(super) struct Rows<'a> {
+    pub columns: &'a [ArrayRef],
+    pub times: &'a [i64],
+    pub slots: &'a Slots,
+    pub watermark: i64,
+}
+
+/// Hops or sessions. Whatever one holds itself is derived from the [`State`].
+pub(super) trait Shape: Send {
+    /// Sorts out the first rows. It stops after one that changes a fired window, which must fire
+    /// again before the next row is added.
+    fn triage(&mut self, times: &[i64], keys: &[ArrayRef], watermark: i64, state: &State) -> Triage;
+
+    /// Adds the rows that the last triage kept, or changes nothing.
+    fn add(
+        &mut self,
+        rows: &Rows<'_>,
+        state: &mut State,
+        aggregate: &mut Aggregate,
+        due: &mut VecDeque<Window>,
+        cx: &mut Context,
+    ) -> Result<(), CallError>;
+
+    /// Queues up to `limit` of the windows that are due at `until`, each key's in order of end.
+    fn plan(&mut self, until: i64, limit: usize, state: &mut State, due: &mut VecDeque<Window>);
+
+    /// Appends the accumulators that make up a queued window: at least one, oldest first.
+    fn gather(
+        &mut self,
+        window: &Window,
+        state: &State,
+        aggregate: &mut Aggregate,
+        parts: &mut Blobs,
+        cx: &mut Context,
+    ) -> Result<(), Fault>;
+
+    /// Records in the stores that the first queued window has fired.
+    fn settle(&mut self, window: &Window, state: &mut State);
+
+    /// No later than the time at which `plan` next has something to do.
+    fn next_due(&self) -> Option<i64>;
+
+    /// Removes up to `limit` accumulators that no window needs after `until`, unless `plan` does so.
+    fn expire(&mut self, _until: i64, _limit: usize, _state: &mut State) {}
+
+    /// When `expire` next has something to do.
+    fn next_expiry(&self) -> Option<i64> {
+        None
+    }
+
+    /// How long after its row's time a window fires.
+    fn watermark_lag(&self) -> i64 {
+        0
+    }
+
+    /// Rebuilds itself from restored state.
+    fn restored(&mut self, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
+}

@@ -1,0 +1,134 @@
+//! A window step's stores, and the index from each key to its accumulators.
+
+use wasmill_state::{EntryId, Keys, NEVER, Scope, Store, Table, Value, hash_key};
+
+use super::results::Results;
+use super::spans::Spans;
+use crate::fault::Fault;
+
+/// Everything that one subtask keeps for its keys.
+pub(super) struct State {
+    /// An entry for each key that has an accumulator. Its value is the shape's.
+    pub keys: Table,
+    /// An entry for each pane or session, whose start is the subkey.
+    pub accumulators: Store,
+    /// Present with allowed lateness.
+    pub results: Option<Results>,
+    /// Indexed by the entries of `keys`.
+    spans: Vec<Spans>,
+    version: u32,
+}
+
+impl State {
+    /// Empty state, whose accumulators will be of layout `version`.
+    pub fn new(scope: &Scope, version: u32, results: Option<Results>) -> Self {
+        Self {
+            keys: Table::new("window:keys", scope.clone()),
+            accumulators: Store::new("window:accumulators", scope.clone()),
+            results,
+            spans: Vec::new(),
+            version,
+        }
+    }
+
+    /// The encoded key.
+    #[inline]
+    pub fn key(&self, key: EntryId) -> &[u8] {
+        self.keys.store().get(key).key()
+    }
+
+    #[inline]
+    pub fn spans(&self, key: EntryId) -> &Spans {
+        &self.spans[key as usize]
+    }
+
+    /// What is stored for a pane or session.
+    #[inline]
+    pub fn value(&self, id: EntryId) -> &[u8] {
+        self.accumulators.get(id).value().bytes
+    }
+
+    /// The entry of each of `keys` that has one.
+    pub fn find_all(&self, keys: &Keys) -> Vec<Option<EntryId>> {
+        let mut found = Vec::with_capacity(keys.len());
+        self.keys.find_all(keys, |_, id| found.push(id));
+        found
+    }
+
+    pub fn find(&self, key: &[u8]) -> Option<EntryId> {
+        self.keys.find(hash_key(key), key, &[])
+    }
+
+    /// Adds one of `keys`, which is about to get its first span.
+    #[inline]
+    pub fn insert_key(&mut self, keys: &Keys, slot: usize, value: &[u8]) -> EntryId {
+        let key = self.keys.insert(keys.hashes()[slot], keys.get(slot), &[], Value::plain(value));
+        at(&mut self.spans, key);
+        key
+    }
+
+    /// Removes a key if it has no span left.
+    #[inline]
+    pub fn release_key(&mut self, key: EntryId) {
+        if self.spans(key).len() == 0 {
+            self.keys.remove(key);
+        }
+    }
+
+    #[inline]
+    pub fn insert_span(&mut self, key: EntryId, start: i64, bytes: &[u8]) -> EntryId {
+        let value = Value { bytes, version: self.version, expires: NEVER };
+        let id = self.accumulators.insert(self.keys.store().get(key).key(), &start.to_le_bytes(), value);
+        self.spans[key as usize].insert(start, id);
+        id
+    }
+
+    #[inline]
+    pub fn update_span(&mut self, id: EntryId, bytes: &[u8]) {
+        self.accumulators.update(id, Value { bytes, version: self.version, expires: NEVER });
+    }
+
+    #[inline]
+    pub fn remove_span(&mut self, key: EntryId, start: i64) {
+        let id = self.spans[key as usize].remove(start).expect("a shape removes only spans that it has found");
+        self.accumulators.remove(id);
+    }
+
+    pub fn stores(&mut self) -> impl Iterator<Item = &mut Store> {
+        let results = self.results.as_mut().map(Results::store_mut);
+        [self.keys.store_mut(), &mut self.accumulators].into_iter().chain(results)
+    }
+
+    /// Rebuilds the indexes after a restore.
+    pub fn reindex(&mut self) -> Result<(), Fault> {
+        self.keys.reindex();
+        self.spans.clear();
+        self.spans.resize_with(self.keys.store().len(), Spans::default);
+        for (id, entry) in self.accumulators.iter() {
+            let key = self.find(entry.key()).ok_or_else(malformed)?;
+            at(&mut self.spans, key).insert(stored_time(entry.subkey())?, id);
+        }
+        self.results.as_mut().map_or(Ok(()), Results::reindex)
+    }
+}
+
+/// The place for an entry in a list that runs beside a store, which grows to have one.
+#[inline]
+pub(super) fn at<T: Default>(list: &mut Vec<T>, id: EntryId) -> &mut T {
+    if list.len() <= id as usize {
+        list.resize_with(id as usize + 1, T::default);
+    }
+    &mut list[id as usize]
+}
+
+/// A time that a restored checkpoint holds.
+pub(super) fn stored_time(bytes: &[u8]) -> Result<i64, Fault> {
+    bytes.try_into().map(i64::from_le_bytes).map_err(|_| malformed())
+}
+
+pub(super) fn malformed() -> Fault {
+    Fault::lasting(
+        "the stored windows do not match this step's shape or aggregates; \
+         change the step back, or let them go with --drop-state",
+    )
+}
