@@ -1,0 +1,75 @@
+//! Jobs give exactly what a plain loop gives.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::support::flights::{self, SOURCE, TOTALS, expected_totals, totals_in};
+use crate::support::{Folder, Process, columns, sorted};
+
+const LATE: &str = r#"
+[operator.late]
+input = "flights"
+module = "${SAMPLES}/threshold.wasm"
+config = { column = "dep_delay", above = 15 }
+"#;
+
+const FROM_STDIN: &str = r#"
+source.lines = { type = "stdin", format = "jsonl", columns = { user = "string", n = "int64" } }
+operator.totals = { input = "lines", key-by = ["user"], module = "${SAMPLES}/running-total.wasm", config.column = "n" }
+sink.out = { input = "totals", type = "stdout" }
+"#;
+
+#[test]
+fn a_filter_and_a_keyed_total_are_exact_at_any_parallelism() {
+    let expected = expected_totals(|flight| flight.is_later_than(15));
+    for parallelism in [1, 2, 7, 64] {
+        let job = Folder::with_job(&[SOURCE, LATE, TOTALS].concat());
+        job.call(&format!("run job.toml --set operator.totals.input=late --set parallelism={parallelism}"), 0);
+        assert_eq!(totals_in(&job.committed("out")), expected, "at parallelism {parallelism}");
+    }
+}
+
+#[test]
+fn what_one_job_writes_another_reads_back_in_each_format() {
+    let expected = sorted(flights::all().iter().map(|it| json!([it.carrier, it.flight, it.dep_delay])));
+    for (format, compression) in [("csv", "gzip"), ("jsonl", "zstd"), ("parquet", "none")] {
+        let sink = format!(
+            "[sink.copy]\ninput='flights'\ntype='file'\npath='copy'\nformat='{format}'\ncompression='{compression}'"
+        );
+        let job = Folder::with_job(&[SOURCE, &sink].concat());
+        job.call("run job.toml", 0);
+        job.write("back.toml", [SOURCE, "[sink.out]\ninput='flights'\ntype='stdout'"].concat());
+        let rows = job.call("run back.toml --set source.flights.path=copy", 0).rows();
+        assert_eq!(columns(&rows, &["carrier", "flight", "dep_delay"]), expected, "in {format}");
+    }
+}
+
+#[test]
+fn a_row_from_standard_input_is_answered_before_the_next_is_sent() {
+    let job = Folder::with_job(FROM_STDIN);
+    let mut run = Process::start(job.command("run job.toml").stdin(Stdio::piped()));
+    let mut input = run.child.stdin.take().unwrap();
+    for (sent, (user, n)) in [("ada", 2), ("grace", 10), ("ada", 3)].into_iter().enumerate() {
+        writeln!(input, "{}", json!({ "user": user, "n": n })).unwrap();
+        run.wait_until("the row's answer", |run| run.printed().stdout.matches('\n').count() > sent);
+    }
+    drop(input);
+    let rows = run.finish(0).rows();
+    assert_eq!(columns(&rows, &["user", "total"]), [json!(["ada", 2]), json!(["ada", 5]), json!(["grace", 10])]);
+}
+
+#[test]
+fn paths_are_relative_to_the_job_file_and_not_to_the_current_folder() {
+    let folder = Folder::new();
+    folder.write("my jobs/in.csv", "n\n7\n");
+    folder.write(
+        "my jobs/copy.toml",
+        "source.in = { type = 'file', path = 'in.csv', columns.n = 'int64' }
+         sink.out = { input = 'in', type = 'file', path = 'out' }",
+    );
+    Process::start(folder.command("run").arg("my jobs/copy.toml")).finish(0);
+    assert_eq!(folder.committed("my jobs/out"), [json!({ "n": 7 })]);
+    assert!(folder.path("my jobs/.wasmill/copy").is_dir());
+}

@@ -1,0 +1,163 @@
+//! The jobs in `samples/jobs` give what they promise.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use serde_json::{Value, json};
+
+use crate::support::flights::{self, Flight};
+use crate::support::{Folder, Printed, checkout, columns, samples, sorted};
+
+/// Runs a copy of a sample job, so that its state and output stay out of the checkout.
+fn run(name: &str) -> (Printed, Folder) {
+    samples();
+    let (folder, file) = (Folder::new(), format!("samples/jobs/{name}.toml"));
+    folder.write(&file, fs::read(checkout(&file)).unwrap());
+    for linked in ["target", "samples/data"] {
+        symlink(checkout(linked), folder.path(linked)).unwrap();
+    }
+    (folder.call(&format!("run {file}"), 0), folder)
+}
+
+/// The flights in groups, each in the file's order.
+fn grouped<K: Ord>(key: impl Fn(&Flight) -> K) -> BTreeMap<K, Vec<Flight>> {
+    let mut groups = BTreeMap::<K, Vec<Flight>>::new();
+    flights::all().into_iter().for_each(|flight| groups.entry(key(&flight)).or_default().push(flight));
+    groups
+}
+
+#[test]
+fn every_sample_job_has_a_test_here() {
+    let paths = fs::read_dir(checkout("samples/jobs")).unwrap().map(|entry| entry.unwrap().path());
+    let jobs: Vec<_> = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
+    assert!(!jobs.is_empty());
+    for job in jobs {
+        assert!(include_str!("samples.rs").contains(&format!("run({:?})", job.file_stem().unwrap())), "{job:?}");
+    }
+}
+
+#[test]
+fn the_demo_totals_each_airlines_long_delays_and_can_be_run_twice() {
+    let mut expected = BTreeSet::from(["carrier,flight,origin,dest,dep_delay,count,total".to_owned()]);
+    for (carrier, flights) in grouped(|flight| flight.carrier.clone()) {
+        let mut total = 0;
+        for (count, late) in (1..).zip(flights.iter().filter(|flight| flight.is_later_than(120))) {
+            let (Flight { flight, origin, dest, .. }, delay) = (late, late.dep_delay.unwrap());
+            total += delay;
+            expected.insert(format!("{carrier},{flight},{origin},{dest},{delay},{count},{total}"));
+        }
+    }
+    let (first, folder) = run("late-flights");
+    for printed in [first, folder.call("run samples/jobs/late-flights.toml --fresh", 0)] {
+        assert_eq!(printed.stdout.lines().count(), expected.len());
+        assert_eq!(printed.stdout.lines().map(String::from).collect::<BTreeSet<_>>(), expected);
+    }
+}
+
+#[test]
+fn the_log_parser_finds_failed_requests_and_sets_a_broken_line_aside() {
+    let (printed, folder) = run("log-parser");
+    let expected = [
+        json!(["2024-03-04T09:00:09Z", "/admin", 403]),
+        json!(["2024-03-04T09:00:10Z", "/backup.zip", 404]),
+        json!(["2024-03-04T09:00:31Z", "/orders/17", 500]),
+    ];
+    assert_eq!(columns(&printed.rows(), &["time", "path", "status"]), expected);
+    let unparsed = columns(&folder.committed("samples/jobs/out/unparsed"), &["record"]);
+    assert_eq!(unparsed, [json!([r#"{"line":"192.0.2.44 - - [04/Mar/2024:09:00:1"}"#])]);
+}
+
+#[test]
+fn silence_finds_the_last_departure_before_each_pause() {
+    let mut expected = Vec::new();
+    for (origin, flights) in grouped(|flight| flight.origin.clone()) {
+        let hours: BTreeMap<_, _> = flights.iter().map(|it| (it.day * 24 + it.hour, &it.time_hour)).collect();
+        let last_seen = hours.iter().filter(|(hour, _)| hours.range(*hour + 1..=*hour + 5).next().is_none());
+        expected.extend(last_seen.map(|(_, time)| json!([origin, time])));
+    }
+    assert!(expected.len() >= 9);
+    assert_eq!(columns(&run("silence").0.rows(), &["origin", "last_seen"]), sorted(expected));
+}
+
+#[test]
+fn the_interval_join_pairs_flights_with_their_hours_weather() {
+    let weather = fs::read_to_string(checkout("samples/data/weather.csv")).unwrap();
+    let expected = sorted(flights::all().iter().filter(|flight| flight.is_later_than(120)).filter_map(|flight| {
+        let report =
+            weather.lines().find(|line| line.starts_with(&flight.origin) && line.ends_with(&flight.time_hour))?;
+        let temperature: f64 = report.split(',').nth(5)?.parse().ok()?;
+        Some(json!([flight.carrier, flight.flight, flight.time_hour, temperature]))
+    }));
+    assert!(expected.len() > 40);
+    assert_eq!(columns(&run("interval-join").0.rows(), &["carrier", "flight", "weather_time", "temp"]), expected);
+}
+
+#[test]
+fn the_top_n_changelog_ends_at_each_airports_worst_delays() {
+    let mut table = BTreeMap::new();
+    for row in run("top-n").0.rows() {
+        let key = (row["origin"].to_string(), row["rank"].to_string());
+        match row["change"].as_str().unwrap() {
+            "update-before" => {
+                assert_eq!(table.remove(&key).map(|old: Value| old["tailnum"].clone()).unwrap(), row["tailnum"])
+            }
+            _ => assert_eq!(table.insert(key, row), None),
+        }
+    }
+    let expected = grouped(|flight| flight.origin.clone()).into_iter().flat_map(|(origin, mut flights)| {
+        flights.sort_by_key(|flight| std::cmp::Reverse(flight.dep_delay));
+        (1..=3).zip(flights).map(move |(rank, flight)| json!([origin, rank, flight.dep_delay]))
+    });
+    assert_eq!(columns(&Vec::from_iter(table.into_values()), &["origin", "rank", "dep_delay"]), sorted(expected));
+}
+
+#[test]
+fn dedupe_keeps_each_keys_first_row_and_counts_the_others() {
+    let groups = grouped(|flight| (flight.carrier.clone(), flight.origin.clone()));
+    let expected = sorted(groups.values().map(|group| json!([group[0].carrier, group[0].origin, group[0].flight])));
+    let (printed, _) = run("dedupe");
+    assert_eq!(columns(&printed.rows(), &["carrier", "origin", "flight"]), expected);
+    let duplicates = flights::all().len() - groups.len();
+    printed.says(&[&format!("duplicates = {},{:03}", duplicates / 1000, duplicates % 1000)]);
+}
+
+#[test]
+fn the_rule_check_alerts_on_payments_over_their_limit() {
+    let expected =
+        [json!(["ada", 1300, 1]), json!(["ada", 260, 2]), json!(["grace", 2400, 1]), json!(["linus", 310, 1])];
+    assert_eq!(columns(&run("rule-check").0.rows(), &["account", "amount", "strikes"]), expected);
+}
+
+#[test]
+fn windows_aggregate_each_airports_days() {
+    let (printed, folder) = run("windows");
+    let (mut daily, mut reach) = (Vec::new(), Vec::new());
+    for ((origin, day), flights) in grouped(|flight| (flight.origin.clone(), flight.day)) {
+        let start = format!("2013-01-0{day}T05:00:00Z");
+        daily.push(json!([origin, start, flights.len(), flights.iter().filter_map(|flight| flight.dep_delay).max()]));
+        reach.push(json!([origin, start, flights.iter().map(|flight| &flight.dest).collect::<BTreeSet<_>>().len()]));
+    }
+    assert_eq!(columns(&printed.rows(), &["origin", "window_start", "flights", "worst"]), sorted(daily));
+    let destinations = folder.committed("samples/jobs/out/destinations");
+    assert_eq!(columns(&destinations, &["origin", "window_start", "distinct"]), sorted(reach));
+}
+
+#[test]
+fn a_filtered_debezium_stream_keeps_a_view_up_to_date() {
+    let mut view = Vec::new();
+    for event in run("debezium").0.rows() {
+        if !event["before"].is_null() {
+            view.remove(view.iter().position(|row| *row == event["before"]).expect("a retracted row is in the view"));
+        }
+        view.extend(Some(event["after"].clone()).filter(|after| !after.is_null()));
+    }
+    assert_eq!(view, [json!({ "id": 3, "item": "blender", "units": 38 })]);
+}
+
+#[test]
+fn the_misbehaving_operator_loses_one_flight() {
+    let rejected = run("misbehave").0.rows();
+    let record = r#"{"carrier":"MQ","flight":3944,"dep_delay":853}"#;
+    assert_eq!(columns(&rejected, &["kind", "record"]), [json!(["timeout", record])]);
+}
