@@ -104,6 +104,7 @@ impl StateOptions {
             kind: kind.to_owned(),
             version: self.version,
             reads_versions: self.reads_versions,
+            migrates_versions: Vec::new(),
             ttl_micros: self.ttl.map(|(ttl, _)| ttl.0),
             traits: on_event_time.then(|| "event-time-ttl".to_owned()).into_iter().collect(),
         }

@@ -40,6 +40,12 @@ pub trait Guest: Send {
     /// The aggregate's fields, a row for each accumulator.
     fn finish(&mut self, accumulators: &BinaryArray) -> Result<Vec<ArrayRef>, CallError>;
 
+    /// Turns `values` of one state from the layout `from_version`, which the manifest says it
+    /// migrates, into the state's own. Returns as many, none null.
+    fn migrate(&mut self, _state: usize, _from_version: u32, _values: &BinaryArray) -> Result<BinaryArray, CallError> {
+        Err(Fault::lasting("the module does not migrate state").into())
+    }
+
     /// The time spent running the module's own code since this was last asked. The rest of a
     /// call's time is the boundary's.
     fn take_guest_time(&mut self) -> Duration;

@@ -119,8 +119,18 @@ pub struct StateManifest {
     pub version: u32,
     /// Other versions that the module reads as they are.
     pub reads_versions: Vec<u32>,
+    /// Other versions that the module turns into its own.
+    #[serde(default)]
+    pub migrates_versions: Vec<u32>,
     /// How long a value lives after a write.
     pub ttl: Option<Ttl>,
+}
+
+impl StateManifest {
+    /// Whether the module can take over stored values of this version, as they are or by migrating them.
+    pub fn accepts(&self, version: u32) -> bool {
+        version == self.version || self.reads_versions.contains(&version) || self.migrates_versions.contains(&version)
+    }
 }
 
 /// The shape of a state.

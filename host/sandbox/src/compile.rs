@@ -42,6 +42,7 @@ pub struct ExportIndices {
     pub add: Option<ComponentExportIndex>,
     pub merge: Option<ComponentExportIndex>,
     pub finish: Option<ComponentExportIndex>,
+    pub migrate: Option<ComponentExportIndex>,
 }
 
 impl Compiler {
@@ -90,7 +91,8 @@ impl Compiler {
 impl Compiled {
     pub fn identity(&self) -> Identity<'_> {
         let role = if self.exports.process.is_some() { Role::Operator } else { Role::Aggregate };
-        Identity { sha256: &self.file.sha256, role, exports_timers: self.exports.fire.is_some() }
+        let (exports_timers, exports_migrate) = (self.exports.fire.is_some(), self.exports.migrate.is_some());
+        Identity { sha256: &self.file.sha256, role, exports_timers, exports_migrate }
     }
 }
 
@@ -113,6 +115,7 @@ impl ExportIndices {
             add: optional("aggregate", "add")?,
             merge: optional("aggregate", "merge")?,
             finish: optional("aggregate", "finish")?,
+            migrate: optional("migrate", "migrate")?,
         };
         match (exports.process, exports.add) {
             (None, None) => {

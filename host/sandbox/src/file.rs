@@ -16,6 +16,7 @@ const MAX_MODULE_BYTES: u64 = 256 << 20;
 /// The contents of a component's file.
 #[derive(Clone)]
 pub struct ModuleFile {
+    /// As they were read.
     pub bytes: Bytes,
     /// In lower-case hex.
     pub sha256: String,
@@ -43,7 +44,11 @@ impl Contents {
 }
 
 impl ModuleFile {
-    /// An error goes on from the words "the module PATH".
+    /// Reads a file.
+    ///
+    /// # Errors
+    ///
+    /// Words that go on from "the module PATH", if it cannot be read or [`Self::new`] refuses it.
     pub fn read(path: &Path) -> Result<Self, String> {
         let unreadable = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => format!("does not exist (looked for {path:?}); `wasmill build` makes one"),
@@ -54,21 +59,34 @@ impl ModuleFile {
         if !metadata.is_file() {
             return Err("is not a file; name a `.wasm` file".into());
         }
-        if metadata.len() > MAX_MODULE_BYTES {
-            return Err(format!("has {} bytes, and the limit is {}", metadata.len(), size(MAX_MODULE_BYTES)));
-        }
+        check_size(metadata.len())?;
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
         File::open(path).and_then(|file| file.take(MAX_MODULE_BYTES).read_to_end(&mut bytes)).map_err(unreadable)?;
+        Self::new(bytes.into())
+    }
+
+    /// Takes a file's contents, and hashes them.
+    ///
+    /// # Errors
+    ///
+    /// Words that go on from "the module PATH", if they are too large or do not start as a component does.
+    pub fn new(bytes: Bytes) -> Result<Self, String> {
+        check_size(bytes.len() as u64)?;
         let problem = match Contents::of(&bytes) {
-            Contents::Component => {
-                return Ok(Self { sha256: format!("{:x}", Sha256::digest(&bytes)), bytes: bytes.into() });
-            }
+            Contents::Component => return Ok(Self { sha256: format!("{:x}", Sha256::digest(&bytes)), bytes }),
             Contents::CoreModule => "is a core Wasm module, not a component; `wasmill build` makes a component",
             Contents::NativeCode => "is precompiled or native code, which cannot be sandboxed; name the `.wasm` file",
             Contents::Other => "is not a WebAssembly component; name the `.wasm` file that `wasmill build` makes",
         };
         Err(problem.into())
     }
+}
+
+fn check_size(bytes: u64) -> Result<(), String> {
+    if bytes > MAX_MODULE_BYTES {
+        return Err(format!("has {bytes} bytes, and the limit is {}", size(MAX_MODULE_BYTES)));
+    }
+    Ok(())
 }
 
 /// Turns a core module that was built with wit-bindgen into a component. A component is returned as it is.

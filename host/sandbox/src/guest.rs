@@ -182,6 +182,15 @@ impl Guest for WasmGuest {
         )
     }
 
+    fn migrate(&mut self, state: usize, from_version: u32, values: &BinaryArray) -> Result<BinaryArray, CallError> {
+        self.run(
+            &Request::new(one(values), allocations::MIGRATE, values.len())?,
+            |exports| exports.migrate,
+            |migrate, store, columns| migrate.call(store, (state as u32, from_version, columns[0])),
+            |raw, _| validate::full_binary(raw, values.len()).map_err(about("migrated values")),
+        )
+    }
+
     fn take_guest_time(&mut self) -> Duration {
         std::mem::take(&mut self.guest_time)
     }

@@ -34,6 +34,7 @@ pub struct Exports {
     pub add: Option<wire::Add<'static>>,
     pub merge: Option<wire::Merge<'static>>,
     pub finish: Option<wire::Finish<'static>>,
+    pub migrate: Option<wire::Migrate<'static>>,
 }
 
 impl Instance {
@@ -131,6 +132,7 @@ impl Exports {
             add: optional(store, instance, at.add)?,
             merge: optional(store, instance, at.merge)?,
             finish: optional(store, instance, at.finish)?,
+            migrate: optional(store, instance, at.migrate)?,
         })
     }
 }

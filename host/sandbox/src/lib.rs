@@ -39,6 +39,6 @@ mod validate;
 mod wire;
 
 pub use cache::default_cache_folder;
-pub use file::componentize;
+pub use file::{ModuleFile, componentize};
 pub use metrics::StepMetrics;
-pub use sandbox::{Reveal, Sandbox, SandboxOptions};
+pub use sandbox::{Cores, Loaded, Reveal, Sandbox, SandboxOptions};

@@ -22,6 +22,7 @@ pub struct Identity<'a> {
     pub sha256: &'a str,
     pub role: Role,
     pub exports_timers: bool,
+    pub exports_migrate: bool,
 }
 
 /// The inputs as a guest sees them.
@@ -70,6 +71,12 @@ pub fn read(raw: setup::Manifest, module: &Identity<'_>, inputs: usize) -> Resul
         order_matters,
     };
     check_role(&manifest, module.exports_timers)?;
+    let migrating = manifest.states.iter().find(|state| !state.migrates_versions.is_empty());
+    if let Some(StateManifest { name, .. }) = migrating.filter(|_| !module.exports_migrate) {
+        return Err(format!(
+            "state {name:?} migrates versions, but the module does not export the interface `migrate`"
+        ));
+    }
     Ok(manifest)
 }
 
@@ -133,6 +140,13 @@ fn state(raw: setup::State) -> Result<StateManifest, String> {
     if raw.reads_versions.len() > MAX_VERSIONS {
         return Err(within(format!("it reads more than {MAX_VERSIONS} other versions")));
     }
+    if raw.migrates_versions.len() > MAX_VERSIONS {
+        return Err(within(format!("it migrates more than {MAX_VERSIONS} versions")));
+    }
+    let is_read = |version: &&u32| **version == raw.version || raw.reads_versions.contains(version);
+    if let Some(version) = raw.migrates_versions.iter().find(is_read) {
+        return Err(within(format!("it migrates version {version}, which it also writes or reads as it is")));
+    }
     let [on_event_time] = traits(&raw.traits, ["event-time-ttl"]).map_err(within)?;
     let domain = if on_event_time { TimeDomain::Event } else { TimeDomain::Processing };
     let ttl = match raw.ttl_micros {
@@ -141,7 +155,8 @@ fn state(raw: setup::State) -> Result<StateManifest, String> {
         None if on_event_time => return Err(within("it has the trait `event-time-ttl`, but no time to live".into())),
         None => None,
     };
-    Ok(StateManifest { name: raw.name, kind, version: raw.version, reads_versions: raw.reads_versions, ttl })
+    let setup::State { name, version, reads_versions, migrates_versions, .. } = raw;
+    Ok(StateManifest { name, kind, version, reads_versions, migrates_versions, ttl })
 }
 
 /// Which of the `known` traits are given.

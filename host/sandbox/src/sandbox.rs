@@ -3,7 +3,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::thread;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -17,6 +18,9 @@ use crate::guest::WasmModule;
 use crate::instance::Instance;
 use crate::metrics::StepMetrics;
 use crate::step::Step;
+
+/// As much as a main thread has.
+const COMPILER_STACK_BYTES: usize = 8 << 20;
 
 /// Gives the value of a secret. It is never asked for plain text.
 pub type Reveal = Arc<dyn Fn(&Text) -> Result<String, Fault> + Send + Sync>;
@@ -41,6 +45,26 @@ impl Default for SandboxOptions {
     }
 }
 
+/// How much of the machine a compilation takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cores {
+    /// Every core, while no job runs.
+    All,
+    /// Half of them, and at least one, so that a running job keeps its pace.
+    Half,
+}
+
+/// Keeps a compiled module in its [`Sandbox`], as a module bound to a step and a guest also do.
+#[derive(Clone)]
+pub struct Loaded(Arc<Compiled>);
+
+impl Loaded {
+    /// What was compiled.
+    pub fn file(&self) -> &ModuleFile {
+        &self.0.file
+    }
+}
+
 /// Loads modules and makes their guests.
 ///
 /// Call it, and its guests, from plain threads with at least 2 MiB of stack: WASI blocks, which a
@@ -51,7 +75,9 @@ pub struct Sandbox {
     /// Held while a module compiles, so that none compiles twice.
     files: Mutex<HashMap<PathBuf, ModuleFile>>,
     /// By SHA-256.
-    compiled: Mutex<HashMap<String, Arc<Compiled>>>,
+    compiled: Mutex<HashMap<String, Weak<Compiled>>>,
+    /// Those that were loaded by path, which last as long as the sandbox.
+    kept: Mutex<Vec<Arc<Compiled>>>,
     metrics: Mutex<BTreeMap<String, Arc<Mutex<StepMetrics>>>>,
 }
 
@@ -64,7 +90,54 @@ impl Sandbox {
     pub fn new(options: SandboxOptions) -> Result<Self, Fault> {
         let compiler = Compiler::new(options.cache.as_deref())
             .map_err(|error| Fault::lasting(format!("cannot start the Wasm runtime: {error:#}")))?;
-        Ok(Self { options, compiler, files: Mutex::default(), compiled: Mutex::default(), metrics: Mutex::default() })
+        let (files, compiled, kept, metrics) = Default::default();
+        Ok(Self { options, compiler, files, compiled, kept, metrics })
+    }
+
+    /// Compiles a module that has no path, unless it is loaded. It is freed once nothing uses it.
+    ///
+    /// # Errors
+    ///
+    /// Words that go on from "the module NAME", if it is not a valid operator or aggregate.
+    pub fn load_file(&self, file: ModuleFile, cores: Cores) -> Result<Loaded, String> {
+        if let Some(loaded) = self.loaded(&file.sha256) {
+            return Ok(loaded);
+        }
+        let compiled = Arc::new(match cores {
+            Cores::All => self.compiler.compile(file),
+            Cores::Half => {
+                let threads = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+                // Wasmtime compiles functions on the rayon pool that it is called from.
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(COMPILER_STACK_BYTES);
+                let pool = pool.build().map_err(|error| format!("cannot be compiled: {error}"))?;
+                pool.install(|| self.compiler.compile(file))
+            }
+        }?);
+        let mut all = self.compiled.lock();
+        all.retain(|_, compiled| compiled.strong_count() > 0);
+        all.insert(compiled.file.sha256.clone(), Arc::downgrade(&compiled));
+        Ok(Loaded(compiled))
+    }
+
+    /// The module with this hash, if it is loaded.
+    pub fn loaded(&self, sha256: &str) -> Option<Loaded> {
+        self.compiled(sha256).map(Loaded)
+    }
+
+    /// As [`Describe::describe`], of `loaded` whatever the path and the pin in `module`.
+    ///
+    /// # Errors
+    ///
+    /// A sentence for the user, if a secret cannot be revealed or the guest fails.
+    pub fn describe_loaded(
+        &self,
+        step: &str,
+        loaded: &Loaded,
+        module: &ModuleSpec,
+        inputs: &[InputDescription],
+    ) -> Result<Manifest, String> {
+        let step = Step::new(step, loaded.0.clone(), module, inputs, &self.options).map_err(|fault| fault.message)?;
+        Instance::describe(Arc::new(step))
     }
 
     /// The module that gave `call` its manifest, ready to make guests for `step`.
@@ -100,7 +173,7 @@ impl Sandbox {
     }
 
     fn compiled(&self, sha256: &str) -> Option<Arc<Compiled>> {
-        self.compiled.lock().get(sha256).cloned()
+        self.compiled.lock().get(sha256).and_then(Weak::upgrade)
     }
 
     /// `pin` is a hash that the file must have, and what demands it.
@@ -120,11 +193,11 @@ impl Sandbox {
                 file.sha256
             )));
         }
-        if let Some(compiled) = self.compiled(&file.sha256) {
-            return Ok(compiled);
+        let Loaded(compiled) = self.load_file(file.clone(), Cores::All).map_err(about_module)?;
+        let mut kept = self.kept.lock();
+        if !kept.iter().any(|other| Arc::ptr_eq(other, &compiled)) {
+            kept.push(compiled.clone());
         }
-        let compiled = Arc::new(self.compiler.compile(file.clone()).map_err(about_module)?);
-        self.compiled.lock().insert(file.sha256.clone(), compiled.clone());
         Ok(compiled)
     }
 }
@@ -132,7 +205,6 @@ impl Sandbox {
 impl Describe for Sandbox {
     fn describe(&self, step: &str, module: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String> {
         let compiled = self.load(module, module.sha256.as_ref().map(|pin| (pin, "the step's `sha256` is")))?;
-        let step = Step::new(step, compiled, module, inputs, &self.options).map_err(|fault| fault.message)?;
-        Instance::describe(Arc::new(step))
+        self.describe_loaded(step, &Loaded(compiled), module, inputs)
     }
 }

@@ -68,6 +68,7 @@ pub type Fire<'a> = TypedFunc<(Due<'a>,), Answer<Effects>>;
 pub type Add<'a> = TypedFunc<(u32, &'a [ColumnRef<'a>], &'a [u8], ColumnRef<'a>), Answer<Column>>;
 pub type Merge<'a> = TypedFunc<(ColumnRef<'a>, &'a [u8], u32), Answer<Column>>;
 pub type Finish<'a> = TypedFunc<(ColumnRef<'a>,), Answer<Vec<Column>>>;
+pub type Migrate<'a> = TypedFunc<(u32, u32, ColumnRef<'a>), Answer<Column>>;
 
 /// How often each function's arguments call the guest's allocator, apart from their columns: once
 /// for each list, empty or not. The stopwatch lets that many entries into Wasm go by.
@@ -78,6 +79,7 @@ pub mod allocations {
     pub const ADD: usize = 2;
     pub const MERGE: usize = 1;
     pub const FINISH: usize = 0;
+    pub const MIGRATE: usize = 0;
 }
 
 /// The full name of one of the package's interfaces.

@@ -83,10 +83,9 @@ fn unreadable_version(step: &Step, stored: &StepRecord) -> Option<String> {
             (_, ("value" | "map" | "broadcast", name)) => states.iter().find(|state| state.name == name)?,
             _ => return None,
         };
-        let is_readable = |version: &u32| *version == state.version || state.reads_versions.contains(version);
-        let (version, count) = store.versions.iter().find(|(version, _)| !is_readable(version))?;
+        let (version, count) = store.versions.iter().find(|(version, _)| !state.accepts(**version))?;
         Some(format!(
-            "its module, which writes version {} of state `{}`, cannot read the {count} stored values of version {version}",
+            "its module, which writes version {} of state `{}`, cannot read or migrate the {count} stored values of version {version}",
             state.version, state.name
         ))
     })

@@ -1,6 +1,7 @@
 use super::*;
 
-const OPERATOR: Identity<'_> = Identity { sha256: "abc", role: Role::Operator, exports_timers: true };
+const OPERATOR: Identity<'_> =
+    Identity { sha256: "abc", role: Role::Operator, exports_timers: true, exports_migrate: true };
 
 fn names(names: &[&str]) -> Vec<String> {
     names.iter().map(|&name| name.into()).collect()
@@ -18,7 +19,8 @@ fn valid() -> setup::Manifest {
         name: "seen".into(),
         kind: "map".into(),
         version: 1,
-        reads_versions: vec![],
+        reads_versions: vec![7],
+        migrates_versions: vec![0],
         ttl_micros: Some(5),
         traits: names(&["event-time-ttl"]),
     };
@@ -37,13 +39,14 @@ fn a_valid_manifest_is_read_in_full() {
     assert_eq!([&manifest.outputs[0].name, &manifest.outputs[1].name], ["", "alerts"]);
     assert_eq!((manifest.outputs[1].keeps, manifest.outputs[1].changes), (Keeps::Key, OutputChanges::InsertOnly));
     assert_eq!(manifest.states[0].kind, StateKind::Map);
+    assert_eq!([0, 1, 2, 7].map(|version| manifest.states[0].accepts(version)), [true, true, false, true]);
     assert_eq!(manifest.states[0].ttl, Some(Ttl { micros: 5, domain: TimeDomain::Event }));
 }
 
 #[test]
 fn each_fault_of_shape_is_named() {
     type Spoil = fn(&mut setup::Manifest);
-    let cases: [(Spoil, &str); 21] = [
+    let cases: [(Spoil, &str); 24] = [
         (|raw| raw.traits.push("flies".into()), "unknown trait \"flies\""),
         (|raw| raw.reads.clear(), "for 0 inputs, but the step has 1"),
         (|raw| raw.reads[0].push("n".into()), "read column \"n\" is there twice"),
@@ -63,6 +66,9 @@ fn each_fault_of_shape_is_named() {
         (|raw| raw.states.push(raw.states[0].clone()), "state \"seen\" is there twice"),
         (|raw| raw.states[0].kind = "list".into(), "its kind is \"list\""),
         (|raw| raw.states[0].reads_versions = (0..65).collect(), "more than 64 other versions"),
+        (|raw| raw.states[0].migrates_versions = (8..73).collect(), "migrates more than 64 versions"),
+        (|raw| raw.states[0].migrates_versions.push(1), "migrates version 1, which it also writes or reads"),
+        (|raw| raw.states[0].migrates_versions.push(7), "migrates version 7, which it also writes or reads"),
         (|raw| raw.states[0].ttl_micros = Some(0), "must be above zero"),
         (|raw| raw.states[0].ttl_micros = None, "but no time to live"),
     ];
@@ -78,5 +84,6 @@ fn each_fault_of_shape_is_named() {
 fn a_manifest_must_fit_what_the_module_exports() {
     let error = |module| read(valid(), &module, 1).unwrap_err();
     assert!(error(Identity { exports_timers: false, ..OPERATOR }).contains("does not export the interface `timers`"));
+    assert!(error(Identity { exports_migrate: false, ..OPERATOR }).contains("does not export the interface `migrate`"));
     assert!(error(Identity { role: Role::Aggregate, ..OPERATOR }).contains("an aggregate has one output"));
 }

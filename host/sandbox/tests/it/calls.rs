@@ -120,6 +120,24 @@ fn an_aggregate_adds_merges_and_finishes_on_its_own_time() {
 }
 
 #[test]
+fn a_migration_gives_one_value_for_each_within_the_limits() {
+    let mut spec = guests::spec("sum");
+    spec.limits.output_bytes = 1 << 20;
+    let mut sum = guests::module(&SANDBOX, spec, &["n:int64"]).guest(0, 1);
+    let mut migrate = |values: &[&str]| sum.migrate(0, 0, &BinaryArray::from_iter_values(values));
+    assert_eq!(failed(migrate(&["ff", "zz"]), RejectKind::Error, "invalid digit").row, Some(1));
+    failed(migrate(&["ff", "skip"]), RejectKind::Invalid, "migrated values: offsets");
+    failed(migrate(&["null"]), RejectKind::Invalid, "migrated values: 1 are null");
+    failed(migrate(&["grow"]), RejectKind::Output, "`limits.output`");
+    migrate(&[]).unwrap();
+    sum.take_guest_time();
+
+    let migrated = sum.migrate(0, 0, &BinaryArray::from_iter_values(["0", "ff", "-10"]).slice(1, 2));
+    assert_eq!(migrated.unwrap(), BinaryArray::from_iter_values(["255", "-16"]));
+    assert!(sum.take_guest_time() >= NAP);
+}
+
+#[test]
 fn an_operators_time_is_counted() {
     let mut probe = Probe::new(|_| ());
     probe.says("calls");

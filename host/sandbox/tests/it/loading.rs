@@ -7,7 +7,7 @@ use std::path::Path;
 use wasmill_engine::fault::FaultKind;
 use wasmill_engine::guest::Call;
 use wasmill_plan::{Describe, ModuleCall, ModuleSpec};
-use wasmill_sandbox::{Sandbox, SandboxOptions, componentize};
+use wasmill_sandbox::{Cores, ModuleFile, Sandbox, SandboxOptions, componentize};
 
 use crate::guests::{self, NoMaps, input};
 use crate::probe::{SANDBOX, assert_has, logged};
@@ -74,6 +74,23 @@ fn what_runs_is_what_was_described_though_the_file_changes() {
     let fault = sandbox_in(folder.path()).module("step", &call).err().unwrap();
     assert_eq!(fault.kind, FaultKind::Refused);
     assert_has(&fault.message, "but the job was planned with");
+}
+
+#[test]
+fn a_module_loaded_from_bytes_is_freed_with_its_last_user() {
+    let sandbox = sandbox_in(Path::new("nowhere"));
+    let file = ModuleFile::new(fs::read(guests::spec("echo").path).unwrap().into()).unwrap();
+    let loaded = sandbox.load_file(file.clone(), Cores::Half).unwrap();
+    let (module, inputs) = (named("upload.wasm"), vec![input(&[])]);
+    let manifest = sandbox.describe_loaded("step", &loaded, &module, &inputs).unwrap();
+    let call = ModuleCall { module, inputs, manifest, reads: vec![] };
+    let bound = sandbox.module("step", &call).unwrap();
+    drop(loaded);
+    assert_echoes(&sandbox, &call);
+
+    drop(bound);
+    assert!(sandbox.loaded(&file.sha256).is_none());
+    assert!(file.bytes.is_unique());
 }
 
 #[test]

@@ -26,6 +26,7 @@ impl setup::Guest for Echo {
             kind: "value".into(),
             version: 2,
             reads_versions: vec![1],
+            migrates_versions: vec![],
             ttl_micros: Some(60_000_000),
             traits: vec![],
         };

@@ -32,6 +32,7 @@ impl setup::Guest for Probe {
             kind: kind.into(),
             version: 1,
             reads_versions: vec![],
+            migrates_versions: vec![],
             ttl_micros: None,
             traits: vec![],
         };

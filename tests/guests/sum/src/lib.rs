@@ -1,13 +1,13 @@
 //! An aggregate that sums the column `n`, in accumulators of decimal text.
 //!
 //! It fails on a negative row and panics on an accumulator that is not a number. Every call sleeps
-//! for 20 ms, so that its time can be told from the boundary's.
+//! for 20 ms, so that its time can be told from the boundary's. Version 0 kept its sums in hexadecimal.
 
 use buffers::{Column, column, i64s, texts, u32s};
-use exports::wasmill::operator::{aggregate, setup};
+use exports::wasmill::operator::{aggregate, migrate, setup};
 use wasmill::operator::types::{Failure, Field};
 
-wit_bindgen::generate!({ path: "../../../wit", world: "aggregator" });
+wit_bindgen::generate!({ path: "../../../wit", world: "migrating-aggregator" });
 export!(Sum);
 
 struct Sum;
@@ -30,6 +30,7 @@ impl setup::Guest for Sum {
                 kind,
                 version: 1,
                 reads_versions: vec![],
+                migrates_versions: vec![0],
                 ttl_micros: None,
                 traits: vec![],
             }],
@@ -68,5 +69,24 @@ impl aggregate::Guest for Sum {
 
     fn finish(accumulators: Column) -> Result<Vec<Column>, Failure> {
         Ok(vec![vec![vec![], sums(&accumulators).into_iter().flat_map(i64::to_le_bytes).collect()]])
+    }
+}
+
+/// Some values are commands to break the rules.
+impl migrate::Guest for Sum {
+    fn migrate(state: u32, from_version: u32, values: Column) -> Result<Column, Failure> {
+        assert_eq!((state, from_version), (0, 0));
+        wasip2::clocks::monotonic_clock::subscribe_duration(20_000_000).block();
+        let mut migrated = Vec::new();
+        for (row, text) in texts(&values).into_iter().flatten().enumerate() {
+            match (&*text, i64::from_str_radix(&text, 16)) {
+                ("skip", _) => {}
+                ("null", _) => return Ok(vec![vec![0], vec![0; 8], vec![]]),
+                ("grow", _) => migrated.push("0".repeat(2 << 20)),
+                (_, Ok(sum)) => migrated.push(sum.to_string()),
+                (_, Err(error)) => return Err(Failure { message: error.to_string(), row: Some(row as u32) }),
+            }
+        }
+        Ok(column(migrated.into_iter()))
     }
 }
