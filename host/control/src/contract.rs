@@ -206,7 +206,7 @@ pub struct StepStatus {
     pub sha256: Option<String>,
 }
 
-/// A swap or rollback that was made. Its step and checkpoint identify it.
+/// A swap or rollback that was made. Its time, step and hash identify it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SwapRecord {
     /// When, in RFC 3339 and UTC.

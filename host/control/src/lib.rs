@@ -1,5 +1,18 @@
-//! The control API of a running wasmill job: its contract, its server and its client.
+//! The control API of a running wasmill job. docs/control.md is its manual.
+//!
+//! A job is [`Controlled`]. A [`Server`] offers it over HTTP at an [`Endpoint`], which it may
+//! publish in the job's state folder, and a [`Client`] of that endpoint is [`Controlled`] in its turn.
 
+mod client;
 mod contract;
+mod endpoint;
+mod server;
+#[cfg(test)]
+mod tests;
+mod wire;
 
+pub use client::Client;
 pub use contract::*;
+pub use endpoint::{Endpoint, Published, Token};
+pub use server::Server;
+pub use wire::MAX_MODULE_BYTES;

@@ -1,0 +1,144 @@
+//! The server: one thread that moves bytes, and a plain thread for each call into the job.
+
+mod connection;
+mod guard;
+mod routes;
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use tokio::sync::watch;
+
+use crate::wire::ErrorBody;
+use crate::{ControlError, Controlled, Endpoint, Token};
+pub(crate) use guard::Hosts;
+
+/// What bounds slow, idle and numerous clients.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// For a request's head to arrive, for each part of its body, and for the answer to be taken.
+    pub patience: Duration,
+    /// For a whole body.
+    pub upload_time: Duration,
+    /// For answers in flight when the server is dropped.
+    pub grace: Duration,
+    /// Further connections wait to be accepted.
+    pub connections: usize,
+    /// Calls in progress of each kind: reads, changes and stops.
+    pub calls: usize,
+}
+
+pub(crate) const LIMITS: Limits = Limits {
+    patience: Duration::from_secs(10),
+    upload_time: Duration::from_secs(600),
+    grace: Duration::from_secs(5),
+    connections: 64,
+    calls: 8,
+};
+
+/// Serves a job until it is dropped. Dropping it waits only for answers that are in flight.
+pub struct Server {
+    endpoint: Endpoint,
+    address: SocketAddr,
+    closing: watch::Sender<bool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    /// Listens on `HOST:PORT`, with a new token. Port 0 is any free one.
+    ///
+    /// # Errors
+    /// If the address is malformed or cannot be had.
+    pub fn start(listen: &str, job: Arc<dyn Controlled>) -> io::Result<Self> {
+        Self::start_with(listen, job, LIMITS)
+    }
+
+    pub(crate) fn start_with(listen: &str, job: Arc<dyn Controlled>, limits: Limits) -> io::Result<Self> {
+        let listener = TcpListener::bind(listen)?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let endpoint = Endpoint { url: format!("http://{}", reachable(address)), token: Token::random()? };
+        let (closing, closed) = watch::channel(false);
+        let router = routes::router(job, limits, closed.clone());
+        let router = guard::guard(router, Hosts::new(listen, address.ip()), endpoint.token.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _context = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        let serve = move || runtime.block_on(connection::serve(listener, router, limits, closed));
+        let thread = thread::Builder::new().name("control".into()).spawn(serve)?;
+        Ok(Self { endpoint, address, closing, thread: Some(thread) })
+    }
+
+    /// How a client on this machine reaches it.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// What it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.closing.send_replace(true);
+        // A panic there has been printed, and is no reason to spoil the job's own ending.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+pub(crate) fn reachable(address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => address,
+        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+    }
+}
+
+/// Resolves once the server is being dropped.
+async fn until_closed(mut closed: watch::Receiver<bool>) {
+    let _ = closed.wait_for(|closed| *closed).await;
+}
+
+/// An answer that is not a success.
+struct Rejection(StatusCode, String);
+
+/// A request that is not well formed.
+impl From<String> for Rejection {
+    fn from(problem: String) -> Self {
+        Self(StatusCode::BAD_REQUEST, problem)
+    }
+}
+
+impl From<ControlError> for Rejection {
+    fn from(error: ControlError) -> Self {
+        match error {
+            ControlError::Refused(reason) => Self(StatusCode::CONFLICT, reason),
+            ControlError::Failed(reason) => Self(StatusCode::INTERNAL_SERVER_ERROR, reason),
+        }
+    }
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, challenge, json(&ErrorBody { error: self.1 })).into_response()
+    }
+}
+
+fn json(answer: &impl Serialize) -> Response {
+    match serde_json::to_string(answer) {
+        Ok(text) => ([(CONTENT_TYPE, "application/json")], text + "\n").into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

@@ -1,0 +1,165 @@
+//! The routes. Each reads its request, and calls the job on a thread of its own.
+
+use std::sync::Arc;
+use std::thread;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http_body_util::BodyExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::time::{sleep, timeout};
+use wasmill_plan::{PlanFormat, display_duration};
+
+use super::{Limits, Rejection, json, until_closed};
+use crate::wire::{Query, SwapHead};
+use crate::{ControlError, Controlled};
+
+/// Compiling a module recurses deeply, and at the start of a run it has the main thread's stack.
+const STACK_BYTES: usize = 8 << 20;
+
+type Answer = Result<Response, Rejection>;
+type Shared = State<Arc<Api>>;
+
+struct Api {
+    job: Arc<dyn Controlled>,
+    limits: Limits,
+    closed: watch::Receiver<bool>,
+    // Counted apart, so that no number of swaps keeps a status or a stop out.
+    reads: Arc<Semaphore>,
+    changes: Arc<Semaphore>,
+    stops: Arc<Semaphore>,
+}
+
+pub(super) fn router(job: Arc<dyn Controlled>, limits: Limits, closed: watch::Receiver<bool>) -> Router {
+    let [reads, changes, stops] = [(); 3].map(|()| Arc::new(Semaphore::new(limits.calls)));
+    Router::new()
+        .route("/v1/status", get(status))
+        .route("/v1/plan", get(plan))
+        .route("/v1/swap", post(swap))
+        .route("/v1/rollback", post(rollback))
+        .route("/v1/rescale", post(rescale))
+        .route("/v1/savepoint", post(savepoint))
+        .route("/v1/stop", post(stop))
+        .fallback(async || {
+            let routes = "status, plan, swap, rollback, rescale, savepoint and stop";
+            Rejection(StatusCode::NOT_FOUND, format!("no such route; under /v1 there are {routes}"))
+        })
+        .method_not_allowed_fallback(async || {
+            Rejection(StatusCode::METHOD_NOT_ALLOWED, "status and plan take GET, and the other routes POST".to_owned())
+        })
+        .with_state(Arc::new(Api { job, limits, closed, reads, changes, stops }))
+}
+
+async fn status(State(api): Shared, request: Request) -> Answer {
+    parameters(request, &[])?;
+    Ok(json(&api.call(api.read_turn().await?, |job| job.status()).await?))
+}
+
+async fn plan(State(api): Shared, request: Request) -> Answer {
+    let format = parameters(request, &["format"])?.format()?;
+    let text = api.call(api.read_turn().await?, move |job| job.plan(format)).await?;
+    let kind = if format == PlanFormat::Json { "application/json" } else { "text/plain; charset=utf-8" };
+    Ok(([(CONTENT_TYPE, kind)], text).into_response())
+}
+
+async fn swap(State(api): Shared, request: Request) -> Answer {
+    let query = Query::decode(request.uri().query().unwrap_or(""), SwapHead::PARAMETERS)?;
+    let length = request.body().size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    let length =
+        length.ok_or_else(|| Rejection(StatusCode::LENGTH_REQUIRED, "a swap needs a Content-Length".to_owned()))?;
+    let head = SwapHead::decode(&query, length)?;
+    head.check_size().map_err(|problem| Rejection(StatusCode::PAYLOAD_TOO_LARGE, problem))?;
+    let turn = turn(&api.changes)?;
+    let request = head.complete(api.receive(request.into_body()).await?)?;
+    Ok(json(&api.call(turn, |job| job.swap(request)).await?))
+}
+
+async fn rollback(State(api): Shared, request: Request) -> Answer {
+    let step = parameters(request, &["step"])?.need("step")?.to_owned();
+    Ok(json(&api.call(turn(&api.changes)?, move |job| job.rollback(&step)).await?))
+}
+
+async fn rescale(State(api): Shared, request: Request) -> Answer {
+    let query = parameters(request, &["step", "parallelism"])?;
+    let (step, parallelism) = (query.need("step")?.to_owned(), query.number("parallelism")?);
+    Ok(json(&api.call(turn(&api.changes)?, move |job| job.rescale(&step, parallelism)).await?))
+}
+
+async fn savepoint(State(api): Shared, request: Request) -> Answer {
+    let folder = parameters(request, &["dir"])?.folder()?;
+    Ok(json(&api.call(turn(&api.changes)?, move |job| job.savepoint(&folder)).await?))
+}
+
+async fn stop(State(api): Shared, request: Request) -> Answer {
+    let drain = parameters(request, &["drain"])?.flag("drain")?;
+    Ok(json(&api.call(turn(&api.stops)?, move |job| job.stop(drain)).await?))
+}
+
+/// For a route without a body. One that came would hold parameters that the client expects to count.
+fn parameters(request: Request, known: &[&str]) -> Result<Query, String> {
+    if !request.body().is_end_stream() {
+        return Err("this route takes no body; put its parameters in the query".to_owned());
+    }
+    Query::decode(request.uri().query().unwrap_or(""), known)
+}
+
+fn turn(calls: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Rejection> {
+    calls.clone().try_acquire_owned().map_err(|_| busy())
+}
+
+fn busy() -> Rejection {
+    Rejection(StatusCode::TOO_MANY_REQUESTS, "too many such requests are in progress; try again later".to_owned())
+}
+
+impl Api {
+    /// Reads are quick, so they queue where changes are refused.
+    async fn read_turn(&self) -> Result<OwnedSemaphorePermit, Rejection> {
+        let turn = timeout(self.limits.patience, self.reads.clone().acquire_owned()).await;
+        turn.ok().and_then(Result::ok).ok_or_else(busy)
+    }
+
+    /// Synchronous WASI panics inside a runtime, its blocking pool included, so this is a plain thread.
+    async fn call<T: Send + 'static>(
+        &self,
+        turn: OwnedSemaphorePermit,
+        work: impl FnOnce(&dyn Controlled) -> Result<T, ControlError> + Send + 'static,
+    ) -> Result<T, ControlError> {
+        let (sender, answer) = oneshot::channel();
+        let job = self.job.clone();
+        let started = thread::Builder::new().name("request".into()).stack_size(STACK_BYTES).spawn(move || {
+            let result = work(&*job);
+            drop(turn);
+            // The work stands even if nobody waits for the answer any more.
+            let _ = sender.send(result);
+        });
+        started.map_err(|error| ControlError::Refused(format!("cannot start a thread for the request: {error}")))?;
+        answer
+            .await
+            .unwrap_or_else(|_| Err(ControlError::Failed("the request met a bug; see the job's log".to_owned())))
+    }
+
+    async fn receive(&self, mut body: Body) -> Result<Vec<u8>, Rejection> {
+        let Limits { patience, upload_time, .. } = self.limits;
+        let late = |what, limit| {
+            Rejection(StatusCode::REQUEST_TIMEOUT, format!("the upload {what} more than {}", display_duration(limit)))
+        };
+        let read = async {
+            let mut bytes = Vec::new();
+            while let Some(frame) = timeout(patience, body.frame()).await.map_err(|_| late("stalled for", patience))? {
+                let frame = frame.map_err(|error| format!("the upload broke off: {error}"))?;
+                bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            }
+            Ok(bytes)
+        };
+        tokio::select! {
+            bytes = read => bytes,
+            () = sleep(upload_time) => Err(late("took", upload_time)),
+            () = until_closed(self.closed.clone()) => Err(ControlError::Refused("the job has ended".to_owned()).into()),
+        }
+    }
+}
