@@ -233,6 +233,12 @@ pub trait MapReader {
 
     /// Shows `visit` each key and value of the scan, in order, until it returns false.
     fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool);
+
+    /// Whether a read has met an entry that is yet to be migrated. Its answer is then incomplete, so
+    /// the guest must not see it: the call should fail at once, and the engine makes it again.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
 }
 
 impl From<Fault> for CallError {

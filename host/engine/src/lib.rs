@@ -14,6 +14,7 @@ pub mod guest;
 pub mod job;
 pub mod keys;
 pub mod metrics;
+mod migration;
 mod operator;
 pub mod pool;
 pub mod run;

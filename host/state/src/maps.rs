@@ -45,7 +45,17 @@ impl Maps {
 
     /// One entry, expired or not.
     pub fn get(&self, key: &[u8], subkey: &[u8]) -> Option<&Entry> {
-        Some(self.store.get(*self.index.get(key)?.get(subkey)?))
+        self.find(key, subkey).map(|id| self.store.get(id))
+    }
+
+    /// The id of one entry, expired or not.
+    pub fn find(&self, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
+        self.index.get(key)?.get(subkey).copied()
+    }
+
+    /// The number of a key's entries, expired or not.
+    pub fn len_of(&self, key: &[u8]) -> usize {
+        self.index.get(key).map_or(0, Map::len)
     }
 
     /// A key's entries from `start` up to but not including `end`, expired or not.
@@ -55,9 +65,19 @@ impl Maps {
         start: &[u8],
         end: Option<&[u8]>,
     ) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
+        self.ids(key, start, end).map(|id| self.store.get(id))
+    }
+
+    /// The ids of the entries of [`Self::range`].
+    pub fn ids<'a>(
+        &'a self,
+        key: &[u8],
+        start: &[u8],
+        end: Option<&[u8]>,
+    ) -> impl DoubleEndedIterator<Item = EntryId> + use<'a> {
         let map = self.index.get(key).filter(|_| end.is_none_or(|end| start < end));
         let bounds = (Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded));
-        map.map(|map| map.range::<[u8], _>(bounds)).unwrap_or_default().map(|(_, &id)| self.store.get(id))
+        map.map(|map| map.range::<[u8], _>(bounds)).unwrap_or_default().map(|(_, &id)| id)
     }
 
     /// Adds or replaces an entry.
@@ -94,7 +114,8 @@ impl Maps {
         self.remove_all(ids);
     }
 
-    fn remove_all(&mut self, ids: Vec<EntryId>) {
+    /// Removes live entries.
+    pub fn remove_all(&mut self, ids: Vec<EntryId>) {
         for id in ids {
             let entry = self.store.remove(id);
             self.unlink(entry.key(), entry.subkey());

@@ -194,6 +194,24 @@ impl Store {
         ids.map(|id| (id, self.get(id)))
     }
 
+    /// The live entries from `first` on, in order of id.
+    pub fn iter_from(&self, first: EntryId) -> impl Iterator<Item = (EntryId, &Entry)> {
+        let words = self.marks.iter().enumerate().skip(first as usize / 64);
+        let ids = words.flat_map(|(word, marks)| ids_in(word, marks.live)).skip_while(move |&id| id < first);
+        ids.map(|id| (id, self.get(id)))
+    }
+
+    /// Whether an id that the store once gave names an entry now, perhaps another.
+    #[inline]
+    pub fn is_live(&self, id: EntryId) -> bool {
+        self.marks[id as usize / 64].live & bit(id) != 0
+    }
+
+    /// Each version that some entry has, and how many have it.
+    pub fn versions(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.versions.iter().copied().filter(|&(_, count)| count > 0)
+    }
+
     /// Adds an entry. The caller knows that none has this key and subkey.
     #[inline]
     pub fn insert(&mut self, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
@@ -292,7 +310,7 @@ impl Store {
             scope: self.scope.clone(),
             complete,
             runs,
-            versions: self.versions.iter().copied().filter(|&(_, count)| count > 0).collect(),
+            versions: self.versions().collect(),
             live_bytes: self.live_bytes,
         });
     }

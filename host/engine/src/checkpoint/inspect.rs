@@ -15,11 +15,9 @@ use super::savepoint::with_latest;
 use super::segment::{Group, Segment, read_groups, read_indexes};
 use crate::fault::Fault;
 use crate::keys::decode;
+use crate::operator::WRITER_BYTES;
 use crate::storage::Storage;
 use crate::text::{JsonRows, timestamp};
-
-/// A broadcast value starts with the mark of the input that wrote it.
-const BROADCAST_MARK_BYTES: usize = 4;
 
 /// What a checkpoint holds. It quotes no key and no value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -233,7 +231,7 @@ fn content(store: &str, key: &[u8], subkey: &[u8], value: Value<'_>) -> Content 
     if let (true, Ok(timer)) = (store.starts_with("timers:"), Timer::stored(key, subkey)) {
         return Content::Timer { time: timestamp(timer.time), tag: hex(timer.tag) };
     }
-    let mark_bytes = if store.starts_with("broadcast:") { BROADCAST_MARK_BYTES } else { 0 };
+    let mark_bytes = if store.starts_with("broadcast:") { WRITER_BYTES } else { 0 };
     Content::Entry {
         subkey: hex(subkey),
         value: hex(value.bytes.get(mark_bytes..).unwrap_or_default()),

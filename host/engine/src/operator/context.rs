@@ -131,6 +131,11 @@ impl Context {
         self.reject(Reject { kind: failure.kind, error: failure.message, location: Some(what), record, raw: None });
     }
 
+    /// Whether messages must quote neither rows nor guests.
+    pub fn is_sensitive(&self) -> bool {
+        self.sensitive
+    }
+
     /// Starts timing, and returns the time.
     pub fn start_lap(&mut self) -> Duration {
         self.lap_start = self.clock.elapsed();

@@ -12,7 +12,7 @@ use super::state::{Access, GuestState, writer_of};
 use super::{Context, Narrowing, Operator, Sources};
 use crate::batch::{Batch, column_bytes, gather, offsets, take_column};
 use crate::fault::{Fault, RejectKind};
-use crate::guest::{Call, CallError, Due, Effects, Failure, Guest, Keyed};
+use crate::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed};
 use crate::keys::{Slots, decode};
 use crate::metrics::Phase;
 use crate::text;
@@ -41,6 +41,14 @@ struct DueTimers {
     tags: BinaryArray,
 }
 
+impl DueTimers {
+    fn access(&self, domain: TimeDomain, clocks: Clocks) -> Access<'_> {
+        let at_event_times = domain == TimeDomain::Event;
+        let event_times = if at_event_times { &self.times[..] } else { &[] };
+        Access { keys: &self.keys, clocks, event_times, at_event_times }
+    }
+}
+
 impl GuestOperator {
     pub fn new(step: Arc<Step>, call: Arc<ModuleCall>, guest: Box<dyn Guest>, scope: &Scope) -> Self {
         let state = GuestState::new(&call.manifest, scope);
@@ -48,7 +56,37 @@ impl GuestOperator {
         Self { step, call, guest, state, slots: Slots::default(), row_narrowing, timer_narrowing }
     }
 
-    fn call_on_rows(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<(), CallError> {
+    /// Works out what the module has to migrate. It follows any change of the stores or the manifest.
+    pub fn plan_migration(&mut self) {
+        self.state.plan_migration(&self.call.manifest);
+    }
+
+    /// Migrates a slice of what the first `rows` rows will read, and returns how many of them are ready.
+    fn ready_rows(&mut self, input: usize, batch: &Batch, rows: usize, cx: &mut Context) -> Result<usize, Fault> {
+        if !self.state.is_migrating() {
+            return Ok(rows);
+        }
+        let (spec, rows) = (&self.step.inputs[input], rows.min(self.state.call_limit));
+        let keyed = batch.slice(0, rows).project(&spec.key);
+        self.slots.assign(&keyed.columns, if spec.keyed { rows } else { 0 });
+        let access = Access { keys: &self.slots.keys, clocks: cx.clocks, event_times: &[], at_event_times: false };
+        Ok(match self.state.migrate_for(&access, self.guest.as_mut(), cx)? {
+            0 => 0,
+            slots => self.slots.first_rows.get(slots).map_or(rows, |&row| row as usize),
+        })
+    }
+
+    /// The same for up to `limit` due timers.
+    fn ready_timers(&mut self, domain: TimeDomain, until: i64, limit: usize, cx: &mut Context) -> Result<usize, Fault> {
+        if !self.state.is_migrating() {
+            return Ok(limit);
+        }
+        let due = self.due_timers(domain, until, limit.min(self.state.call_limit));
+        self.state.migrate_for(&due.access(domain, cx.clocks), self.guest.as_mut(), cx)
+    }
+
+    /// Returns false, having changed nothing, if the call was interrupted.
+    fn call_on_rows(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<bool, CallError> {
         let (spec, manifest) = (&self.step.inputs[input], &self.call.manifest);
         let key_columns = batch.project(&spec.key).columns;
         let needs_slots = spec.keyed && (!manifest.states.is_empty() || manifest.sets_timers || manifest.reads_key);
@@ -85,9 +123,10 @@ impl GuestOperator {
             clocks: cx.clocks,
         };
         let result = self.guest.process(&call, &self.state.reader(&access));
-        let result = result.and_then(|effects| self.emit(effects, &Parents { batch, keys: &key_columns }, cx));
+        let result = self.accept(result, &Parents { batch, keys: &key_columns }, cx);
         cx.lap_call(self.guest.take_guest_time());
-        let effects = result?;
+        self.state.note_call(batch.rows);
+        let Some(effects) = result? else { return Ok(false) };
 
         self.state.apply(&effects, &access, writer_of(&spec.name));
         if let Some(writes) = &effects.timers {
@@ -96,15 +135,14 @@ impl GuestOperator {
         // Twice the rate of writing, so that expired entries never outnumber live ones for long.
         let written = slots.keys.len() + effects.maps.iter().map(|writes| writes.slots.len()).sum::<usize>();
         self.state.sweep(cx.clocks, written * 2);
-        Ok(())
+        Ok(true)
     }
 
-    fn call_on_timers(&mut self, domain: TimeDomain, due: &DueTimers, cx: &mut Context) -> Result<(), CallError> {
+    /// Returns false, having changed nothing, if the call was interrupted.
+    fn call_on_timers(&mut self, domain: TimeDomain, due: &DueTimers, cx: &mut Context) -> Result<bool, CallError> {
         let count = due.keys.len();
         let keys = decode(&self.step.key_fields(), due.keys.iter())?;
-        let at_event_times = domain == TimeDomain::Event;
-        let event_times = if at_event_times { &due.times[..] } else { &[] };
-        let access = Access { keys: &due.keys, clocks: cx.clocks, event_times, at_event_times };
+        let access = due.access(domain, cx.clocks);
         let values = self.state.read_values(&access)?;
         cx.lap(Phase::State);
 
@@ -114,17 +152,28 @@ impl GuestOperator {
         let call = Due { domain, times: &due.times, tags: &due.tags, keyed, clocks: cx.clocks };
         let result = self.guest.fire(&call, &self.state.reader(&access));
         let batch = Batch { rows: count, times: Some(due.times.clone()), ..Batch::default() };
-        let result = result.and_then(|effects| self.emit(effects, &Parents { batch: &batch, keys: &keys }, cx));
+        let result = self.accept(result, &Parents { batch: &batch, keys: &keys }, cx);
         cx.lap_call(self.guest.take_guest_time());
-        let effects = result?;
+        self.state.note_call(count);
+        let Some(effects) = result? else { return Ok(false) };
 
         self.delete_timers(domain, due);
         self.state.apply(&effects, &access, writer_of(""));
         if let Some(writes) = &effects.timers {
             // At the end each wall-clock timer fires once, or one that repeats would never let the job end.
-            self.state.apply_timers(writes, &due.keys, at_event_times || !cx.ending);
+            self.state.apply_timers(writes, &due.keys, access.at_event_times || !cx.ending);
         }
-        Ok(())
+        Ok(true)
+    }
+
+    /// Emits a call's rows and returns the rest of its effects, or nothing if it was interrupted.
+    fn accept(
+        &self,
+        result: Result<Effects, CallError>,
+        parents: &Parents<'_>,
+        cx: &mut Context,
+    ) -> Result<Option<Effects>, CallError> {
+        (!self.state.is_interrupted()).then(|| self.emit(result?, parents, cx)).transpose()
     }
 
     /// Emits the rows of `effects`, or none if they are too large, and returns the rest.
@@ -206,9 +255,11 @@ impl GuestOperator {
         let guilty = match self.timer_narrowing.next(cx.max_rows) {
             Err(failure) => Some(failure),
             Ok(limit) => {
-                let due = self.due_timers(domain, until, limit);
+                let ready @ 1.. = self.ready_timers(domain, until, limit, cx)? else { return Ok(()) };
+                let due = self.due_timers(domain, until, ready);
                 match self.call_on_timers(domain, &due, cx) {
-                    Ok(()) => {
+                    Ok(false) => None,
+                    Ok(true) => {
                         self.timer_narrowing.succeeded(due.keys.len());
                         self.timer_narrowing.distrust();
                         None
@@ -236,14 +287,18 @@ impl Operator for GuestOperator {
     fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
         let guilty = match self.row_narrowing.next(batch.rows) {
             Err(failure) => Some(failure),
-            Ok(rows) => match self.call_on_rows(input, &batch.slice(0, rows), cx) {
-                Ok(()) => {
-                    self.row_narrowing.succeeded(rows);
-                    return Ok(rows);
+            Ok(limit) => {
+                let rows @ 1.. = self.ready_rows(input, batch, limit, cx)? else { return Ok(0) };
+                match self.call_on_rows(input, &batch.slice(0, rows), cx) {
+                    Ok(false) => None,
+                    Ok(true) => {
+                        self.row_narrowing.succeeded(rows);
+                        return Ok(rows);
+                    }
+                    Err(CallError::Failed(failure)) => self.row_narrowing.failed(rows, failure),
+                    Err(CallError::Fatal(fault)) => return Err(fault),
                 }
-                Err(CallError::Failed(failure)) => self.row_narrowing.failed(rows, failure),
-                Err(CallError::Fatal(fault)) => return Err(fault),
-            },
+            }
         };
         Ok(guilty.map_or(0, |failure| {
             cx.reject_row(input, batch, 0, failure);
@@ -260,6 +315,7 @@ impl Operator for GuestOperator {
             }
         }
         self.state.sweep_if_due(cx.clocks);
+        self.state.migrate_if_due(self.guest.as_mut(), cx)?;
         Ok(true)
     }
 
@@ -280,6 +336,7 @@ impl Operator for GuestOperator {
     }
 
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+        self.plan_migration();
         self.state.reindex()
     }
 }

@@ -2,6 +2,7 @@
 
 mod context;
 mod guest;
+mod migrating;
 mod narrowing;
 mod normalize;
 mod sink;
@@ -14,6 +15,7 @@ pub(crate) use self::guest::GuestOperator;
 pub(crate) use self::narrowing::Narrowing;
 pub(crate) use self::normalize::Normalize;
 pub(crate) use self::sink::SinkOperator;
+pub(crate) use self::state::WRITER_BYTES;
 use crate::batch::Batch;
 use crate::control::Barrier;
 use crate::fault::Fault;

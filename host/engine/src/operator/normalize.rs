@@ -11,11 +11,13 @@ use crate::keys::{Encoder, decode};
 /// One subtask of the step that the planner puts after an upsert source.
 pub(crate) struct Normalize {
     rows: Table,
+    /// The last row gave an update's before-image. A call may end between the two halves.
+    is_mid_update: bool,
 }
 
 impl Normalize {
     pub fn new(scope: Scope) -> Self {
-        Self { rows: Table::new("rows", scope) }
+        Self { rows: Table::new("rows", scope), is_mid_update: false }
     }
 }
 
@@ -30,17 +32,16 @@ impl Operator for Normalize {
             keys.encode(row, &mut key);
             values.encode(row, &mut new);
             let hash = hash_key(&key);
+            let is_mid_update = std::mem::take(&mut self.is_mid_update);
             match (batch.change(row), self.rows.find(hash, &key, &[])) {
                 // A before-image may name another key than the row that follows, so it deletes.
                 (change::UPDATE_BEFORE | change::DELETE, None) => {}
                 (kind @ (change::UPDATE_BEFORE | change::DELETE), Some(id)) => {
+                    self.is_mid_update = kind == change::UPDATE_BEFORE;
                     out.push((row, kind, self.rows.remove(id).value().bytes.into()));
                 }
                 (kind, None) => {
-                    let completes_update = kind == change::UPDATE_AFTER
-                        && out
-                            .last()
-                            .is_some_and(|&(before, kind, _)| before + 1 == row && kind == change::UPDATE_BEFORE);
+                    let completes_update = kind == change::UPDATE_AFTER && is_mid_update;
                     self.rows.insert(hash, &key, &[], Value::plain(&new));
                     out.push((row, if completes_update { kind } else { change::INSERT }, new[..].into()));
                 }

@@ -1,10 +1,13 @@
 //! The state that the host keeps for one subtask of a guest operator.
 
+use std::cell::Cell;
+
 use arrow_array::{Array, BinaryArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use wasmill_plan::{Manifest, StateKind, TimeDomain, Ttl};
 use wasmill_state::{EntryId, Keys, Maps, NEVER, Scope, Store, Table, Timer, Timers, Value, append_bytes, hash_key};
 
+use super::migrating::Migrating;
 use crate::fault::Fault;
 use crate::guest::{Clocks, Effects, MapReader, MapWrites, Scan, TimerWrites, ValueWrites};
 
@@ -15,7 +18,8 @@ const SWEEP_INTERVAL_MICROS: i64 = 100_000;
 const SWEEP_ENTRIES: usize = 1 << 14;
 
 /// Marks a broadcast entry with the input that wrote it, so that a reloaded table replaces only its own.
-pub(super) type Writer = [u8; 4];
+pub(super) type Writer = [u8; WRITER_BYTES];
+pub(crate) const WRITER_BYTES: usize = 4;
 
 pub(super) fn writer_of(input_name: &str) -> Writer {
     (hash_key(input_name.as_bytes()) as u32).to_le_bytes()
@@ -33,7 +37,7 @@ pub(super) struct Access<'a> {
 }
 
 impl Access<'_> {
-    fn read_time(&self, ttl: Option<Ttl>, slot: usize) -> i64 {
+    pub fn read_time(&self, ttl: Option<Ttl>, slot: usize) -> i64 {
         match (ttl.map(|ttl| ttl.domain), self.event_times.get(slot)) {
             (None, _) => i64::MIN,
             (Some(TimeDomain::Event), Some(&time)) if self.at_event_times => time,
@@ -49,31 +53,41 @@ impl Access<'_> {
     }
 }
 
-enum Held {
+pub(super) enum Held {
     /// With each slot's entry, as last read.
     Value(Table, Vec<EntryId>),
     Map(Maps),
     Broadcast(Maps),
 }
 
-struct Declared {
-    held: Held,
-    version: u32,
-    ttl: Option<Ttl>,
-}
+impl Held {
+    pub fn store(&self) -> &Store {
+        match self {
+            Self::Value(table, _) => table.store(),
+            Self::Map(maps) | Self::Broadcast(maps) => maps.store(),
+        }
+    }
 
-impl Declared {
-    fn store(&self) -> &Store {
-        match &self.held {
-            Held::Value(table, _) => table.store(),
-            Held::Map(maps) | Held::Broadcast(maps) => maps.store(),
+    pub fn store_mut(&mut self) -> &mut Store {
+        match self {
+            Self::Value(table, _) => table.store_mut(),
+            Self::Map(maps) | Self::Broadcast(maps) => maps.store_mut(),
         }
     }
 }
 
+pub(super) struct Declared {
+    pub held: Held,
+    version: u32,
+    pub ttl: Option<Ttl>,
+    pub migrating: Option<Migrating>,
+}
+
 /// A module's declared states, and its timers.
 pub(super) struct GuestState {
-    declared: Vec<Declared>,
+    pub declared: Vec<Declared>,
+    /// The most rows or timers for a call while calls may be interrupted.
+    pub call_limit: usize,
     event_timers: Timers,
     processing_timers: Timers,
     sets_timers: bool,
@@ -89,10 +103,11 @@ impl GuestState {
                 StateKind::Map => Held::Map(Maps::new(format!("map:{name}"), scope.clone())),
                 StateKind::Broadcast => Held::Broadcast(Maps::new(format!("broadcast:{name}"), Scope::replicated())),
             };
-            Declared { held, version: state.version, ttl: state.ttl }
+            Declared { held, version: state.version, ttl: state.ttl, migrating: None }
         });
         Self {
             declared: declared.collect(),
+            call_limit: usize::MAX,
             event_timers: Timers::new("timers:event", scope.clone()),
             processing_timers: Timers::new("timers:processing", scope.clone()),
             sets_timers: manifest.sets_timers,
@@ -128,7 +143,7 @@ impl GuestState {
     }
 
     pub fn reader<'a>(&'a self, access: &'a Access<'a>) -> impl MapReader + 'a {
-        Reader { declared: &self.declared, access }
+        Reader { state: self, access, shown: Cell::new(0) }
     }
 
     /// Commits the writes of a call that succeeded.
@@ -175,8 +190,9 @@ impl GuestState {
     }
 
     pub fn wake_at(&self) -> Option<i64> {
-        let expiring = self.declared.iter().any(|state| state.ttl.is_some() && !state.store().is_empty());
-        expiring.then_some(self.next_sweep).into_iter().chain(self.processing_timers.earliest()).min()
+        let expiring = self.declared.iter().any(|state| state.ttl.is_some() && !state.held.store().is_empty());
+        let sweeps = expiring.then_some(self.next_sweep).into_iter().chain(self.next_migration_sweep());
+        sweeps.chain(self.processing_timers.earliest()).min()
     }
 
     pub fn forget_broadcast(&mut self, writer: Writer) {
@@ -188,10 +204,7 @@ impl GuestState {
     }
 
     pub fn stores(&mut self) -> Vec<&mut Store> {
-        let declared = self.declared.iter_mut().map(|state| match &mut state.held {
-            Held::Value(table, _) => table.store_mut(),
-            Held::Map(maps) | Held::Broadcast(maps) => maps.store_mut(),
-        });
+        let declared = self.declared.iter_mut().map(|state| state.held.store_mut());
         let timers = [self.event_timers.store_mut(), self.processing_timers.store_mut()];
         declared.chain(self.sets_timers.then_some(timers).into_iter().flatten()).collect()
     }
@@ -286,37 +299,71 @@ fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, wri
 }
 
 struct Reader<'a> {
-    declared: &'a [Declared],
+    state: &'a GuestState,
     access: &'a Access<'a>,
+    /// How many entries of states that are being migrated the guest has read.
+    shown: Cell<usize>,
 }
 
 impl Reader<'_> {
     /// The maps, the key within them, how much of each value is not the guest's, and the time.
     fn locate(&self, state: usize, slot: u32) -> (&Maps, &[u8], usize, i64) {
-        let Declared { held, ttl, .. } = &self.declared[state];
+        let Declared { held, ttl, .. } = &self.state.declared[state];
         match held {
             Held::Map(maps) => {
                 (maps, self.access.keys.get(slot as usize), 0, self.access.read_time(*ttl, slot as usize))
             }
-            Held::Broadcast(maps) => (maps, &[], size_of::<Writer>(), self.access.read_time(*ttl, usize::MAX)),
+            Held::Broadcast(maps) => (maps, &[], WRITER_BYTES, self.access.read_time(*ttl, usize::MAX)),
             Held::Value(..) => unreachable!("the guest's reads were validated"),
         }
+    }
+
+    /// Whether the guest may see the entry `id`. If it is old, it is noted, with the old ones among
+    /// the `following`.
+    #[inline]
+    fn may_show(&self, state: usize, id: EntryId, following: impl Iterator<Item = EntryId>) -> bool {
+        let Declared { held, migrating, .. } = &self.state.declared[state];
+        let Some(Migrating { migration, missed }) = migrating else { return true };
+        let is_old = |id: &EntryId| migration.is_old(held.store().get(*id));
+        if !is_old(&id) {
+            self.shown.update(|shown| shown + 1);
+            return true;
+        }
+        // A lone row gets twice as far with each try, or a long scan would take quadratic time.
+        let wanted = migration.slice_values().max(if self.state.call_limit == 1 { self.shown.get() } else { 0 });
+        let mut missed = missed.borrow_mut();
+        let room = wanted.saturating_sub(missed.len());
+        missed.extend(std::iter::once(id).chain(following).take(room).filter(is_old));
+        false
     }
 }
 
 impl MapReader for Reader<'_> {
     fn get(&self, state: usize, slot: u32, subkey: &[u8]) -> Option<&[u8]> {
         let (maps, key, prefix, now) = self.locate(state, slot);
-        maps.get(key, subkey).filter(|entry| !entry.is_expired(now))?.value().bytes.get(prefix..)
+        let id = maps.find(key, subkey)?;
+        let entry = maps.store().get(id);
+        entry
+            .value()
+            .bytes
+            .get(prefix..)
+            .filter(|_| !entry.is_expired(now) && self.may_show(state, id, std::iter::empty()))
     }
 
     fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {
         let (maps, key, prefix, now) = self.locate(state, scan.slot);
-        let mut entries = maps.range(key, scan.start, scan.end).filter(|entry| !entry.is_expired(now));
-        while let Some(entry) = if scan.reverse { entries.next_back() } else { entries.next() } {
-            if !visit(entry.subkey(), entry.value().bytes.get(prefix..).unwrap_or_default()) {
+        let mut ids = maps.ids(key, scan.start, scan.end).filter(|&id| !maps.store().get(id).is_expired(now));
+        let mut ids = std::iter::from_fn(|| if scan.reverse { ids.next_back() } else { ids.next() });
+        while let Some(id) = ids.next() {
+            let entry = maps.store().get(id);
+            let value = entry.value().bytes.get(prefix..).unwrap_or_default();
+            if !self.may_show(state, id, &mut ids) || !visit(entry.subkey(), value) {
                 break;
             }
         }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.state.is_interrupted()
     }
 }

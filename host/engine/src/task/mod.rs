@@ -15,7 +15,7 @@ use wasmill_plan::{Port, StepId};
 
 pub use self::assemble::assemble;
 use self::node::Node;
-use self::slicer::Slicer;
+pub(crate) use self::slicer::Slicer;
 use crate::clock::Clock;
 use crate::control::{Control, Event, Events, Mailbox, Snapshot};
 use crate::exchange::{Credit, Gate, Message, Rows, Writer};

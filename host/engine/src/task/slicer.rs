@@ -9,14 +9,20 @@ const FIRST_ROWS: usize = 16;
 
 /// The number of rows for a step's next call.
 #[derive(Debug)]
-pub(super) struct Slicer {
+pub(crate) struct Slicer {
     rows: usize,
     max_rows: usize,
+    call_time: Duration,
 }
 
 impl Slicer {
     pub fn new(max_rows: usize) -> Self {
-        Self { rows: FIRST_ROWS.min(max_rows), max_rows }
+        Self { rows: FIRST_ROWS.min(max_rows), max_rows, call_time: CALL_TIME }
+    }
+
+    /// Starts from one row, and aims at calls of `call_time`.
+    pub fn from_one(call_time: Duration, max_rows: usize) -> Self {
+        Self { rows: 1, max_rows, call_time }
     }
 
     pub fn rows(&self) -> usize {
@@ -26,8 +32,8 @@ impl Slicer {
     /// Learns from a call on `rows` rows. One slow call, perhaps only preempted, at most quarters the size.
     pub fn record(&mut self, rows: usize, took: Duration) {
         let fitting =
-            (rows as u128 * CALL_TIME.as_nanos() / took.as_nanos().max(1)).min(self.max_rows as u128) as usize;
-        if took > CALL_TIME {
+            (rows as u128 * self.call_time.as_nanos() / took.as_nanos().max(1)).min(self.max_rows as u128) as usize;
+        if took > self.call_time {
             self.rows = fitting.max(self.rows / 4).max(1);
         } else {
             self.rows = self.rows.max(fitting.min(rows * 8));

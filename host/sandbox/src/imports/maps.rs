@@ -93,6 +93,7 @@ impl maps::Host for Host {
             self.check_fits(values.data.len() + value.len())?;
             values.push(value);
         }
+        map.check_complete()?;
         Ok(values.finish(found.as_slice().unwrap_or_default().to_vec()))
     }
 
@@ -111,11 +112,20 @@ impl maps::Host for Host {
             self.check_fits(spent)?;
             pages.push(page);
         }
+        map.check_complete()?;
         Ok(pages)
     }
 }
 
 impl Readable<'_> {
+    /// Ends a call whose answer lacks entries. The engine knows why, so no user sees this.
+    fn check_complete(&self) -> Result<(), Stop> {
+        if self.reader.is_interrupted() {
+            return Err(Stop::new(RejectKind::Error, "the call read an entry that is yet to be migrated"));
+        }
+        Ok(())
+    }
+
     /// A page and its size. It has one entry at least, if the range has, so that every scan makes progress.
     fn page(&self, scan: &maps::Scan, budget_bytes: usize) -> Result<(maps::Page, usize), Malformed> {
         if let Some(slots) = self.slots.filter(|&slots| scan.slot as usize >= slots) {

@@ -51,6 +51,28 @@ fn lookups_and_scans_read_the_map() {
 }
 
 #[test]
+fn an_interrupted_read_never_returns_to_the_guest() {
+    struct Unmigrated;
+
+    impl MapReader for Unmigrated {
+        fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<&[u8]> {
+            None
+        }
+
+        fn scan(&self, _: usize, _: Scan<'_>, _: &mut dyn FnMut(&[u8], &[u8]) -> bool) {}
+
+        fn is_interrupted(&self) -> bool {
+            true
+        }
+    }
+
+    let mut probe = Probe::new(|_| ());
+    for command in ["get 1 0 a", "range 1 0 b - 9 1"] {
+        failed(probe.call(0, command, &Unmigrated), RejectKind::Error, "yet to be migrated");
+    }
+}
+
+#[test]
 fn pages_shrink_to_their_byte_limits_but_never_to_nothing() {
     let mut probe = Probe::new(|spec| spec.limits.memory_bytes = 8 << 20);
     let pages = said(&probe.call(0, "range 1 0 a - 9 4", &OneMap::new(600_000)).unwrap());
