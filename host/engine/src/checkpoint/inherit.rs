@@ -79,7 +79,7 @@ fn unreadable_version(step: &Step, stored: &StepRecord) -> Option<String> {
     let states = &module_of(step)?.manifest.states;
     stored.stores.iter().find_map(|store| {
         let state = match (&step.kind, store.name.split_once(':')?) {
-            (StepKind::Window(_), ("window", _)) => states.first()?,
+            (StepKind::Window(_), ("window", "accumulators")) => states.first()?,
             (_, ("value" | "map" | "broadcast", name)) => states.iter().find(|state| state.name == name)?,
             _ => return None,
         };
