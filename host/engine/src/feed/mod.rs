@@ -235,6 +235,7 @@ impl Feed {
                 return Ok(None);
             }
         };
+        split.resuming |= split.idle;
         (split.quiet_since, split.idle, self.last_active) = (None, false, now);
         split.loading &= !is_table;
         let records = batch.rows + rejects.len();
@@ -255,9 +256,10 @@ impl Feed {
         let mut watermarks = Vec::new();
         if let (Some(rule), Some(times)) = (&self.rule, &rows.batch.times) {
             let ceiling = self.splits.slowest_time(Some(index)).map_or(i64::MAX, |time| watermark_of(rule, time));
-            let greatest = &mut self.splits.open[index].state.greatest_time;
-            watermarks = cuts(rule, times, greatest, self.watermark, ceiling);
-            self.splits.greatest_time = self.splits.greatest_time.max(*greatest);
+            let Split { state, resuming, .. } = &mut self.splits.open[index];
+            watermarks = cuts(rule, times, &mut state.greatest_time, self.watermark, ceiling);
+            *resuming &= watermark_of(rule, state.greatest_time) < self.watermark;
+            self.splits.greatest_time = self.splits.greatest_time.max(state.greatest_time);
         }
         let Some(output) = cx.step.output(Port::Main) else { return Ok(()) };
         let columns = Sources { made: &rows.batch.columns, ..Sources::default() }.compose(output)?;

@@ -24,12 +24,24 @@ pub(super) struct Split {
     /// Since when every read has found nothing. A pause for any other reason ends with rows, so it does not count.
     pub quiet_since: Option<Duration>,
     pub idle: bool,
+    /// It was idle, and counts again once it has caught up with the subtask's watermark.
+    pub resuming: bool,
 }
 
 impl Split {
     pub fn new(state: SplitState, loading: bool, backlog: bool) -> Self {
         let probed = state.greatest_time != i64::MIN;
-        Self { state, reader: None, counted_progress: 0, probed, loading, backlog, quiet_since: None, idle: false }
+        Self {
+            state,
+            reader: None,
+            counted_progress: 0,
+            probed,
+            loading,
+            backlog,
+            quiet_since: None,
+            idle: false,
+            resuming: false,
+        }
     }
 
     pub fn current_state(&self) -> SplitState {
@@ -51,7 +63,8 @@ pub(super) struct Splits {
 impl Splits {
     /// The least of the greatest times of the splits that hold the watermark back, leaving one out.
     pub fn slowest_time(&self, except: Option<usize>) -> Option<i64> {
-        let counted = self.open.iter().enumerate().filter(|&(index, split)| !split.idle && Some(index) != except);
+        let others = self.open.iter().enumerate().filter(|&(index, _)| Some(index) != except);
+        let counted = others.filter(|(_, split)| !split.idle && !split.resuming);
         counted.map(|(_, split)| split.state.greatest_time).min()
     }
 
