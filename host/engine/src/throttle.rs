@@ -21,6 +21,11 @@ impl Throttle {
         Self { rows_a_second, bucket: Mutex::new(None) }
     }
 
+    /// The most rows that it lets through without a wait.
+    pub fn burst_rows(&self) -> usize {
+        (self.rows_a_second * BURST_SECONDS + 1.0) as usize
+    }
+
     /// Allows at least one of `wanted` rows, or says when to ask again.
     pub fn take(&self, wanted: usize, now: Duration) -> Result<usize, Duration> {
         let mut bucket = self.bucket.lock();

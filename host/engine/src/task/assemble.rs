@@ -213,12 +213,17 @@ impl<'a> Assembler<'a> {
             events: self.launch.events.clone(),
         };
         let cx = self.context(step);
+        // A barrier waits for the batch ahead of it to leave the chain, which a rate would drag out.
+        let physical = &self.job.plan.physical;
+        let chain = &physical.chains[physical.steps[step].chain];
+        let throttles = chain.steps[1..].iter().filter_map(|&later| self.steps[later].throttle.as_ref());
+        let bursts = throttles.map(|throttle| throttle.burst_rows().div_ceil(chain.parallelism));
         SourceHead {
             step,
             subtask,
             feed: Feed::new(spec, ties, &cx),
             cx,
-            slicer: Slicer::new(self.job.tuning.batch_rows),
+            slicer: Slicer::new(bursts.fold(self.job.tuning.batch_rows, usize::min)),
             mailbox: self.control.add_source(waker.clone()),
             paused: self.job.plan.settings.checkpoints.pause_sources_until_first,
         }
