@@ -1,0 +1,79 @@
+//! Failing rows: narrowing, the ceiling, and what the job's last words quote.
+
+use wasmill_engine::fault::FaultKind;
+
+use super::*;
+use crate::harness::Sim;
+
+const ERRORS: &str = "input = 'op.errors'";
+
+/// Counts each key's rows and emits, and only then fails on the rows that `is_poison` picks by id.
+fn poisoned(is_poison: fn(i64) -> bool, names_row: bool) -> Logic {
+    let logic = Logic::new(move |cx, row| {
+        let count = cx.value(0).map_or(1, |old| old[0] + 1);
+        cx.set_value(0, Some(&[count]));
+        cx.emit(0, &[count]);
+        if is_poison(row.id) {
+            cx.fail(names_row);
+        }
+    });
+    logic.output("", Keeps::Row, &["count"]).state(StateKind::Value, None)
+}
+
+fn job(keys: &str, rows: i64, logic: &Logic) -> JobFile {
+    keyed_job(keys, Split::file((0..rows).map(at)), "", logic.clone())
+}
+
+#[test]
+fn a_failed_call_keeps_nothing_and_costs_only_the_guilty_row() {
+    for (names_row, kind) in [(true, "error"), (false, "trap")] {
+        let logic = poisoned(|id| [0, 40, 41, 199].contains(&id), names_row);
+        let sim = Sim::finished(&job("", 200, &logic).sink("errors", ERRORS));
+        let survivors = (1..199).filter(|id| ![40, 41].contains(id)).zip(1..);
+        assert_eq!(pairs(&sim.committed("out"), "id", "count"), Vec::from_iter(survivors));
+        let errors = sim.committed("errors");
+        assert_eq!(Vec::from_iter(errors.iter().map(|row| (row.text("step"), row.text("kind")))), [("op", kind); 4]);
+        assert_eq!(errors[1].text("record"), r#"{"key":0,"id":40,"value":1,"time":"1970-01-01T00:00:00.000040Z"}"#);
+    }
+}
+
+#[test]
+fn when_no_row_is_guilty_all_get_through_in_smaller_calls() {
+    let logic = counter().most_rows(50);
+    let sim = Sim::finished(&keyed_job("", Split::file(numbered(0..10_000)), "", logic.clone()));
+    assert_counted(&sim.committed("out"), 10_000);
+    let calls = logic.calls.lock();
+    assert!(calls.iter().any(|&rows| rows > 50) && calls.len() < 1_000, "{} calls", calls.len());
+}
+
+#[test]
+fn dense_failures_cost_in_proportion_to_the_rows() {
+    for names_row in [true, false] {
+        let logic = poisoned(|id| id > 1_000 && id % 3 == 0, names_row);
+        let sim = Sim::finished(&job("", 4_000, &logic).sink("errors", ERRORS));
+        assert_eq!((sim.committed("out").len(), sim.committed("errors").len()), (3_000, 1_000));
+        let offered: usize = logic.calls.lock().iter().sum();
+        assert!(offered < 10 * 4_000, "{offered} rows were passed to the guest");
+    }
+}
+
+#[test]
+fn too_large_a_share_of_failures_fails_the_job_though_errors_are_read() {
+    let ceiling = "max-errors = { share = 0.25, rows = 100 }";
+    let run = |is_poison| Sim::of(&job(ceiling, 1_000, &poisoned(is_poison, true)).sink("errors", ERRORS)).run();
+    assert!(run(|id| id % 5 == 0).is_ok());
+    let fault = run(|id| id > 800 && id % 2 == 0).expect_err("a good start does not excuse a bad stretch");
+    assert_eq!(fault.kind, FaultKind::Lasting);
+    assert!(fault.message.contains("step `op`") && fault.message.contains("max-errors"), "{fault}");
+}
+
+#[test]
+fn a_sensitive_job_quotes_neither_the_row_nor_the_guest() {
+    let last_words =
+        |keys| Sim::of(&job(keys, 900, &poisoned(|id| id == 876, true))).run().expect_err("it fails").message;
+    let (open, withheld) = (last_words(""), last_words("sensitive = true"));
+    for secret in ["876", "poisoned"] {
+        assert!(open.contains(secret) && !withheld.contains(secret), "{open}\n{withheld}");
+    }
+    assert!(withheld.contains("step `op`") && withheld.contains("op.errors"), "{withheld}");
+}

@@ -1,0 +1,122 @@
+//! Timers on both clocks.
+
+use wasmill_engine::guest::TimerWrites;
+
+use super::*;
+use crate::harness::{Cx, START_MICROS, Sim};
+
+const WALL_CLOCK: u8 = TimerWrites::PROCESSING_TIME;
+const PATIENT: &str = "event-time = { column = 'time', max-out-of-order = '1h' }";
+
+/// Each timer gives its time as `id` and its tag as `value`, and then does `also`.
+fn reporting(on_row: fn(&mut Cx<'_>, Row), also: fn(&mut Cx<'_>, i64, i64)) -> Logic {
+    Logic::new(on_row).output("", Keeps::Key, &["id", "value"]).timers(move |cx, time, tag| {
+        cx.emit(0, &[time, tag]);
+        also(cx, time, tag);
+    })
+}
+
+/// Sets a timer at the row's time, tagged with its value.
+fn set_tagged(cx: &mut Cx<'_>, row: Row) {
+    cx.timer(0, row.time, row.value);
+}
+
+#[test]
+fn timers_are_unique_by_key_tag_and_time_and_fire_in_time_order() {
+    let timers = [(1, 30, 0), (1, 10, 0), (2, 10, 0), (1, 10, 1), (1, 10, 0), (1, 20, 0), (2, 10, 0), (1, -5, 0)];
+    let rows = timers.map(|(key, time, value)| Row { key, value, ..at(time) });
+    for batch_rows in [1, 8192] {
+        let file = keyed_job("", Split::file(rows), PATIENT, reporting(set_tagged, |_, _, _| {}));
+        let committed = Sim::finished(&file.batch_rows(batch_rows)).committed("out");
+        let of_key = |key| Vec::from_iter(committed.iter().filter(|row| row.number("key") == key).cloned());
+        assert_eq!(pairs(&of_key(1), "id", "value"), [(-5, 0), (10, 0), (10, 1), (20, 0), (30, 0)]);
+        assert_eq!(pairs(&of_key(2), "id", "value"), [(10, 0)]);
+        assert!(committed.iter().all(|row| row.time == Some(row.number("id"))), "output takes its timer's time");
+    }
+}
+
+#[test]
+fn a_timer_fires_when_the_watermark_reaches_it_and_before_that_watermark_goes_on() {
+    let file = keyed_job("", trickle([at(100), at(100), at(101), at(500), at(500)]), TIMED, alarms())
+        .window("tumble", None, "input = 'op'; tumble = '1us'")
+        .sink("windows", "input = 'tumble'")
+        .set("window.tumble.aggregate.value=max(id)");
+    let sim = Sim::finished(&file);
+    assert_eq!(pairs(&sim.committed("out"), "id", "watermark"), [(100, 100), (101, 499), (500, i64::MAX)]);
+    assert_eq!(column(&sim.committed("windows"), "value"), [100, 101, 500]);
+}
+
+#[test]
+fn a_due_timer_that_a_timer_sets_fires_in_the_same_pass_and_a_deleted_one_never() {
+    let logic = reporting(set_tagged, |cx, time, _| {
+        cx.timer(TimerWrites::DELETE, 125, 1);
+        cx.timer(0, time + 10, 2);
+    });
+    let split = Split::default().rows(ms(0), [at(100), at(125), at(145)]);
+    let mut sim = Sim::of(&keyed_job("", split, TIMED, logic));
+    sim.run_to(ms(10));
+    assert_eq!(pairs(&sim.written("out"), "id", "value"), [(100, 1), (110, 2), (120, 2), (130, 2), (140, 2)]);
+}
+
+#[test]
+fn a_burst_of_timers_yields_to_barriers() {
+    let rows = (0..300).map(|key| Row { key, ..at(key) }).chain([at(7_200 * SECOND)]);
+    let logic = reporting(set_tagged, |_, _, _| {}).cost(ms(1));
+    let mut sim = Sim::of(&keyed_job(OFTEN, Split::default().rows(ms(0), rows), PATIENT, logic));
+    sim.run_until(|sim| sim.committed("out").len() == 300);
+    let committed = sim.committed("out");
+    let largest = committed.chunk_by(|a, b| a.checkpoint == b.checkpoint).map(<[Written]>::len).max();
+    assert!(largest <= Some(60), "{largest:?} timers of a millisecond each fired between two barriers");
+}
+
+#[test]
+fn a_wall_clock_timer_fires_on_time_without_rows_or_barriers() {
+    let logic = reporting(|cx, row| cx.timer(WALL_CLOCK, START_MICROS + row.id, 0), |_, _, _| {});
+    let split = Split::default().rows(ms(0), [at(3_500 * MILLISECOND), at(40 * MILLISECOND)]);
+    let mut sim = Sim::of(&keyed_job("checkpoints.interval = 'off'", split, "", logic));
+    sim.run_until(|sim| sim.written("out").len() == 2);
+    assert_eq!(Vec::from_iter(sim.written("out").iter().map(|row| row.written_at.as_millis())), [40, 3_500]);
+}
+
+#[test]
+fn a_wall_clock_timer_that_came_due_while_the_job_was_down_fires_at_the_start() {
+    let logic = reporting(|cx, _| cx.timer(WALL_CLOCK, START_MICROS + SECOND, 7), |_, _, _| {});
+    let file = keyed_job(OFTEN, Split::default().rows(ms(0), [at(0)]), "", logic);
+    let mut sim = Sim::of(&file);
+    sim.run_checkpoints(1);
+    sim.world.pass(ms(5_000));
+    sim.start(&file);
+    sim.run_checkpoints(1);
+    assert_eq!(column(&sim.committed("out"), "value"), [7]);
+}
+
+#[test]
+fn a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_finish() {
+    let logic = reporting(
+        |cx, _| cx.timer(WALL_CLOCK, START_MICROS + 10 * MILLISECOND, 1),
+        |cx, time, tag| cx.timer(WALL_CLOCK, time + 10 * MILLISECOND, tag + 1),
+    );
+    let sim = Sim::finished(&keyed_job("", Split::default().rows(ms(0), [at(0)]).end(ms(35)), "", logic));
+    assert_eq!(column(&sim.committed("out"), "value"), [1, 2, 3, 4]);
+    assert!(sim.now() < ms(40));
+}
+
+#[test]
+fn a_failing_timer_goes_to_errors_with_its_key_and_the_others_fire() {
+    let failures: [fn(&mut Cx<'_>, i64, i64); 2] = [
+        |cx, time, _| (cx.timer_key % 5 == 3 && time < 100).then(|| cx.fail(true)).unwrap_or_default(),
+        |cx, time, _| (cx.timer_key % 5 == 3 && time < 100).then(|| cx.fail(false)).unwrap_or_default(),
+    ];
+    let timers = || (0..40).flat_map(|key| [(key, key), (key, key + 100)]);
+    for fail in failures {
+        let rows = timers().map(|(key, time)| Row { key, ..at(time) });
+        let file = keyed_job("", Split::file(rows), PATIENT, reporting(set_tagged, fail));
+        let sim = Sim::finished(&file.sink("errors", "input = 'op.errors'"));
+        let fired = timers().filter(|&(key, time)| key % 5 != 3 || time >= 100);
+        assert_eq!(sorted(pairs(&sim.committed("out"), "key", "id")), sorted(fired));
+        let errors = sim.committed("errors");
+        let records: Vec<_> = errors.iter().map(|row| row.text("record")).collect();
+        assert_eq!(records, Vec::from_iter((0..8).map(|index| format!("{{\"key\":{}}}", index * 5 + 3))));
+        assert_eq!(errors[0].text("location"), "the timer at 1970-01-01T00:00:00.000003Z");
+    }
+}

@@ -1,0 +1,7 @@
+//! The checkers. None uses engine code, and each has a test that it can fail.
+
+pub mod exactly_once;
+pub mod ledger;
+pub mod model;
+pub mod order;
+pub mod permanence;

@@ -1,0 +1,94 @@
+//! A job file's text, with the fakes that its steps stand for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use wasmill_engine::job::Tuning;
+use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec, Plan};
+
+use super::{Logic, Script};
+
+/// What every native module's file holds.
+const MODULE_FILE: &[u8] = b"a native module";
+
+/// The modules of any job, by their SHA-256.
+pub fn module_files() -> BTreeMap<String, Bytes> {
+    [(module_sha256(), Bytes::from_static(MODULE_FILE))].into()
+}
+
+fn module_sha256() -> String {
+    format!("{:x}", Sha256::digest(MODULE_FILE))
+}
+
+/// Wherever a method takes keys, they are TOML in which `;` ends a line.
+#[derive(Clone, Default)]
+pub struct JobFile {
+    pub text: String,
+    /// The arguments of `--set`.
+    pub overrides: Vec<String>,
+    pub tuning: Tuning,
+    pub(super) scripts: BTreeMap<String, Arc<Script>>,
+    pub(super) modules: BTreeMap<String, Logic>,
+}
+
+impl JobFile {
+    /// Parallelism is 1 unless the keys say otherwise.
+    pub fn new(keys: &str) -> Self {
+        Self { text: keys.replace("; ", "\n") + "\n", ..Self::default() }
+    }
+
+    fn step(mut self, kind: &str, name: &str, keys: &str) -> Self {
+        self.text += &format!("[{kind}.{name}]\n{}\n", keys.replace("; ", "\n"));
+        self
+    }
+
+    /// Its columns are `key`, `id`, `value` and the timestamp `time`.
+    pub fn source(mut self, name: &str, script: impl Into<Script>, keys: &str) -> Self {
+        self.scripts.insert(name.to_owned(), Arc::new(script.into()));
+        let columns = "columns = { key = 'int64', id = 'int64', value = 'int64', time = 'timestamp' }";
+        self.step("source", name, &format!("type = 'file'; path = '{name}.csv'; {columns}; {keys}"))
+    }
+
+    pub fn operator(mut self, name: &str, logic: Logic, keys: &str) -> Self {
+        self.modules.insert(name.to_owned(), logic);
+        self.step("operator", name, &format!("module = '{name}.wasm'; {keys}"))
+    }
+
+    /// Its rows have each window's number of rows as `id`, and their sum as `value`.
+    pub fn window(mut self, name: &str, module: Option<Logic>, keys: &str) -> Self {
+        let aggregate = match module {
+            Some(_) => "module = 'aggregate.wasm'",
+            None => "aggregate = { id = 'count', value = 'sum(value)' }",
+        };
+        self.modules.extend(module.map(|logic| (name.to_owned(), logic)));
+        self.step("window", name, &format!("{aggregate}; {keys}"))
+    }
+
+    pub fn sink(self, name: &str, keys: &str) -> Self {
+        self.step("sink", name, &format!("type = 'file'; path = '{name}'; {keys}"))
+    }
+
+    pub fn set(mut self, assignment: impl Into<String>) -> Self {
+        self.overrides.push(assignment.into());
+        self
+    }
+
+    pub fn batch_rows(mut self, rows: usize) -> Self {
+        self.tuning.batch_rows = rows;
+        self
+    }
+
+    pub fn plan(&self) -> Plan {
+        let Self { text, overrides, .. } = self;
+        let job = JobText { file_name: "sim.toml", text, overrides, variable: &|_| None, cores: 1 };
+        wasmill_plan::plan(&job, self).unwrap_or_else(|errors| panic!("the job is refused: {errors}"))
+    }
+}
+
+impl Describe for JobFile {
+    fn describe(&self, step: &str, _: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String> {
+        Ok(self.modules[step].describe(inputs, module_sha256()))
+    }
+}

@@ -1,0 +1,152 @@
+//! Writes a graph's job file, choosing anew everything that may change between two starts.
+
+use fastrand::Rng;
+use wasmill_engine::job::Tuning;
+
+use super::generate::Graph;
+use super::graph::{Exchange, Input, Kind, Shape, Step};
+use super::operators::logic;
+use super::pick;
+use crate::harness::{JobFile, Record, Split, ms};
+
+/// The most subtasks of one step.
+pub const MAX_PARALLELISM: usize = 3;
+const SELECT: &str = "select = ['key', 'id', 'value']";
+
+/// With `may_time_out`, checkpoints may get too little time.
+pub fn job_file(rng: &mut Rng, graph: &Graph, key_groups: usize, may_time_out: bool) -> JobFile {
+    let mut file = JobFile::new(&format!(
+        "parallelism = {}; max-parallelism = {key_groups}; buffer = '{}'; max-errors.share = 1; \
+         restart = {{ attempts = 100000, delay = '1ms', max-delay = '4ms' }}; {}",
+        rng.usize(1..=MAX_PARALLELISM),
+        pick(rng, ["1KiB", "1KiB", "8KiB", "2MiB"]),
+        checkpoints(rng, may_time_out),
+    ));
+    file.tuning = Tuning {
+        batch_rows: pick(rng, [1, 3, 8, 8, 32, 8192]),
+        calls_in_turn: pick(rng, [1, 3, 8, 256]),
+        snapshot_entries: pick(rng, [1, 1, 100, 16_384]),
+    };
+    for (index, step) in graph.steps.iter().enumerate() {
+        file = add_step(rng, file, &format!("s{index}"), step);
+    }
+    file
+}
+
+fn checkpoints(rng: &mut Rng, may_time_out: bool) -> String {
+    let mut keys =
+        format!("[checkpoints]; retain = {}; tolerable-failures = {}", rng.u8(1..4), pick(rng, [0, 2, 1000]));
+    if may_time_out && rng.bool() {
+        keys += &format!("; timeout = '{}us'", rng.u32(500..5_000));
+    }
+    // Barriers wake every task, so only a run without them shows every lost wake-up.
+    if !may_time_out && rng.bool() {
+        return keys + "; interval = 'off'";
+    }
+    keys += &format!("; interval = '{}ms'", pick(rng, [1, 2, 4, 10]));
+    let extras = ["min-pause = '2ms'", "initial-delay = '3ms'", "pause-sources-until-first = true"];
+    format!(
+        "{keys}; {}",
+        extras.into_iter().chain(["interval-during-backlog = '12ms'"]).nth(rng.usize(..8)).unwrap_or("")
+    )
+}
+
+fn edges(input: &Input) -> String {
+    let edges = input.iter().map(|(from, exchange)| {
+        let from = format!("'s{}{}'", from.step, if from.is_side { ".side" } else { "" });
+        let exchange = match exchange {
+            Exchange::Unstated | Exchange::Hash => return from,
+            Exchange::Forward => "forward",
+            Exchange::Rebalance => "rebalance",
+            Exchange::Rescale => "rescale",
+            Exchange::Broadcast(_) => "broadcast",
+        };
+        format!("{{ from = {from}, exchange = '{exchange}' }}")
+    });
+    format!("[{}]", edges.collect::<Vec<_>>().join(", "))
+}
+
+/// The keys that any step has.
+fn common_keys(rng: &mut Rng, step: &Step) -> String {
+    let exchange = step.inputs.first().map(|input| input[0].1);
+    let mut keys = SELECT.to_owned();
+    match exchange {
+        Some(Exchange::Broadcast(subtasks)) => keys += &format!("; parallelism = {subtasks}"),
+        _ if rng.u8(..3) == 0 => keys += &format!("; parallelism = {}", rng.usize(1..=MAX_PARALLELISM)),
+        _ => {}
+    }
+    if rng.u8(..6) == 0 {
+        keys += "; chain = false";
+    }
+    if matches!(step.kind, Kind::Source { .. } | Kind::Sink) && rng.u8(..8) == 0 {
+        keys += &format!("; rate = {}", pick(rng, [3_000, 20_000]));
+    }
+    for (index, input) in step.inputs.iter().enumerate() {
+        keys += &match (&step.kind, exchange) {
+            (Kind::Join | Kind::Lookup { .. }, _) => {
+                format!("; inputs.i{index} = {{ from = {}, key-by = ['key'] }}", edges(input))
+            }
+            (_, Some(Exchange::Hash)) => format!("; input = {}; key-by = ['key']", edges(input)),
+            _ => format!("; input = {}", edges(input)),
+        };
+    }
+    keys
+}
+
+fn add_step(rng: &mut Rng, file: JobFile, name: &str, step: &Step) -> JobFile {
+    let keys = common_keys(rng, step);
+    let module = || logic(&step.kind).expect("an operator has a module");
+    let errors = |file: JobFile| file.sink(&format!("{name}-errors"), &format!("input = '{name}.errors'"));
+    match &step.kind {
+        Kind::Source { script, disorder } => {
+            let drift = pick(rng, ["", "", ", max-drift = '2ms'"]);
+            let rule =
+                |disorder| format!("event-time = {{ column = 'time', max-out-of-order = '{disorder}us'{drift} }}");
+            let file =
+                file.source(name, script.clone(), &format!("{keys}; {}", disorder.map(rule).unwrap_or_default()));
+            if has_errors(&step.kind) { errors(file) } else { file }
+        }
+        Kind::Ledger { .. } => {
+            let file = file.operator(name, module(), &keys);
+            let file = file.sink(&format!("{name}-audit"), &format!("input = '{name}.audit'"));
+            if has_errors(&step.kind) { errors(file) } else { file }
+        }
+        Kind::Lookup { table, reloads } => {
+            let (split, table_keys) = match reloads {
+                true => (Split::default().record(ms(2), Record::Table(table.clone())), "reload = true"),
+                false => (Split::default().rows(ms(2), table.clone()).end(ms(3)), ""),
+            };
+            let input = format!("inputs.table = {{ from = '{name}-table', exchange = 'broadcast', bootstrap = true }}");
+            file.source(&format!("{name}-table"), split, table_keys).operator(
+                name,
+                module(),
+                &format!("{keys}; {input}"),
+            )
+        }
+        Kind::Window { shape, .. } => {
+            let shape = match shape {
+                Shape::Session { gap } => format!("session = '{gap}us'"),
+                Shape::Hop { size, slide, offset } if size == slide => {
+                    format!("tumble = '{size}us'; offset = '{offset}us'")
+                }
+                Shape::Hop { size, slide, offset } => {
+                    format!("hop = {{ size = '{size}us', slide = '{slide}us' }}; offset = '{offset}us'")
+                }
+            };
+            file.window(name, logic(&step.kind), &format!("{keys}; {shape}"))
+        }
+        Kind::Sink => file.sink(name, &keys),
+        _ => file.operator(name, module(), &keys),
+    }
+}
+
+/// Whether a step gets a sink for its errors.
+pub fn has_errors(kind: &Kind) -> bool {
+    match kind {
+        Kind::Source { script, .. } => {
+            script.splits.iter().flat_map(|split| &split.records).any(|(_, record)| matches!(record, Record::Bad(_)))
+        }
+        Kind::Ledger { poison, .. } => poison.is_some(),
+        _ => false,
+    }
+}

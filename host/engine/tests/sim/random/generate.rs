@@ -1,0 +1,145 @@
+//! Makes a random graph and its input.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::graph::{Exchange, Input, Kind, Shape, Step, Stream};
+use super::pick;
+use crate::check::model::{Outcome, outcome};
+use crate::harness::{NULL, Record, Row, Script, Split};
+
+/// A step that would give more rows is left out, which keeps every seed quick.
+const MAX_ROWS: usize = 200;
+
+/// Steps, each after those that it reads, with what the model expects of each.
+#[derive(Default)]
+pub struct Graph {
+    pub steps: Vec<Step>,
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Graph {
+    pub fn random(rng: &mut Rng) -> Self {
+        let mut graph = Self::default();
+        let keys = pick(rng, [1, 3, 8, 30]);
+        for source in 0..pick(rng, [1, 1, 2, 3]) {
+            graph.add(Step { kind: self::source(rng, source * 10_000, keys), inputs: Vec::new() });
+        }
+        for _ in 0..rng.usize(1..=5) {
+            let step = graph.random_step(rng);
+            graph.add(step);
+        }
+        for stream in graph.streams() {
+            let is_read = graph.steps.iter().flat_map(|step| step.inputs.iter().flatten()).any(|edge| edge.0 == stream);
+            if !is_read || rng.u8(..8) == 0 {
+                let input = graph.input(rng, stream, false);
+                graph.add(Step { kind: Kind::Sink, inputs: vec![input] });
+            }
+        }
+        graph
+    }
+
+    fn add(&mut self, step: Step) {
+        let outcome = outcome(&step, &self.outcomes);
+        if outcome.main.len() <= MAX_ROWS || matches!(step.kind, Kind::Sink) {
+            self.steps.push(step);
+            self.outcomes.push(outcome);
+        }
+    }
+
+    fn streams(&self) -> Vec<Stream> {
+        let of_step = |(step, Step { kind, .. }): (usize, &Step)| {
+            let side = matches!(kind, Kind::Fork).then_some(Stream { step, is_side: true });
+            (!matches!(kind, Kind::Sink)).then_some(Stream { step, is_side: false }).into_iter().chain(side)
+        };
+        self.steps.iter().enumerate().flat_map(of_step).collect()
+    }
+
+    /// Later streams are likelier, so that graphs grow deep as well as wide.
+    fn random_stream(&self, rng: &mut Rng) -> Stream {
+        let streams = self.streams();
+        streams[rng.usize(..streams.len()).max(rng.usize(..streams.len()))]
+    }
+
+    /// `first`, perhaps in a union with another stream or with itself.
+    fn input(&self, rng: &mut Rng, first: Stream, is_keyed: bool) -> Input {
+        use Exchange::*;
+        let second = pick(rng, [None, None, None, None, None, Some(true), Some(false), Some(false)]);
+        let second = second.map(|is_twin| if is_twin { first } else { self.random_stream(rng) });
+        let for_all = if is_keyed { Some(Hash) } else { (rng.u8(..12) == 0).then(|| Broadcast(rng.usize(1..=3))) };
+        let mut exchange = || for_all.unwrap_or(pick(rng, [Unstated, Forward, Forward, Forward, Rebalance, Rescale]));
+        [first].into_iter().chain(second).map(|stream| (stream, exchange())).collect()
+    }
+
+    fn random_step(&self, rng: &mut Rng) -> Step {
+        let choice = rng.u8(..14);
+        let (first, is_keyed) = (self.random_stream(rng), choice >= 4 || rng.u8(..6) == 0);
+        let mut inputs = vec![self.input(rng, first, is_keyed)];
+        let is_timed = inputs[0].iter().all(|(from, _)| self.outcomes[from.step].is_timed);
+        let kind = match choice {
+            0 => Kind::Filter,
+            1 => Kind::FlatMap,
+            2 => Kind::Fork,
+            3 => Kind::Rekey { keys: rng.i64(1..10) },
+            4 => {
+                let other = self.random_stream(rng);
+                inputs.push(self.input(rng, other, true));
+                Kind::Join
+            }
+            5 => {
+                let table = (0..rng.i64(0..8)).map(|key| Row { key, value: rng.i64(1..50), ..Row::default() });
+                Kind::Lookup { table: table.collect(), reloads: rng.bool() }
+            }
+            6 | 7 => Kind::Delay { micros: rng.i64(0..20_000), on_wall_clock: !is_timed || rng.u8(..4) == 0 },
+            8..=10 if is_timed => Kind::Window { shape: shape(rng), in_module: rng.bool() },
+            _ => Kind::Ledger {
+                // A snapshot is encoded a few dozen entries at a time, so only a large one overlaps with rows.
+                entries: pick(rng, [0, 5, 500]) / self.keys_of(first),
+                poison: rng.bool().then(|| rng.i64(2..20)),
+                names_row: rng.bool(),
+            },
+        };
+        Step { kind, inputs }
+    }
+
+    fn keys_of(&self, stream: Stream) -> i64 {
+        self.outcomes[stream.step].main.iter().map(|it| it.row.key).max().unwrap_or(0).max(0) + 1
+    }
+}
+
+fn shape(rng: &mut Rng) -> Shape {
+    // Event times are whole multiples of 500, so rows often fall exactly on a boundary.
+    let (length, offset) = (rng.i64(1..20) * 500, pick(rng, [0, 0, 500, -1_300]));
+    match rng.u8(..3) {
+        0 => Shape::Hop { size: length, slide: length, offset },
+        1 => Shape::Hop { size: length + rng.i64(1..20) * 100 * (length / 500), slide: length, offset },
+        _ => Shape::Session { gap: length },
+    }
+}
+
+fn source(rng: &mut Rng, first_id: i64, keys: i64) -> Kind {
+    let disorder = pick(rng, [None, Some(0), Some(0), Some(2_000), Some(10_000)]);
+    let (splits, has_bad_records) = (rng.i64(1..=4), rng.u8(..4) == 0);
+    let pause_micros = pick(rng, [0, 0, 1_000, 5_000]);
+    let split = |index: i64| {
+        let (mut split, mut arrival) = (Split::default(), Duration::ZERO);
+        let mut greatest = rng.i64(-40..40) * 500;
+        for id in (first_id + index * 1_000..).take(rng.usize(0..=100 / splits as usize)) {
+            if rng.u8(..3) == 0 {
+                arrival += Duration::from_micros(rng.u64(0..=pause_micros));
+            }
+            greatest += rng.i64(0..4) * 500;
+            let time = greatest - rng.i64(0..=disorder.unwrap_or(0) / 500) * 500;
+            let key = if rng.u8(..20) == 0 { NULL } else { rng.i64(0..keys) };
+            split = if has_bad_records && rng.u8(..10) == 0 {
+                split.record(arrival, Record::Bad(id))
+            } else {
+                split.rows(arrival, [Row { key, id, value: rng.i64(0..100), time }])
+            };
+        }
+        split.end(arrival + Duration::from_micros(rng.u64(0..=pause_micros)))
+    };
+    let splits = (0..splits).map(split).collect();
+    Kind::Source { script: Script { splits, interleaves: rng.bool(), sized: rng.bool(), polls: rng.bool() }, disorder }
+}

@@ -1,0 +1,89 @@
+//! A random job, as plain data that both the job file and the model are made from.
+
+use crate::harness::{Row, Script};
+
+/// A step's main output, or the side output of a [`Kind::Fork`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream {
+    pub step: usize,
+    pub is_side: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exchange {
+    /// Whatever the planner chooses.
+    Unstated,
+    Forward,
+    Rebalance,
+    Rescale,
+    /// To a step whose parallelism is always this.
+    Broadcast(usize),
+    Hash,
+}
+
+/// One input: a union of streams.
+pub type Input = Vec<(Stream, Exchange)>;
+
+/// Lengths are in microseconds.
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Hop { size: i64, slide: i64, offset: i64 },
+    Session { gap: i64 },
+}
+
+/// What a step does. Each takes and gives rows of `key`, `id` and `value`.
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// No row is more than `disorder` behind an earlier one of its split.
+    Source {
+        script: Script,
+        disorder: Option<i64>,
+    },
+    /// Drops the rows whose values are multiples of three.
+    Filter,
+    /// Gives `value % 3` copies of each row.
+    FlatMap,
+    /// Rows with odd values go to the side output.
+    Fork,
+    /// Gives each row a new key.
+    Rekey {
+        keys: i64,
+    },
+    /// Passes rows on, and tells its side output what its value and map states held for each. A key's
+    /// map starts with `entries` entries. It fails on ids that are multiples of `poison`.
+    Ledger {
+        entries: i64,
+        poison: Option<i64>,
+        names_row: bool,
+    },
+    /// Holds each row in a map until a timer fires.
+    Delay {
+        micros: i64,
+        on_wall_clock: bool,
+    },
+    /// Pairs the rows of two inputs that agree in key and in `value % 8`.
+    Join,
+    /// Adds to each value an entry of a table, which is broadcast state with a source of its own.
+    Lookup {
+        table: Vec<Row>,
+        reloads: bool,
+    },
+    /// Gives each window's number of rows as `id`, and their sum as `value`.
+    Window {
+        shape: Shape,
+        in_module: bool,
+    },
+    Sink,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub kind: Kind,
+    pub inputs: Vec<Input>,
+}
+
+/// Makes a new id of two numbers.
+pub fn mix(a: i64, b: i64) -> i64 {
+    let mixed = a.wrapping_mul(0x2545_f491_4f6c_dd1d).wrapping_add(b).wrapping_mul(0x5851_f42d_4c95_7f2d);
+    (mixed >> 20) & ((1 << 40) - 1)
+}

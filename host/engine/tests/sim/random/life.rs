@@ -1,0 +1,145 @@
+//! One seed: a random job is started, mistreated and started again, then left to finish.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use wasmill_engine::checkpoint::savepoint;
+use wasmill_engine::run::{Outcome, StartFrom};
+
+use super::deploy::{MAX_PARALLELISM, job_file};
+use super::generate::Graph;
+use super::pick;
+use super::verify::verify;
+use crate::check::permanence::Permanence;
+use crate::harness::{FakeStorage, Faults, JobFile, Sim, Site, Tally, Written, ms};
+
+/// A stop may never complete among faults. It is cut short by a crash after this many steps.
+const STOP_STEPS: usize = 1_000;
+
+struct Life {
+    rng: Rng,
+    sim: Sim,
+    graph: Graph,
+    key_groups: usize,
+    next_start: StartFrom,
+    /// Each step's parallelism at the last start.
+    parallelisms: Vec<usize>,
+    permanence: BTreeMap<String, Permanence<std::sync::Arc<[Written]>>>,
+    is_verbose: bool,
+}
+
+/// Runs one seed, and panics if a check fails. Returns its trace and what it exercised.
+pub fn live(seed: u64, is_verbose: bool) -> (u64, Tally) {
+    let mut rng = Rng::with_seed(seed);
+    let mut sim = Sim::new(rng.u64(..));
+    (sim.roll_barriers, sim.turn_time) = (pick(&mut rng, [0, 0, 2]), Duration::from_micros(200));
+    sim.supervisor_lag = pick(&mut rng, [0.0, 0.5, 0.9]);
+    let (graph, key_groups) = (Graph::random(&mut rng), pick(&mut rng, [MAX_PARALLELISM, 4, 7, 16]));
+    let (next_start, parallelisms, permanence) = Default::default();
+    let mut life = Life { rng, sim, graph, key_groups, next_start, parallelisms, permanence, is_verbose };
+    for _ in 0..life.rng.u8(0..5) {
+        life.suffer();
+    }
+    life.finish();
+    (life.sim.world.trace(), life.sim.world.tally())
+}
+
+impl Life {
+    fn start(&mut self, may_time_out: bool) {
+        let file = job_file(&mut self.rng, &self.graph, self.key_groups, may_time_out);
+        self.describe(&file);
+        self.sim.world.set_faults(Faults::default());
+        let start = std::mem::take(&mut self.next_start);
+        let is_from_savepoint = matches!(start, StartFrom::Savepoint(_));
+        self.sim.start_from(&file, start);
+        if is_from_savepoint {
+            // The next start resumes, which is right only once this one has recorded where it came from.
+            self.sim.run_until(|sim| sim.figures().restored.is_some() || sim.result().is_some());
+        }
+    }
+
+    fn describe(&self, file: &JobFile) {
+        if self.is_verbose {
+            println!("--- a start at {:?}, with {:?}\n{}", self.sim.now(), file.tuning, file.text);
+        }
+    }
+
+    /// Runs a process among faults, until it crashes or stops.
+    fn suffer(&mut self) {
+        self.start(true);
+        let Self { rng, sim, .. } = self;
+        let [storage, sink, source, slow_write] =
+            [0.1, 0.03, 0.02, 0.1].map(|most| most * pick(rng, [0.0, 0.0, 0.3, 1.0]));
+        sim.world.set_faults(Faults { storage, sink, source, slow_write, slow_write_time: ms(5) });
+        let steps = pick(rng, [30, 150, 400]);
+        sim.take_steps(rng.usize(1..steps));
+        match rng.u8(..4) {
+            0 => {}
+            1 => {
+                sim.ask_to_stop();
+                sim.take_steps(STOP_STEPS);
+            }
+            _ => {
+                sim.world.crash_in(pick(rng, [Site::Storage, Site::Sink]), rng.u32(..8));
+                sim.take_steps(steps);
+            }
+        }
+        // Where storage never fails, a checkpoint can only have timed out.
+        sim.world
+            .add("timeouts", if storage == 0.0 && !sim.world.is_dead() { sim.figures().checkpoints_failed } else { 0 });
+        match sim.result().filter(|_| !sim.world.is_dead()) {
+            None => sim.world.count("crashes"),
+            Some(Ok(Outcome::Stopped)) => self.after_stop(),
+            Some(Ok(Outcome::Finished | Outcome::AlreadyFinished)) => sim.world.count("ends among faults"),
+            Some(Err(fault)) => panic!("passing faults failed the job: {fault}"),
+        }
+        self.review();
+    }
+
+    /// Perhaps moves the job, through a savepoint, to a storage that holds nothing else.
+    fn after_stop(&mut self) {
+        let world = self.sim.world.clone();
+        world.count("stops");
+        // A stop between two restarts takes no checkpoint, and may leave the last one's output uncommitted.
+        if self.sim.figures().restarts == 0 && self.rng.bool() {
+            world.set_faults(Faults::default());
+            world.revive();
+            let saved = FakeStorage::new(&world);
+            savepoint(&*self.sim.storage, saved.clone()).expect("a stopped job has a checkpoint to save");
+            (self.sim.storage, self.next_start) = (FakeStorage::new(&world), StartFrom::Savepoint(saved));
+            world.count("savepoints");
+        }
+    }
+
+    /// Runs a process that meets no fault, and so has no excuse.
+    fn finish(&mut self) {
+        self.start(false);
+        let result = self.sim.run();
+        assert!(matches!(result, Ok(Outcome::Finished | Outcome::AlreadyFinished)), "the job ended with {result:?}");
+        let figures = self.sim.figures();
+        assert_eq!((figures.restarts, figures.checkpoints_failed), (0, 0), "something failed without a fault");
+        self.review();
+        verify(&self.graph, &self.sim).unwrap_or_else(|error| panic!("{error}"));
+    }
+
+    /// Checks and counts what the process did.
+    fn review(&mut self) {
+        let (world, figures) = (&self.sim.world, self.sim.figures());
+        if self.is_verbose {
+            println!("--- it ended at {:?} with {:?}: {figures:?}", self.sim.now(), self.sim.result());
+        }
+        for (sink, files) in self.sim.files() {
+            let checked = self.permanence.entry(sink.to_owned()).or_default().check(&files);
+            checked.unwrap_or_else(|error| panic!("sink {sink}: {error}"));
+        }
+        let parallelisms = self.sim.parallelisms();
+        let has_state = figures.restored.is_some_and(|restored| restored.entries > 0);
+        let is_rescaled = !self.parallelisms.is_empty() && self.parallelisms != parallelisms;
+        self.parallelisms = parallelisms;
+        world.add("restores of state", has_state.into());
+        world.add("rescales of state", (has_state && is_rescaled).into());
+        world.add("restarts in process", figures.restarts);
+        world.add("checkpoints", figures.checkpoints_completed);
+    }
+}

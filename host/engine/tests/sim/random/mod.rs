@@ -1,0 +1,92 @@
+//! The random simulation. `docs/testing.md` says how to rerun a seed.
+
+mod deploy;
+mod generate;
+pub mod graph;
+mod life;
+mod operators;
+mod verify;
+
+use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use self::life::live;
+use crate::harness::Tally;
+
+const DEFAULT_SEEDS: u64 = 2_000;
+
+/// Each must happen at least once for every so many seeds, or the simulation has stopped testing it.
+const EXERCISED: &[(&str, u64)] = &[
+    ("crashes", 2),
+    ("crashes in a call", 10),
+    ("unsynced writes lost", 10),
+    ("stops", 10),
+    ("savepoints", 50),
+    ("restores of state", 10),
+    ("rescales of state", 10),
+    ("restarts in process", 10),
+    ("storage faults", 10),
+    ("sink faults", 10),
+    ("source faults", 20),
+    ("slow writes", 10),
+    ("timeouts", 10),
+    ("compactions", 20),
+];
+
+fn pick<T, const CHOICES: usize>(rng: &mut Rng, choices: [T; CHOICES]) -> T {
+    rng.choice(choices).expect("there is something to choose from")
+}
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+#[test]
+fn random_jobs_commit_each_row_once_and_in_order() {
+    if let Some(seed) = variable("WASMILL_SEED") {
+        println!("{:#?}", live(seed, true).1);
+        return;
+    }
+    let seeds = variable("WASMILL_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let (next, first_failure, total) = (AtomicU64::new(0), AtomicU64::new(seeds), Mutex::new(Tally::new()));
+    let work = || {
+        for seed in
+            std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&it| it < first_failure.load(Relaxed))
+        {
+            match catch_unwind(|| live(seed, false)) {
+                Ok((_, tally)) => {
+                    tally.into_iter().for_each(|(what, count)| *total.lock().entry(what).or_default() += count)
+                }
+                Err(_) => {
+                    println!("that was seed {seed}");
+                    first_failure.fetch_min(seed, Relaxed);
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    let (seed, total) = (first_failure.into_inner(), total.into_inner());
+    assert!(seed == seeds, "seed {seed} failed; to run it alone, set WASMILL_SEED={seed}");
+    println!("{total:#?}");
+    for &(what, one_in) in EXERCISED {
+        let count = total.get(what).copied().unwrap_or(0);
+        // A short run may miss anything by chance.
+        assert!(count >= seeds.saturating_sub(100) / one_in, "only {count} {what} in {seeds} seeds");
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_run() {
+    let traces = || (0..30).map(|seed| live(seed, false).0).collect::<Vec<_>>();
+    let mut first = traces();
+    assert_eq!(first, traces());
+    first.sort_unstable();
+    assert!(first.is_sorted_by(|a, b| a < b), "different seeds give different traces");
+}
