@@ -40,7 +40,7 @@ lint:
 	@scripts/setup host guests linters
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
-	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --check)
+	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all --check)
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" clippy --workspace --locked --target wasm32-unknown-unknown -- -D warnings)
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" clippy --workspace --locked --all-targets -- -D warnings)
 	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 --check $(PYTHON_SOURCES)
@@ -50,7 +50,7 @@ lint:
 fmt:
 	@scripts/setup host guests linters
 	$(CARGO) fmt --all
-	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt)
+	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all)
 	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 $(PYTHON_SOURCES)
 
 bench: build
