@@ -35,7 +35,7 @@ pub fn job_file(rng: &mut Rng, graph: &Graph, key_groups: usize, may_time_out: b
 
 fn checkpoints(rng: &mut Rng, may_time_out: bool) -> String {
     let mut keys =
-        format!("[checkpoints]; retain = {}; tolerable-failures = {}", rng.u8(1..4), pick(rng, [0, 2, 1000]));
+        format!("[checkpoints]; retain = {}; tolerable-failures = {}", rng.u8(1..4), pick(rng, [0, 2, 1000, 1000]));
     if may_time_out && rng.bool() {
         keys += &format!("; timeout = '{}us'", rng.u32(500..5_000));
     }

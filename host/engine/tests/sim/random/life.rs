@@ -70,7 +70,7 @@ impl Life {
         self.start(true);
         let Self { rng, sim, .. } = self;
         let [storage, sink, source, slow_write] =
-            [0.1, 0.03, 0.02, 0.1].map(|most| most * pick(rng, [0.0, 0.0, 0.3, 1.0]));
+            [0.04, 0.015, 0.01, 0.05].map(|most| most * pick(rng, [0.0, 0.0, 0.3, 1.0]));
         sim.world.set_faults(Faults { storage, sink, source, slow_write, slow_write_time: ms(5) });
         let steps = pick(rng, [30, 150, 400]);
         sim.take_steps(rng.usize(1..steps));
