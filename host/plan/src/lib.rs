@@ -35,6 +35,7 @@ mod place;
 mod problem;
 mod prune;
 mod render;
+mod revise;
 mod schema;
 mod settings;
 mod spelling;
@@ -44,16 +45,19 @@ mod units;
 mod wording;
 
 pub use connector::*;
-pub use job::MAX_JOB_BYTES;
+pub use job::{MAX_JOB_BYTES, read_config};
 pub use logical::*;
 pub use manifest::*;
 pub use physical::*;
 pub use problem::{PlanErrors, Problem};
 pub use render::{PlanFormat, render};
+pub use revise::{ModuleRevision, Revisions};
 pub use schema::*;
 pub use settings::*;
 pub use units::{display_duration, display_size, parse_duration, parse_size};
 pub use wording::printable;
+
+use std::collections::BTreeMap;
 
 use problem::Flaw;
 
@@ -81,7 +85,17 @@ impl JobText<'_> {
 
 /// Checks a job and plans it. It reports the first problem of each step whose inputs have none.
 pub fn plan(job: &JobText, modules: &dyn Describe) -> Result<Plan, PlanErrors> {
-    build(job, modules).map_err(|flaws| PlanErrors::new(job, flaws))
+    replan(job, &Revisions::default(), modules)
+}
+
+/// As [`plan`], with some steps' modules, configs or parallelism replaced.
+pub fn replan(job: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Result<Plan, PlanErrors> {
+    build(job, revisions, modules).map_err(|flaws| PlanErrors::new(job, flaws))
+}
+
+/// The modules that a job names, by step. None is loaded, and steps are not checked against each other.
+pub fn declared_modules(job: &JobText) -> Result<BTreeMap<String, ModuleSpec>, PlanErrors> {
+    job::read(job).map(revise::modules).map_err(|flaws| PlanErrors::new(job, flaws))
 }
 
 /// A job's name and settings, which say where its state is. Its steps are not checked.
@@ -89,8 +103,9 @@ pub fn locate(job: &JobText) -> Result<(String, Settings), PlanErrors> {
     job::read_header(job).map_err(|flaw| PlanErrors::new(job, vec![flaw]))
 }
 
-fn build(text: &JobText, modules: &dyn Describe) -> Result<Plan, Vec<Flaw>> {
-    let job = job::read(text)?;
+fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Result<Plan, Vec<Flaw>> {
+    let mut job = job::read(text)?;
+    revise::apply(&mut job, revisions)?;
     let drafts = infer::infer(&job.steps, modules)?;
     bootstrap::check(&drafts)?;
     let mut warnings = infer::unread_steps(&drafts);

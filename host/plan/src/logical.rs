@@ -44,6 +44,15 @@ impl Step {
         self.outputs.iter().find(|output| output.port == port)
     }
 
+    /// The module of an operator, or of a window whose aggregate is one.
+    pub fn module_call(&self) -> Option<&ModuleCall> {
+        match &self.kind {
+            StepKind::Operator(call) => Some(call),
+            StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
+            _ => None,
+        }
+    }
+
     /// The columns of the step's key. Every keyed input has the same types.
     pub fn key_fields(&self) -> Schema {
         self.inputs.iter().find(|input| input.keyed).map(Input::key_fields).unwrap_or_default()

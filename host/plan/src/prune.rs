@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Aggregation, Input, Origin, Placement, Port, Route, SourceSpec, Step, StepId, StepKind};
+use crate::{Aggregation, Input, Origin, Placement, Port, Route, SourceConnector, SourceSpec, Step, StepId, StepKind};
 
 /// For each column of some schema, whether it stays.
 struct Needed(Vec<bool>);
@@ -103,7 +103,9 @@ fn prune_source<'a>(source: &mut SourceSpec, origins: impl Iterator<Item = &'a m
             references.push(column);
         }
     }
-    let mut needed = Needed::new(source.columns.len(), whole_rows);
+    // A swap may need any column, and stdin cannot be opened again to decode it.
+    let is_stdin = matches!(source.connector, SourceConnector::Stdin { .. });
+    let mut needed = Needed::new(source.columns.len(), whole_rows || is_stdin);
     needed.settle(references);
     needed.retain(&mut source.columns);
 }

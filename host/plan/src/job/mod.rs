@@ -1,5 +1,6 @@
 //! Reads a job file into declarations of steps. Each step is checked here as far as it can be alone.
 
+mod config;
 mod input;
 pub(crate) mod keys;
 mod module;
@@ -12,10 +13,12 @@ mod window;
 
 use std::fmt;
 
+pub use config::read_config;
 pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange};
 pub(crate) use module::DeclaredModule;
 pub(crate) use sink::{DeclaredPartition, DeclaredSink};
 pub(crate) use source::DeclaredSource;
+pub(crate) use tree::MAX_DEPTH;
 pub use tree::MAX_JOB_BYTES;
 pub(crate) use window::{DeclaredAggregate, DeclaredAggregation, DeclaredWindow};
 
@@ -62,6 +65,8 @@ pub(crate) struct Declared {
     pub kind: DeclaredKind,
     pub inputs: Vec<DeclaredInput>,
     pub parallelism: Option<usize>,
+    /// What the step is, if that allows it only one subtask.
+    pub single: Option<&'static str>,
     pub chain: bool,
     pub select: Option<Vec<Name>>,
     pub drop: Vec<Name>,
@@ -189,8 +194,10 @@ fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
     };
     let mut error_ceiling = header.error_ceiling;
     settings::update_error_ceiling(table, &mut error_ceiling)?;
+    let single = single(table, &kind);
     Ok(Declared {
-        parallelism: read_parallelism(table, &kind, header)?,
+        parallelism: read_parallelism(table, single, header)?,
+        single,
         chain: table.read("chain", Node::boolean)?.unwrap_or(true),
         select: table.read("select", Node::names)?,
         drop: table.read("drop", Node::names)?.unwrap_or_default(),
@@ -203,13 +210,16 @@ fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
     })
 }
 
-fn read_parallelism(table: Table, kind: &DeclaredKind, header: &Header) -> Checked<Option<usize>> {
-    let single = match kind {
+fn single(table: Table, kind: &DeclaredKind) -> Option<&'static str> {
+    match kind {
         DeclaredKind::Source(source) if source.is_stdin() => Some("a `stdin` source"),
         DeclaredKind::Source(source) if source.spec.reloads() => Some("a source with `reload`"),
         DeclaredKind::Window(_) if table.get("key-by").is_none() => Some("a window without `key-by`"),
         _ => None,
-    };
+    }
+}
+
+fn read_parallelism(table: Table, single: Option<&str>, header: &Header) -> Checked<Option<usize>> {
     let asked = table.read("parallelism", |node| settings::parallelism(node, &header.settings))?;
     match (single, asked) {
         (None, _) => Ok(asked),

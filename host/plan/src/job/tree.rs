@@ -14,7 +14,7 @@ use crate::wording::quoted;
 pub const MAX_JOB_BYTES: usize = 4 << 20;
 
 /// Bounds every recursion over the tree, and over a module's config.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 
 /// A value, with the key that it stands under. The items of a list share the list's key.
 pub(super) struct Node {

@@ -7,6 +7,7 @@ mod placement;
 mod pruning;
 mod reference;
 mod rendering;
+mod revisions;
 mod scale;
 mod units;
 
