@@ -9,6 +9,7 @@ use wasmill_plan::StepId;
 use wasmill_state::{Delta, Store};
 
 use crate::fault::Fault;
+use crate::revision::Rider;
 use crate::sink::Prepared;
 
 /// Cuts every stream into the rows before a checkpoint and those after it.
@@ -89,22 +90,54 @@ pub trait Restore {
 /// Steers a job's running tasks.
 #[derive(Default)]
 pub struct Control {
+    /// The run's name, for sinks.
+    pub(crate) run: String,
     sources: Mutex<Vec<Arc<Mailbox>>>,
+    /// What rides on the barrier of this number.
+    rider: Mutex<Option<(u64, Rider)>>,
     pub(crate) backlogged: AtomicUsize,
     pub(crate) unended_tasks: AtomicUsize,
 }
 
-/// The barriers that one source task has yet to send.
+/// What a source task is told to do.
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    Barrier(Barrier),
+    Drain,
+}
+
+/// The orders that one source task has yet to carry out.
 pub(crate) struct Mailbox {
-    pub(crate) barriers: Mutex<std::collections::VecDeque<Barrier>>,
+    pub(crate) orders: Mutex<std::collections::VecDeque<Order>>,
     waker: Waker,
 }
 
 impl Control {
+    pub(crate) fn new(run: &str) -> Self {
+        Self { run: run.into(), ..Self::default() }
+    }
+
     /// Has every source send a barrier.
     pub fn trigger(&self, barrier: Barrier) {
+        self.order(Order::Barrier(barrier));
+    }
+
+    /// Has every source end where it is.
+    pub(crate) fn drain(&self) {
+        self.order(Order::Drain);
+    }
+
+    pub(crate) fn set_rider(&self, rider: Option<(u64, Rider)>) {
+        *self.rider.lock() = rider;
+    }
+
+    pub(crate) fn rider(&self, barrier: Barrier) -> Option<Rider> {
+        self.rider.lock().as_ref().filter(|(number, _)| *number == barrier.checkpoint).map(|(_, rider)| rider.clone())
+    }
+
+    fn order(&self, order: Order) {
         for mailbox in self.sources.lock().iter() {
-            mailbox.barriers.lock().push_back(barrier);
+            mailbox.orders.lock().push_back(order);
             mailbox.waker.wake_by_ref();
         }
     }
@@ -115,7 +148,7 @@ impl Control {
     }
 
     pub(crate) fn add_source(&self, waker: Waker) -> Arc<Mailbox> {
-        let mailbox = Arc::new(Mailbox { barriers: Mutex::default(), waker });
+        let mailbox = Arc::new(Mailbox { orders: Mutex::default(), waker });
         self.sources.lock().push(mailbox.clone());
         mailbox
     }

@@ -19,6 +19,11 @@ pub trait Module: Send + Sync {
 
 /// One subtask's instance of a module. After any failure it takes a fresh instance by itself.
 pub trait Guest: Send {
+    /// Makes the instance now, so that the first call need not wait for it.
+    fn warm_up(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Runs the operator on rows of one input.
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError>;
 

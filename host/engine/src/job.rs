@@ -9,6 +9,7 @@ use crate::clock::Clock;
 use crate::control::{Events, Restore};
 use crate::guest::Module;
 use crate::metrics::StepMetrics;
+use crate::revision::{History, Probation};
 use crate::sink::Sink;
 use crate::source::Source;
 
@@ -55,18 +56,34 @@ pub struct Job {
     pub clock: Arc<dyn Clock>,
     /// Batch and slice sizes.
     pub tuning: Tuning,
+    /// Stored with every checkpoint.
+    pub history: History,
+    /// Present while a step's module is on trial.
+    pub probation: Option<Arc<Probation>>,
 }
 
 impl Job {
     /// A job with default tuning that has counted nothing yet.
     pub fn new(plan: Plan, parts: Vec<Part>, clock: Arc<dyn Clock>) -> Self {
         let metrics = parts.iter().map(|_| Arc::default()).collect();
-        Self { plan: Arc::new(plan), parts, metrics, clock, tuning: Tuning::default() }
+        Self {
+            plan: Arc::new(plan),
+            parts,
+            metrics,
+            clock,
+            tuning: Tuning::default(),
+            history: History::default(),
+            probation: None,
+        }
     }
 
     /// The number of tasks.
     pub fn task_count(&self) -> usize {
         self.plan.physical.chains.iter().map(|chain| chain.parallelism).sum()
+    }
+
+    pub(crate) fn is_on_probation(&self, step: wasmill_plan::StepId) -> bool {
+        self.probation.as_ref().is_some_and(|probation| probation.step == step)
     }
 
     /// The number of a step's subtasks.

@@ -17,6 +17,7 @@ pub mod metrics;
 mod migration;
 mod operator;
 pub mod pool;
+pub mod revision;
 pub mod run;
 pub mod sink;
 pub mod source;

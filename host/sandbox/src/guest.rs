@@ -89,19 +89,26 @@ impl WasmGuest {
     }
 
     #[cold]
-    fn open(&mut self) -> Result<Box<Instance>, CallError> {
+    fn open(&mut self) -> Result<Box<Instance>, Fault> {
         let start = Instant::now();
         let instance = Instance::open(&self.step, self.subtask, self.parallelism);
         self.guest_time += start.elapsed();
         instance.map(Box::new).map_err(|error| self.fatal(&format!("cannot open: {error}")))
     }
 
-    fn fatal(&self, problem: &str) -> CallError {
-        CallError::Fatal(Fault::lasting(format!("the module {:?} {problem}", self.step.path)))
+    fn fatal(&self, problem: &str) -> Fault {
+        Fault::lasting(format!("the module {:?} {problem}", self.step.path))
     }
 }
 
 impl Guest for WasmGuest {
+    fn warm_up(&mut self) -> Result<(), Fault> {
+        if self.instance.is_none() {
+            self.instance = Some(self.open()?);
+        }
+        Ok(())
+    }
+
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let columns = arrays(call.columns).chain(keyed_arrays(&call.keyed));
         let maps = Some((maps, call.keyed.count));

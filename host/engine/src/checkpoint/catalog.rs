@@ -46,6 +46,10 @@ impl Listing {
         Ok(listing)
     }
 
+    pub fn newest_first(&self) -> impl Iterator<Item = u64> {
+        self.manifests.iter().rev().copied()
+    }
+
     /// The number of the newest manifest that there is, or should be.
     pub fn newest(&self) -> Option<u64> {
         self.manifests.last().max(self.marks.last()).copied()
@@ -209,6 +213,9 @@ impl Catalog {
     /// Deletes all but the newest `retain` checkpoints, right after a publication. A failure only
     /// leaves files for the next time.
     pub fn collect(&mut self, retain: usize) {
+        if self.handle.is_pinned() {
+            return;
+        }
         self.entries.truncate(retain.max(1));
         if let Err(fault) = self.delete_unneeded() {
             tracing::warn!("cannot delete an old checkpoint, which stays for now: {fault}");

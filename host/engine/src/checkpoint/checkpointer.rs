@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use bytes::Bytes;
-use wasmill_plan::StepId;
+use wasmill_plan::{Plan, StepId};
 use wasmill_state::{Delta, KeyGroups};
 
-use super::Trouble;
 use super::catalog::Catalog;
 use super::compact::compact;
+use super::describe::describe;
+use super::inherit::unreadable_version;
 use super::manifest::{Manifest, SplitRecord, StepRecord, StoreRecord, Watermark};
 use super::segment::{Packer, Runs, supersede};
+use super::{Trouble, history};
 use crate::control::Snapshot;
 use crate::fault::Fault;
 use crate::job::{Job, Part};
@@ -74,6 +76,21 @@ impl Checkpointer {
             self.fold_step(of_step)?;
         }
         Ok(Some(barrier))
+    }
+
+    /// Why the modules of `plan`, which has the same steps, cannot take over what the last barrier found stored.
+    pub fn unreadable_state(&self, plan: &Plan) -> Option<String> {
+        let mut steps = plan.logical.steps.iter().zip(&self.manifest.steps);
+        steps.find_map(|(step, stored)| Some(format!("step `{}`: {}", step.name, unreadable_version(step, stored)?)))
+    }
+
+    /// The tasks have gone over to `job` at the last barrier, so its checkpoint names that job's modules.
+    pub fn revise(&mut self, job: &Job) -> Result<(), Fault> {
+        let revised = describe(&job.plan, &self.manifest.run, self.manifest.taken_at)?;
+        self.manifest.plan = revised.plan;
+        self.manifest.modules.retain(|hash| revised.modules.contains(hash) || job.history.modules.contains_key(hash));
+        self.job = job.clone();
+        history::record(&job.history, &mut self.manifest, &mut self.catalog)
     }
 
     /// Stores the last barrier's state, and returns the checkpoint's number. It can be repeated

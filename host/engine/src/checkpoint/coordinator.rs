@@ -22,6 +22,10 @@ pub(crate) enum Input {
     Ended,
     /// The user wants the job stopped.
     Stop,
+    /// A checkpoint is wanted as soon as the one under way is over, whatever the clocks say.
+    Demand,
+    /// Whether periodic checkpoints are suspended.
+    Hold(bool),
     /// Every subtask has answered this barrier.
     Gathered(u64),
     /// An answer to [`Command::Publish`]: it is stored and committed.
@@ -72,6 +76,8 @@ pub(crate) struct Coordinator {
     ending: Option<Outcome>,
     /// No checkpoint has completed since damage was found.
     repairing: bool,
+    demanded: bool,
+    held: bool,
     failures_in_a_row: u32,
 }
 
@@ -94,6 +100,8 @@ impl Coordinator {
             not_before: pause_end.max(now.saturating_add(settings.initial_delay)),
             ending: None,
             repairing: false,
+            demanded: false,
+            held: false,
             failures_in_a_row: 0,
             settings,
         };
@@ -105,7 +113,8 @@ impl Coordinator {
     pub fn alarm(&self) -> Option<Duration> {
         match &self.pending {
             Some(pending) => Some(pending.deadline),
-            None if self.ending.is_some() => Some(Duration::ZERO),
+            None if self.ending.is_some() || self.demanded => Some(Duration::ZERO),
+            None if self.held => None,
             None => self.due.map(|due| due.max(self.not_before)),
         }
     }
@@ -119,6 +128,8 @@ impl Coordinator {
             }
             Input::Ended => self.ending = Some(Outcome::Finished),
             Input::Stop => self.ending = self.ending.or(Some(Outcome::Stopped)),
+            Input::Demand => self.demanded = true,
+            Input::Hold(held) => self.held = held,
             Input::Gathered(barrier) => {
                 // One that timed out is left for the next to carry.
                 if let Some(pending) = self.pending.as_mut().filter(|pending| pending.barrier == barrier) {
@@ -162,6 +173,7 @@ impl Coordinator {
         let deadline = now.saturating_add(self.settings.timeout);
         self.pending = Some(Pending { barrier: barrier.checkpoint, outcome: self.ending, deadline, gathered: false });
         (self.next_barrier, self.last_trigger, self.due) = (self.next_barrier + 1, now, None);
+        self.demanded = false;
         self.pull_due_earlier();
         Command::Trigger(barrier)
     }

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use wasmill_plan::{
-    Aggregation, BuiltIn, Field, Function, ModuleCall, NexmarkTable, Plan, SinkConnector, SourceConnector, Step,
-    StepKind, TimeDomain, WindowShape, WindowSpec,
+    Aggregation, BuiltIn, Field, Function, ModuleCall, NexmarkTable, Plan, SinkConnector, SourceConnector,
+    StateManifest, Step, StepKind, TimeDomain, WindowShape, WindowSpec,
 };
 
 use super::manifest::{FORMAT, Manifest, StepRecord};
@@ -30,12 +30,14 @@ pub(super) fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manife
         modules: steps.iter().filter_map(module_of).map(|call| call.manifest.sha256.clone()).collect(),
         files: BTreeMap::new(),
         steps: steps.iter().map(describe_step).collect(),
+        history: serde_json::Value::Null,
+        history_modules: Default::default(),
         plan: serde_json::value::to_raw_value(&plan.logical)
             .map_err(|error| Fault::refused(format!("the plan cannot be stored in a checkpoint: {error}")))?,
     })
 }
 
-pub(super) fn module_of(step: &Step) -> Option<&ModuleCall> {
+pub(crate) fn module_of(step: &Step) -> Option<&ModuleCall> {
     match &step.kind {
         StepKind::Operator(call) => Some(call),
         StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
@@ -52,7 +54,7 @@ pub(crate) fn stdin_step(plan: &Plan) -> Option<&str> {
     plan.logical.steps.iter().find(|step| is_stdin(step)).map(|step| &step.name[..])
 }
 
-fn describe_step(step: &Step) -> StepRecord {
+pub(super) fn describe_step(step: &Step) -> StepRecord {
     let mut destination = None;
     let (kind, layout) = match &step.kind {
         StepKind::Source(spec) => ("source", source_layout(&spec.connector)),
@@ -104,6 +106,20 @@ fn source_layout(connector: &SourceConnector) -> Vec<(&'static str, String)> {
     [("type", kind.into())].into_iter().chain(detail).collect()
 }
 
+/// The state that a store of this name holds, with its index, among those that a module declares.
+pub(super) fn declared_state<'a>(states: &'a [StateManifest], store: &str) -> Option<(usize, &'a StateManifest)> {
+    let mut states = states.iter().enumerate();
+    match store.split_once(':')? {
+        ("window", "accumulators") => states.next(),
+        ("value" | "map" | "broadcast", name) => states.find(|(_, state)| state.name == name),
+        _ => None,
+    }
+}
+
+pub(super) fn has_sessions(step: &StepRecord) -> bool {
+    step.layout.get("window shape").is_some_and(|shape| shape.starts_with("session"))
+}
+
 fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> {
     let shape = match spec.shape {
         WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
@@ -121,7 +137,15 @@ fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> 
             format!("module with state {}", list(call.manifest.states.iter().map(|state| state.name.clone())))
         }
     };
-    vec![("window shape", shape), ("time", time.into()), ("aggregate", aggregate)]
+    // More lateness would reopen windows whose rows are gone.
+    let lateness = format!("{}us", spec.allowed_lateness_micros);
+    let mut layout =
+        vec![("window shape", shape), ("time", time.into()), ("aggregate", aggregate), ("allowed-lateness", lateness)];
+    // With lateness the results are stored too.
+    if let Some(call) = module_of(step).filter(|_| spec.allowed_lateness_micros > 0) {
+        layout.push(("result", list(call.manifest.outputs.iter().flat_map(|output| &output.fields).map(column))));
+    }
+    layout
 }
 
 fn built_in(aggregate: &BuiltIn, input: &[Field]) -> String {

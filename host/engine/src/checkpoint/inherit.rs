@@ -1,8 +1,8 @@
 //! Hands stored state to the steps of a job that may have changed, or refuses by name.
 
-use wasmill_plan::{Plan, Step, StepKind};
+use wasmill_plan::{Plan, Step};
 
-use super::describe::{is_stdin, list, module_of};
+use super::describe::{declared_state, describe_step, is_stdin, list, module_of};
 use super::manifest::{Manifest, StepRecord, Watermark};
 use crate::fault::Fault;
 
@@ -57,6 +57,12 @@ pub(super) fn refusal(stored: &StepRecord, reason: &str) -> String {
     )
 }
 
+/// What would give a running step's state another meaning.
+pub(crate) fn layout_change(old: &Step, new: &Step) -> Option<String> {
+    let (old, new) = (describe_step(old), describe_step(new));
+    change(&new, &old).or_else(|| (old.key != new.key).then(|| "its key would change".into()))
+}
+
 fn has_keyed_entries(stored: &StepRecord) -> bool {
     stored.stores.iter().any(|store| !store.replicated)
 }
@@ -75,14 +81,10 @@ fn change(step: &StepRecord, stored: &StepRecord) -> Option<String> {
         .or_else(|| changed("key", &key_types(stored), &key_types(step)).filter(|_| has_keyed_entries(stored)))
 }
 
-fn unreadable_version(step: &Step, stored: &StepRecord) -> Option<String> {
+pub(super) fn unreadable_version(step: &Step, stored: &StepRecord) -> Option<String> {
     let states = &module_of(step)?.manifest.states;
     stored.stores.iter().find_map(|store| {
-        let state = match (&step.kind, store.name.split_once(':')?) {
-            (StepKind::Window(_), ("window", "accumulators")) => states.first()?,
-            (_, ("value" | "map" | "broadcast", name)) => states.iter().find(|state| state.name == name)?,
-            _ => return None,
-        };
+        let (_, state) = declared_state(states, &store.name)?;
         let (version, count) = store.versions.iter().find(|(version, _)| !state.accepts(**version))?;
         Some(format!(
             "its module, which writes version {} of state `{}`, cannot read or migrate the {count} stored values of version {version}",

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
-use std::io::Write;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -146,9 +145,13 @@ pub struct DumpOptions<'a> {
     pub show_sensitive: bool,
 }
 
-/// Writes a line of JSON for each entry of the latest checkpoint in `storage`, in order of step,
+/// Gives `out` a JSON object for each entry of the latest checkpoint in `storage`, in order of step,
 /// store, key group and encoded key.
-pub fn dump(storage: &dyn Storage, options: DumpOptions<'_>, out: &mut dyn Write) -> Result<(), Fault> {
+pub fn dump(
+    storage: &dyn Storage,
+    options: DumpOptions<'_>,
+    out: &mut dyn FnMut(&str) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let mut has_written = false;
     with_latest(storage, |mut manifest| {
         if has_written {
@@ -202,7 +205,7 @@ fn dump_group(
     step: &StepRecord,
     store: &StoreRecord,
     group: &Group<'_>,
-    out: &mut dyn Write,
+    out: &mut dyn FnMut(&str) -> Result<(), Fault>,
 ) -> Result<(), Trouble> {
     let mut entries = Vec::new();
     group.entries(manifest.groups_of(store), |Record { key, subkey, value }| {
@@ -213,7 +216,6 @@ fn dump_group(
     let columns = decode(fields.unwrap_or_default(), entries.iter().map(|&(key, ..)| key))?;
     let format = JsonRows::new(fields.unwrap_or_default());
     let keys = format.bind(&columns);
-    let failed = |error: std::io::Error| Fault::io("cannot write the dump", &error);
     for (row, &(key, subkey, value)) in entries.iter().enumerate() {
         let line = Line {
             step: &step.name,
@@ -221,8 +223,7 @@ fn dump_group(
             key: fields.and_then(|_| RawValue::from_string(keys.string(row)).ok()),
             content: content(&store.name, key, subkey, value),
         };
-        serde_json::to_writer(&mut *out, &line).map_err(|error| failed(error.into()))?;
-        out.write_all(b"\n").map_err(failed)?;
+        out(&serde_json::to_string(&line).expect("strings and numbers are valid JSON"))?;
     }
     Ok(())
 }

@@ -47,6 +47,11 @@ pub(super) struct Manifest {
     /// The size of each data file that a segment names.
     pub files: BTreeMap<String, u64>,
     pub steps: Vec<StepRecord>,
+    /// The note on swaps, and the SHA-256 of each module that is kept for it.
+    #[serde(default)]
+    pub history: serde_json::Value,
+    #[serde(default)]
+    pub history_modules: BTreeSet<String>,
     /// The logical plan, for people. Its shape may change between releases, so it is never parsed.
     pub plan: Box<RawValue>,
 }
@@ -190,6 +195,7 @@ impl Manifest {
             && self.barrier <= MAX_NUMBER
             && is_hex(&self.run)
             && self.modules.iter().all(|hash| is_hex(hash))
+            && self.history_modules.is_subset(&self.modules)
             && self.files.keys().all(|name| is_data_name(name))
             && segments.all(|segment| self.files.contains_key(&segment.file))
     }

@@ -6,6 +6,8 @@ mod checkpointer;
 mod compact;
 mod coordinator;
 mod describe;
+mod dry_run;
+mod history;
 mod inherit;
 mod inspect;
 mod manifest;
@@ -13,12 +15,17 @@ mod recovery;
 mod restore;
 mod savepoint;
 mod segment;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
 pub(crate) use self::checkpointer::Checkpointer;
 pub(crate) use self::coordinator::{Command, Coordinator, Input};
-pub(crate) use self::describe::stdin_step;
+pub(crate) use self::describe::{module_of, stdin_step};
+pub use self::dry_run::{DryRun, FailedEntry, StateDryRun, dry_run};
+pub use self::history::stored_history;
+pub(crate) use self::inherit::layout_change;
 pub use self::inspect::{DumpOptions, SplitSummary, StepSummary, StoreSummary, Summary, dump, summarize};
 pub(crate) use self::recovery::{Recovered, Recovery};
 pub use self::savepoint::savepoint;

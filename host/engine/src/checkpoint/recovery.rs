@@ -19,7 +19,7 @@ use super::manifest::{Manifest, is_hex, module_name};
 use super::restore::Restorer;
 use super::savepoint::{SAVEPOINT_ADVICE, read_latest};
 use super::segment::read_indexes;
-use super::{Damage, Trouble, compact};
+use super::{Damage, Trouble, compact, history};
 use crate::control::{Control, Events};
 use crate::fault::Fault;
 use crate::job::{Job, Launch, Part};
@@ -112,7 +112,7 @@ impl Recovery {
             let copied = compact::copy(&**savepoint, &mut manifest, &mut catalog);
             copied.map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
         }
-        self.claim(&mut manifest, &mut catalog, is_new)?;
+        self.claim(job, &mut manifest, &mut catalog, is_new)?;
         if let Some(checkpoint) = restored_from {
             self.handle.record(|figures| figures.restored = Some(Restored { checkpoint, entries, duration }));
             announce(job, checkpoint, savepoint.is_some());
@@ -207,11 +207,12 @@ impl Recovery {
         hashes.try_for_each(|hash| read_module(storage, hash, self.options.modules.get(hash)).map(drop))
     }
 
-    fn claim(&mut self, manifest: &mut Manifest, catalog: &mut Catalog, is_new: bool) -> Result<(), Fault> {
+    fn claim(&mut self, job: &Job, manifest: &mut Manifest, catalog: &mut Catalog, is_new: bool) -> Result<(), Fault> {
         manifest.modules.retain(|hash| self.options.modules.contains_key(hash));
         for hash in &manifest.modules {
             catalog.keep_module(hash, &self.options.modules[hash])?;
         }
+        history::record(&job.history, manifest, catalog)?;
         self.tried_claim = Some(catalog.next_number());
         catalog.publish(manifest, is_new).map_err(Trouble::into_fault)?;
         let keeps_output = self.options.earlier_output.is_none_or(|earlier| earlier == EarlierOutput::Keep);

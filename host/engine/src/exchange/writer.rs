@@ -114,6 +114,13 @@ impl Writer {
         Self { routing, channels, credit }
     }
 
+    /// Follows the key's columns to their new places.
+    pub fn reroute(&mut self, route: &Route) {
+        if let (Routing::ByKey(partitioner), Route::Hash(key)) = (&mut self.routing, route) {
+            partitioner.key.clone_from(key);
+        }
+    }
+
     pub fn send(&mut self, message: Message) -> Result<(), Fault> {
         let send = |consumer: usize, message| {
             let (inbox, channel) = &self.channels[consumer];

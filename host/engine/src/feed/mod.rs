@@ -26,7 +26,7 @@ use crate::control::{Control, Event, Events, SplitState};
 use crate::exchange::{Message, Rows};
 use crate::fault::{Fault, Reject};
 use crate::operator::{Context, Sources};
-use crate::source::Read;
+use crate::source::{Read, Source};
 use crate::throttle::Throttle;
 
 /// How many records are looked through for a waiting split's first event time.
@@ -62,6 +62,8 @@ pub(crate) type Outbox = Vec<(Option<Port>, Message)>;
 /// One subtask of a source.
 pub(crate) struct Feed {
     ties: Ties,
+    /// The board's, until a swap asks for other columns.
+    source: Arc<dyn Source>,
     schema: Schema,
     rule: Option<EventTime>,
     splits: Splits,
@@ -77,8 +79,9 @@ pub(crate) struct Feed {
 impl Feed {
     pub fn new(spec: &SourceSpec, ties: Ties, cx: &Context) -> Self {
         let mut feed = Self {
+            source: ties.board.source.clone(),
             ties,
-            schema: spec.columns.iter().map(|column| column.field.clone()).collect(),
+            schema: schema_of(spec),
             rule: spec.event_time.clone(),
             splits: Splits { greatest_time: i64::MIN, ..Splits::default() },
             watermark: i64::MIN,
@@ -95,7 +98,7 @@ impl Feed {
     }
 
     pub fn has_nothing_to_read(&self) -> bool {
-        self.splits.open.is_empty() && self.ties.board.source.watch_interval().is_none()
+        self.splits.open.is_empty() && self.source.watch_interval().is_none()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -106,6 +109,19 @@ impl Feed {
         self.splits.snapshot()
     }
 
+    /// Goes on from the same positions with a source that decodes other columns.
+    pub fn reopen(&mut self, spec: &SourceSpec, source: Arc<dyn Source>) {
+        (self.source, self.schema, self.rule) = (source, schema_of(spec), spec.event_time.clone());
+        self.splits.open.iter_mut().for_each(Split::close);
+    }
+
+    /// Ends here, whatever is unread.
+    pub fn drain(&mut self, out: &mut Outbox) {
+        if !self.ended {
+            self.end(out);
+        }
+    }
+
     /// Reads at most once.
     pub fn poll(&mut self, now: Duration, cx: &mut Context, out: &mut Outbox) -> Result<Polled, Fault> {
         self.ties.bootstraps.retain(|latch| !latch.is_open());
@@ -113,7 +129,7 @@ impl Feed {
             return Ok(Polled::Nothing(None));
         }
         let mut alarm = None;
-        if let Some(interval) = self.ties.board.source.watch_interval() {
+        if let Some(interval) = self.source.watch_interval() {
             alarm = Some(self.ties.board.look(now, interval)?);
             self.collect(false, cx);
         }
@@ -137,7 +153,7 @@ impl Feed {
                 self.splits.finished.push(state);
                 continue;
             }
-            let size = self.ties.board.source.size(&state.name);
+            let size = self.source.size(&state.name);
             cx.metrics.input_size.add(size.unwrap_or(0));
             let backlog = at_start && size.is_some() && !self.ties.is_lookup;
             self.splits.open.push_back(Split::new(state, at_start, backlog));
@@ -149,8 +165,7 @@ impl Feed {
         let Some(rule) = &self.rule else { return Ok(false) };
         let Some(split) = self.splits.open.iter_mut().skip(1).find(|split| !split.probed) else { return Ok(false) };
         split.probed = true;
-        let mut reader =
-            self.ties.board.source.open(&split.state.name, split.state.position.as_deref(), Waker::noop())?;
+        let mut reader = self.source.open(&split.state.name, split.state.position.as_deref(), Waker::noop())?;
         if let Read::Rows(batch, _) = reader.read(PROBE_ROWS)? {
             let batch = assign_times(rule, cx.clocks.now, &self.schema, &*reader, batch, &mut Vec::new())?;
             split.state.greatest_time = batch.times.and_then(|times| times.first().copied()).unwrap_or(i64::MIN);
@@ -205,7 +220,7 @@ impl Feed {
         out: &mut Outbox,
         alarm: &mut Option<Duration>,
     ) -> Result<Option<usize>, Fault> {
-        let source = &self.ties.board.source;
+        let source = &self.source;
         if self.splits.open[index].reader.is_none() {
             self.splits.make_room();
         }
@@ -293,7 +308,7 @@ impl Feed {
 
     fn send_time(&mut self, now: Duration, mut wait_for: Option<i64>, out: &mut Outbox, alarm: &mut Option<Duration>) {
         let Some(rule) = &self.rule else { return };
-        let watches = self.ties.board.source.watch_interval().is_some();
+        let watches = self.source.watch_interval().is_some();
         let own = self.own_standing(rule);
         let (watermark, idle) = if watches && self.splits.open.is_empty() {
             // Going idle instead would let another subtask race ahead of a file just dealt to this one.
@@ -331,20 +346,32 @@ impl Feed {
             }
         }
         let loaded = self.loaded || !self.splits.open.iter().any(|split| split.loading);
-        self.ended = self.has_nothing_to_read() || (self.ties.is_lookup && loaded && self.ties.inputs_ended.is_open());
-        if self.ended {
-            out.push((None, Message::Watermark(i64::MAX)));
-        }
-        if loaded && !std::mem::replace(&mut self.loaded, true) {
-            out.push((None, Message::Loaded));
-        }
-        if self.ended {
-            out.push((None, Message::End));
-            if !self.ties.is_lookup {
-                self.ties.inputs_ended.count_down();
-            }
+        if self.has_nothing_to_read() || (self.ties.is_lookup && loaded && self.ties.inputs_ended.is_open()) {
+            self.end(out);
+        } else if loaded {
+            self.send_loaded(out);
         }
     }
+
+    fn send_loaded(&mut self, out: &mut Outbox) {
+        if !std::mem::replace(&mut self.loaded, true) {
+            out.push((None, Message::Loaded));
+        }
+    }
+
+    fn end(&mut self, out: &mut Outbox) {
+        self.ended = true;
+        out.push((None, Message::Watermark(i64::MAX)));
+        self.send_loaded(out);
+        out.push((None, Message::End));
+        if !self.ties.is_lookup {
+            self.ties.inputs_ended.count_down();
+        }
+    }
+}
+
+fn schema_of(spec: &SourceSpec) -> Schema {
+    spec.columns.iter().map(|column| column.field.clone()).collect()
 }
 
 /// Brings `alarm` forward to `at`.

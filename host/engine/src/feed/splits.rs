@@ -44,6 +44,11 @@ impl Split {
         }
     }
 
+    /// Lets go of the reader, but not of its position.
+    pub fn close(&mut self) {
+        (self.state, self.reader) = (self.current_state(), None);
+    }
+
     pub fn current_state(&self) -> SplitState {
         let position = self.reader.as_ref().map(|reader| reader.position()).or_else(|| self.state.position.clone());
         SplitState { position, ..self.state.clone() }
@@ -79,8 +84,7 @@ impl Splits {
         if self.open.iter().filter(|split| split.reader.is_some()).count() >= MAX_OPEN {
             let readers = self.open.iter_mut().filter(|split| split.reader.is_some());
             if let Some(split) = readers.max_by_key(|split| split.state.greatest_time) {
-                split.state = split.current_state();
-                split.reader = None;
+                split.close();
             }
         }
     }

@@ -53,6 +53,8 @@ pub(crate) struct Context {
     pub ending: bool,
     /// How many rows or timers one call should handle to stay brief.
     pub max_rows: usize,
+    /// The step is on probation, so no row may fail.
+    pub is_on_trial: bool,
     /// The step's figures.
     pub metrics: Arc<StepMetrics>,
     pub clock: Arc<dyn Clock>,
@@ -71,6 +73,7 @@ impl Context {
             clocks: Clocks { watermark: i64::MIN, now: clock.now_micros() },
             ending: false,
             max_rows: 1,
+            is_on_trial: false,
             metrics,
             clock,
             emitted: Vec::new(),
@@ -176,6 +179,9 @@ impl Context {
 
     fn check_tolerated(&mut self, first: &Reject, count: u64) -> Result<(), Fault> {
         let name = &self.step.name;
+        if self.is_on_trial {
+            return Err(Fault::lasting(self.describe(first)));
+        }
         if self.step.output(Port::Errors).is_none() {
             return Err(Fault::lasting(format!(
                 "{}\nTo set such rows aside and go on, add a sink with input = \"{name}.errors\".",

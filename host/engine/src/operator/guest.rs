@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::ScalarBuffer;
 use hashbrown::HashSet;
-use wasmill_plan::{ModuleCall, Origin, OutputChanges, Port, Step, TimeDomain};
+use wasmill_plan::{ModuleCall, Origin, OutputChanges, Port, Step, StepKind, TimeDomain};
 use wasmill_state::{Keys, Scope, Store, Timer, hash_key};
 
 use super::state::{Access, GuestState, writer_of};
@@ -329,6 +329,17 @@ impl Operator for GuestOperator {
 
     fn forget_table(&mut self, input: usize) {
         self.state.forget_broadcast(writer_of(&self.step.inputs[input].name));
+    }
+
+    fn rebind(&mut self, step: &Arc<Step>, guest: Option<Box<dyn Guest>>) {
+        let StepKind::Operator(call) = &step.kind else { unreachable!("a swap keeps each step's kind") };
+        (self.step, self.call) = (step.clone(), Arc::new(call.clone()));
+        if let Some(guest) = guest {
+            (self.guest, self.timer_narrowing, self.row_narrowing) =
+                (guest, Narrowing::default(), Narrowing::default());
+            self.state.redeclare(&call.manifest);
+            self.plan_migration();
+        }
     }
 
     fn stores(&mut self) -> Vec<&mut Store> {

@@ -8,6 +8,9 @@ mod normalize;
 mod sink;
 mod state;
 
+use std::sync::Arc;
+
+use wasmill_plan::Step;
 use wasmill_state::Store;
 
 pub(crate) use self::context::{Context, Sources};
@@ -19,6 +22,7 @@ pub(crate) use self::state::WRITER_BYTES;
 use crate::batch::Batch;
 use crate::control::Barrier;
 use crate::fault::Fault;
+use crate::guest::Guest;
 use crate::sink::Prepared;
 
 /// One subtask of a step that takes rows.
@@ -62,7 +66,11 @@ pub(crate) trait Operator: Send {
         Ok(Prepared::default())
     }
 
-    /// All durable state, in the same order each time.
+    /// Goes over to `step`, whose columns may be elsewhere, and to a new module's `guest` if given.
+    /// The stores stay as they are, sealed or not.
+    fn rebind(&mut self, _step: &Arc<Step>, _guest: Option<Box<dyn Guest>>) {}
+
+    /// All durable state.
     fn stores(&mut self) -> Vec<&mut Store> {
         Vec::new()
     }

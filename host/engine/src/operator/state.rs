@@ -115,6 +115,19 @@ impl GuestState {
         }
     }
 
+    /// Takes on a new module's declarations, which name every state that there is.
+    pub fn redeclare(&mut self, manifest: &Manifest) {
+        let mut fresh = Self::new(manifest, self.event_timers.store_mut().scope());
+        for state in &mut fresh.declared {
+            if let Some(kept) =
+                self.declared.iter().position(|old| old.held.store().name() == state.held.store().name())
+            {
+                state.held = self.declared.swap_remove(kept).held;
+            }
+        }
+        (self.declared, self.sets_timers) = (fresh.declared, fresh.sets_timers);
+    }
+
     pub fn lives_by_event_time(&self) -> bool {
         self.declared.iter().any(|state| state.ttl.is_some_and(|ttl| ttl.domain == TimeDomain::Event))
     }

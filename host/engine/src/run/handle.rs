@@ -1,9 +1,14 @@
-//! Watches and stops a run from other threads.
+//! Watches, steers and stops a run from other threads.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+
+use super::request::{Answer, Request, Ticket};
+use crate::fault::Fault;
+use crate::job::Job;
 
 /// What a run has done so far, over all its restarts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,6 +50,7 @@ pub struct RunHandle(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     woken: Condvar,
+    busy: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -52,6 +58,20 @@ struct State {
     figures: Figures,
     stopping: bool,
     has_news: bool,
+    closed: bool,
+    request: Option<(Request, Answer)>,
+    job: Option<Job>,
+    last_rewind: Option<Fault>,
+    pins: usize,
+}
+
+/// Keeps every checkpoint file from being deleted, until it is dropped.
+pub struct Pin(RunHandle);
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.0.0.state.lock().pins -= 1;
+    }
 }
 
 impl RunHandle {
@@ -69,6 +89,62 @@ impl RunHandle {
     /// The figures of this moment.
     pub fn figures(&self) -> Figures {
         self.0.state.lock().figures
+    }
+
+    /// Asks for a change, and returns at once. It is refused while another is unanswered.
+    pub fn request(&self, request: Request) -> Ticket {
+        let (answer, ticket) = Answer::open(&self.0.busy);
+        let mut state = self.0.state.lock();
+        match answer {
+            Some(answer) if state.closed => answer.give(Err(Fault::refused("the job is no longer running"))),
+            Some(answer) => state.request = Some((request, answer)),
+            None => {}
+        }
+        drop(state);
+        self.wake();
+        ticket
+    }
+
+    /// The job as it now runs, once the run has begun.
+    pub fn job(&self) -> Option<Job> {
+        self.0.state.lock().job.clone()
+    }
+
+    /// Why the last probation of this run failed, if one has.
+    pub fn last_rewind(&self) -> Option<Fault> {
+        self.0.state.lock().last_rewind.clone()
+    }
+
+    /// Lets a checkpoint that completes from now on be read at leisure.
+    pub fn pin(&self) -> Pin {
+        self.0.state.lock().pins += 1;
+        Pin(self.clone())
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.0.state.lock().pins > 0
+    }
+
+    pub(super) fn take_request(&self) -> Option<(Request, Answer)> {
+        self.0.state.lock().request.take()
+    }
+
+    pub(super) fn show_job(&self, job: &Job) {
+        // The old one may be the last owner of a module, which is slow to drop.
+        let old = self.0.state.lock().job.replace(job.clone());
+        drop(old);
+    }
+
+    pub(super) fn note_rewind(&self, why: Fault) {
+        self.0.state.lock().last_rewind = Some(why);
+    }
+
+    pub(super) fn close(&self) {
+        let mut state = self.0.state.lock();
+        state.closed = true;
+        if let Some((_, answer)) = state.request.take() {
+            answer.give(Err(Fault::refused("the job is no longer running")));
+        }
     }
 
     pub(crate) fn record(&self, change: impl FnOnce(&mut Figures)) {

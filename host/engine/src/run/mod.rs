@@ -3,7 +3,9 @@
 //! All of that is in [`Supervisor`], which has no thread and never sleeps. [`run`] drives it beside
 //! a [`Pool`]; a simulation drives it with an [`Executor`] of its own.
 
+mod attempt;
 mod handle;
+mod request;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -12,7 +14,8 @@ use std::task::Waker;
 
 use bytes::Bytes;
 
-pub use self::handle::{Figures, Restored, RunHandle};
+pub use self::handle::{Figures, Pin, Restored, RunHandle};
+pub use self::request::{Applied, Request, Ticket};
 pub use self::supervisor::{Executor, Progress, Supervisor};
 use crate::control::Events;
 use crate::fault::Fault;

@@ -1,4 +1,4 @@
-//! Starts a job's tasks, steers them through their checkpoints, and decides on restarts.
+//! Starts a job's tasks, and decides what follows when they end: a restart, a rewind, a rescale or nothing.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,11 +7,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Outcome, RunHandle, RunOptions};
-use crate::checkpoint::{Checkpointer, Command, Coordinator, Input, Recovered, Recovery, Trouble, stdin_step};
-use crate::control::{Control, Event, Events};
+use super::attempt::{Attempt, Ending, Errand, Purpose};
+use super::request::Answer;
+use super::{Applied, Outcome, RunHandle, RunOptions, StartFrom};
+use crate::checkpoint::{Coordinator, Recovered, Recovery, stdin_step, stored_history};
+use crate::control::{Event, Events};
 use crate::fault::{Fault, FaultKind};
 use crate::job::Job;
+use crate::revision::succeed;
+use crate::storage::Storage;
 use crate::task::Task;
 
 /// Gives tasks their turns. The calls come in this order for each start of the job, though a start
@@ -30,7 +34,7 @@ pub trait Executor {
 /// What a supervisor needs after a step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// Another step after a task has reported or a stop was asked for, or at this time of the
+    /// Another step after a task has reported or something was asked of the handle, or at this time of the
     /// job's clock. An earlier one does no harm.
     Wait(Option<Duration>),
     /// Nothing: the run is over, and its tasks are halted.
@@ -41,8 +45,13 @@ pub enum Progress {
 pub struct Supervisor {
     job: Job,
     handle: RunHandle,
+    storage: Arc<dyn Storage>,
     recovery: Recovery,
     phase: Phase,
+    /// A drain, which goes on across restarts.
+    errand: Option<Errand>,
+    /// An answer that becomes true once the tasks run again.
+    owed: Option<(Answer, Owed)>,
     /// The restarts since a checkpoint last completed.
     restarts_in_a_row: u32,
     last_completion: Option<Duration>,
@@ -58,24 +67,29 @@ enum Phase {
     Done(Result<Outcome, Fault>),
 }
 
-/// One start of the job's tasks.
-struct Attempt {
-    inbox: Arc<Mutex<VecDeque<Event>>>,
-    control: Arc<Control>,
-    coordinator: Coordinator,
-    checkpointer: Checkpointer,
-    triggered_at: Duration,
-    last_completion: Option<Duration>,
+const AT_ONCE: Phase = Phase::Waiting { until: Duration::ZERO, stoppable: false };
+
+enum Owed {
+    /// A rewind or a rescale, which halted the tasks at this time. A rescale has a job to go back to.
+    Success {
+        since: Duration,
+        fallback: Option<Box<Job>>,
+    },
+    Failure(Fault),
 }
 
 impl Supervisor {
     /// A run that has done nothing yet.
     pub fn new(job: Job, options: RunOptions, handle: RunHandle) -> Self {
+        handle.show_job(&job);
         Self {
+            storage: options.storage.clone(),
             recovery: Recovery::new(options, handle.clone()),
             job,
             handle,
-            phase: Phase::Waiting { until: Duration::ZERO, stoppable: false },
+            phase: AT_ONCE,
+            errand: None,
+            owed: None,
             restarts_in_a_row: 0,
             last_completion: None,
         }
@@ -84,32 +98,39 @@ impl Supervisor {
     /// Does all that is due. It blocks only in calls to storage, sinks and `executor`.
     pub fn step(&mut self, executor: &mut dyn Executor) -> Progress {
         loop {
-            let ending = match &mut self.phase {
+            self.phase = match &mut self.phase {
                 Phase::Done(result) => return Progress::Done(result.clone()),
-                Phase::Waiting { stoppable: true, .. } if self.handle.is_stopping() => Ok(Some(Outcome::Stopped)),
+                Phase::Waiting { stoppable: true, .. } if self.handle.is_stopping() => {
+                    Phase::Done(Ok(Outcome::Stopped))
+                }
                 Phase::Waiting { until, .. } if self.job.clock.elapsed() < *until => {
                     return Progress::Wait(Some(*until));
                 }
-                Phase::Waiting { .. } => self.start(executor),
+                Phase::Waiting { .. } => {
+                    let started = self.start(executor);
+                    if !matches!(started, Ok(Phase::Running(_))) {
+                        executor.halt();
+                    }
+                    started.unwrap_or_else(|fault| self.after_failed_start(fault))
+                }
                 Phase::Running(attempt) => {
-                    let ending = attempt.advance(&self.job, &self.handle);
+                    let advanced = attempt.advance();
                     if let Some(completion) = attempt.last_completion.take() {
                         (self.last_completion, self.restarts_in_a_row) = (Some(completion), 0);
                     }
-                    if ending == Ok(None) {
-                        return Progress::Wait(attempt.coordinator.alarm());
-                    }
-                    ending
+                    let Err(ending) = advanced else { return Progress::Wait(attempt.alarm()) };
+                    executor.halt();
+                    self.job = attempt.job.clone();
+                    let errand = attempt.errand.take();
+                    self.after_ending(ending, errand)
                 }
             };
-            if let Some(ending) = ending.transpose() {
-                executor.halt();
-                self.phase = ending.map_or_else(|fault| self.after(fault), |outcome| Phase::Done(Ok(outcome)));
-            }
+            self.handle.show_job(&self.job);
         }
     }
 
-    fn start(&mut self, executor: &mut dyn Executor) -> Result<Option<Outcome>, Fault> {
+    fn start(&mut self, executor: &mut dyn Executor) -> Result<Phase, Fault> {
+        self.notice_passed_probation()?;
         let inbox = Arc::<Mutex<VecDeque<Event>>>::default();
         let (queue, handle) = (inbox.clone(), self.handle.clone());
         let events: Events = Arc::new(move |event| {
@@ -119,7 +140,9 @@ impl Supervisor {
         let wakers = executor.prepare(self.job.task_count());
         let Some(Recovered { tasks, control, checkpointer }) = self.recovery.recover(&self.job, &events, &wakers)?
         else {
-            return Ok(Some(if self.recovery.has_claimed() { Outcome::Finished } else { Outcome::AlreadyFinished }));
+            self.answer_drain();
+            let outcome = if self.recovery.has_claimed() { Outcome::Finished } else { Outcome::AlreadyFinished };
+            return Ok(Phase::Done(Ok(outcome)));
         };
         let now = self.job.clock.elapsed();
         let coordinator = Coordinator::new(
@@ -130,9 +153,113 @@ impl Supervisor {
             self.last_completion,
         );
         executor.start(tasks, &events)?;
-        let attempt = Attempt { inbox, control, coordinator, checkpointer, triggered_at: now, last_completion: None };
-        self.phase = Phase::Running(Box::new(attempt));
-        Ok(None)
+        let mut attempt = Attempt {
+            job: self.job.clone(),
+            handle: self.handle.clone(),
+            inbox,
+            control,
+            coordinator,
+            checkpointer,
+            errand: self.errand.take(),
+            triggered_at: now,
+            last_completion: None,
+            probation_end: None,
+            input_ended: false,
+        };
+        attempt.resume();
+        self.handle.show_job(&self.job);
+        match self.owed.take() {
+            Some((answer, Owed::Success { since, .. })) => answer.give(Ok(self.applied(now.saturating_sub(since)))),
+            Some((answer, Owed::Failure(fault))) => answer.give(Err(fault)),
+            None => {}
+        }
+        Ok(Phase::Running(Box::new(attempt)))
+    }
+
+    /// The checkpoint that ends a probation may have been stored although the storage reported an error.
+    fn notice_passed_probation(&mut self) -> Result<(), Fault> {
+        let Some(probation) = self.job.probation.clone().filter(|_| self.recovery.has_claimed()) else { return Ok(()) };
+        let stored = stored_history(&*self.storage, &StartFrom::Latest)?.note;
+        if stored == probation.passed.note && stored != self.job.history.note {
+            (self.job.history, self.job.probation) = (probation.passed.clone(), None);
+        }
+        Ok(())
+    }
+
+    fn after_ending(&mut self, ending: Ending, errand: Option<Errand>) -> Phase {
+        let now = self.job.clock.elapsed();
+        let swap_is_lost =
+            errand.as_ref().is_some_and(|errand| errand.answer.is_some() && errand.switch_under_way().is_some());
+        match (ending, errand) {
+            (
+                Ending::Outcome(Outcome::Stopped),
+                Some(Errand { answer: Some(answer), purpose: Purpose::Rescale(job), sent }),
+            ) if !self.handle.is_stopping() => {
+                let fallback = Some(Box::new(std::mem::replace(&mut self.job, *job)));
+                self.owed = Some((answer, Owed::Success { since: sent.map_or(now, |(_, at)| at), fallback }));
+                AT_ONCE
+            }
+            (Ending::Outcome(outcome), errand) => {
+                self.errand = errand.filter(|errand| matches!(errand.purpose, Purpose::Drain));
+                self.answer_drain();
+                Phase::Done(Ok(outcome))
+            }
+            (Ending::Rewind(answer), _) => {
+                self.owed = Some((answer, Owed::Success { since: now, fallback: None }));
+                self.rewind(Fault::lasting("it was rolled back"))
+            }
+            (Ending::Failed(fault), _) if fault.kind != FaultKind::Passing && self.job.probation.is_some() => {
+                self.rewind(fault)
+            }
+            (Ending::Failed(fault) | Ending::Aborted(fault), errand) => {
+                match errand {
+                    Some(drain @ Errand { purpose: Purpose::Drain, .. }) => self.errand = Some(drain),
+                    Some(Errand { answer: Some(answer), .. }) => {
+                        let failure =
+                            Fault::lasting(format!("{fault}\nThe job goes on as it was, from its last checkpoint."));
+                        self.owed = Some((answer, Owed::Failure(failure)));
+                    }
+                    _ => {}
+                }
+                // Whatever the new module brought about need not repeat under the old one.
+                self.after(if swap_is_lost { Fault::passing(fault.message) } else { fault })
+            }
+        }
+    }
+
+    fn after_failed_start(&mut self, fault: Fault) -> Phase {
+        if fault.kind != FaultKind::Passing
+            && let Some((_, owed)) = &mut self.owed
+            && let Owed::Success { fallback, .. } = owed
+            && let Some(job) = fallback.take()
+        {
+            (self.job, *owed) = (*job, Owed::Failure(Fault::refused(fault.message)));
+            return AT_ONCE;
+        }
+        self.after(fault)
+    }
+
+    /// The swap's checkpoint is still the latest, and holds the state from before the new module ran.
+    fn rewind(&mut self, why: Fault) -> Phase {
+        if let Some(probation) = self.job.probation.clone() {
+            let step = &self.job.plan.logical.steps[probation.step].name;
+            tracing::warn!("the probation of step `{step}` has failed, so its module and state go back: {why}");
+            self.job = succeed(&self.job, probation.fallback.clone());
+            self.handle.note_rewind(why);
+        }
+        AT_ONCE
+    }
+
+    fn answer_drain(&mut self) {
+        if let Some(answer) = self.errand.take().and_then(|errand| errand.answer) {
+            answer.give(Ok(self.applied(Duration::ZERO)));
+        }
+    }
+
+    fn applied(&self, pause: Duration) -> Applied {
+        let figures = self.handle.figures();
+        let checkpoint = figures.last_checkpoint.or(figures.restored.map(|restored| restored.checkpoint));
+        Applied { checkpoint: checkpoint.unwrap_or(0), pause }
     }
 
     /// What follows a fault.
@@ -163,67 +290,8 @@ impl Supervisor {
     }
 }
 
-impl Attempt {
-    /// Deals with the events so far, then with the time, and returns the outcome once there is one.
-    fn advance(&mut self, job: &Job, handle: &RunHandle) -> Result<Option<Outcome>, Fault> {
-        let mut inputs = VecDeque::new();
-        let events = std::mem::take(&mut *self.inbox.lock());
-        for event in events {
-            inputs.extend(match event {
-                Event::Snapshot(snapshot) => self.checkpointer.gather(*snapshot)?.map(Input::Gathered),
-                Event::Backlog => Some(Input::Backlog(self.control.has_backlog())),
-                Event::Ended => Some(Input::Ended),
-                Event::Failed(fault) => return Err(fault),
-            });
-        }
-        inputs.extend(handle.is_stopping().then_some(Input::Stop));
-        inputs.push_back(Input::Tick);
-        while let Some(input) = inputs.pop_front() {
-            for command in self.coordinator.handle(job.clock.elapsed(), input) {
-                match command {
-                    Command::Trigger(barrier) => {
-                        self.triggered_at = job.clock.elapsed();
-                        self.control.trigger(barrier);
-                    }
-                    Command::Publish { outcome } => inputs.push_front(self.publish(job, handle, outcome)?),
-                    Command::Tolerate(fault) => {
-                        handle.record(|figures| figures.checkpoints_failed += 1);
-                        tracing::warn!("{fault}");
-                    }
-                    Command::Abort(fault) => {
-                        handle.record(|figures| figures.checkpoints_failed += 1);
-                        return Err(fault);
-                    }
-                    Command::Finish(outcome) => {
-                        self.checkpointer.close();
-                        return Ok(Some(outcome));
-                    }
-                }
-            }
-        }
-        Ok(None)
-    }
-
-    fn publish(&mut self, job: &Job, handle: &RunHandle, outcome: Option<Outcome>) -> Result<Input, Fault> {
-        let written_before = handle.figures().bytes_written;
-        let checkpoint = match self.checkpointer.publish(outcome) {
-            Ok(checkpoint) => checkpoint,
-            Err(Trouble::Fenced(fault)) => return Err(fault),
-            Err(Trouble::Failed(fault)) => return Ok(Input::Failed(fault)),
-            Err(Trouble::Damaged(damage)) => {
-                tracing::warn!("{damage}; all state is written anew");
-                return Ok(Input::Damaged);
-            }
-        };
-        self.checkpointer.commit()?;
-        let now = job.clock.elapsed();
-        self.last_completion = Some(now);
-        handle.record(|figures| {
-            figures.checkpoints_completed += 1;
-            figures.last_checkpoint = Some(checkpoint);
-            figures.last_duration = now.saturating_sub(self.triggered_at);
-            figures.last_bytes = figures.bytes_written - written_before;
-        });
-        Ok(Input::Completed)
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.handle.close();
     }
 }

@@ -20,6 +20,8 @@ use crate::throttle::Throttle;
 /// An edge, seen from its producer.
 struct Link<'a> {
     to: StepId,
+    /// Which input, and which of its edges.
+    place: (usize, usize),
     input: &'a Input,
     edge: &'a Edge,
     route: &'a Route,
@@ -59,7 +61,7 @@ pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Contro
         job,
         launch,
         groups: KeyGroups::new(job.plan.settings.max_parallelism),
-        control: Arc::default(),
+        control: Arc::new(Control::new(launch.run)),
         steps: (0..steps.len()).map(|step| share(job, launch, step)).collect::<Result<_, _>>()?,
         links: steps.iter().map(|_| Vec::new()).collect(),
         inboxes: Vec::new(),
@@ -113,10 +115,19 @@ impl<'a> Assembler<'a> {
             let mut specs = vec![Vec::new(); chain.parallelism];
             for &to in &chain.steps {
                 for (index, input) in plan.logical.steps[to].inputs.iter().enumerate() {
-                    for (edge, route) in input.edges.iter().zip(&plan.physical.steps[to].routes[index]) {
+                    for (nth, (edge, route)) in
+                        input.edges.iter().zip(&plan.physical.steps[to].routes[index]).enumerate()
+                    {
                         let spec = ChannelSpec { input: index, timed: input.timed, bootstrap: input.bootstrap };
                         let first_channels = number_channels(route, self.job.parallelism(edge.from), spec, &mut specs);
-                        self.links[edge.from].push(Link { to, input, edge, route, first_channels });
+                        self.links[edge.from].push(Link {
+                            to,
+                            place: (index, nth),
+                            input,
+                            edge,
+                            route,
+                            first_channels,
+                        });
                     }
                 }
             }
@@ -184,7 +195,13 @@ impl<'a> Assembler<'a> {
             });
             Target::Exchange(Writer::new(link.route, self.groups, producer, channels.collect(), credit.clone()))
         };
-        Outlet { port: link.edge.port, timed: link.input.timed, columns: link.edge.columns.clone(), target }
+        Outlet {
+            edge: (link.to, link.place.0, link.place.1),
+            port: link.edge.port,
+            timed: link.input.timed,
+            columns: link.edge.columns.clone(),
+            target,
+        }
     }
 
     fn context(&self, step: StepId) -> Context {
@@ -225,7 +242,8 @@ impl<'a> Assembler<'a> {
             cx,
             slicer: Slicer::new(bursts.fold(self.job.tuning.batch_rows, usize::min)),
             mailbox: self.control.add_source(waker.clone()),
-            paused: self.job.plan.settings.checkpoints.pause_sources_until_first,
+            // A probation has no barrier to wait for.
+            paused: self.job.plan.settings.checkpoints.pause_sources_until_first && self.job.probation.is_none(),
         }
     }
 
@@ -249,6 +267,7 @@ impl<'a> Assembler<'a> {
 
     fn node(&self, step: StepId, subtask: usize) -> Result<Node, Fault> {
         let mut cx = self.context(step);
+        cx.is_on_trial = self.job.is_on_probation(step);
         let restore = self.launch.restore;
         cx.clocks.watermark = restore.watermark(step, subtask, self.job.parallelism(step));
         let restored = self.operator(step, subtask).and_then(|mut operator| {

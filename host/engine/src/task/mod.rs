@@ -11,19 +11,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use wasmill_plan::{Port, StepId};
+use wasmill_plan::{Plan, Port, StepId, StepKind};
 
 pub use self::assemble::assemble;
 use self::node::Node;
 pub(crate) use self::slicer::Slicer;
 use crate::clock::Clock;
-use crate::control::{Control, Event, Events, Mailbox, Snapshot};
+use crate::control::{Barrier, Control, Event, Events, Mailbox, Order, Snapshot};
 use crate::exchange::{Credit, Gate, Message, Rows, Writer};
 use crate::fault::Fault;
 use crate::feed::{Feed, Outbox, Polled, set_alarm};
-use crate::job::Tuning;
+use crate::job::{Part, Tuning};
 use crate::metrics::Phase;
 use crate::operator::Context;
+use crate::revision::Rider;
 
 /// A task gives way to others once it has run this long.
 const TURN_TIME: Duration = Duration::from_millis(2);
@@ -48,10 +49,23 @@ enum Target {
 }
 
 struct Outlet {
+    /// The consumer, its input, and the edge within that.
+    edge: (StepId, usize, usize),
     port: Port,
     timed: bool,
     columns: Vec<usize>,
     target: Target,
+}
+
+impl Outlet {
+    fn revise(&mut self, plan: &Plan) {
+        let (step, input, index) = self.edge;
+        let edge = &plan.logical.steps[step].inputs[input].edges[index];
+        (self.port, self.columns) = (edge.port, edge.columns.clone());
+        if let Target::Exchange(writer) = &mut self.target {
+            writer.reroute(&plan.physical.steps[step].routes[input][index]);
+        }
+    }
 }
 
 struct SourceHead {
@@ -63,6 +77,28 @@ struct SourceHead {
     mailbox: Arc<Mailbox>,
     /// Nothing is read until the first barrier.
     paused: bool,
+}
+
+impl SourceHead {
+    fn pass_barrier(&mut self, barrier: Barrier, control: &Control) -> Snapshot {
+        if let Some(Rider::Switch(switch)) = control.rider(barrier) {
+            self.cx.step = switch.step(self.step).clone();
+            if let (Some(Part::Source(source)), StepKind::Source(spec)) =
+                (switch.new_part(self.step), &self.cx.step.kind)
+            {
+                self.feed.reopen(spec, source.clone());
+            }
+        }
+        let (checkpoint, splits) = (barrier.checkpoint, self.feed.snapshot());
+        Snapshot {
+            checkpoint,
+            step: self.step,
+            subtask: self.subtask,
+            watermark: i64::MIN,
+            splits,
+            ..Snapshot::default()
+        }
+    }
 }
 
 /// Where a task's messages come from.
@@ -149,7 +185,7 @@ impl Task {
         }
         if let Some(index) = self.nodes.iter().rposition(|node| !node.queue.is_empty()) {
             let node = &mut self.nodes[index];
-            let taken = node.take_message(&self.events, self.tuning.snapshot_entries, &mut self.outbox);
+            let taken = node.take_message(&self.events, &self.control, self.tuning.snapshot_entries, &mut self.outbox);
             *alarm = taken.map_err(|fault| in_step(fault, &node.cx))?;
             self.dispatch(index)?;
             return Ok(alarm.is_none());
@@ -172,7 +208,7 @@ impl Task {
         Ok(read)
     }
 
-    /// Takes in what a gate has next, or a source's next barrier.
+    /// Takes in what a gate has next, or a source's next order.
     fn admit(&mut self) -> Result<bool, Fault> {
         match &mut self.head {
             Head::Gate(gate) => {
@@ -186,18 +222,17 @@ impl Task {
                 received
             }
             Head::Source(source) => {
-                let Some(barrier) = source.mailbox.barriers.lock().pop_front() else { return Ok(false) };
+                let Some(order) = source.mailbox.orders.lock().pop_front() else { return Ok(false) };
                 source.cx.start_lap();
-                (source.paused, self.halting) = (false, barrier.last);
-                (self.events)(Event::Snapshot(Box::new(Snapshot {
-                    checkpoint: barrier.checkpoint,
-                    step: source.step,
-                    subtask: source.subtask,
-                    watermark: i64::MIN,
-                    splits: source.feed.snapshot(),
-                    ..Snapshot::default()
-                })));
-                self.outbox.push((None, Message::Barrier(barrier)));
+                source.paused = false;
+                match order {
+                    Order::Barrier(barrier) => {
+                        self.halting = barrier.last;
+                        (self.events)(Event::Snapshot(Box::new(source.pass_barrier(barrier, &self.control))));
+                        self.outbox.push((None, Message::Barrier(barrier)));
+                    }
+                    Order::Drain => source.feed.drain(&mut self.outbox),
+                }
                 self.dispatch(self.nodes.len())?;
                 Ok(true)
             }
@@ -251,6 +286,11 @@ impl Task {
                     Target::Node(node) => self.nodes[*node].queue.push_back((0, message)),
                     Target::Exchange(writer) => writer.send(message)?,
                 }
+            }
+            if let Message::Barrier(barrier) = message
+                && let Some(Rider::Switch(switch)) = self.control.rider(barrier)
+            {
+                self.outlets[from].iter_mut().for_each(|outlet| outlet.revise(&switch.job.plan));
             }
         }
         match (self.nodes.get_mut(from), &mut self.head) {

@@ -7,12 +7,14 @@ use std::time::Duration;
 use wasmill_plan::{StepId, StepKind};
 
 use super::slicer::Slicer;
-use crate::control::{Barrier, Event, Events, Snapshot};
+use crate::control::{Barrier, Control, Event, Events, Snapshot};
 use crate::exchange::{Message, Rows};
 use crate::fault::Fault;
 use crate::feed::Outbox;
+use crate::job::Part;
 use crate::metrics::Phase;
-use crate::operator::{Context, Operator};
+use crate::operator::{Context, Operator, SinkOperator};
+use crate::revision::{Rider, Switch, Tap, Tapped};
 use crate::throttle::Throttle;
 
 /// What has arrived but may go on only once the operator has caught up with the clocks.
@@ -27,8 +29,8 @@ struct Withheld {
 /// A snapshot whose stores are still being encoded.
 struct Sealed {
     snapshot: Snapshot,
-    /// Indices into the operator's stores.
-    stores: Vec<usize>,
+    /// The names of those stores.
+    stores: Vec<String>,
 }
 
 /// A subtask that takes rows.
@@ -48,6 +50,7 @@ pub(super) struct Node {
     taken: usize,
     withheld: Withheld,
     sealed: Option<Sealed>,
+    tap: Option<Arc<dyn Tap>>,
 }
 
 impl Node {
@@ -73,6 +76,7 @@ impl Node {
             taken: 0,
             withheld: Withheld { watermark: true, ..Withheld::default() },
             sealed: None,
+            tap: None,
         }
     }
 
@@ -87,7 +91,13 @@ impl Node {
     }
 
     /// Deals with some of the queue's first message, or says until when the rate forbids it.
-    pub fn take_message(&mut self, events: &Events, slice: usize, out: &mut Outbox) -> Result<Option<Duration>, Fault> {
+    pub fn take_message(
+        &mut self,
+        events: &Events,
+        control: &Control,
+        slice: usize,
+        out: &mut Outbox,
+    ) -> Result<Option<Duration>, Fault> {
         let Some((input, message)) = self.queue.pop_front() else { return Ok(None) };
         match message {
             Message::Rows(_) if self.behind => {
@@ -100,12 +110,13 @@ impl Node {
                 self.encode_snapshot(events, slice);
             }
             Message::Barrier(barrier) => {
-                self.seal(barrier)?;
+                self.pass_barrier(barrier, control)?;
                 self.encode_snapshot(events, 1);
                 out.push((None, message));
             }
             Message::Watermark(watermark) => {
                 self.cx.clocks.watermark = self.cx.clocks.watermark.max(watermark);
+                self.offer(Tapped::Watermark(watermark));
                 (self.withheld.watermark, self.withheld.idle) = (true, false);
                 self.fall_behind();
             }
@@ -118,6 +129,7 @@ impl Node {
                 self.fall_behind();
             }
             Message::End => {
+                self.offer(Tapped::End);
                 (self.cx.clocks.watermark, self.cx.ending, self.withheld.end) = (i64::MAX, true, true);
                 self.fall_behind();
             }
@@ -156,8 +168,13 @@ impl Node {
         let Some(Sealed { snapshot, stores: unfinished }) = &mut self.sealed else { return };
         let start = self.cx.start_lap();
         let mut stores = self.operator.stores();
-        unfinished
-            .retain(|&store| stores[store].take_snapshot(entries).map(|delta| snapshot.deltas.push(delta)).is_none());
+        while let Some(store) =
+            stores.iter_mut().find(|store| unfinished.last().is_some_and(|name| name == store.name()))
+            && let Some(delta) = store.take_snapshot(entries)
+        {
+            snapshot.deltas.push(delta);
+            unfinished.pop();
+        }
         let took = self.cx.lap(Phase::State).saturating_sub(start);
         self.cx.metrics.barrier_pause.record(took, 1);
         if let Some(sealed) = self.sealed.take_if(|sealed| sealed.stores.is_empty()) {
@@ -178,6 +195,7 @@ impl Node {
     fn take_rows(&mut self, input: usize, mut rows: Rows, out: &mut Outbox) -> Result<Option<Duration>, Fault> {
         let start = self.cx.start_lap();
         if std::mem::take(&mut rows.is_table) {
+            self.offer(Tapped::Rows { input, batch: &rows.batch.slice(0, 0), is_table: true });
             self.operator.forget_table(input);
         }
         let wanted = self.slicer.rows().min(rows.batch.rows - self.taken);
@@ -194,6 +212,9 @@ impl Node {
         (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
         let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
         let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;
+        if self.tap.is_some() && used > 0 {
+            self.offer(Tapped::Rows { input, batch: &rows.batch.slice(self.taken, used), is_table: false });
+        }
         let phase = self.phase();
         let end = self.cx.lap(phase);
         self.slicer.record(used, end.saturating_sub(start));
@@ -215,8 +236,49 @@ impl Node {
         Ok(())
     }
 
-    fn seal(&mut self, barrier: Barrier) -> Result<(), Fault> {
+    fn offer(&mut self, item: Tapped<'_>) {
+        self.tap.take_if(|tap| !tap.offer(self.subtask, item));
+    }
+
+    fn pass_barrier(&mut self, barrier: Barrier, control: &Control) -> Result<(), Fault> {
         let start = self.cx.start_lap();
+        let rider = control.rider(barrier);
+        // A file has one set of columns.
+        let closes = matches!(&rider, Some(Rider::Switch(switch)) if switch.new_part(self.step).is_some());
+        self.seal(Barrier { last: barrier.last || closes, ..barrier })?;
+        match &rider {
+            Some(Rider::Switch(switch)) => self.go_over(switch, &control.run, barrier)?,
+            Some(Rider::Tap(step, tap)) if *step == self.step => {
+                self.tap = Some(tap.clone());
+                self.offer(Tapped::Start { watermark: self.cx.clocks.watermark });
+            }
+            _ => {}
+        }
+        let took = self.cx.lap(self.phase()).saturating_sub(start);
+        self.cx.metrics.barrier_pause.record(took, 1);
+        if let Some(Rider::Switch(switch)) = rider {
+            switch.note_pause(took);
+        }
+        Ok(())
+    }
+
+    fn go_over(&mut self, switch: &Switch, run: &str, barrier: Barrier) -> Result<(), Fault> {
+        let step = switch.step(self.step);
+        (self.cx.step, self.cx.is_on_trial, self.tap) = (step.clone(), switch.job.is_on_probation(self.step), None);
+        match switch.new_part(self.step) {
+            Some(Part::Sink(sink)) => {
+                self.operator = Box::new(SinkOperator(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
+            }
+            Some(_) => {
+                self.operator.rebind(step, switch.take_guest(self.step, self.subtask));
+                self.slicer.forget();
+            }
+            None => self.operator.rebind(step, None),
+        }
+        Ok(())
+    }
+
+    fn seal(&mut self, barrier: Barrier) -> Result<(), Fault> {
         let snapshot = Snapshot {
             checkpoint: barrier.checkpoint,
             step: self.step,
@@ -226,17 +288,15 @@ impl Node {
             ..Snapshot::default()
         };
         let mut stores = Vec::new();
-        for (index, store) in self.operator.stores().into_iter().enumerate() {
+        for store in self.operator.stores().into_iter().rev() {
             if store.scope().replicated && self.subtask > 0 {
                 store.skip_snapshot();
             } else {
                 store.seal(barrier.complete);
-                stores.push(index);
+                stores.push(store.name().to_owned());
             }
         }
         self.sealed = Some(Sealed { snapshot, stores });
-        let took = self.cx.lap(self.phase()).saturating_sub(start);
-        self.cx.metrics.barrier_pause.record(took, 1);
         Ok(())
     }
 }

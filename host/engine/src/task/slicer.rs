@@ -25,6 +25,11 @@ impl Slicer {
         Self { rows: 1, max_rows, call_time }
     }
 
+    /// Starts small again, for code whose speed is not known.
+    pub fn forget(&mut self) {
+        self.rows = self.rows.min(FIRST_ROWS);
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

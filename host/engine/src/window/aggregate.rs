@@ -2,7 +2,7 @@
 
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use wasmill_plan::{Aggregation, Field, Schema};
+use wasmill_plan::{Aggregation, Field, Schema, StateManifest};
 use wasmill_state::append_bytes;
 
 use super::built_in::BuiltIns;
@@ -98,7 +98,7 @@ pub(super) struct Aggregate {
 
 enum Code {
     BuiltIn(BuiltIns),
-    Module { guest: Box<dyn Guest>, reads: Vec<usize> },
+    Module { guest: Box<dyn Guest>, reads: Vec<usize>, declared: StateManifest },
 }
 
 impl Aggregate {
@@ -115,9 +115,28 @@ impl Aggregate {
                 code: Code::Module {
                     guest: guest.expect("a step with a module is given its guest"),
                     reads: call.reads[0].clone(),
+                    declared: call.manifest.states[0].clone(),
                 },
             },
         }
+    }
+
+    /// Goes over to `aggregation`, and to a new module's `guest` if given.
+    pub fn rebind(&mut self, aggregation: &Aggregation, input: &[Field], guest: Option<Box<dyn Guest>>) {
+        let running = match std::mem::replace(&mut self.code, Code::BuiltIn(BuiltIns::new(&[], input))) {
+            Code::Module { guest, .. } => Some(guest),
+            Code::BuiltIn(_) => None,
+        };
+        *self = Self::new(aggregation, input, guest.or(running));
+    }
+
+    /// A module's accumulator, as its manifest has it.
+    pub fn declared(&self) -> Option<&StateManifest> {
+        if let Code::Module { declared, .. } = &self.code { Some(declared) } else { None }
+    }
+
+    pub fn guest(&mut self) -> Option<&mut dyn Guest> {
+        if let Code::Module { guest, .. } = &mut self.code { Some(guest.as_mut()) } else { None }
     }
 
     /// Adds row `i` of the step's input columns to accumulator `cells[i]`. An absent one starts empty.
@@ -132,7 +151,7 @@ impl Aggregate {
             Code::BuiltIn(built_ins) => {
                 built_ins.add(columns, cells, accumulators.map(Option::unwrap_or_default).collect())
             }
-            Code::Module { guest, reads } => {
+            Code::Module { guest, reads, .. } => {
                 let mut blobs = Blobs::with_capacity(accumulators.len());
                 let present: Vec<bool> =
                     accumulators.inspect(|known| blobs.push(known.unwrap_or_default())).map(|k| k.is_some()).collect();
@@ -160,7 +179,7 @@ impl Aggregate {
         }
     }
 
-    /// The results of `count` windows, where part `i` belongs to window `targets[i]`.
+    /// The results of `count` windows, where part `i` belongs to window `targets[i]`. Those ascend.
     pub fn results(
         &mut self,
         parts: Blobs,
@@ -168,17 +187,45 @@ impl Aggregate {
         count: usize,
         cx: &mut Context,
     ) -> Result<Vec<ArrayRef>, CallError> {
-        match &mut self.code {
-            Code::BuiltIn(built_ins) => built_ins.results(parts.iter().collect(), targets, count),
-            Code::Module { guest, .. } => {
-                let parts = parts.into_array(None)?;
-                timed(guest.as_mut(), cx, |guest| match targets.len() == count {
-                    true => guest.finish(&parts),
-                    false => guest.merge(&parts, targets, count).and_then(|merged| guest.finish(&merged)),
-                })
-            }
+        let guest = match &mut self.code {
+            Code::BuiltIn(built_ins) => return built_ins.results(parts.iter().collect(), targets, count),
+            Code::Module { guest, .. } => guest.as_mut(),
+        };
+        let wholes = if targets.len() == count { parts } else { merge_several(guest, &parts, targets, count, cx)? };
+        let wholes = wholes.into_array(None)?;
+        timed(guest, cx, |guest| guest.finish(&wholes))
+    }
+}
+
+/// An accumulator for each of `count` windows. One of a single part is never merged, whatever
+/// other windows fire with it.
+fn merge_several(
+    guest: &mut dyn Guest,
+    parts: &Blobs,
+    targets: &[u32],
+    count: usize,
+    cx: &mut Context,
+) -> Result<Blobs, CallError> {
+    let (mut several, mut renumbered) = (Blobs::with_capacity(targets.len()), Vec::with_capacity(targets.len()));
+    // The windows that are merged, and for every window its only part, if it is not one of them.
+    let (mut merged_windows, mut only_parts) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let mut parts = parts.iter();
+    for run in targets.chunk_by(u32::eq) {
+        if run.len() == 1 {
+            only_parts.push(parts.next());
+        } else {
+            parts.by_ref().take(run.len()).for_each(|part| several.push(part));
+            renumbered.resize(several.len(), merged_windows.len() as u32);
+            merged_windows.push(only_parts.len());
+            only_parts.push(None);
         }
     }
+    let several = several.into_array(None)?;
+    let merged = timed(guest, cx, |guest| guest.merge(&several, &renumbered, merged_windows.len()))
+        .map_err(|error| blame(error, |target| Some(merged_windows[target])))?;
+    let (mut merged, mut wholes) = (merged.iter().flatten(), Blobs::with_capacity(count));
+    only_parts.into_iter().filter_map(|only| only.or_else(|| merged.next())).for_each(|whole| wholes.push(whole));
+    Ok(wholes)
 }
 
 fn timed<T>(guest: &mut dyn Guest, cx: &mut Context, call: impl FnOnce(&mut dyn Guest) -> T) -> T {

@@ -53,6 +53,11 @@ impl Blocks {
         }
     }
 
+    /// Drops every block.
+    pub fn clear(&mut self) {
+        self.merged = HashMap::new();
+    }
+
     /// Appends a window's parts, oldest first.
     #[inline]
     pub fn gather(&mut self, mut job: Gathering<'_>) -> Result<(), Fault> {

@@ -284,6 +284,10 @@ impl Shape for Hops {
         self.expiries.earliest()
     }
 
+    fn forget_merged(&mut self) {
+        self.blocks.clear();
+    }
+
     fn restored(&mut self, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault> {
         for (key, entry) in state.keys.store().iter() {
             let (Progress { fired, again }, spans) =

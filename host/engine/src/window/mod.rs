@@ -9,24 +9,29 @@ mod blocks;
 mod built_in;
 mod grid;
 mod hop;
+mod migrating;
 mod results;
 mod session;
 mod shape;
 mod spans;
 mod state;
+#[cfg(test)]
+mod tests;
 mod wall;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
-use wasmill_plan::{Port, Schema, Step, TimeDomain, WindowShape, WindowSpec};
+use wasmill_plan::{Port, Schema, Step, StepKind, TimeDomain, WindowShape, WindowSpec};
 use wasmill_state::{Scope, Store};
 
 use self::aggregate::{Aggregate, Blobs};
 use self::grid::Grid;
 use self::hop::Hops;
 use self::results::{Results, emit};
+pub(crate) use self::session::HEADER_BYTES as SESSION_HEADER_BYTES;
 use self::session::Sessions;
 use self::shape::{Aside, Rows, Shape, Triage, Window};
 use self::state::State;
@@ -35,6 +40,7 @@ use crate::batch::{Batch, gather};
 use crate::fault::{Fault, RejectKind};
 use crate::guest::{CallError, Failure, Guest};
 use crate::keys::{Slots, decode};
+use crate::migration::Migration;
 use crate::operator::{Context, Narrowing, Operator};
 use crate::text::timestamp;
 
@@ -59,6 +65,7 @@ pub(crate) fn window(step: &Step, spec: &WindowSpec, scope: Scope, guest: Option
         state: State::new(&scope, aggregate.version, results),
         wall: (spec.domain == TimeDomain::Processing).then(|| Wall::new(scope)),
         aggregate,
+        migration: None,
         slots: Slots::default(),
         due: VecDeque::new(),
         row_narrowing: Narrowing::default(),
@@ -75,6 +82,8 @@ struct WindowOperator {
     /// Present on processing time.
     wall: Option<Wall>,
     aggregate: Aggregate,
+    /// Present while accumulators of an old layout may be left.
+    migration: Option<Box<Migration>>,
     slots: Slots,
     /// Windows about to fire, in order. The stores count one as unfired until it leaves the queue.
     due: VecDeque<Window>,
@@ -160,6 +169,7 @@ impl WindowOperator {
         let guilty = match self.window_narrowing.next(self.due.len().min(cx.max_rows)) {
             Err(failure) => Some(failure),
             Ok(limit) => {
+                let limit @ 1.. = self.ready_windows(limit, cx)? else { return Ok(()) };
                 let (parts, targets, count) = self.gather(limit, cx)?;
                 match self.aggregate.results(parts, &targets, count, cx) {
                     Ok(made) => {
@@ -238,14 +248,17 @@ impl Operator for WindowOperator {
     fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
         let guilty = match self.row_narrowing.next(batch.rows) {
             Err(failure) => Some(failure),
-            Ok(limit) => match self.take_rows(&batch.slice(0, limit), cx) {
-                Ok(rows) => {
-                    self.row_narrowing.succeeded(rows);
-                    return Ok(rows);
+            Ok(limit) => {
+                let limit @ 1.. = self.ready_rows(batch, limit, cx)? else { return Ok(0) };
+                match self.take_rows(&batch.slice(0, limit), cx) {
+                    Ok(rows) => {
+                        self.row_narrowing.succeeded(rows);
+                        return Ok(rows);
+                    }
+                    Err((rows, CallError::Failed(failure))) => self.row_narrowing.failed(rows, failure),
+                    Err((_, CallError::Fatal(fault))) => return Err(fault),
                 }
-                Err((rows, CallError::Failed(failure))) => self.row_narrowing.failed(rows, failure),
-                Err((_, CallError::Fatal(fault))) => return Err(fault),
-            },
+            }
         };
         let Some(failure) = guilty else { return Ok(0) };
         cx.reject_row(input, batch, 0, failure);
@@ -270,6 +283,7 @@ impl Operator for WindowOperator {
                 results.expire(until, cx.max_rows);
             }
         }
+        self.migrate_if_due(cx)?;
         Ok(!self.has_work(until))
     }
 
@@ -278,11 +292,24 @@ impl Operator for WindowOperator {
     }
 
     fn wake_at(&self) -> Option<i64> {
-        self.wall.as_ref().and(self.next_work()).map(|time| time.saturating_add(1))
+        let work = self.wall.as_ref().and(self.next_work()).map(|time| time.saturating_add(1));
+        work.into_iter().chain(self.migration.as_ref().map(|migration| migration.next_sweep())).min()
     }
 
     fn watermark_lag(&self) -> i64 {
         if self.wall.is_some() { 0 } else { self.shape.watermark_lag() }
+    }
+
+    fn rebind(&mut self, step: &Arc<Step>, guest: Option<Box<dyn Guest>>) {
+        let StepKind::Window(spec) = &step.kind else { unreachable!("a swap keeps each step's kind") };
+        let has_new_module = guest.is_some();
+        self.key_columns.clone_from(&step.inputs[0].key);
+        self.aggregate.rebind(&spec.aggregation, &step.inputs[0].schema, guest);
+        if has_new_module {
+            (self.state.version, self.row_narrowing, self.window_narrowing) =
+                (self.aggregate.version, Narrowing::default(), Narrowing::default());
+            self.plan_migration();
+        }
     }
 
     fn stores(&mut self) -> Vec<&mut Store> {
@@ -291,6 +318,7 @@ impl Operator for WindowOperator {
 
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
         self.state.reindex()?;
+        self.plan_migration();
         self.wall.as_mut().map_or(Ok(()), Wall::reindex)?;
         self.shape.restored(&self.state, &mut self.due)
     }

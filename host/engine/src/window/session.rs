@@ -17,7 +17,7 @@ use crate::keys::Encoder;
 use crate::operator::Context;
 
 /// A stored session starts with its end, then a byte that is 1 if it has fired since its last row.
-const HEADER_BYTES: usize = 9;
+pub(crate) const HEADER_BYTES: usize = 9;
 const FIRED_AT: usize = 8;
 
 fn end_of(stored: &[u8]) -> i64 {
@@ -290,6 +290,14 @@ impl Shape for Sessions {
 
     fn watermark_lag(&self) -> i64 {
         1
+    }
+
+    fn header_bytes(&self) -> usize {
+        HEADER_BYTES
+    }
+
+    fn reach(&self) -> i64 {
+        self.gap
     }
 
     fn restored(&mut self, state: &State, _: &mut VecDeque<Window>) -> Result<(), Fault> {

@@ -95,6 +95,19 @@ pub(super) trait Shape: Send {
         0
     }
 
+    /// How much of the start of each stored accumulator is the shape's own.
+    fn header_bytes(&self) -> usize {
+        0
+    }
+
+    /// A row reads at most two accumulators: the last to start by its time, and the last by this much later.
+    fn reach(&self) -> i64 {
+        0
+    }
+
+    /// Drops any copies of accumulators, which another module may not be able to read.
+    fn forget_merged(&mut self) {}
+
     /// Rebuilds itself from restored state.
     fn restored(&mut self, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
 }

@@ -16,7 +16,8 @@ pub(super) struct State {
     pub results: Option<Results>,
     /// Indexed by the entries of `keys`.
     spans: Vec<Spans>,
-    version: u32,
+    /// The layout of the accumulators that are written from now on.
+    pub version: u32,
 }
 
 impl State {

@@ -1,0 +1,99 @@
+//! Whether a running job can go over to another plan, and if not, why.
+
+use std::mem::discriminant;
+
+use wasmill_plan::{Delivery, Input, Manifest, Plan, SinkConnector, StateManifest, Step, StepKind};
+
+use crate::checkpoint::{layout_change, module_of, stdin_step};
+use crate::job::Job;
+
+const RESTART: &str = "stop the job, and make this change at a restart";
+
+pub(super) fn check(old: &Plan, revised: &Job) -> Result<(), String> {
+    let new = &*revised.plan;
+    if let Some(step) = changed_wiring(old, new) {
+        return Err(format!("the swap would change how step `{step}` is connected or run; {RESTART}"));
+    }
+    let reads_stdin = stdin_step(old);
+    for (old, new) in old.logical.steps.iter().zip(&new.logical.steps) {
+        let rereads_stdin = reads_stdin == Some(&old.name) && old.kind != new.kind;
+        let problem = layout_change(old, new)
+            .or_else(|| lost_column(old, new))
+            .or_else(|| unfit_for_state(&module_of(old)?.manifest, &module_of(new)?.manifest))
+            .or_else(|| unfit_for_fired_windows(old, new))
+            .or_else(|| rereads_stdin.then(|| "standard input cannot be reopened for other columns".into()));
+        if let Some(problem) = problem {
+            return Err(format!("step `{}`: {problem}", new.name));
+        }
+    }
+    revised.probation.as_ref().map_or(Ok(()), |_| check_rewindable(new))
+}
+
+/// The first step whose place in the graph, the tasks or event time differs.
+fn changed_wiring<'a>(old: &'a Plan, new: &'a Plan) -> Option<&'a str> {
+    let wiring = |plan: &'a Plan, id: usize| {
+        let (step, placement) = (plan.logical.steps.get(id)?, &plan.physical.steps[id]);
+        let input = |input: &Input| {
+            let edges: Vec<_> = input.edges.iter().map(|edge| edge.from).collect();
+            (input.keyed, input.broadcast, input.bootstrap, input.timed, edges)
+        };
+        let inputs: Vec<_> = step.inputs.iter().map(input).collect();
+        let routes: Vec<_> = placement.routes.iter().flatten().map(discriminant).collect();
+        Some((&step.name, inputs, routes, &plan.physical.chains[placement.chain]))
+    };
+    let id =
+        (0..old.logical.steps.len().max(new.logical.steps.len())).find(|&id| wiring(old, id) != wiring(new, id))?;
+    new.logical.steps.get(id).or(old.logical.steps.get(id)).map(|step| &step.name[..])
+}
+
+/// The planner has checked what later steps name. A sink names nothing, but its readers depend on its columns.
+fn lost_column(old: &Step, new: &Step) -> Option<String> {
+    let StepKind::Sink(_) = old.kind else { return None };
+    let lost = old.inputs[0].schema.iter().find(|field| !new.inputs[0].schema.contains(field))?;
+    Some(format!(
+        "it writes the {} column `{}`, which the new module would not give it; {RESTART}",
+        lost.column_type, lost.name
+    ))
+}
+
+/// The old module goes on writing until the barrier, so what it declares counts, stored yet or not.
+fn unfit_for_state(old: &Manifest, new: &Manifest) -> Option<String> {
+    if old.sets_timers && !new.sets_timers {
+        return Some("the running module sets timers, and the new one cannot handle them".into());
+    }
+    old.states.iter().find_map(|StateManifest { name, kind, version, .. }| {
+        let Some(state) = new.states.iter().find(|state| state.name == *name && state.kind == *kind) else {
+            return Some(format!(
+                "the running module keeps the state `{name}`, and the new one has no such state; to let it go, \
+                 restart the job with --drop-state"
+            ));
+        };
+        let understood = [&[state.version][..], &state.reads_versions, &state.migrates_versions].concat();
+        (!understood.contains(version)).then(|| {
+            format!(
+                "the running module writes version {version} of the state `{name}`, which the new one, of version {}, \
+                 can neither read nor migrate",
+                state.version
+            )
+        })
+    })
+}
+
+fn unfit_for_fired_windows(old: &Step, new: &Step) -> Option<String> {
+    let StepKind::Window(spec) = &old.kind else { return None };
+    let differs = module_of(old)?.manifest.outputs[0].fields != module_of(new)?.manifest.outputs[0].fields;
+    (differs && spec.allowed_lateness_micros > 0).then(|| {
+        "with `allowed-lateness` it stores rows that it may have to retract, so its columns cannot change".into()
+    })
+}
+
+fn check_rewindable(plan: &Plan) -> Result<(), String> {
+    if let Some(step) = stdin_step(plan) {
+        return Err(format!("a probation may have to rewind, and step `{step}` cannot read standard input again"));
+    }
+    let cannot_hold_back = |step: &&Step| matches!(&step.kind, StepKind::Sink(sink) if sink.delivery != Delivery::ExactlyOnce && sink.connector != SinkConnector::Discard);
+    match plan.logical.steps.iter().find(cannot_hold_back) {
+        Some(step) => Err(format!("a probation holds output back, and step `{}` writes its rows at once", step.name)),
+        None => Ok(()),
+    }
+}

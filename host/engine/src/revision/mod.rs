@@ -1,0 +1,168 @@
+//! Changes a running job at a barrier.
+//!
+//! A swap is a second plan with the same graph. It rides on one barrier, and each subtask goes over
+//! to it as that barrier passes: rows before it have the old columns and meet the old modules, and
+//! rows after it the new. State stays where it is, so the pause does not grow with it.
+
+mod compatible;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use wasmill_plan::{Plan, Step, StepId, StepKind};
+
+use crate::batch::Batch;
+use crate::checkpoint::module_of;
+use crate::fault::Fault;
+use crate::guest::Guest;
+use crate::job::{Job, Part};
+
+/// What is stored with a job's checkpoints about the changes made to it while it ran.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// It means nothing to the engine.
+    pub note: serde_json::Value,
+    /// Modules to keep, by SHA-256: those swapped in, and those that a rollback would need.
+    pub modules: BTreeMap<String, Bytes>,
+}
+
+/// A trial of a step's new module, during which no checkpoint is taken and so nothing is committed.
+#[derive(Clone)]
+pub struct Probation {
+    /// The step in which even one failing row ends the trial.
+    pub step: StepId,
+    /// How long the trial lasts, unless the input ends first.
+    pub duration: Duration,
+    /// The job's history once it has passed.
+    pub passed: History,
+    /// What runs, from the swap's checkpoint, if it fails.
+    pub fallback: Job,
+}
+
+/// Sees all that reaches one step, from a barrier on.
+pub trait Tap: Send + Sync {
+    /// Called on the data path, in order for each subtask, so it must only queue. False ends the tap
+    /// for that subtask, and so does a swap.
+    fn offer(&self, subtask: usize, item: Tapped<'_>) -> bool;
+}
+
+/// One thing that reached a tapped subtask.
+#[derive(Clone, Copy, Debug)]
+pub enum Tapped<'a> {
+    /// The barrier whose checkpoint holds the state from which the rest goes on.
+    Start {
+        /// The subtask's watermark.
+        watermark: i64,
+    },
+    /// Rows of the input's schema.
+    Rows {
+        /// Which input.
+        input: usize,
+        /// The rows.
+        batch: &'a Batch,
+        /// There are none: the input's lookup table is forgotten, and the rows that follow replace it.
+        is_table: bool,
+    },
+    /// A watermark.
+    Watermark(i64),
+    /// The end of the input.
+    End,
+}
+
+/// What a barrier carries beside its number.
+#[derive(Clone)]
+pub(crate) enum Rider {
+    Switch(Arc<Switch>),
+    Tap(StepId, Arc<dyn Tap>),
+}
+
+/// A checked swap, with its guests ready.
+pub struct Switch {
+    /// The plan against which it was checked.
+    pub(crate) base: Arc<Plan>,
+    pub(crate) job: Job,
+    steps: Vec<Revised>,
+    longest_pause_nanos: AtomicU64,
+}
+
+struct Revised {
+    step: Arc<Step>,
+    /// The step's source, module or sink is a new one.
+    is_renewed: bool,
+    /// For a new module, one for each subtask until it is taken.
+    guests: Mutex<Vec<Option<Box<dyn Guest>>>>,
+}
+
+impl Switch {
+    /// Checks that `running` can go over to `revised`, and opens the new guests. It blocks.
+    pub fn prepare(running: &Job, revised: Job) -> Result<Self, Fault> {
+        compatible::check(&running.plan, &revised).map_err(Fault::refused)?;
+        let job = succeed(running, revised);
+        let revise = |(id, (old, step)): (StepId, (&Step, &Step))| {
+            let (is_renewed, mut guests) = (needs_new_part(old, step), Vec::new());
+            if let (true, Part::Module(module)) = (is_renewed, &job.parts[id]) {
+                for subtask in 0..job.parallelism(id) {
+                    let mut guest = module.guest(subtask, job.parallelism(id));
+                    guest.warm_up().map_err(|fault| Fault::refused(format!("step `{}`: {fault}", step.name)))?;
+                    guests.push(Some(guest));
+                }
+            }
+            Ok(Revised { step: Arc::new(step.clone()), is_renewed, guests: Mutex::new(guests) })
+        };
+        let pairs = running.plan.logical.steps.iter().zip(&job.plan.logical.steps);
+        let steps = pairs.enumerate().map(revise).collect::<Result<_, Fault>>()?;
+        Ok(Self { base: running.plan.clone(), job, steps, longest_pause_nanos: AtomicU64::new(0) })
+    }
+
+    pub(crate) fn step(&self, step: StepId) -> &Arc<Step> {
+        &self.steps[step].step
+    }
+
+    /// The step's part, if it is a new one.
+    pub(crate) fn new_part(&self, step: StepId) -> Option<&Part> {
+        self.steps[step].is_renewed.then(|| &self.job.parts[step])
+    }
+
+    pub(crate) fn take_guest(&self, step: StepId, subtask: usize) -> Option<Box<dyn Guest>> {
+        self.steps[step].guests.lock().get_mut(subtask)?.take()
+    }
+
+    pub(crate) fn note_pause(&self, pause: Duration) {
+        self.longest_pause_nanos.fetch_max(pause.as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    pub(crate) fn longest_pause(&self) -> Duration {
+        Duration::from_nanos(self.longest_pause_nanos.load(Ordering::Relaxed))
+    }
+}
+
+/// Gives `next` whatever of `running` it can go on using.
+pub(crate) fn succeed(running: &Job, mut next: Job) -> Job {
+    for ((old, old_part), (step, part)) in
+        running.plan.logical.steps.iter().zip(&running.parts).zip(next.plan.logical.steps.iter().zip(&mut next.parts))
+    {
+        if !needs_new_part(old, step) {
+            *part = old_part.clone();
+        }
+    }
+    Job { metrics: running.metrics.clone(), clock: running.clock.clone(), tuning: running.tuning, ..next }
+}
+
+fn needs_new_part(old: &Step, new: &Step) -> bool {
+    match (module_of(old), module_of(new), &new.kind) {
+        // A guest does not mind where in a batch its columns are.
+        (Some(old), Some(new), _) => {
+            (&old.module, &old.inputs, &old.manifest) != (&new.module, &new.inputs, &new.manifest)
+        }
+        (.., StepKind::Sink(_)) => {
+            old.kind != new.kind
+                || old.inputs[0].schema != new.inputs[0].schema
+                || old.inputs[0].changes != new.inputs[0].changes
+        }
+        _ => old.kind != new.kind,
+    }
+}
