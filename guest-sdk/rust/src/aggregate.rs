@@ -49,7 +49,8 @@ pub(crate) struct RowAggregator<A> {
 impl<A: Aggregate> RowAggregator<A> {
     pub fn open(config: &str, inputs: &[wire::Input]) -> Result<Box<dyn Aggregator>> {
         let (variants, output) = (A::In::VARIANTS, A::Out::FIELDS);
-        let shape = Shape { variants, output, has_value: true, sets_timers: false, is_aggregate: true };
+        let value_type = Some(std::any::type_name::<A::Accumulator>());
+        let shape = Shape { variants, output, value_type, sets_timers: false, is_aggregate: true };
         let (aggregate, layout) = Setup::run(config, inputs, shape, A::new)?;
         Ok(Box::new(Self { aggregate, layout }))
     }

@@ -58,6 +58,18 @@ pub mod aggregating {
     });
 }
 
+pub mod migrating {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package wasmill:rust-migrating; world migrating { export wasmill:operator/migrate@1.0.0; }",
+        world: "wasmill:rust-migrating/migrating",
+        with: { "wasmill:operator/types@1.0.0": crate::bindings::base::wasmill::operator::types },
+        generate_all,
+        pub_export_macro: true,
+        export_macro_name: "export_migrate",
+    });
+}
+
 /// What crosses the boundary, under one name.
 pub(crate) mod wire {
     pub use super::base::exports::wasmill::operator::setup::{Context, Input, Manifest, Output, State};

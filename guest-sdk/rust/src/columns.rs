@@ -185,8 +185,9 @@ impl<O: ColumnOperator> ColumnProcessor<O> {
         if inputs.len() > 1 {
             return Err("the operator takes one input".into());
         }
-        let has_value = slots::is_stored::<O::State>();
-        let shape = Shape { variants: <()>::VARIANTS, output: &[], has_value, sets_timers: false, is_aggregate: false };
+        let value_type = slots::stored_type::<O::State>();
+        let shape =
+            Shape { variants: <()>::VARIANTS, output: &[], value_type, sets_timers: false, is_aggregate: false };
         let (operator, layout) = Setup::run(config, inputs, shape, O::new)?;
         Ok(Box::new(Self { operator, layout }))
     }

@@ -8,6 +8,7 @@ use crate::aggregate::{Aggregator, RowAggregator};
 use crate::bindings::aggregating::exports::wasmill::operator::aggregate;
 use crate::bindings::base::exports::wasmill::operator::setup;
 use crate::bindings::base::wasmill::operator::{maps, telemetry};
+use crate::bindings::migrating::exports::wasmill::operator::migrate;
 use crate::bindings::processing::exports::wasmill::operator::processor;
 use crate::bindings::timing::exports::wasmill::operator::timers;
 use crate::bindings::wire::{Batch, Column, Context, Due, Effects, Failure, Input, Manifest, Page, Scan};
@@ -49,6 +50,8 @@ macro_rules! export {
             let _ = <WasmillGuest as $crate::__private::bindings::base::exports::wasmill::operator::setup::Guest>::open;
             #[cfg(target_arch = "wasm32")]
             $crate::__private::bindings::base::export_setup!(WasmillGuest with_types_in $crate::__private::bindings::base);
+            #[cfg(target_arch = "wasm32")]
+            $crate::__private::bindings::migrating::export_migrate!(WasmillGuest with_types_in $crate::__private::bindings::migrating);
             $(
                 #[cfg(target_arch = "wasm32")]
                 $crate::__private::bindings::$world::$export!(WasmillGuest with_types_in $crate::__private::bindings::$world);
@@ -107,6 +110,14 @@ macro_rules! guest {
                 report_panics();
                 $instance.set(Some($runner::<T>::open(&config, &context.inputs).map_err(|error| error.to_string())?));
                 Ok(())
+            }
+        }
+
+        impl<T: $bound> migrate::Guest for $name<T> {
+            fn migrate(state: u32, from_version: u32, values: Column) -> Result<Column, Failure> {
+                $instance.with_borrow(|instance| {
+                    instance.as_ref().ok_or_else(not_open)?.layout().migrations.run(state, from_version, &values)
+                })
             }
         }
     };

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::bindings::wire::{self, Failure};
 use crate::error::failure;
 use crate::field::FieldSpec;
+use crate::migrate::Migrations;
 use crate::row::Variant;
 use crate::view::ColumnView;
 use crate::{ColumnType, Keeps, OutputOptions, Result, StateOptions};
@@ -17,7 +18,8 @@ const VALUE_STATE_NAME: &str = "state";
 pub(crate) struct Shape {
     pub variants: &'static [Variant],
     pub output: &'static [FieldSpec],
-    pub has_value: bool,
+    /// The name of the type of its value state, if it has one.
+    pub value_type: Option<&'static str>,
     pub sets_timers: bool,
     pub is_aggregate: bool,
 }
@@ -30,6 +32,15 @@ pub(crate) struct DeclaredOutput {
     pub options: OutputOptions,
 }
 
+/// A state, as the operator declared it.
+pub(crate) struct DeclaredState {
+    pub name: String,
+    pub kind: &'static str,
+    /// The name of its values' type.
+    pub holds: &'static str,
+    pub options: StateOptions,
+}
+
 /// What an operator has said about itself so far.
 pub(crate) struct Declarations {
     shape: Shape,
@@ -39,7 +50,7 @@ pub(crate) struct Declarations {
     pub columns: Columns,
     pub outputs: Vec<DeclaredOutput>,
     pub value_options: Option<StateOptions>,
-    collections: Vec<wire::State>,
+    collections: Vec<DeclaredState>,
     pub counters: Vec<String>,
     pub traits: BTreeSet<&'static str>,
 }
@@ -67,14 +78,14 @@ impl Declarations {
     }
 
     /// Gives the collection's index among the manifest's states, where the value state comes first.
-    pub fn add_collection(&mut self, state: wire::State) -> u32 {
+    pub fn add_collection(&mut self, state: DeclaredState) -> u32 {
         self.collections.push(state);
-        (self.collections.len() - 1) as u32 + u32::from(self.shape.has_value)
+        (self.collections.len() - 1) as u32 + u32::from(self.shape.value_type.is_some())
     }
 
     fn needs_key(&self) -> bool {
         let has_map = self.collections.iter().any(|state| state.kind == "map");
-        let keeps_state = self.shape.has_value || self.shape.sets_timers || has_map;
+        let keeps_state = self.shape.value_type.is_some() || self.shape.sets_timers || has_map;
         !self.shape.is_aggregate && (keeps_state || self.traits.contains("reads-key"))
     }
 
@@ -165,6 +176,7 @@ pub(crate) struct OutputLayout {
 /// Everything fixed about an operator once it is built.
 pub(crate) struct Layout {
     pub manifest: wire::Manifest,
+    pub migrations: Migrations,
     pub inputs: Vec<InputLayout>,
     pub outputs: Vec<OutputLayout>,
     /// The key's columns, if the operator reads them.
@@ -185,14 +197,16 @@ impl Layout {
         let (declared_outputs, outputs) = outputs.collect::<Result<_>>()?;
 
         let mut states = declared.collections;
-        match (declared.shape.has_value, declared.value_options) {
-            (true, options) => states.insert(0, options.unwrap_or_default().declare(VALUE_STATE_NAME, "value")),
-            (false, Some(_)) => return Err("the operator sets options for its `State`, which is empty".into()),
-            (false, None) => {}
+        match (declared.shape.value_type, declared.value_options) {
+            (Some(holds), options) => {
+                let (name, options) = (VALUE_STATE_NAME.to_owned(), options.unwrap_or_default());
+                states.insert(0, DeclaredState { name, kind: "value", holds, options });
+            }
+            (None, Some(_)) => return Err("the operator sets options for its `State`, which is empty".into()),
+            (None, None) => {}
         }
-        if let Some(state) = states.iter().find(|state| state.ttl_micros.is_some_and(|micros| micros <= 0)) {
-            return Err(format!("the time to live of state {:?} must be above zero", state.name).into());
-        }
+        let states = states.into_iter().map(|state| state.options.declare(&state.name, state.kind, state.holds));
+        let (states, migrations) = states.collect::<Result<_>>()?;
 
         let keyed = inputs.iter().find(|input| !input.key.is_empty()).filter(|_| declared.traits.contains("reads-key"));
         let key = keyed.into_iter().flat_map(|input| &input.key).map(|field| {
@@ -206,6 +220,7 @@ impl Layout {
                 states,
                 traits: declared.traits.into_iter().map(str::to_owned).collect(),
             },
+            migrations: Migrations(migrations),
             inputs: layouts,
             outputs,
             key: key.collect::<Result<_>>()?,

@@ -51,6 +51,7 @@ mod error;
 mod export;
 mod field;
 mod layout;
+mod migrate;
 mod operator;
 mod options;
 mod output;
@@ -102,7 +103,7 @@ pub mod __private {
     pub use crate::view::ColumnView;
 
     pub mod bindings {
-        pub use crate::bindings::{aggregating, base, processing, timing};
+        pub use crate::bindings::{aggregating, base, migrating, processing, timing};
     }
 }
 

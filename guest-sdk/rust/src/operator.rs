@@ -70,7 +70,7 @@ impl<O: Operator> RowProcessor<O> {
         let shape = Shape {
             variants: O::In::VARIANTS,
             output: O::Out::FIELDS,
-            has_value: slots::is_stored::<O::State>(),
+            value_type: slots::stored_type::<O::State>(),
             sets_timers: O::SETS_TIMERS,
             is_aggregate: false,
         };

@@ -1,7 +1,8 @@
 //! What an operator may say about its outputs and states.
 
 use crate::bindings::wire;
-use crate::{Clock, Span};
+use crate::migrate::Migration;
+use crate::{Clock, Result, Span, State};
 
 /// What the host adds to each output row from the row or timer that caused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,12 +67,13 @@ impl OutputOptions {
 pub struct StateOptions {
     version: u32,
     reads_versions: Vec<u32>,
+    migrations: Vec<Migration>,
     ttl: Option<(Span, Clock)>,
 }
 
 impl Default for StateOptions {
     fn default() -> Self {
-        Self { version: 1, reads_versions: Vec::new(), ttl: None }
+        Self { version: 1, reads_versions: Vec::new(), migrations: Vec::new(), ttl: None }
     }
 }
 
@@ -92,21 +94,51 @@ impl StateOptions {
         self
     }
 
+    /// Turns each stored value of `version`, decoded as an `Old`, into the state's present type.
+    /// The result must depend on that value alone. An error fails the job.
+    pub fn migrates<Old: State, New: State>(
+        mut self,
+        version: u32,
+        convert: impl Fn(Old) -> Result<New> + 'static,
+    ) -> Self {
+        self.migrations.push(Migration::new(version, convert));
+        self
+    }
+
     /// Forgets a value, or an entry of a collection, this long after it was last written.
     pub fn ttl(self, ttl: Span, clock: Clock) -> Self {
         Self { ttl: Some((ttl, clock)), ..self }
     }
 
-    pub(crate) fn declare(self, name: &str, kind: &str) -> wire::State {
+    /// The manifest's entry for a state whose values are of the type named `holds`, and its migrations.
+    pub(crate) fn declare(self, name: &str, kind: &str, holds: &str) -> Result<(wire::State, Vec<Migration>)> {
+        if self.ttl.is_some_and(|(ttl, _)| ttl.0 <= 0) {
+            return Err(format!("the time to live of state {name:?} must be above zero").into());
+        }
+        let mut migrates_versions = Vec::new();
+        for &Migration { from_version, gives, .. } in &self.migrations {
+            let problem = if gives != holds {
+                format!("gives a `{gives}`, but the state holds a `{holds}`")
+            } else if from_version == self.version {
+                "is from the state's own version; raise that with `version`".into()
+            } else if self.reads_versions.contains(&from_version) || migrates_versions.contains(&from_version) {
+                "is not the only way declared to read that version".into()
+            } else {
+                migrates_versions.push(from_version);
+                continue;
+            };
+            return Err(format!("the migration of state {name:?} from version {from_version} {problem}").into());
+        }
         let on_event_time = matches!(self.ttl, Some((_, Clock::Event)));
-        wire::State {
+        let state = wire::State {
             name: name.to_owned(),
             kind: kind.to_owned(),
             version: self.version,
             reads_versions: self.reads_versions,
-            migrates_versions: Vec::new(),
+            migrates_versions,
             ttl_micros: self.ttl.map(|(ttl, _)| ttl.0),
             traits: on_event_time.then(|| "event-time-ttl".to_owned()).into_iter().collect(),
-        }
+        };
+        Ok((state, self.migrations))
     }
 }

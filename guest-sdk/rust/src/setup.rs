@@ -1,5 +1,6 @@
 //! What an operator learns and declares before its first row.
 
+use std::any::type_name;
 use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
@@ -7,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::bindings::wire;
 use crate::collections::{List, Map, MapKey, Set};
 use crate::field::FieldSpec;
-use crate::layout::{Declarations, Layout, Shape, find_column, has_trait};
+use crate::layout::{Declarations, DeclaredState, Layout, Shape, find_column, has_trait};
 use crate::{Column, ColumnType, Counter, OutputOptions, Result, Row, Side, State, StateOptions};
 
 /// An operator's config and inputs, and where it declares what it needs.
@@ -97,14 +98,14 @@ impl<'a> Setup<'a> {
         Side { index: self.declared.add_output(name, R::FIELDS, options), row: PhantomData }
     }
 
-    /// Sets the version or time to live of the operator's `State`, or of an aggregate's accumulator.
+    /// Sets the version, migrations or time to live of the operator's `State`, or of an aggregate's accumulator.
     pub fn state(&mut self, options: StateOptions) {
         self.declared.value_options = Some(options);
     }
 
     /// Declares an ordered map under each key.
     pub fn map<K: MapKey, V: State>(&mut self, name: &str, options: StateOptions) -> Map<K, V> {
-        Map::new(self.declared.add_collection(options.declare(name, "map")), false)
+        Map::new(self.collection::<V>(name, "map", options), false)
     }
 
     /// Declares an ordered set under each key.
@@ -119,7 +120,11 @@ impl<'a> Setup<'a> {
 
     /// Declares one ordered map for all keys. Any row reads it; only rows of a broadcast input change it.
     pub fn broadcast_map<K: MapKey, V: State>(&mut self, name: &str, options: StateOptions) -> Map<K, V> {
-        Map::new(self.declared.add_collection(options.declare(name, "broadcast")), true)
+        Map::new(self.collection::<V>(name, "broadcast", options), true)
+    }
+
+    fn collection<V>(&mut self, name: &str, kind: &'static str, options: StateOptions) -> u32 {
+        self.declared.add_collection(DeclaredState { name: name.to_owned(), kind, holds: type_name::<V>(), options })
     }
 
     /// Declares a counter for [`Context::count`](crate::Context::count).

@@ -12,6 +12,11 @@ pub(crate) const fn is_stored<S>() -> bool {
     size_of::<S>() > 0
 }
 
+/// The name of a state's type, if it is stored.
+pub(crate) fn stored_type<S>() -> Option<&'static str> {
+    is_stored::<S>().then(std::any::type_name::<S>)
+}
+
 pub(crate) fn defaults<S: Default>(count: usize) -> Vec<S> {
     std::iter::repeat_with(S::default).take(count).collect()
 }

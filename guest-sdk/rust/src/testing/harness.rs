@@ -74,6 +74,14 @@ impl Harness {
         Ok(Self { open, config: config.to_owned(), feeds, described, store, clocks })
     }
 
+    /// Replaces the operator with an `O`, which takes over the state and timers, and migrates all of it at once.
+    /// The error is a refusal or a failed migration, and then nothing has changed.
+    pub fn swap<O: Operator>(&mut self, config: &str) -> Result {
+        let new = Self::new::<O>(config, self.feeds.clone())?;
+        *self = Self { store: self.store.swapped(new.described.layout())?, clocks: self.clocks, ..new };
+        Ok(())
+    }
+
     /// Gives the first input a batch of inserts.
     pub fn push<'a, R: Row<'a>>(&mut self, rows: impl IntoIterator<Item = R>) -> Outcome {
         self.push_to(&self.feeds[0].name.clone(), rows)

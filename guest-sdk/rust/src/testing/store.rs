@@ -8,9 +8,9 @@ use crate::bindings::wire::{self, Column, Effects, Page, Scan};
 use crate::builder::bytes_column;
 use crate::call::{TIMER_DELETE, TIMER_ON_PROCESSING_TIME};
 use crate::collections::Stored;
-use crate::layout::has_trait;
+use crate::layout::{Layout, has_trait};
 use crate::view::{ColumnView, index_at};
-use crate::{Clock, Span, Timestamp};
+use crate::{Clock, Result, Span, Timestamp};
 
 /// Small, so that tests of ordinary size cross page boundaries.
 const MAX_PAGE_ENTRIES: usize = 8;
@@ -27,8 +27,10 @@ impl Clocks {
     }
 }
 
+#[derive(Clone)]
 struct Entry {
     value: Vec<u8>,
+    version: u32,
     expiry: Option<(Clock, Timestamp)>,
 }
 
@@ -51,6 +53,29 @@ pub(super) struct Store {
 impl Store {
     pub fn new(states: Vec<wire::State>) -> Self {
         Self { states, maps: BTreeMap::new(), timers: BTreeSet::new(), reads: Cell::new(0) }
+    }
+
+    /// The state and timers as an operator of this `layout` takes them over, migrated.
+    pub fn swapped(&self, layout: &Layout) -> Result<Self> {
+        let mut swapped = Self { timers: self.timers.clone(), ..Self::new(layout.manifest.states.clone()) };
+        if !self.timers.is_empty() && !has_trait(&layout.manifest.traits, "sets-timers") {
+            return Err("timers are set, but the new operator has none".into());
+        }
+        for ((old, key), map) in self.maps.iter().filter(|(_, map)| !map.is_empty()) {
+            let wire::State { name, kind, .. } = &self.states[*old as usize];
+            let new = swapped.states.iter().position(|state| state.name == *name && state.kind == *kind);
+            let new = new.ok_or_else(|| format!("the new operator has no {kind} state {name:?}"))?;
+            let mut map = map.clone();
+            for entry in map.values_mut() {
+                if let Some(migrated) = take_over(layout, new, entry.version, &bytes_column([Some(&entry.value[..])]))?
+                {
+                    entry.value = ColumnView::of_bytes(&migrated).bytes(0).to_vec();
+                    entry.version = swapped.states[new].version;
+                }
+            }
+            swapped.maps.insert((new as u32, key.clone()), map);
+        }
+        Ok(swapped)
     }
 
     fn owner(&self, state: u32, keys: &[Key], slot: usize) -> (u32, Key) {
@@ -84,11 +109,13 @@ impl Store {
         let state = &self.states[owner.0 as usize];
         let clock = if has_trait(&state.traits, "event-time-ttl") { Clock::Event } else { Clock::Processing };
         let expiry = state.ttl_micros.map(|micros| (clock, clocks(&owner.1).of(clock) + Span(micros)));
-        let map = self.maps.entry(owner).or_default();
+        let (version, map) = (state.version, self.maps.entry(owner).or_default());
         match (entry, value) {
             (None, _) => map.clear(),
             (Some(entry), None) => drop(map.remove(entry)),
-            (Some(entry), Some(value)) => drop(map.insert(entry.to_vec(), Entry { value: value.to_vec(), expiry })),
+            (Some(entry), Some(value)) => {
+                drop(map.insert(entry.to_vec(), Entry { value: value.to_vec(), version, expiry }))
+            }
         }
     }
 
@@ -140,6 +167,20 @@ impl Store {
         }
         due
     }
+}
+
+/// Migrates `values` of one version for a state of `layout`, or gives `None` if it reads them as they are.
+pub(super) fn take_over(layout: &Layout, state: usize, version: u32, values: &Column) -> Result<Option<Column>> {
+    let declared = &layout.manifest.states[state];
+    if version == declared.version || declared.reads_versions.contains(&version) {
+        return Ok(None);
+    }
+    if !declared.migrates_versions.contains(&version) {
+        return Err(
+            format!("the new module cannot read or migrate version {version} of state {:?}", declared.name).into()
+        );
+    }
+    Ok(Some(layout.migrations.run(state as u32, version, values).map_err(|failure| failure.message)?))
 }
 
 fn each_slot(slots: &[u8]) -> impl Iterator<Item = (usize, usize)> {

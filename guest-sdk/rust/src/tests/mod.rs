@@ -1,6 +1,7 @@
 mod collections;
 mod columns;
 mod encodings;
+mod migrations;
 mod rows;
 #[path = "../../template/src/lib.rs"]
 mod template;
