@@ -1,0 +1,45 @@
+//! `wasmill savepoint`.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use serde_json::json;
+use wasmill_control::Controlled;
+use wasmill_engine::checkpoint::savepoint;
+
+use super::control::Target;
+use super::{Done, refuse};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// A new or empty folder for the savepoint
+    dir: PathBuf,
+}
+
+pub fn execute(Args { target, dir }: Args) -> Done {
+    let checkpoint = match target.running()? {
+        Some(job) => {
+            let folder = path::absolute(&dir).map_err(|error| refuse(format!("cannot use {dir:?}: {error}")))?;
+            job.savepoint(&folder)?.checkpoint
+        }
+        None => copy_latest(&target, &dir)?,
+    };
+    if target.json {
+        return terminal::report(&json!({ "checkpoint": checkpoint, "savepoint": dir.to_string_lossy() }));
+    }
+    terminal::say(&format!(
+        "Checkpoint {checkpoint} is saved in {dir:?}. Start from it with `wasmill run JOB --from DIR`."
+    ));
+    Ok(())
+}
+
+fn copy_latest(target: &Target, dir: &Path) -> anyhow::Result<u64> {
+    let state = target.job.file()?.state_folder(target.state_dir.as_deref())?;
+    if dir.is_file() || fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(refuse(format!("{dir:?} exists already; a savepoint needs a new or empty folder")));
+    }
+    Ok(savepoint(&*state.storage, wasmill_connectors::local_storage(dir)?)?)
+}
