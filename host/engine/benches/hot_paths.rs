@@ -43,15 +43,17 @@ fn state(criterion: &mut Criterion) {
         let (mut slots, key) = (Slots::default(), [key]);
         group.bench_function(BenchmarkId::new("slots", name), |bencher| bencher.iter(|| slots.assign(&key, ROWS)));
     }
-    for size in [1000, 1_000_000u64] {
+    for size in [1000, 1_000_000] {
         let mut table = Table::new("bench", Scope::keyed(KeyGroups::new(128), 0, 1));
         let mut baseline = hashbrown::HashMap::new();
-        for key in (0..size).map(u64::to_le_bytes) {
-            table.insert(hash_key(&key), &key, &[], Value::plain(&key));
-            baseline.insert(Small::from(&key[..]), Small::from(&key[..]));
+        let mut all = Keys::default();
+        all.fill_with_words(&(0..size).collect::<Vec<_>>());
+        for key in all.iter() {
+            table.insert(hash_key(key), key, &[], Value::plain(&[0; 8]));
+            baseline.insert(Small::from(key), Small::from(&[0; 8][..]));
         }
         let (mut rng, mut keys, mut found) = (Rng::with_seed(2), Keys::default(), Vec::new());
-        let mut draw = |keys: &mut Keys| keys.fill((0..ROWS).map(|_| rng.u64(..size).to_le_bytes()));
+        let mut draw = |keys: &mut Keys| keys.fill_with_words(&(0..ROWS).map(|_| rng.i64(0..size)).collect::<Vec<_>>());
         // Each reads a batch's values and later writes them, as a call to a guest needs.
         group.bench_function(BenchmarkId::new("table", size), |bencher| {
             bencher.iter(|| {

@@ -13,7 +13,7 @@ use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArr
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 use wasmill_plan::{ColumnType, Field};
-use wasmill_state::{Keys, append_bytes, hash_key, same_bytes};
+use wasmill_state::{Keys, append_bytes, hash_key, hash_word, same_bytes};
 
 use crate::batch::arrow_type;
 use crate::fault::Fault;
@@ -111,7 +111,7 @@ impl<'a> Encoder<'a> {
     pub fn map_hashes<T>(&self, rows: usize, out: &mut Vec<T>, map: impl Fn(u64) -> T) {
         out.clear();
         if let Some(words) = self.words() {
-            out.extend(words.iter().map(|&word| map(hash_key(&word_key(word)))));
+            out.extend(words.iter().map(|&word| map(hash_word(word))));
         } else {
             let mut key = Vec::new();
             out.extend((0..rows).map(|row| {
@@ -120,13 +120,6 @@ impl<'a> Encoder<'a> {
             }));
         }
     }
-}
-
-#[inline(always)]
-fn word_key(word: i64) -> [u8; 9] {
-    let mut key = [1; 9];
-    key[1..].copy_from_slice(&word.to_le_bytes());
-    key
 }
 
 /// The distinct keys of a batch, each in a slot, so that state is looked up once for each.
@@ -181,7 +174,7 @@ impl Slots {
             }
         }));
         self.first_rows.truncate(count);
-        self.keys.fill(self.words[..count].iter().map(|&word| word_key(word)));
+        self.keys.fill_with_words(&self.words[..count]);
     }
 
     fn assign_encoded(&mut self, encoder: &Encoder<'_>, rows: usize) {

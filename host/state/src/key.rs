@@ -10,6 +10,23 @@ pub fn hash_key(key: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(key)
 }
 
+const WORD_KEY_BYTES: usize = 9;
+
+/// [`hash_key`] of the commonest key, one integer: a byte 1, then the word.
+///
+/// This is XXH3's case for 9 bytes, kept in registers. Going through memory stalls on overlapping
+/// loads, and triples the partitioner's time in its benchmark.
+#[inline(always)]
+pub fn hash_word(word: i64) -> u64 {
+    let low = ((word as u64) << 8 | 1) ^ 0x6782_737b_ea42_39b9;
+    let high = word as u64 ^ 0xaf56_bc3b_0996_523a;
+    let product = u128::from(low) * u128::from(high);
+    let folded = product as u64 ^ (product >> 64) as u64;
+    let sum = (WORD_KEY_BYTES as u64).wrapping_add(low.swap_bytes()).wrapping_add(high).wrapping_add(folded);
+    let mixed = (sum ^ sum >> 37).wrapping_mul(0x1656_6791_9e37_79f9);
+    mixed ^ mixed >> 32
+}
+
 /// A job's key groups: the units in which state moves between subtasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyGroups(u32);
@@ -75,18 +92,17 @@ impl Keys {
         self.hashes.push(hash);
     }
 
-    /// Replaces the list with keys of one length.
-    #[inline(always)]
-    pub fn fill<const WIDTH: usize>(&mut self, keys: impl ExactSizeIterator<Item = [u8; WIDTH]>) {
-        let count = keys.len();
-        self.bytes.resize(count * WIDTH, 0);
+    /// Replaces the list with the keys that [`hash_word`] hashes.
+    pub fn fill_with_words(&mut self, words: &[i64]) {
+        self.bytes.resize(words.len() * WORD_KEY_BYTES, 0);
+        for (&word, key) in words.iter().zip(self.bytes.as_chunks_mut::<WORD_KEY_BYTES>().0) {
+            key[0] = 1;
+            key[1..].copy_from_slice(&word.to_le_bytes());
+        }
         self.offsets.clear();
-        self.offsets.extend((0..count + 1).map(|index| index * WIDTH));
+        self.offsets.extend((0..words.len() + 1).map(|index| index * WORD_KEY_BYTES));
         self.hashes.clear();
-        self.hashes.extend(keys.zip(self.bytes.as_chunks_mut::<WIDTH>().0).map(|(key, place)| {
-            *place = key;
-            hash_key(&key)
-        }));
+        self.hashes.extend(words.iter().map(|&word| hash_word(word)));
     }
 
     /// The number of keys.

@@ -18,6 +18,7 @@
 
 mod key;
 mod maps;
+mod prefetch;
 mod record;
 mod small;
 mod store;
@@ -26,7 +27,7 @@ mod table;
 mod tests;
 mod timers;
 
-pub use key::{KeyGroups, Keys, hash_key};
+pub use key::{KeyGroups, Keys, hash_key, hash_word};
 pub use maps::Maps;
 pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
 pub use small::{Small, append_bytes, same_bytes};

@@ -9,6 +9,7 @@ use std::mem;
 use std::ops::Range;
 
 use crate::key::{KeyGroups, hash_key};
+use crate::prefetch::prefetch;
 use crate::record::{Record, Value};
 use crate::small::{Small, same_bytes};
 
@@ -113,6 +114,7 @@ pub struct Delta {
 
 /// A bit for each of 64 entries.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
 struct Marks {
     live: u64,
     /// Written since the last barrier.
@@ -186,6 +188,18 @@ impl Store {
     #[inline(always)]
     pub fn get(&self, id: EntryId) -> &Entry {
         &self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES]
+    }
+
+    /// Requests the memory that reading or updating an entry will need. Any id will do.
+    #[inline(always)]
+    pub fn prefetch(&self, id: EntryId) {
+        let page = self.pages.get(id as usize / PAGE_ENTRIES);
+        if let Some((entry, marks)) =
+            page.and_then(|page| page.get(id as usize % PAGE_ENTRIES)).zip(self.marks.get(id as usize / 64))
+        {
+            prefetch(entry);
+            prefetch(marks);
+        }
     }
 
     /// Every live entry.

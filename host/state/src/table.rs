@@ -4,6 +4,7 @@
 //! `state` benchmark compares it with `hashbrown`.
 
 use crate::key::{Keys, hash_key};
+use crate::prefetch::prefetch;
 use crate::record::Value;
 use crate::store::{Entry, EntryId, Scope, Store};
 
@@ -152,7 +153,7 @@ impl Table {
         if let Some(&hash) = hashes.get(index + LOOKAHEAD)
             && let Some((_, id)) = self.shards[shard_of(hash)].probe(hash, |_| true)
         {
-            prefetch(self.store.get(id));
+            self.store.prefetch(id);
         }
     }
 
@@ -206,16 +207,4 @@ fn index(shards: &mut [Shard; SHARDS], hash: u64, id: EntryId) {
         shard.grow();
     }
     shard.place(hash >> 32 << 32 | (u64::from(id) + 1));
-}
-
-#[inline(always)]
-fn prefetch<T>(place: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of every x86-64 processor, and a prefetch accesses no memory.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(place).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = place;
 }

@@ -18,6 +18,18 @@ fn the_key_hash_is_pinned() {
 }
 
 #[test]
+fn an_integer_key_has_one_hash_by_either_path() {
+    let mut rng = Rng::with_seed(0);
+    let words: Vec<i64> = (0..1000).map(|_| rng.i64(..)).chain([0, -1, i64::MIN, i64::MAX]).collect();
+    let mut keys = Keys::default();
+    keys.fill_with_words(&words);
+    for (index, word) in words.iter().enumerate() {
+        assert_eq!(keys.get(index), [&[1][..], &word.to_le_bytes()].concat());
+        assert_eq!(keys.hashes()[index], hash_key(keys.get(index)));
+    }
+}
+
+#[test]
 fn every_group_has_exactly_the_owner_whose_range_holds_it() {
     for count in [1, 7, 128] {
         let groups = KeyGroups::new(count);
@@ -101,7 +113,7 @@ fn a_snapshot_holds_only_what_changed() {
     }
     table.reindex();
     let mut keys = Keys::default();
-    keys.fill((19_000..21_000u32).map(u32::to_le_bytes));
+    (19_000..21_000u32).map(u32::to_le_bytes).for_each(|key| keys.push(&key, hash_key(&key)));
     let mut found = Vec::new();
     table.find_all(&keys, |_, id| found.extend(id));
     assert_eq!(found.len(), 1000);

@@ -267,7 +267,11 @@ fn read_column(
 
 fn write_values(state: &mut Declared, writes: &ValueWrites, access: &Access<'_>) {
     let Held::Value(table, found) = &mut state.held else { unreachable!("the guest's writes were validated") };
-    for (&slot, bytes) in writes.slots.iter().zip(&writes.values) {
+    for (index, (&slot, bytes)) in writes.slots.iter().zip(&writes.values).enumerate() {
+        // The guest's work has pushed the entries out of the nearest cache since they were read.
+        if let Some(&soon) = writes.slots.get(index + 8) {
+            table.store().prefetch(found[soon as usize]);
+        }
         let slot = slot as usize;
         let value = bytes.map(|bytes| Value { bytes, version: state.version, expires: access.expiry(state.ttl, slot) });
         match (found[slot], value) {
