@@ -6,6 +6,7 @@ mod checkpoints;
 mod errors;
 mod flow;
 mod keys;
+mod migration;
 mod normalize;
 mod shipped_faults;
 mod threads;

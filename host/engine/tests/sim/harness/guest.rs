@@ -20,6 +20,8 @@ use super::{Row, World};
 type OnRow = dyn Fn(&mut Cx<'_>, Row) + Send + Sync;
 /// Takes a timer's time and tag.
 type OnTimer = dyn Fn(&mut Cx<'_>, i64, i64) + Send + Sync;
+/// Takes a version and a stored value. An error says whether the failure names its row.
+type OnMigrate = dyn Fn(u32, Vec<i64>) -> Result<Vec<i64>, bool> + Send + Sync;
 
 /// A module. Each reads the columns `key`, `id` and `value` of every input, and makes only integers.
 #[derive(Clone)]
@@ -27,7 +29,9 @@ pub struct Logic {
     manifest: Manifest,
     on_row: Arc<OnRow>,
     on_timer: Arc<OnTimer>,
+    on_migrate: Arc<OnMigrate>,
     cost: Duration,
+    migration_cost: Duration,
     most_rows: usize,
     /// The size of each call so far.
     pub calls: Arc<Mutex<Vec<usize>>>,
@@ -39,7 +43,9 @@ impl Logic {
             manifest: Manifest { reads_time: true, ..Manifest::default() },
             on_row: Arc::new(on_row),
             on_timer: Arc::new(|_, _, _| unreachable!("the module sets no timers")),
+            on_migrate: Arc::new(|_, _| unreachable!("the module migrates nothing")),
             cost: Duration::ZERO,
+            migration_cost: Duration::ZERO,
             most_rows: usize::MAX,
             calls: Arc::default(),
         }
@@ -73,6 +79,32 @@ impl Logic {
     pub fn timers(mut self, on_timer: impl Fn(&mut Cx<'_>, i64, i64) + Send + Sync + 'static) -> Self {
         (self.manifest.sets_timers, self.manifest.reads_key) = (true, true);
         Self { on_timer: Arc::new(on_timer), ..self }
+    }
+
+    /// Each state so far has this version, and reads those others as they are.
+    pub fn version(mut self, version: u32, reads: &[u32]) -> Self {
+        for state in &mut self.manifest.states {
+            (state.version, state.reads_versions) = (version, reads.to_vec());
+        }
+        self
+    }
+
+    /// Each state so far has this version, to which it migrates those others.
+    pub fn migrates(
+        mut self,
+        version: u32,
+        from: &[u32],
+        on_migrate: impl Fn(u32, Vec<i64>) -> Result<Vec<i64>, bool> + Send + Sync + 'static,
+    ) -> Self {
+        for state in &mut self.manifest.states {
+            (state.version, state.migrates_versions) = (version, from.to_vec());
+        }
+        Self { on_migrate: Arc::new(on_migrate), ..self }
+    }
+
+    /// Each value takes this long to migrate.
+    pub fn migration_cost(self, migration_cost: Duration) -> Self {
+        Self { migration_cost, ..self }
     }
 
     pub fn takes_retractions(mut self) -> Self {
@@ -184,6 +216,20 @@ impl Guest for FakeGuest {
             return Err(CallError::Failed(Failure { kind: RejectKind::Trap, message: "negative".into(), row: None }));
         }
         Ok([0, 1].map(|field| integers(pairs.iter().map(|pair| pair[field]).collect())).to_vec())
+    }
+
+    fn migrate(&mut self, _state: usize, version: u32, values: &BinaryArray) -> Result<BinaryArray, CallError> {
+        let failed = |kind, message: &str, row| CallError::Failed(Failure { kind, message: message.into(), row });
+        self.world.pass(self.logic.migration_cost * values.len() as u32);
+        if values.len() > self.logic.most_rows {
+            return Err(failed(RejectKind::Memory, "too many", Some(self.logic.most_rows)));
+        }
+        let migrate = |row| match (self.logic.on_migrate)(version, decode(values.value(row))) {
+            Ok(new) => Ok(Some(encode(&new))),
+            Err(true) => Err(failed(RejectKind::Error, "poisoned", Some(row))),
+            Err(false) => Err(failed(RejectKind::Trap, "poisoned", None)),
+        };
+        (0..values.len()).map(migrate).collect()
     }
 
     fn take_guest_time(&mut self) -> Duration {
