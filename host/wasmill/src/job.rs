@@ -1,30 +1,37 @@
 //! A planned job, and the sources, modules and sinks that its steps stand for.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use wasmill_engine::clock::{Clock, SystemClock};
 use wasmill_engine::fault::Fault;
-use wasmill_engine::job::Part;
-use wasmill_plan::{Aggregation, ModuleCall, Plan, Step, StepKind, Text, WindowSpec};
+use wasmill_engine::job::{Job as Assembled, Part};
+use wasmill_plan::{Plan, Step, StepKind, Text};
 use wasmill_sandbox::Sandbox;
 
+use crate::saved_call::{self, FailedCalls};
 use crate::state_folder::StateFolder;
-use crate::{Error, Run, RunOptions, secrets};
+use crate::{Error, JobFile, Run, RunOptions, secrets};
 
 /// A job whose file and modules have been checked.
 pub struct Job {
-    /// The job file's.
-    folder: PathBuf,
+    pub(crate) file: JobFile,
     plan: Plan,
     pub(crate) sandbox: Arc<Sandbox>,
+    /// Absent until the job is to run, and if it is not to save them.
+    pub(crate) failed_calls: Option<Arc<FailedCalls>>,
 }
 
 impl Job {
-    pub(crate) fn new(folder: PathBuf, plan: Plan, sandbox: Sandbox) -> Self {
-        Self { folder, plan, sandbox: Arc::new(sandbox) }
+    pub(crate) fn new(file: JobFile, plan: Plan, sandbox: Arc<Sandbox>) -> Self {
+        Self { file, plan, sandbox, failed_calls: None }
+    }
+
+    /// The same job, planned in another way.
+    pub(crate) fn with_plan(&self, plan: Plan) -> Self {
+        Self { file: self.file.clone(), plan, sandbox: self.sandbox.clone(), failed_calls: self.failed_calls.clone() }
     }
 
     /// The job's name.
@@ -47,11 +54,13 @@ impl Job {
     }
 
     /// Checks the job and locks its state folder. Nothing runs until [`Run::complete`].
+    /// A module or config that an earlier run swapped in takes the place of the job file's.
     ///
     /// # Errors
     /// A refusal, if [`Self::check`] gives one or the state folder is in use.
     pub fn prepare(self, options: RunOptions) -> Result<Run, Error> {
-        Run::new(self, options)
+        let state = self.state_folder(options.state_folder.as_deref())?;
+        Run::new(&self.file.clone(), Some(self), state, options)
     }
 
     #[doc(hidden)]
@@ -65,28 +74,48 @@ impl Job {
     }
 
     pub(crate) fn state_folder(&self, chosen: Option<&Path>) -> Result<StateFolder, Error> {
-        StateFolder::new(&self.folder, self.name(), &self.plan.settings, chosen)
+        StateFolder::new(self.file.folder(), self.name(), &self.plan.settings, chosen)
+    }
+
+    /// From now on its modules save their failed calls in the state folder, unless the job is sensitive.
+    pub(crate) fn save_failed_calls(&mut self, state_folder: &Path) {
+        let saved = FailedCalls::new(self.name(), self.file.folder(), state_folder);
+        self.failed_calls = (!self.plan.settings.sensitive).then(|| Arc::new(saved));
     }
 
     /// The job as the engine takes it. Nothing on disk changes.
-    pub(crate) fn assemble(&self) -> Result<wasmill_engine::job::Job, Error> {
-        let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
-        let part = |step: &Step| {
-            self.part(step, &clock).map_err(|fault| Error::refused(format!("step `{}`: {fault}", step.name)))
+    pub(crate) fn assemble(&self) -> Result<Assembled, Error> {
+        self.assemble_beside(None)
+    }
+
+    /// As [`Self::assemble`], but with the parts of `running` that are the same, whose files may be gone by now.
+    pub(crate) fn assemble_beside(&self, running: Option<&Assembled>) -> Result<Assembled, Error> {
+        let clock = running.map_or_else(|| Arc::new(SystemClock::default()) as Arc<dyn Clock>, |job| job.clock.clone());
+        let part = |(id, step): (usize, &Step)| {
+            let is_same = |old: &Step| match step.kind {
+                StepKind::Sink(_) => old == step,
+                _ => (&old.name, &old.kind) == (&step.name, &step.kind),
+            };
+            match running.filter(|job| job.plan.logical.steps.get(id).is_some_and(is_same)) {
+                Some(job) => Ok(job.parts[id].clone()),
+                None => {
+                    self.part(step, &clock).map_err(|fault| Error::refused(format!("step `{}`: {fault}", step.name)))
+                }
+            }
         };
-        let parts = self.plan.logical.steps.iter().map(part).collect::<Result<_, _>>()?;
-        Ok(wasmill_engine::job::Job::new(self.plan.clone(), parts, clock))
+        let parts = self.plan.logical.steps.iter().enumerate().map(part).collect::<Result<_, _>>()?;
+        Ok(Assembled::new(self.plan.clone(), parts, clock))
     }
 
     /// The files of the job's modules, by SHA-256.
     pub(crate) fn modules(&self) -> BTreeMap<String, Bytes> {
-        let hashes = self.plan.logical.steps.iter().filter_map(module_call).map(|call| &call.manifest.sha256);
+        let hashes = self.plan.logical.steps.iter().filter_map(Step::module_call).map(|call| &call.manifest.sha256);
         hashes.filter_map(|sha256| Some((sha256.clone(), self.sandbox.module_bytes(sha256)?))).collect()
     }
 
     fn part(&self, step: &Step, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
-        let (folder, reveal) = (&self.folder, &|text: &Text| secrets::reveal(&self.folder, text));
-        Ok(match (&step.kind, module_call(step)) {
+        let (folder, reveal) = (self.file.folder(), &|text: &Text| secrets::reveal(self.file.folder(), text));
+        Ok(match (&step.kind, step.module_call()) {
             (StepKind::Source(spec), _) => {
                 wasmill_connectors::check_source(spec, folder, reveal)?;
                 Part::Source(wasmill_connectors::source(spec, folder, reveal)?)
@@ -94,16 +123,10 @@ impl Job {
             (StepKind::Sink(_), _) => {
                 Part::Sink(wasmill_connectors::sink(self.name(), step, folder, reveal, clock.clone())?)
             }
-            (_, Some(call)) => Part::Module(self.sandbox.module(&step.name, call)?),
+            (_, Some(call)) => {
+                Part::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)
+            }
             (_, None) => Part::None,
         })
-    }
-}
-
-fn module_call(step: &Step) -> Option<&ModuleCall> {
-    match &step.kind {
-        StepKind::Operator(call) => Some(call),
-        StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
-        _ => None,
     }
 }

@@ -1,14 +1,15 @@
 //! A job file as it was read, with its overrides.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, thread};
 
-use wasmill_plan::{JobText, MAX_JOB_BYTES};
+use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec};
 use wasmill_sandbox::{Sandbox, SandboxOptions};
 
 use crate::state_folder::StateFolder;
-use crate::{Error, Job, secrets};
+use crate::{Error, Job, Run, RunOptions, secrets};
 
 /// A job file that has been read, but not checked.
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub struct JobFile {
     path: PathBuf,
     text: String,
     overrides: Vec<String>,
+    /// Counted once, so that the text plans the same way for a swap as it did at the start.
+    cores: usize,
 }
 
 impl JobFile {
@@ -25,8 +28,9 @@ impl JobFile {
     /// A refusal, if it cannot be read, is not UTF-8 or is too large.
     pub fn read(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let path = path.into();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
         match secrets::read_text(&path, MAX_JOB_BYTES as u64) {
-            Ok(text) => Ok(Self { path, text, overrides: Vec::new() }),
+            Ok(text) => Ok(Self { path, text, overrides: Vec::new(), cores }),
             Err(problem) => Err(Error::refused(format!("cannot read the job file {path:?}: {problem}"))),
         }
     }
@@ -43,6 +47,33 @@ impl JobFile {
     /// # Errors
     /// A refusal that gives each problem with its line.
     pub fn load(&self) -> Result<Job, Error> {
+        let sandbox = self.sandbox()?;
+        let plan = self.with_text(|text| wasmill_plan::plan(text, &*sandbox))?;
+        Ok(Job::new(self.clone(), plan, sandbox))
+    }
+
+    /// As [`Self::load`] and then [`Job::prepare`], but a module that a swap has replaced is not loaded, and so
+    /// need not fit the job any more.
+    ///
+    /// # Errors
+    /// A refusal, as from those two.
+    pub fn prepare(&self, options: RunOptions) -> Result<Run, Error> {
+        // Loading reports the file's other problems too.
+        let state = self.state_folder(options.state_folder.as_deref());
+        Run::new(self, None, state.map_err(|error| self.load().err().unwrap_or(error))?, options)
+    }
+
+    /// The file as it is now, with the same overrides.
+    pub(crate) fn read_again(&self) -> Result<Self, Error> {
+        Ok(Self { text: Self::read(&self.path)?.text, ..self.clone() })
+    }
+
+    /// The modules that it names, by step.
+    pub(crate) fn declared_modules(&self) -> Result<BTreeMap<String, ModuleSpec>, Error> {
+        Ok(self.with_text(wasmill_plan::declared_modules)?)
+    }
+
+    pub(crate) fn sandbox(&self) -> Result<Arc<Sandbox>, Error> {
         // A job with a faulty header is still planned, to report its other problems too.
         let sensitive = self.with_text(wasmill_plan::locate).map_or(true, |(_, settings)| settings.sensitive);
         let folder = self.folder().to_owned();
@@ -51,9 +82,9 @@ impl JobFile {
             cache: wasmill_sandbox::default_cache_folder(),
             reveal: Arc::new(move |text| secrets::reveal(&folder, text)),
             sensitive,
+            source_lines: false,
         })?;
-        let plan = self.with_text(|text| wasmill_plan::plan(text, &sandbox))?;
-        Ok(Job::new(self.folder().to_owned(), plan, sandbox))
+        Ok(Arc::new(sandbox))
     }
 
     /// Finds the job's state without checking its steps. `chosen` is the value of `--state-dir`.
@@ -63,17 +94,23 @@ impl JobFile {
         StateFolder::new(self.folder(), &name, &settings, chosen)
     }
 
-    fn folder(&self) -> &Path {
+    /// Where the state folder is without `--state-dir`. It needs no secret, as the checkpoints' store may.
+    #[doc(hidden)]
+    pub fn default_state_folder(&self) -> Result<PathBuf, Error> {
+        Ok(StateFolder::default_path(self.folder(), &self.with_text(wasmill_plan::locate)?.0))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
-    fn with_text<T>(&self, work: impl FnOnce(&JobText) -> T) -> T {
+    pub(crate) fn with_text<T>(&self, work: impl FnOnce(&JobText) -> T) -> T {
         work(&JobText {
             file_name: &self.path.to_string_lossy(),
             text: &self.text,
             overrides: &self.overrides,
             variable: &|name| env::var(name).ok(),
-            cores: thread::available_parallelism().map_or(1, usize::from),
+            cores: self.cores,
         })
     }
 }

@@ -26,7 +26,10 @@
 mod error;
 mod job;
 mod job_file;
+mod live;
 mod run;
+#[doc(hidden)]
+pub mod saved_call;
 mod secrets;
 mod state_folder;
 mod summary;

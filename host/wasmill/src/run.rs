@@ -2,14 +2,19 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
 
+use wasmill_control::{Controlled, Endpoint};
+use wasmill_engine::checkpoint::stored_history;
+use wasmill_engine::fault::Fault;
 use wasmill_engine::metrics::StepMetrics;
-use wasmill_engine::run::{self as engine, RunHandle, StartFrom};
+use wasmill_engine::run::{self as engine, StartFrom};
 use wasmill_engine::sink;
-use wasmill_sandbox::Sandbox;
+use wasmill_plan::Plan;
 
-use crate::state_folder::StateLock;
-use crate::{Error, Job, Outcome, Summary};
+use crate::live::{self, Live};
+use crate::state_folder::{StateFolder, StateLock};
+use crate::{Error, Job, JobFile, Outcome, Summary};
 
 /// How to run a job. The default resumes it from its latest checkpoint.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +28,10 @@ pub struct RunOptions {
     pub earlier_output: Option<EarlierOutput>,
     /// The state folder. Default: `.wasmill/NAME` beside the job file.
     pub state_folder: Option<PathBuf>,
+    /// Do not save failed calls for `wasmill replay`. A sensitive job never saves them.
+    pub forget_failed_calls: bool,
+    /// Swap a module in whenever its file changes.
+    pub watch: bool,
 }
 
 /// The state that a run starts from.
@@ -54,20 +63,33 @@ pub enum EarlierOutput {
 pub struct Run {
     handle: Handle,
     options: engine::RunOptions,
-    _lock: StateLock,
+    watches: bool,
+    lock: StateLock,
+    /// Last, so that whoever waits for the end finds the state folder free.
+    ending: Ending,
+}
+
+/// Tells those who wait how a run ended, even one that panicked or never began.
+struct Ending(Arc<Live>, Result<Outcome, Error>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.end(self.1.clone());
+    }
 }
 
 /// Watches and stops a [`Run`] from any thread.
 #[derive(Clone)]
-pub struct Handle {
-    job: Arc<wasmill_engine::job::Job>,
-    sandbox: Arc<Sandbox>,
-    engine: RunHandle,
-}
+pub struct Handle(Arc<Live>);
 
 impl Run {
-    pub(crate) fn new(job: Job, options: RunOptions) -> Result<Self, Error> {
-        let assembled = Arc::new(job.assemble()?);
+    /// `planned` is the job of `file`, if that has been loaded.
+    pub(crate) fn new(
+        file: &JobFile,
+        planned: Option<Job>,
+        state: StateFolder,
+        options: RunOptions,
+    ) -> Result<Self, Error> {
         let start = match options.start {
             Start::Latest => StartFrom::Latest,
             Start::Fresh => StartFrom::Fresh,
@@ -79,11 +101,16 @@ impl Run {
                 return Err(Error::refused(format!("the savepoint {folder:?} is not a folder")));
             }
         };
-        let state = job.state_folder(options.state_folder.as_deref())?;
+        let lock = state.lock()?;
+        let stored = stored_history(&*state.storage, &start)?;
+        let failed_calls = (!options.forget_failed_calls).then_some(&*state.path);
+        let (job, assembled) = live::resume(file, planned, &stored, failed_calls)?;
+        let (storage, modules) = (state.storage.clone(), job.modules());
+        let live = Arc::new(Live::new(job, assembled, state));
         Ok(Self {
-            _lock: state.lock()?,
+            lock,
             options: engine::RunOptions {
-                storage: state.storage,
+                storage,
                 start,
                 drop_state: options.drop_state,
                 earlier_output: options.earlier_output.map(|choice| match choice {
@@ -91,9 +118,11 @@ impl Run {
                     EarlierOutput::Delete => sink::EarlierOutput::Delete,
                 }),
                 new_run: format!("{:016x}", fastrand::u64(..)),
-                modules: job.modules(),
+                modules,
             },
-            handle: Handle { job: assembled, sandbox: job.sandbox, engine: RunHandle::default() },
+            watches: options.watch,
+            ending: Ending(live.clone(), Err(Fault::lasting("the run was abandoned").into())),
+            handle: Handle(live),
         })
     }
 
@@ -102,34 +131,60 @@ impl Run {
         self.handle.clone()
     }
 
+    /// Leaves the address of its control API in the state folder, until the run ends.
+    #[doc(hidden)]
+    pub fn publish(&mut self, endpoint: &Endpoint) -> std::io::Result<()> {
+        self.lock.publish(endpoint)
+    }
+
     /// Runs the job until its input ends or it is stopped. It blocks, so do not call it on an async worker.
     ///
     /// # Errors
     /// A refusal, if the stored state or earlier output does not suit the job; or why the job failed.
-    pub fn complete(self) -> Result<Summary, Error> {
-        let outcome = match engine::run(&self.handle.job, self.options, &self.handle.engine)? {
+    pub fn complete(mut self) -> Result<Summary, Error> {
+        let live = &self.handle.0;
+        if self.watches {
+            let live = live.clone();
+            // It is not joined: the end of a run need not wait for a compilation.
+            let watcher = thread::Builder::new().name("module-watch".into()).spawn(move || live.watch());
+            watcher.map_err(|error| Fault::io("cannot start a thread to watch the modules", &error))?;
+        }
+        let ended = engine::run(&live.started, self.options, &live.engine);
+        self.ending.1 = ended.map_err(Error::from).map(|outcome| match outcome {
             engine::Outcome::Finished => Outcome::Finished,
             engine::Outcome::Stopped => Outcome::Stopped,
             engine::Outcome::AlreadyFinished => Outcome::AlreadyFinished,
-        };
-        Ok(Summary { outcome: Some(outcome), ..self.handle.summary() })
+        });
+        Ok(Summary { outcome: Some(self.ending.1.clone()?), ..self.handle.summary() })
     }
 }
 
 impl Handle {
     /// Asks the run to stop at a checkpoint, and returns at once.
     pub fn stop(&self) {
-        self.engine.stop();
+        self.0.engine.stop();
     }
 
     /// What the run has done so far. It has no [`Summary::outcome`].
     pub fn summary(&self) -> Summary {
-        Summary::new(&self.job, self.engine.figures(), self.sandbox.metrics())
+        self.0.summary()
     }
 
     /// One for each step of the plan.
     #[doc(hidden)]
     pub fn step_metrics(&self) -> &[Arc<StepMetrics>] {
-        &self.job.metrics
+        &self.0.started.metrics
+    }
+
+    /// The plan as it now runs.
+    #[doc(hidden)]
+    pub fn plan(&self) -> Arc<Plan> {
+        self.0.job().plan
+    }
+
+    /// The run, as the control API acts on it.
+    #[doc(hidden)]
+    pub fn controlled(&self) -> Arc<dyn Controlled> {
+        self.0.clone()
     }
 }

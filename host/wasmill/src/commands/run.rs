@@ -7,7 +7,7 @@ use serde::Serialize;
 use wasmill::{EarlierOutput, ErrorKind, Outcome, RunOptions, Start, StepSummary, Summary};
 use wasmill_plan::{SinkConnector, SinkSpec, StepKind};
 
-use super::{Done, JobArgs, kind_of, watch};
+use super::{Done, JobArgs, control, kind_of, watch};
 use crate::terminal::{self, Progress, count, counted};
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -34,6 +34,12 @@ pub struct Args {
     /// The state folder [default: .wasmill/NAME beside the job file]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// Where the control API listens [default: a free port of 127.0.0.1]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Swap a module in whenever its file changes
+    #[arg(long)]
+    watch: bool,
     /// Print the summary as JSON: on standard output, or on standard error if a sink prints rows
     #[arg(long)]
     json: bool,
@@ -57,6 +63,7 @@ impl Args {
         let mut options = RunOptions::default();
         let earlier = self.from.clone().map(Start::Savepoint).or(self.from_checkpoint.map(Start::Checkpoint));
         options.start = earlier.unwrap_or(if self.fresh { Start::Fresh } else { Start::Latest });
+        options.watch = self.watch;
         options.drop_state = self.drop_state.clone();
         options.state_folder = self.state_dir.clone();
         options.earlier_output = self.earlier_output.map(|choice| match choice {
@@ -68,12 +75,14 @@ impl Args {
 }
 
 pub fn execute(args: Args) -> Done {
-    let job = args.job.load()?;
+    let mut run = args.job.file()?.prepare(args.options())?;
+    let _server = control::listen(&mut run, args.listen.as_deref())?;
+    let plan = run.handle().plan();
+    plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let is_stdout =
         |kind: &StepKind| matches!(kind, StepKind::Sink(SinkSpec { connector: SinkConnector::Stdout { .. }, .. }));
-    let prints_rows = job.plan().logical.steps.iter().any(|step| is_stdout(&step.kind));
-    let progress = Progress::new(job.plan(), prints_rows);
-    let run = job.prepare(args.options())?;
+    let prints_rows = plan.logical.steps.iter().any(|step| is_stdout(&step.kind));
+    let progress = Progress::new(&plan, prints_rows);
     let handle = run.handle();
     let ending = watch::complete(run, REDRAW, || {
         progress.as_ref().inspect(|progress| progress.update(&handle)).map_or(Duration::MAX, |_| REDRAW)
@@ -97,13 +106,17 @@ pub fn execute(args: Args) -> Done {
     ending.map(drop)
 }
 
-fn warn_of_losses(StepSummary { name, late_unread, metrics_dropped, .. }: &StepSummary) {
+fn warn_of_losses(StepSummary { name, late_unread, between_windows, metrics_dropped, .. }: &StepSummary) {
     if *late_unread > 0 {
         tracing::warn!(
             "step `{name}` dropped {} that came too late; read `{name}.late` to keep such rows, or raise \
              `max-out-of-order` or `allowed-lateness`",
             counted(*late_unread, "row")
         );
+    }
+    if *between_windows > 0 {
+        let rows = counted(*between_windows, "row");
+        tracing::warn!("step `{name}` left out {rows} between its windows, because `hop.slide` exceeds `hop.size`");
     }
     if *metrics_dropped > 0 {
         let updates = counted(*metrics_dropped, "update");

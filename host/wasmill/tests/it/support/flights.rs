@@ -39,6 +39,7 @@ pub struct Flight {
     pub day: i64,
     /// When it was due, likewise.
     pub hour: i64,
+    pub minute: i64,
     pub time_hour: String,
 }
 
@@ -63,6 +64,7 @@ pub fn all() -> Vec<Flight> {
             dep_delay: cell("dep_delay").parse().ok(),
             day: cell("day").parse().unwrap(),
             hour: cell("hour").parse().unwrap(),
+            minute: cell("minute").parse().unwrap(),
             time_hour: cell("time_hour").into(),
         }
     };

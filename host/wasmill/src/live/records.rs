@@ -1,0 +1,101 @@
+//! The swaps that were made, as the job's status lists them.
+
+use wasmill_control::{JobState, Migration, Status, StepStatus, SwapOutcome, SwapRecord, Swapped};
+use wasmill_engine::job::Job as Assembled;
+use wasmill_engine::run::Applied;
+
+use super::Live;
+use super::note::{Note, Outcome, Record};
+use crate::Error;
+
+/// What became known of the latest swap after its note was stored.
+#[derive(Clone, Copy)]
+pub(super) struct Latest {
+    /// Its record's.
+    pub number: u64,
+    /// Absent if an earlier process made it.
+    pub applied: Option<Applied>,
+    /// When and how a rollback ended its probation.
+    pub undone: Option<(i64, Applied)>,
+}
+
+impl Live {
+    /// The job's history, with what this process knows besides.
+    pub(super) fn note(&self, job: &Assembled) -> Result<Note, Error> {
+        let mut note = Note::read(&job.history)?;
+        let Some(last) = note.records.last_mut() else { return Ok(note) };
+        let latest = self.latest.lock().filter(|latest| latest.number == last.number);
+        if let Some(applied) = latest.and_then(|latest| latest.applied) {
+            complete(last, applied);
+        }
+        if last.outcome != Outcome::Rewound {
+            return Ok(note);
+        }
+        if let Some((time, applied)) = latest.and_then(|latest| latest.undone) {
+            last.outcome = Outcome::RolledBack;
+            let step = last.step.clone();
+            if let Some(choice) = note.steps.get(&step).map(|swaps| swaps.settled.clone()) {
+                complete(note.record(&step, &choice, time), applied);
+            }
+        } else if let Some(fault) = self.engine.last_rewind() {
+            last.explain(&fault.message);
+        }
+        Ok(note)
+    }
+
+    /// The answer to the swap or rollback that has just been made.
+    pub(super) fn answer(&self, migration: Option<Migration>) -> Result<Swapped, Error> {
+        let record = self.note(&self.job())?.records.pop().expect("a swap leaves a record");
+        Ok(Swapped { swap: self.shown(record), migration })
+    }
+
+    pub(super) fn current_status(&self) -> Result<Status, Error> {
+        let job = self.job();
+        let summary = self.summary_of(&job);
+        let steps = summary.steps.into_iter().enumerate().map(|(id, step)| StepStatus {
+            name: step.name,
+            kind: step.kind.into(),
+            parallelism: job.parallelism(id),
+            rows_in: step.rows_in,
+            rows_out: step.rows_out,
+            errors: step.errors,
+            sha256: job.plan.logical.steps[id].module_call().map(|call| call.manifest.sha256.clone()),
+        });
+        Ok(Status {
+            job: summary.job,
+            state: match job.probation {
+                _ if self.engine.is_stopping() => JobState::Stopping,
+                Some(_) => JobState::Probation,
+                None => JobState::Running,
+            },
+            checkpoint: summary.checkpoints.last.or(summary.checkpoints.restored),
+            steps: steps.collect(),
+            swaps: self.note(&job)?.records.into_iter().map(|record| self.shown(record)).collect(),
+        })
+    }
+
+    fn shown(&self, record: Record) -> SwapRecord {
+        SwapRecord {
+            time: wasmill_engine::text::timestamp(record.time),
+            savepoint: self.kept_savepoint(record.savepoint.as_ref()).map(|path| path.to_string_lossy().into_owned()),
+            outcome: match record.outcome {
+                Outcome::Applied => SwapOutcome::Applied,
+                Outcome::OnProbation => SwapOutcome::OnProbation,
+                Outcome::Passed => SwapOutcome::Passed,
+                Outcome::RolledBack => SwapOutcome::RolledBack,
+                Outcome::Rewound => {
+                    SwapOutcome::Rewound { reason: record.reason.unwrap_or_else(|| "see the log of that run".into()) }
+                }
+            },
+            step: record.step,
+            module: record.module,
+            sha256: record.sha256,
+            checkpoint: record.checkpoint,
+            pause_seconds: record.pause_seconds,
+        }
+    }
+}
+
+fn complete(record: &mut Record, Applied { checkpoint, pause }: Applied) {
+    (record.checkpoint, record.pause_seconds) = (Some(checkpoint), Some(pause.as_secs_f64()));
+}

@@ -1,0 +1,103 @@
+//! Savepoints of a running job: those asked for, and those kept from before a migration.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use wasmill_control::Saved;
+use wasmill_engine::checkpoint;
+use wasmill_engine::run::Request;
+
+use super::Live;
+use crate::Error;
+
+/// In the state folder.
+const FOLDER: &str = "savepoints";
+const PREFIX: &str = "before-";
+/// From the year down to microseconds.
+const TIME_DIGITS: usize = 20;
+/// Each is a whole copy of the state.
+const MAX_KEPT: usize = 3;
+
+/// Whether it could name a kept savepoint, and so nothing outside their folder.
+pub(super) fn is_name(name: &str) -> bool {
+    name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('-')).is_some_and(|(time, step)| {
+        time.len() == TIME_DIGITS
+            && time.bytes().all(|byte| byte.is_ascii_digit())
+            && step.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+    })
+}
+
+impl Live {
+    pub(super) fn save(&self, folder: &Path) -> Result<Saved, Error> {
+        let _turn = self.take_turn("a savepoint")?;
+        match fs::read_dir(folder).map(|mut entries| entries.next().is_none()) {
+            Ok(true) => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Ok(false) => return Err(Error::refused(format!("{folder:?} is not empty; name a new or empty folder"))),
+            Err(error) => return Err(Error::refused(format!("cannot put a savepoint in {folder:?}: {error}"))),
+        }
+        // In probation the swap's checkpoint stays the latest, and nothing after it is certain.
+        if self.job().probation.is_none() {
+            self.ask(Request::Checkpoint)?;
+        }
+        let checkpoint = self.copy_latest(folder)?;
+        Ok(Saved { folder: folder.to_string_lossy().into_owned(), checkpoint, bytes: size_of_folder(folder) })
+    }
+
+    /// A new name for a kept savepoint. Names sort by age, which checkpoint numbers do not after `--fresh`.
+    pub(super) fn savepoint_name(&self, step: &str) -> String {
+        let time = wasmill_engine::text::timestamp(self.job().clock.now_micros());
+        let digits: String = time.chars().filter(char::is_ascii_digit).collect();
+        format!("{PREFIX}{digits:0<TIME_DIGITS$}-{step}")
+    }
+
+    /// Copies the latest checkpoint into the state folder.
+    pub(super) fn keep_savepoint(&self, name: &str) -> Result<(), Error> {
+        self.copy_latest(&self.kept_folder().join(name)).map(drop).map_err(|error| {
+            self.discard_savepoint(name);
+            Error::refused(format!("cannot keep a savepoint from before the migration: {error}"))
+        })
+    }
+
+    /// Where a kept savepoint is, unless it has been removed.
+    pub(super) fn kept_savepoint(&self, name: Option<&String>) -> Option<PathBuf> {
+        let path = self.kept_folder().join(name?);
+        path.is_dir().then(|| std::path::absolute(&path).unwrap_or(path))
+    }
+
+    pub(super) fn discard_savepoint(&self, name: &str) {
+        let path = self.kept_folder().join(name);
+        match fs::remove_dir_all(&path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => tracing::warn!("cannot remove {path:?}: {error}"),
+            // It goes only if it is empty.
+            _ => drop(fs::remove_dir(self.kept_folder())),
+        }
+    }
+
+    /// Removes the oldest that are too many. `newest` stays even if the clock was set back.
+    pub(super) fn trim_savepoints(&self, newest: &str) {
+        let entries = fs::read_dir(self.kept_folder()).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let mut names: Vec<_> = names.filter(|name| is_name(name) && name != newest).collect();
+        names.sort();
+        names.iter().rev().skip(MAX_KEPT - 1).for_each(|name| self.discard_savepoint(name));
+    }
+
+    fn kept_folder(&self) -> PathBuf {
+        self.state.path.join(FOLDER)
+    }
+
+    fn copy_latest(&self, folder: &Path) -> Result<u64, Error> {
+        let _pin = self.engine.pin();
+        Ok(checkpoint::savepoint(&*self.state.storage, wasmill_connectors::local_storage(folder)?)?)
+    }
+}
+
+fn size_of_folder(folder: &Path) -> u64 {
+    let size = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some(if metadata.is_dir() { size_of_folder(&entry.path()) } else { metadata.len() })
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(size).sum()
+}
