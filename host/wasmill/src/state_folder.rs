@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use wasmill_control::{Endpoint, Published};
 use wasmill_engine::storage::Storage;
 use wasmill_plan::Settings;
 
@@ -30,7 +31,7 @@ impl StateFolder {
         settings: &Settings,
         chosen: Option<&Path>,
     ) -> Result<Self, Error> {
-        let path = chosen.map_or_else(|| job_folder.join(".wasmill").join(name), Path::to_owned);
+        let path = chosen.map_or_else(|| Self::default_path(job_folder, name), Path::to_owned);
         let storage = match &settings.checkpoints.store {
             Some(store) => secrets::storage_at(job_folder, store)?,
             None => wasmill_connectors::local_storage(&path)?,
@@ -38,12 +39,16 @@ impl StateFolder {
         Ok(Self { path, storage })
     }
 
+    pub(crate) fn default_path(job_folder: &Path, name: &str) -> PathBuf {
+        job_folder.join(".wasmill").join(name)
+    }
+
     /// Takes the folder for this process, until the result is dropped or the process ends.
     ///
     /// # Errors
     /// A refusal, if the folder is in use or cannot be written.
     pub fn lock(&self) -> Result<StateLock, Error> {
-        let mut lock = StateLock { path: self.path.join(LOCK_FILE), file: None, made: Vec::new() };
+        let mut lock = StateLock { path: self.path.join(LOCK_FILE), file: None, published: None, made: Vec::new() };
         for _ in 0..LOCK_ATTEMPTS {
             match lock.attempt(&self.path) {
                 Ok(()) => return Ok(lock),
@@ -70,11 +75,18 @@ impl StateFolder {
 pub struct StateLock {
     path: PathBuf,
     file: Option<File>,
+    published: Option<Published>,
     /// Outermost first.
     made: Vec<PathBuf>,
 }
 
 impl StateLock {
+    pub(crate) fn publish(&mut self, endpoint: &Endpoint) -> io::Result<()> {
+        self.published = None;
+        self.published = Some(endpoint.publish(self.path.parent().unwrap_or(Path::new("")))?);
+        Ok(())
+    }
+
     fn attempt(&mut self, folder: &Path) -> Result<(), TryLockError> {
         self.make(folder).map_err(TryLockError::Error)?;
         let file = File::options().write(true).create(true).truncate(false).open(&self.path);
@@ -109,6 +121,8 @@ impl StateLock {
 
 impl Drop for StateLock {
     fn drop(&mut self) {
+        // First, or it might be the next run's file that goes.
+        self.published = None;
         // What cannot be removed does no harm.
         if self.file.is_some() {
             let _ = fs::remove_file(&self.path);

@@ -4,15 +4,25 @@ mod bench;
 mod build;
 mod cargo;
 mod check;
+mod control;
 mod new;
 mod plan;
+mod replay;
+mod rescale;
+mod rollback;
 mod run;
+mod savepoint;
 mod schema;
+mod state;
+mod status;
+mod stop;
+mod swap;
 mod watch;
 
 use std::path::PathBuf;
 
 use wasmill::{Error, ErrorKind, Job, JobFile};
+use wasmill_control::ControlError;
 use wasmill_engine::fault::Fault;
 
 #[derive(clap::Subcommand)]
@@ -31,6 +41,22 @@ pub enum Command {
     Run(run::Args),
     /// Measure a job, leaving its state and output alone
     Bench(bench::Args),
+    /// Show how a running job is doing, and the swaps made
+    Status(control::Target),
+    /// Replace a step's module or config in a running job
+    Swap(swap::Args),
+    /// Return a step of a running job to its previous module and config
+    Rollback(rollback::Args),
+    /// Change a step's parallelism in a running job
+    Rescale(rescale::Args),
+    /// Stop a running job at a checkpoint, or drain it
+    Stop(stop::Args),
+    /// Copy a job's state into a folder of its own, whether it is running or not
+    Savepoint(savepoint::Args),
+    /// Look inside a job's latest checkpoint, or a savepoint
+    State(state::Args),
+    /// Run a saved failed call again, offline
+    Replay(replay::Args),
 }
 
 impl Command {
@@ -43,6 +69,14 @@ impl Command {
             Self::Plan(args) => plan::execute(args),
             Self::Run(args) => run::execute(args),
             Self::Bench(args) => bench::execute(args),
+            Self::Status(args) => status::execute(args),
+            Self::Swap(args) => swap::execute(args),
+            Self::Rollback(args) => rollback::execute(args),
+            Self::Rescale(args) => rescale::execute(args),
+            Self::Stop(args) => stop::execute(args),
+            Self::Savepoint(args) => savepoint::execute(args),
+            Self::State(args) => state::execute(args),
+            Self::Replay(args) => replay::execute(args),
         }
     }
 }
@@ -54,8 +88,11 @@ fn refuse(message: impl Into<String>) -> anyhow::Error {
     Fault::refused(message).into()
 }
 
-/// An [`Error`] or a [`Fault`] has its own kind, and anything else is a failure.
+/// An [`Error`], a [`Fault`] or a [`ControlError`] has its own kind, and anything else is a failure.
 pub fn kind_of(error: &anyhow::Error) -> ErrorKind {
+    if let Some(ControlError::Refused(_)) = error.downcast_ref() {
+        return ErrorKind::Refused;
+    }
     let of_fault = || error.downcast_ref::<Fault>().map(|fault| Error::from(fault.clone()).kind());
     error.downcast_ref::<Error>().map(Error::kind).or_else(of_fault).unwrap_or(ErrorKind::Failed)
 }
