@@ -57,7 +57,7 @@ fn each_state_migrates_from_its_own_version_and_keeps_its_expiry() {
 
 #[test]
 fn a_swap_that_fails_or_is_refused_changes_nothing() {
-    operator!(Forgetful(()) -> (), i64, |_| (), |_, _, _, _| ());
+    operator!(Forgetful(()) -> (), i64, |_| (), |_, row, last, _| *last = row.n);
     let mut step = harness::<Numbers>();
     step.push([event(1, 10), event(2, -1)]);
     let before = step.stored("state");
@@ -91,7 +91,7 @@ fn a_migration_that_cannot_be_meant_is_refused() {
                 _ => options.migrates(1, same).migrates(1, same),
             })
         },
-        |_, _, _, _| ()
+        |_, row, last, _| *last = row.n
     );
     let problems = ["String`, but the state holds a `i64`", "own version", "not the only way", "not the only way"];
     for (case, problem) in problems.into_iter().enumerate() {

@@ -87,6 +87,6 @@ impl migrate::Guest for Sum {
                 (_, Err(error)) => return Err(Failure { message: error.to_string(), row: Some(row as u32) }),
             }
         }
-        Ok(column(migrated.into_iter()))
+        Ok(column(migrated))
     }
 }
