@@ -56,3 +56,21 @@ fn a_stop_commits_what_was_read_and_leaves_timers_pending() {
     sim.finish();
     assert_eq!(column(&sim.committed("out"), "id"), [1, 2]);
 }
+
+#[test]
+fn a_snapshot_is_of_its_barrier_though_rows_change_state_while_it_is_encoded() {
+    // Consecutive rows have keys far apart, so those behind a barrier reach entries that are not yet encoded.
+    let key_of = |id: i64| if id < 1_000 { id } else { id * 377 % 1_000 };
+    let rows = (0..8_000).map(|id| Row { key: key_of(id), ..at(id) });
+    let logic = counter().cost(std::time::Duration::from_micros(10));
+    let mut file = keyed_job(&format!("{OFTEN}; buffer = '4KiB'"), Split::file(rows), "", logic).batch_rows(64);
+    file.tuning.snapshot_entries = 1;
+    let mut sim = Sim::of(&file);
+    for _ in 0..3 {
+        sim.run_checkpoints(1);
+        sim.start(&file);
+    }
+    sim.finish();
+    let counts = sorted(pairs(&sim.committed("out"), "id", "count"));
+    assert!(counts.into_iter().eq((0..8_000).map(|id| (id, id / 1_000 + 1))), "state saw a row twice, or never");
+}
