@@ -46,14 +46,19 @@ pub struct ExportIndices {
 }
 
 impl Compiler {
-    pub fn new(cache: Option<&Path>) -> wasmtime::Result<Self> {
+    pub fn new(cache: Option<&Path>, source_lines: bool) -> wasmtime::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).max_wasm_stack(WASM_STACK_BYTES);
         // Each memory has its whole 4 GiB reserved, between guard pages, so code needs no bounds checks.
         config.memory_reservation(1 << 32).memory_may_move(false);
         // A row that is run again, perhaps on another machine, must give the same result.
         config.relaxed_simd_deterministic(true);
-        config.wasm_backtrace_details(WasmBacktraceDetails::Enable);
+        // Wasmtime reads the DWARF anew for every frame of every trap.
+        config.wasm_backtrace_details(if source_lines {
+            WasmBacktraceDetails::Enable
+        } else {
+            WasmBacktraceDetails::Disable
+        });
         config.wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES));
         let engine = Engine::new(&config)?;
         Ok(Self {

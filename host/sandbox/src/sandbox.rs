@@ -36,12 +36,14 @@ pub struct SandboxOptions {
     pub reveal: Reveal,
     /// Keeps guests' text out of logs, metrics and the errors of `describe` and `open`. Default: false.
     pub sensitive: bool,
+    /// Gives backtraces the source lines in a module's DWARF, which makes each trap far slower. Default: false.
+    pub source_lines: bool,
 }
 
 impl Default for SandboxOptions {
     fn default() -> Self {
         let reveal = |_: &Text| Err(Fault::refused("the job names a secret, but nothing is set up to reveal secrets"));
-        Self { folder: PathBuf::new(), cache: None, reveal: Arc::new(reveal), sensitive: false }
+        Self { folder: PathBuf::new(), cache: None, reveal: Arc::new(reveal), sensitive: false, source_lines: false }
     }
 }
 
@@ -88,7 +90,7 @@ impl Sandbox {
     ///
     /// If this machine cannot run WebAssembly, or start a thread.
     pub fn new(options: SandboxOptions) -> Result<Self, Fault> {
-        let compiler = Compiler::new(options.cache.as_deref())
+        let compiler = Compiler::new(options.cache.as_deref(), options.source_lines)
             .map_err(|error| Fault::lasting(format!("cannot start the Wasm runtime: {error:#}")))?;
         let (files, compiled, kept, metrics) = Default::default();
         Ok(Self { options, compiler, files, compiled, kept, metrics })

@@ -10,6 +10,7 @@ use arrow_array::{
 use wasmill_engine::fault::{FaultKind, RejectKind};
 use wasmill_engine::guest::{Call, CallError, Clocks, Due, Keyed};
 use wasmill_plan::{Describe, Keeps, OutputChanges, Role, TimeDomain, Ttl};
+use wasmill_sandbox::{Sandbox, SandboxOptions};
 
 use crate::guests::{self, NoMaps, input};
 use crate::probe::{self, Probe, SANDBOX, assert_has, failed, said, text};
@@ -167,10 +168,13 @@ fn a_panic_is_reported_with_its_message_and_a_backtrace() {
 }
 
 #[test]
-fn a_backtrace_has_source_lines_if_the_module_has_dwarf() {
-    let mut sum = guests::module(&SANDBOX, guests::spec("sum"), &["n:int64"]).guest(0, 1);
-    let failure = failed(sum.finish(&BinaryArray::from_vec(vec![b"x"])), RejectKind::Trap, "unreachable");
-    assert_has(&failure.message, "sum/src/lib.rs:");
+fn a_backtrace_has_source_lines_from_dwarf_only_if_they_are_asked_for() {
+    let with_lines = Sandbox::new(SandboxOptions { source_lines: true, ..SandboxOptions::default() }).unwrap();
+    for (sandbox, has_lines) in [(&with_lines, true), (&*SANDBOX, false)] {
+        let mut sum = guests::module(sandbox, guests::spec("sum"), &["n:int64"]).guest(0, 1);
+        let failure = failed(sum.finish(&BinaryArray::from_vec(vec![b"x"])), RejectKind::Trap, "unreachable");
+        assert_eq!(failure.message.contains("sum/src/lib.rs:"), has_lines, "{}", failure.message);
+    }
 }
 
 #[test]

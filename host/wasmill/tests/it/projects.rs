@@ -32,6 +32,7 @@ fn a_new_project_passes_its_test_builds_and_runs() {
 
     let module = || fs::read(folder.path("Big_Spenders/big-spenders.wasm")).unwrap();
     let built = module();
+    assert!(built.windows(11).any(|name| name == b".debug_line"), "a replay needs line tables");
     folder.write("Big_Spenders/src/lib.rs", "#[cfg(target_feature = \"simd128\")] compile_error!(\"SIMD is on\");");
     build(1).says(&["error: SIMD is on", "cargo failed"]);
     assert_eq!(module(), built);

@@ -40,6 +40,7 @@ pub fn execute(args: Args) -> Done {
     redirect(job.plan_mut(), scratch.path())?;
     let mut options = RunOptions::default();
     options.state_folder = Some(scratch.path().join("state"));
+    options.forget_failed_calls = true;
     let run = job.prepare(options)?;
 
     let handle = run.handle();
