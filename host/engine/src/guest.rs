@@ -15,6 +15,11 @@ use crate::fault::{Fault, RejectKind};
 pub trait Module: Send + Sync {
     /// A guest for one subtask. It makes its instance when first called.
     fn guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest>;
+
+    /// A guest that is no part of the job, as a shadow's is: it leaves no logs and no saved calls.
+    fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
+        self.guest(subtask, parallelism)
+    }
 }
 
 /// One subtask's instance of a module. After any failure it takes a fresh instance by itself.

@@ -19,6 +19,7 @@ mod operator;
 pub mod pool;
 pub mod revision;
 pub mod run;
+pub mod shadow;
 pub mod sink;
 pub mod source;
 pub mod storage;

@@ -16,7 +16,7 @@ use crate::fault::Fault;
 use crate::task::{Task, Turn};
 
 /// Guests run on these stacks too.
-const STACK_BYTES: usize = 8 << 20;
+pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 /// The threads of one start of a job. Dropping it ends them, once each has finished its turn.
 pub struct Pool {

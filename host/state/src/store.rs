@@ -179,6 +179,11 @@ impl Store {
         self.len
     }
 
+    /// The size of all their keys and values.
+    pub fn live_bytes(&self) -> u64 {
+        self.live_bytes
+    }
+
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
         self.len == 0

@@ -50,10 +50,15 @@ struct Run {
 impl Segment {
     /// The size of the runs that count.
     pub fn bytes(&self) -> u64 {
-        total(self.runs.iter().map(|run| run.place.end - run.place.start))
+        self.bytes_of(&(0..u32::MAX))
     }
 
-    /// The same with the index.
+    /// The size of those of some groups.
+    pub fn bytes_of(&self, groups: &Range<u32>) -> u64 {
+        total(self.runs_in(groups).iter().map(|run| run.place.end - run.place.start))
+    }
+
+    /// The size of the runs that count, with the index.
     pub fn bytes_in_file(&self) -> u64 {
         self.bytes().saturating_add(self.index.end.saturating_sub(self.index.start))
     }

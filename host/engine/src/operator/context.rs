@@ -134,6 +134,11 @@ impl Context {
         self.reject(Reject { kind: failure.kind, error: failure.message, location: Some(what), record, raw: None });
     }
 
+    /// Hands over the rejected rows, which then neither go to `errors` nor fail the job.
+    pub fn take_rejects(&mut self) -> Vec<Reject> {
+        std::mem::take(&mut self.rejects)
+    }
+
     /// Whether messages must quote neither rows nor guests.
     pub fn is_sensitive(&self) -> bool {
         self.sensitive
@@ -184,7 +189,7 @@ impl Context {
         }
         if self.step.output(Port::Errors).is_none() {
             return Err(Fault::lasting(format!(
-                "{}\nTo set such rows aside and go on, add a sink with input = \"{name}.errors\".",
+                "{}\nTo set such rows aside, with all their columns, and go on, add a sink with input = \"{name}.errors\".",
                 self.describe(first)
             )));
         }
@@ -211,7 +216,10 @@ impl Context {
             Some(row) => {
                 let quoted = &row[..row.floor_char_boundary(QUOTED_CHARS)];
                 let cut = if quoted.len() < row.len() { "…" } else { "" };
-                format!("{failed}: {}\nThe row: {}{cut}", reject.error, quoted.trim_end())
+                // Only a row without a place has to be found by its columns, of which some may be pruned.
+                let label =
+                    if reject.location.is_none() { "The row, in the columns that the job uses" } else { "The row" };
+                format!("{failed}: {}\n{label}: {}{cut}", reject.error, quoted.trim_end())
             }
             None => format!("{failed}: {}", reject.error),
         }

@@ -9,7 +9,7 @@ use crate::job::Job;
 
 const RESTART: &str = "stop the job, and make this change at a restart";
 
-pub(super) fn check(old: &Plan, revised: &Job) -> Result<(), String> {
+pub(crate) fn check(old: &Plan, revised: &Job) -> Result<(), String> {
     let new = &*revised.plan;
     if let Some(step) = changed_wiring(old, new) {
         return Err(format!("the swap would change how step `{step}` is connected or run; {RESTART}"));

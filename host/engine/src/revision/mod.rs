@@ -4,7 +4,7 @@
 //! to it as that barrier passes: rows before it have the old columns and meet the old modules, and
 //! rows after it the new. State stays where it is, so the pause does not grow with it.
 
-mod compatible;
+pub(crate) mod compatible;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,0 +1,71 @@
+//! A guest that is called no more once the shadow is over, and whose last failure is remembered.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arrow_array::{ArrayRef, BinaryArray};
+use parking_lot::Mutex;
+
+use crate::fault::Fault;
+use crate::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader};
+
+pub(super) struct Watched {
+    pub guest: Box<dyn Guest>,
+    pub is_over: Arc<AtomicBool>,
+    /// Finding the guilty row may take another time limit, for which the shadow does not wait.
+    pub last_failure: Arc<Mutex<Option<Failure>>>,
+}
+
+impl Watched {
+    fn call<T>(
+        &mut self,
+        maps: Option<&dyn MapReader>,
+        call: impl FnOnce(&mut dyn Guest) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        if self.is_over.load(Ordering::Relaxed) {
+            return Err(over().into());
+        }
+        call(self.guest.as_mut()).inspect_err(|error| match error {
+            CallError::Failed(failure) if !maps.is_some_and(MapReader::is_interrupted) => {
+                *self.last_failure.lock() = Some(failure.clone());
+            }
+            _ => {}
+        })
+    }
+}
+
+/// What a call gets once the shadow is over.
+pub(super) fn over() -> Fault {
+    Fault::passing("the shadow is over")
+}
+
+impl Guest for Watched {
+    fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
+        self.call(Some(maps), |guest| guest.process(call, maps))
+    }
+
+    fn fire(&mut self, due: &Due<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
+        self.call(Some(maps), |guest| guest.fire(due, maps))
+    }
+
+    fn add(&mut self, columns: &[ArrayRef], slots: &[u32], stored: &BinaryArray) -> Result<BinaryArray, CallError> {
+        self.call(None, |guest| guest.add(columns, slots, stored))
+    }
+
+    fn merge(&mut self, parts: &BinaryArray, targets: &[u32], count: usize) -> Result<BinaryArray, CallError> {
+        self.call(None, |guest| guest.merge(parts, targets, count))
+    }
+
+    fn finish(&mut self, accumulators: &BinaryArray) -> Result<Vec<ArrayRef>, CallError> {
+        self.call(None, |guest| guest.finish(accumulators))
+    }
+
+    fn migrate(&mut self, state: usize, from_version: u32, values: &BinaryArray) -> Result<BinaryArray, CallError> {
+        self.call(None, |guest| guest.migrate(state, from_version, values))
+    }
+
+    fn take_guest_time(&mut self) -> Duration {
+        self.guest.take_guest_time()
+    }
+}
