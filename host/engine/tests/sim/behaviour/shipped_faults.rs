@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use wasmill_engine::checkpoint::summarize;
 use wasmill_engine::fault::FaultKind;
 
 use super::*;
@@ -58,7 +59,8 @@ fn a_crash_after_one_sink_subtask_has_finished_loses_no_output_of_either() {
     // The first call at the barrier closes the file, the second syncs it, and the third commits it.
     sim.world.crash_in(Site::Sink, 2);
     sim.run_until(|sim| sim.world.is_dead());
-    assert_eq!(sim.figures().checkpoints_completed, 1);
+    sim.world.revive();
+    assert_eq!(summarize(&*sim.storage).map(|stored| stored.steps[1].pending_output), Ok(1));
     sim.start(&file);
     sim.run_until(|sim| sim.figures().restored.is_some());
     assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter(0..10));

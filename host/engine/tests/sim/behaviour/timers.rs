@@ -103,12 +103,13 @@ fn a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_fini
 
 #[test]
 fn a_failing_timer_goes_to_errors_with_its_key_and_the_others_fire() {
-    let failures: [fn(&mut Cx<'_>, i64, i64); 2] = [
-        |cx, time, _| (cx.timer_key % 5 == 3 && time < 100).then(|| cx.fail(true)).unwrap_or_default(),
-        |cx, time, _| (cx.timer_key % 5 == 3 && time < 100).then(|| cx.fail(false)).unwrap_or_default(),
-    ];
+    fn fail_some<const NAMES_ROW: bool>(cx: &mut Cx<'_>, time: i64, _tag: i64) {
+        if cx.timer_key % 5 == 3 && time < 100 {
+            cx.fail(NAMES_ROW);
+        }
+    }
     let timers = || (0..40).flat_map(|key| [(key, key), (key, key + 100)]);
-    for fail in failures {
+    for fail in [fail_some::<true>, fail_some::<false>] {
         let rows = timers().map(|(key, time)| Row { key, ..at(time) });
         let file = keyed_job("", Split::file(rows), PATIENT, reporting(set_tagged, fail));
         let sim = Sim::finished(&file.sink("errors", "input = 'op.errors'"));

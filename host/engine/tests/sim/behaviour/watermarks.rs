@@ -46,7 +46,11 @@ fn files_that_wait_their_turn_hold_the_watermark_at_their_first_rows() {
 
 #[test]
 fn the_watermark_passes_an_operator_that_emits_nothing() {
-    let only_first = Logic::new(|cx, row| (row.id == 100).then(|| cx.emit(0, &[])).unwrap_or_default());
+    let only_first = Logic::new(|cx, row| {
+        if row.id == 100 {
+            cx.emit(0, &[]);
+        }
+    });
     let file = JobFile::new("parallelism = 2")
         .source("all", arrivals(&[(0, 100), (10, 900)]), TIMED)
         .operator("in", only_first.output("", Keeps::Row, &[]), "input = { from = 'all', exchange = 'rebalance' }")
