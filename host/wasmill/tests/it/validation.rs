@@ -125,3 +125,26 @@ fn schema_refuses_what_it_cannot_read() {
     folder.call("schema data.bin", 2).says(&["format"]);
     folder.call("schema data.bin --format csv --date-order backwards", 2).says(&["date-order", "day-first"]);
 }
+
+#[test]
+fn schema_names_the_option_that_settles_an_ambiguous_column() {
+    let folder = Folder::new();
+    folder.write("data.csv", "price;day;host\n1,5;01/02/2024;192.0.2.1\n2;2024-03-04;192.0.2.2\n");
+    let printed = folder.call("schema data.csv", 0);
+    printed.says(&["\"price\"", "--decimal-mark", "\"day\"", "--date-order"]);
+    assert!(!printed.stderr.contains("host"), "{}", printed.stderr);
+    assert_eq!(folder.call("schema data.csv --decimal-mark , --date-order day-first", 0).stderr, "");
+}
+
+#[test]
+fn a_last_line_of_totals_is_read_with_a_warning() {
+    let job = Folder::with_job(
+        "source.in = { type = 'file', path = 'in.csv', columns.sales = 'int64' }
+         sink.out = { input = 'in', type = 'stdout' }",
+    );
+    for (rows, warns) in [("BP,3\nTOTAL:,3\n,\n", true), ("Total,3\nBP,3\n", false)] {
+        job.write("in.csv", format!("firm,sales\n{rows}"));
+        let printed = job.call("run job.toml --fresh --quiet", 0);
+        assert_eq!((printed.rows().len(), printed.stderr.contains("in.csv: the last row")), (2, warns));
+    }
+}

@@ -3,7 +3,7 @@
 use wasmill_plan::{ColumnType, MAX_DECIMAL_PRECISION};
 
 use crate::read::value::number::{self, Mark};
-use crate::read::value::time::Times;
+use crate::read::value::time::{NEEDS_ORDER, Times};
 
 /// What all of a column's values so far could be.
 #[derive(Default)]
@@ -17,6 +17,9 @@ pub struct Guess {
     decimals: usize,
     whole_digits: usize,
     scale: usize,
+    /// Text that would be a number with `decimal-mark`, and a timestamp with `date-order`.
+    numbers_without_mark: usize,
+    dates_without_order: usize,
 }
 
 impl Guess {
@@ -36,7 +39,34 @@ impl Guess {
         let fraction =
             text.rsplit(|byte| matches!(byte, b'.' | b',')).next().map_or(text, |rest| number::digits(rest).0);
         let is_cut = fraction.iter().skip(6).any(|&digit| digit != b'0');
-        self.timestamps += usize::from(!is_cut && times.parse(text, Mark::Unstated).is_ok());
+        let parsed = times.parse(text, Mark::Unstated);
+        self.timestamps += usize::from(!is_cut && parsed.is_ok());
+        self.dates_without_order += usize::from(parsed == Err(NEEDS_ORDER));
+    }
+
+    /// Takes in a number that the reader refuses for want of `decimal-mark`. False, and nothing taken, if it is not one.
+    pub fn ambiguous_number(&mut self, text: &[u8], mark: Mark) -> bool {
+        let is_number = |mark| number::canonical(text, mark, false).is_ok_and(|plain| number::float(&plain).is_ok());
+        let is_ambiguous = matches!(mark, Mark::Unstated | Mark::Doubtful)
+            && !is_number(mark)
+            && (is_number(Mark::Point) || is_number(Mark::Comma));
+        self.values += usize::from(is_ambiguous);
+        self.numbers_without_mark += usize::from(is_ambiguous);
+        is_ambiguous
+    }
+
+    /// What is ambiguous about the values, and the option that settles it, if that alone keeps them text.
+    pub fn ambiguity(&self) -> Option<&'static str> {
+        let completes = |unsettled: usize, settled: usize| unsettled > 0 && unsettled + settled == self.values;
+        if completes(self.numbers_without_mark, self.floats.max(self.decimals)) {
+            Some(
+                "a mark in its numbers may start decimals or group thousands; pass `--decimal-mark ,` or `--decimal-mark .`",
+            )
+        } else if completes(self.dates_without_order, self.timestamps) {
+            Some("its dates do not say which is the day; pass `--date-order day-first` or `--date-order month-first`")
+        } else {
+            None
+        }
     }
 
     /// Takes in a number that is spelled as programs do. False, and nothing taken, if it is not one.

@@ -94,7 +94,7 @@ impl Field {
             if only_objects && !field.children.is_empty() && !has_dots {
                 field.columns(&path, found);
             } else {
-                found.push(Found::new(&path, field.column_type()));
+                found.push(Found::new(&path, field.column_type(), field.guess.ambiguity()));
             }
         }
     }

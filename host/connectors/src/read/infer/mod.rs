@@ -62,6 +62,9 @@ pub fn infer_columns(path: &Path, format: Option<Format>, options: &ReadOptions)
         while found.is_nested() && !taken.insert(name.clone()) {
             name.push('_');
         }
+        if let Some(why) = found.ambiguity {
+            tracing::warn!("the column {name:?} is left as text, because {why}");
+        }
         SourceColumn { from: found.is_nested().then(|| found.path.join(".")), ..plain(&name, found.column_type) }
     };
     Ok(found.into_iter().map(column).collect())
@@ -71,11 +74,12 @@ pub fn infer_columns(path: &Path, format: Option<Format>, options: &ReadOptions)
 struct Found {
     path: Vec<String>,
     column_type: ColumnType,
+    ambiguity: Option<&'static str>,
 }
 
 impl Found {
-    fn new(path: &[&str], column_type: ColumnType) -> Self {
-        Self { path: path.iter().map(|&key| key.to_owned()).collect(), column_type }
+    fn new(path: &[&str], column_type: ColumnType, ambiguity: Option<&'static str>) -> Self {
+        Self { path: path.iter().map(|&key| key.to_owned()).collect(), column_type, ambiguity }
     }
 
     fn is_nested(&self) -> bool {
@@ -138,14 +142,16 @@ fn in_csv(file: &Named, mut decoding: Decoding, times: &Times) -> Result<Vec<Fou
                 } else if !number::canonical(cell, mark, false).is_ok_and(|number| {
                     // Spaces may group a phone number as well as thousands.
                     (number == cell || mark != Mark::Unstated) && guess.number(&number)
-                }) {
+                }) && !guess.ambiguous_number(cell, mark)
+                {
                     guess.time(cell, times);
                 }
             }
         }
     })?;
-    let found =
-        |(name, guess): (&String, Guess)| Found::new(&[name], guess.column_type().unwrap_or(ColumnType::String));
+    let found = |(name, guess): (&String, Guess)| {
+        Found::new(&[name], guess.column_type().unwrap_or(ColumnType::String), guess.ambiguity())
+    };
     Ok(names.into_iter().zip(guesses).map(found).collect())
 }
 
@@ -153,7 +159,7 @@ fn in_lines(file: &Named, mut decoding: Decoding) -> Result<Vec<Found>, Fault> {
     decoding.columns = vec![plain("line", ColumnType::Bytes)];
     let mut is_text = true;
     scan(file, Format::Lines, &decoding, |batch| is_text &= lines(batch).all(|line| str::from_utf8(line).is_ok()))?;
-    Ok(vec![Found::new(&["line"], if is_text { ColumnType::String } else { ColumnType::Bytes })])
+    Ok(vec![Found::new(&["line"], if is_text { ColumnType::String } else { ColumnType::Bytes }, None)])
 }
 
 fn lines(batch: &Batch) -> impl Iterator<Item = &[u8]> {
@@ -196,7 +202,7 @@ fn in_parquet(named: &Named) -> Result<Vec<Found>, Fault> {
                 DataType::Struct(inner) if !inner.iter().chain([field]).any(|field| field.name().contains('.')) => {
                     add(inner, &path, found);
                 }
-                other => found.extend(parquet::natural_type(other).map(|natural| Found::new(&path, natural))),
+                other => found.extend(parquet::natural_type(other).map(|natural| Found::new(&path, natural, None))),
             }
         }
     }

@@ -23,6 +23,8 @@ pub struct Csv {
     max_cells: usize,
     /// `""` is the empty string. It is null where a writer had no other way to spell that.
     has_empty_strings: bool,
+    /// The last row so far looks like the line of totals under a spreadsheet's table.
+    pub ends_in_totals: bool,
 }
 
 impl Csv {
@@ -42,6 +44,7 @@ impl Csv {
             min_cells: 1,
             max_cells: 1,
             has_empty_strings: false,
+            ends_in_totals: false,
         })
     }
 
@@ -84,7 +87,11 @@ impl Csv {
         let split = if unquoted { Ok(line_length) } else { self.cells.split(text, ended, self.max_cells) };
         let error = match split {
             Ok(length) if (self.min_cells..=self.max_cells).contains(&self.cells.count()) => {
-                return Poll::Ready((length, self.push(text, rows)));
+                let outcome = self.push(text, rows);
+                self.ends_in_totals = matches!(line[0], b'T' | b't' | b'G' | b'g' | b'"')
+                    && outcome.is_ok()
+                    && is_label_of_totals(self.cells.get(text, 0));
+                return Poll::Ready((length, outcome));
             }
             Err(Flaw::Incomplete) => return Poll::Pending,
             Err(Flaw::Quote) => {
@@ -131,4 +138,9 @@ impl Csv {
         rows.count += 1;
         Ok(())
     }
+}
+
+fn is_label_of_totals(cell: &[u8]) -> bool {
+    let label = cell.strip_suffix(b":").unwrap_or(cell);
+    ["total", "totals", "grand total"].iter().any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
 }

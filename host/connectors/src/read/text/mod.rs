@@ -266,6 +266,18 @@ impl TextReader {
         true
     }
 
+    /// Such a row may be real data, so it is read like any other.
+    fn warn_of_totals(&mut self) {
+        if let Decoder::Csv(csv) = &mut self.decoder
+            && std::mem::take(&mut csv.ends_in_totals)
+        {
+            let name = &self.name;
+            tracing::warn!(
+                "{name}: the last row looks like a line of totals, and was read as data; if it is one, remove it"
+            );
+        }
+    }
+
     fn place(&self, line: u64) -> String {
         let before = self.lines_before.as_ref().map_or(Some(0), |count| count());
         before.map_or_else(|| self.name.clone(), |before| format!("{}:{}", self.name, before + line))
@@ -287,6 +299,7 @@ impl SplitReader for TextReader {
         self.input.settle();
         if self.rows.count == 0 && rejects.is_empty() {
             if self.input.offset() >= self.limit || (dry && self.input.ended) {
+                self.warn_of_totals();
                 return Ok(Read::End);
             } else if dry {
                 return Ok(Read::Pending(None));

@@ -9,7 +9,7 @@ use super::number::{self, Mark, OUT_OF_RANGE};
 const UNKNOWN: Why = "is not a timestamp such as 2024-01-31T09:30:00Z; for another spelling set the column's `pattern`";
 const NO_SUCH_TIME: Why = "is not a date and time that exists";
 const NEEDS_UNIT: Why = "is a number; set the column's `unit` to \"s\", \"ms\", \"us\" or \"ns\", or its `pattern`";
-const NEEDS_ORDER: Why = "does not say which is the day; set `date-order` to \"day-first\" or \"month-first\"";
+pub const NEEDS_ORDER: Why = "does not say which is the day; set `date-order` to \"day-first\" or \"month-first\"";
 
 const MONTHS: [&str; 12] = [
     "january",
