@@ -126,7 +126,11 @@ impl Table {
     /// The entry with this key and subkey, expired or not.
     #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
-        let found = self.shards[shard_of(hash)].probe(hash, |id| self.store.get(id).is_named(key, subkey));
+        let found = self.shards[shard_of(hash)].probe(
+            hash,
+            #[inline(always)]
+            |id| self.store.get(id).is_named(key, subkey),
+        );
         found.map(|(_, id)| id)
     }
 

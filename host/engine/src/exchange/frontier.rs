@@ -30,6 +30,11 @@ impl Frontier {
         (self.watermark, self.idle)
     }
 
+    /// Whether both channels count, and the first is earlier in event time.
+    pub fn lags(&self, channel: usize, other: usize) -> bool {
+        matches!((self.channels[channel], self.channels[other]), ((Status::Active, own), (Status::Active, others)) if own < others)
+    }
+
     pub fn rows(&mut self, channel: usize) {
         if self.channels[channel].0 == Status::Idle {
             self.advance(channel, i64::MIN);

@@ -11,6 +11,9 @@ use crate::feed::Latch;
 /// Coalescing stops at this size, however few the rows.
 const COALESCED_BYTES: usize = 1 << 20;
 
+/// One in this many receives keeps to strict turns, so that a channel which is ahead is never starved.
+const FAIR_EVERY: u32 = 4;
+
 /// What the receiver knows of one channel.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChannelSpec {
@@ -25,6 +28,7 @@ pub(crate) struct Gate {
     specs: Vec<ChannelSpec>,
     frontier: Frontier,
     batch_rows: usize,
+    receives: u32,
     barriers: usize,
     unloaded: usize,
     unended: usize,
@@ -45,6 +49,7 @@ impl Gate {
             inbox,
             frontier: Frontier::new(specs.iter().map(|spec| spec.timed), restored_watermark),
             batch_rows,
+            receives: 0,
             barriers: 0,
             unloaded: specs.len(),
             unended: specs.len(),
@@ -61,6 +66,11 @@ impl Gate {
         let mut queues = inbox.lock();
         let (mut parts, mut input, mut rows, mut bytes) = (Vec::<Rows>::new(), 0, 0, 0);
         let mut signals = Vec::new();
+        self.receives = (self.receives + 1) % FAIR_EVERY;
+        if self.receives > 0 {
+            // Under backpressure this keeps senders together in event time, and so open windows few.
+            queues.reorder(|second, first| self.frontier.lags(second, first));
+        }
         let before = self.frontier.status();
         // Rows are never joined across a change of the watermark, which would make late rows on time.
         while let Some((channel, next)) =

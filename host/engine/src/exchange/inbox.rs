@@ -55,6 +55,13 @@ pub(crate) struct Queues {
 }
 
 impl Queues {
+    /// Lets the second channel in turn go first if `goes_first(second, first)`.
+    pub fn reorder(&mut self, goes_first: impl FnOnce(usize, usize) -> bool) {
+        if self.ready.len() > 1 && goes_first(self.ready[1] as usize, self.ready[0] as usize) {
+            self.ready.swap(0, 1);
+        }
+    }
+
     /// The next message and its channel.
     pub fn peek(&self) -> Option<(usize, &Message)> {
         let channel = *self.ready.front()? as usize;

@@ -35,6 +35,14 @@ impl Blobs {
         self.ends.push(self.data.len());
     }
 
+    /// Adds some of another list's, with one copy.
+    #[inline]
+    fn extend_from(&mut self, other: &Self, range: std::ops::Range<usize>) {
+        let (from, to) = (other.start(range.start), self.data.len());
+        self.data.extend_from_slice(&other.data[from..other.start(range.end)]);
+        self.ends.extend(other.ends[range].iter().map(|end| end - from + to));
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }
@@ -209,12 +217,14 @@ fn merge_several(
     let (mut several, mut renumbered) = (Blobs::with_capacity(targets.len()), Vec::with_capacity(targets.len()));
     // The windows that are merged, and for every window its only part, if it is not one of them.
     let (mut merged_windows, mut only_parts) = (Vec::with_capacity(count), Vec::with_capacity(count));
-    let mut parts = parts.iter();
+    let mut end = 0;
     for run in targets.chunk_by(u32::eq) {
+        let first = end;
+        end += run.len();
         if run.len() == 1 {
-            only_parts.push(parts.next());
+            only_parts.push(parts.iter_from(first).next());
         } else {
-            parts.by_ref().take(run.len()).for_each(|part| several.push(part));
+            several.extend_from(parts, first..end);
             renumbered.resize(several.len(), merged_windows.len() as u32);
             merged_windows.push(only_parts.len());
             only_parts.push(None);

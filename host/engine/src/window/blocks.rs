@@ -96,7 +96,12 @@ impl Blocks {
 
 #[inline(always)]
 fn gather_panes(first: i64, last: i64, job: &mut Gathering<'_>) {
-    job.state.spans(job.window.key).for_each_within(first, last, |id| job.parts.push(job.state.value(id)));
+    job.state.spans(job.window.key).for_each_within(
+        first,
+        last,
+        #[inline(always)]
+        |id| job.parts.push(job.state.value(id)),
+    );
 }
 
 /// Replaces the parts from `first` on with their merger, if they are enough to be worth a call.

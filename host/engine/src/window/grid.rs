@@ -36,10 +36,12 @@ impl Pane {
         (self.start..=self.last).contains(&time)
     }
 
-    /// Whether all of `times` are in the pane. Subtractions vectorise where comparisons do not.
-    pub fn contains_all(&self, times: &[i64]) -> bool {
+    /// How many of the first `times` are in the pane. Subtractions vectorise where comparisons do not.
+    pub fn leading(&self, times: &[i64]) -> usize {
         let signs = |signs, &time: &i64| signs | time.wrapping_sub(self.start) | self.last.wrapping_sub(time);
-        times.chunks(128).all(|chunk| chunk.iter().fold(0, signs) >= 0)
+        let whole_chunks = times.chunks(128).take_while(|chunk| chunk.iter().fold(0, signs) >= 0);
+        let (known, rest) = times.split_at(whole_chunks.map(<[i64]>::len).sum());
+        known.len() + rest.iter().take_while(|&&time| self.contains(time)).count()
     }
 }
 

@@ -18,6 +18,9 @@ use crate::guest::CallError;
 use crate::keys::Slots;
 use crate::operator::Context;
 
+/// A run of this many rows in one pane gets a call of its own, which costs less than sorting them into cells.
+const RUN_ROWS: usize = 512;
+
 /// Which of a key's windows have fired. It is the value of the key's entry.
 #[derive(Clone, Copy, Debug)]
 struct Progress {
@@ -159,8 +162,10 @@ impl Shape for Hops {
     fn triage(&mut self, times: &[i64], _: &[ArrayRef], watermark: i64, _: &State) -> Triage {
         self.cells.row_panes.clear();
         let mut aside = Vec::new();
-        if self.panes.of(times[0]).is_ok_and(|pane| pane.first_end - 1 > watermark && pane.contains_all(times)) {
-            return Triage { rows: times.len(), aside };
+        let open_pane = self.panes.of(times[0]).ok().filter(|pane| pane.first_end - 1 > watermark);
+        let rows = open_pane.map_or(0, |pane| pane.leading(times));
+        if rows == times.len() || rows >= RUN_ROWS {
+            return Triage { rows, aside };
         }
         for (row, &time) in times.iter().enumerate() {
             let why = match self.panes.of(time) {

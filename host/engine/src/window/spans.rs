@@ -61,12 +61,15 @@ impl Spans {
     }
 
     /// Shows `visit` the spans that start from `first` to `last`, which is not before it.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_within(&self, first: i64, last: i64, mut visit: impl FnMut(EntryId)) {
         match self {
             Self::Few { len, starts, ids } => {
-                let spans = starts[..usize::from(*len)].iter().zip(ids);
-                spans.filter(|(start, _)| (first..=last).contains(start)).for_each(|(_, &id)| visit(id));
+                for (start, &id) in starts[..usize::from(*len)].iter().zip(ids) {
+                    if (first..=last).contains(start) {
+                        visit(id);
+                    }
+                }
             }
             Self::Many(tree) => tree.range(first..=last).for_each(|(_, &id)| visit(id)),
         }
