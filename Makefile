@@ -53,7 +53,9 @@ fmt:
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all)
 	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 $(PYTHON_SOURCES)
 
-bench: build
+bench: samples
 	@scripts/setup guests flink
 	scripts/build-guests benches
 	benches/run
+	python3 benches/scale.py
+	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths

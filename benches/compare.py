@@ -91,7 +91,9 @@ def check_same_results(job: str, flink: Flink, scratch: Path) -> None:
     """A rate means nothing unless both engines do the same work."""
     settings = [f"source.bids.events={CHECKED_EVENTS}", "sink.out.type=stdout"]
     flags = [f"--set={setting}" for setting in settings] + [f"--state-dir={scratch / job}", "--quiet"]
-    values = [json.loads(row)["value"] for row in output_of(WASMILL, "run", HERE / f"jobs/{job}.toml", *flags).splitlines()]
+    values = [
+        json.loads(row)["value"] for row in output_of(WASMILL, "run", HERE / f"jobs/{job}.toml", *flags).splitlines()
+    ]
     ours, theirs = {"rows": len(values), "sum": sum(values)}, flink("total", job, CHECKED_EVENTS)
     if job == "b":  # A running maximum depends on how the two sources interleave.
         del ours["sum"], theirs["sum"]
@@ -110,7 +112,9 @@ def table_row(job: str, pairs: list[tuple[Run, Run]]) -> str:
     rates = [[run.rows / run.cpu_seconds / 1e6 for run in runs] for runs in engines]
     cells = [f"{statistics.median(each):.1f} ({min(each):.1f} to {max(each):.1f})" for each in rates]
     cells.append(f"{statistics.median(rates[0]) / statistics.median(rates[1]):.1f}")
-    cells.append(" / ".join(f"{statistics.median(run.rows / run.seconds for run in runs) / 1e6:.1f}" for runs in engines))
+    cells.append(
+        " / ".join(f"{statistics.median(run.rows / run.seconds for run in runs) / 1e6:.1f}" for runs in engines)
+    )
     cells.append(" / ".join(f"{max(run.peak_memory_bytes for run in runs) / 2**20:.0f}" for runs in engines))
     return f"| {job}. {JOBS[job]} | {' | '.join(cells)} |"
 

@@ -11,13 +11,18 @@ use crate::support::{Folder, Printed, checkout, columns, samples, sorted};
 
 /// Runs a copy of a sample job, so that its state and output stay out of the checkout.
 fn run(name: &str) -> (Printed, Folder) {
+    let folder = copy(name);
+    (folder.call(&format!("run samples/jobs/{name}.toml"), 0), folder)
+}
+
+fn copy(name: &str) -> Folder {
     samples();
     let (folder, file) = (Folder::new(), format!("samples/jobs/{name}.toml"));
     folder.write(&file, fs::read(checkout(&file)).unwrap());
     for linked in ["target", "samples/data"] {
         symlink(checkout(linked), folder.path(linked)).unwrap();
     }
-    (folder.call(&format!("run {file}"), 0), folder)
+    folder
 }
 
 /// The flights in groups, each in the file's order.
@@ -33,8 +38,35 @@ fn every_sample_job_has_a_test_here() {
     let jobs: Vec<_> = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
     assert!(!jobs.is_empty());
     for job in jobs {
-        assert!(include_str!("samples.rs").contains(&format!("run({:?})", job.file_stem().unwrap())), "{job:?}");
+        let is_used = |by| include_str!("samples.rs").contains(&format!("{by}({:?})", job.file_stem().unwrap()));
+        assert!(is_used("run") || is_used("copy"), "{job:?}");
     }
+}
+
+#[test]
+fn the_readmes_swap_example_works_as_written() {
+    let (folder, readme) = (copy("live-totals"), fs::read_to_string(checkout("README.md")).unwrap());
+    let example = readme.split("## Swap it while it runs").nth(1).unwrap().split("```").nth(1).unwrap();
+    let mut commands = example.lines().filter_map(|line| line.strip_prefix("wasmill "));
+    let mut job = folder.start(commands.next().unwrap().trim_end_matches('&'));
+    let has_version =
+        |version: i64| folder.committed("samples/jobs/out/live-totals").iter().any(|row| row["version"] == version);
+    job.wait_until("a first commit", |_| has_version(1));
+    for command in commands {
+        if command.starts_with("stop") {
+            job.wait_until("a row of the new module", |_| has_version(2));
+        }
+        folder.call(command, 0);
+    }
+    job.finish(0);
+
+    let rows = folder.committed("samples/jobs/out/live-totals");
+    let mut counts = BTreeMap::new();
+    let expected = flights::all().into_iter().take(rows.len()).map(|flight| {
+        let count = counts.entry(flight.carrier.clone()).and_modify(|count| *count += 1).or_insert(1);
+        json!([flight.carrier, flight.flight, count])
+    });
+    assert_eq!(columns(&rows, &["carrier", "flight", "count"]), sorted(expected));
 }
 
 #[test]

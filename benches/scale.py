@@ -1,0 +1,292 @@
+"""Measures start-up, memory, large state and the gap at a swap, from outside the real binary.
+
+It needs `make build samples` and a machine that is doing nothing else.
+"""
+
+import argparse
+import json
+import os
+import signal
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+WASMILL = ROOT / "target/release/wasmill"
+SAMPLES = ROOT / "target/samples/rust"
+STEADY_ROWS_A_SECOND = 100_000
+MIB = 2**20
+
+SOURCE = """
+parallelism = 2
+checkpoints.interval = "1s"
+
+[source.rows]
+type = "file"
+path = "in"
+columns = { id = "int64", at = { type = "timestamp", unit = "s" } }
+"""
+TOTALS = f"""
+[operator.work]
+input = "rows"
+key-by = ["id"]
+module = "{SAMPLES}/running-total.wasm"
+config = {{ column = "id" }}
+"""
+TIMED = 'event-time = { column = "at" }\n'
+TIMERS = f"""{TIMED}
+[operator.work]
+input = "rows"
+key-by = ["id"]
+module = "{SAMPLES}/silence.wasm"
+config = {{ gap = "1000h" }}
+"""
+SESSIONS = f"""{TIMED}
+[window.work]
+input = "rows"
+key-by = ["id"]
+session = "1000h"
+aggregate = {{ rows = "count" }}
+"""
+SINK = """
+[sink.out]
+input = "work"
+type = "discard"
+"""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one process took."""
+
+    seconds: float
+    peak_mib: float
+
+
+def make_job(folder: Path, work: str, keys: int, copies: int = 1) -> Path:
+    """A job over `copies` files, each of which has every key once, in scattered order."""
+    (folder / "in").mkdir(parents=True)
+    with open(folder / "keys.csv", "w") as file:
+        file.write("id,at\n")
+        file.writelines(f"{row * 7_919_993 % keys},{row // 1000}\n" for row in range(keys))
+    for copy in range(copies):
+        (folder / f"in/{copy:04}.csv").symlink_to(folder / "keys.csv")
+    (folder / "job.toml").write_text(SOURCE + work + SINK)
+    return folder / "job.toml"
+
+
+def command(*arguments: str | Path) -> Any:
+    return json.loads(
+        subprocess.run([WASMILL, *arguments, "--json", "--quiet"], check=True, stdout=subprocess.PIPE).stdout
+    )
+
+
+def peak_mib(process: subprocess.Popen[bytes]) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def run_to_end(job: Path) -> Usage:
+    start = time.perf_counter()
+    process = os.posix_spawn(WASMILL, [WASMILL, "run", job, "--fresh", "--quiet"], os.environ)
+    _, status, usage = os.wait4(process, 0)
+    if status:
+        raise SystemExit(f"error: {job} failed")
+    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+@contextmanager
+def running(job: Path, *settings: str) -> Iterator[subprocess.Popen[bytes]]:
+    flags = [f"--set={setting}" for setting in settings]
+    with subprocess.Popen([WASMILL, "run", job, "--quiet", *flags], stdout=subprocess.PIPE, bufsize=0) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGTERM)
+            process.wait()
+
+
+def wait_until(reached: Callable[[], bool], every_seconds: float = 0.2) -> None:
+    deadline = time.monotonic() + 60
+    while not reached():
+        if time.monotonic() > deadline:
+            raise SystemExit("error: the job made no progress")
+        time.sleep(every_seconds)
+
+
+def stored_versions(job: Path) -> dict[str, int]:
+    """The values in the latest checkpoint, by version."""
+    listed = subprocess.run([WASMILL, "state", "ls", job, "--json"], capture_output=True, check=False)
+    steps = json.loads(listed.stdout)["steps"] if listed.returncode == 0 else []
+    return {
+        version: count for step in steps for store in step["stores"] for version, count in store["versions"].items()
+    }
+
+
+class Arrivals:
+    """Notes when each piece of a job's standard output arrives."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.times: list[float] = []
+        threading.Thread(target=self.listen, args=[process], daemon=True).start()
+        wait_until(lambda: bool(self.times), every_seconds=0.01)
+
+    def listen(self, process: subprocess.Popen[bytes]) -> None:
+        while process.stdout and process.stdout.read(MIB):
+            self.times.append(time.perf_counter())
+
+    def longest_gap_ms(self, work: Callable[[], object]) -> float:
+        first = len(self.times) - 1
+        work()
+        time.sleep(0.1)
+        return max(later - earlier for earlier, later in pairwise(self.times[first:])) * 1000
+
+
+@contextmanager
+def steady(job: Path) -> Iterator[tuple[subprocess.Popen[bytes], Arrivals]]:
+    """Resumes a job at a rate that it keeps up with, printing its rows."""
+    with running(job, f"source.rows.rate={STEADY_ROWS_A_SECOND}", "sink.out.type=stdout") as process:
+        yield process, Arrivals(process)
+
+
+def filled(folder: Path, keys: int) -> Path:
+    """A stopped job whose state holds every key."""
+    job = make_job(folder, TOTALS, keys, copies=40 if keys > STEADY_ROWS_A_SECOND else 4000)
+    with running(job, *([] if keys > STEADY_ROWS_A_SECOND else ["source.rows.rate=10000"])):
+        wait_until(lambda: sum(stored_versions(job).values()) == keys)
+    return job
+
+
+def spread(values: Iterable[float], unit: str) -> str:
+    each = sorted(values)
+    return f"{statistics.median(each):.1f} {unit} ({each[0]:.1f} to {each[-1]:.1f})"
+
+
+def start_up(folder: Path) -> None:
+    job = make_job(folder, TOTALS, 1000)
+    runs = [run_to_end(job) for _ in range(21)][1:]
+    print(
+        "1,000 rows:", spread((run.seconds * 1000 for run in runs), "ms"), spread((run.peak_mib for run in runs), "MiB")
+    )
+
+
+def flat_memory(folder: Path) -> None:
+    for copies in (100, 1000):
+        job = make_job(folder / str(copies), TOTALS, 100_000, copies)
+        print(f"{copies * 100_000:,} rows on 100,000 keys: {run_to_end(job).peak_mib:.0f} MiB")
+    with running(make_job(folder / "stalled", TOTALS, 100_000, 1000), "sink.out.rate=1") as process:
+        for seconds in (2, 10):
+            time.sleep(seconds)
+            print(f"behind a stalled sink, {seconds} s later: {peak_mib(process):.0f} MiB")
+        process.kill()
+
+
+def pending(folder: Path) -> None:
+    for name, work in (("timers", TIMERS), ("sessions", SESSIONS)):
+        for keys in (250_000, 1_000_000, 4_000_000):
+            usage = run_to_end(make_job(folder / f"{name}-{keys}", work, keys))
+            print(f"{keys:,} {name}: {usage.seconds:.2f} s, {usage.peak_mib:.0f} MiB")
+
+
+def checkpoints(folder: Path) -> None:
+    keys = 10_000_000
+    job = filled(folder, keys)
+    start = time.perf_counter()
+    with steady(job) as (_, arrivals):
+        print(f"restore, to the first row: {keys / (arrivals.times[0] - start) / 1e6:.1f} M keys a second")
+        gaps = [arrivals.longest_gap_ms(lambda: time.sleep(1)) for _ in range(20)]
+        print("longest gap in each second, with its checkpoint:", spread(gaps, "ms"))
+    for changed in (1000, 100_000):
+        flags = [f"--set=source.rows.rate={changed}", "--json", "--quiet"]
+        with subprocess.Popen([WASMILL, "run", job, *flags], stdout=subprocess.PIPE) as process:
+            time.sleep(12)
+            process.send_signal(signal.SIGTERM)
+            taken = json.loads(process.communicate()[0])["checkpoints"]
+        print(f"{changed:,} changes a second: {taken['bytes'] / taken['completed'] / 1024:,.0f} KiB a checkpoint")
+    flat_out = command("bench", job, "--warm-up=6s", "--duration=6s")
+    print(f"longest pause at {flat_out['rows_per_second'] / 1e6:.1f} M rows a second:", end=" ")
+    print(f"{flat_out['longest_barrier_pause_seconds'] * 1000:.1f} ms")
+
+
+def swaps(folder: Path) -> None:
+    for keys in (1000, 10_000_000):
+        measure_swaps(filled(folder / str(keys), keys), keys)
+
+
+def measure_swaps(job: Path, keys: int) -> None:
+    def swap(*arguments: str | Path) -> None:
+        command("swap", job, "work", *arguments)
+
+    def migrate() -> None:
+        start = time.perf_counter()
+        swap(SAMPLES / "running-total-v2.wasm")
+        wait_until(lambda: "1" not in stored_versions(job), every_seconds=1)
+        print(f"{keys:,} keys: all migrated and checkpointed after {time.perf_counter() - start:.1f} s")
+
+    with steady(job) as (_, arrivals):
+        quiet = [arrivals.longest_gap_ms(lambda: time.sleep(0.3)) for _ in range(10)]
+        print(f"{keys:,} keys: longest gap without a swap:", spread(quiet, "ms"))
+        gaps = [arrivals.longest_gap_ms(lambda: swap(SAMPLES / "running-total.wasm")) for _ in range(20)]
+        print(f"{keys:,} keys: longest gap across a swap:", spread(gaps, "ms"))
+        print(
+            f"{keys:,} keys: longest gap across a swap and its whole migration: {arrivals.longest_gap_ms(migrate):.1f} ms"
+        )
+
+
+def many_swaps(folder: Path) -> None:
+    keys, swap_count = 100_000, 1000
+    job = make_job(folder, TOTALS, keys, copies=1000)
+    settings = ["source.rows.rate=200000", "sink.out.type=file", "sink.out.path=out", "sink.out.format=csv"]
+    original = (SAMPLES / "running-total.wasm").read_bytes()
+    with running(job, *settings) as process:
+        wait_until(lambda: bool(stored_versions(job)))
+        for number in range(1, swap_count + 1):
+            # A custom section makes it another module. Each twentieth has never been compiled.
+            name = f"{number if number % 20 == 0 else number % 2:08}".encode()
+            (folder / "next.wasm").write_bytes(original + bytes([0, len(name) + 1, len(name)]) + name)
+            command("swap", job, "work", folder / "next.wasm")
+            if number in (100, swap_count // 2, swap_count):
+                print(f"after {number:,} swaps: {peak_mib(process):.0f} MiB at the peak")
+    counts = [0] * keys
+    for path in sorted((folder / "out").glob("part-*")):
+        for line in path.read_text().splitlines()[1:]:
+            key, _, count, total, _ = line.split(",")
+            counts[int(key)] += 1
+            if (int(count), int(total)) != (counts[int(key)], counts[int(key)] * int(key)):
+                raise SystemExit(f"error: {path.name} has the row {line} out of turn")
+    if max(counts) - min(counts) > 2:
+        raise SystemExit("error: some keys lack rows")
+    print(f"all {sum(counts):,} rows are exact")
+
+
+MEASURES: dict[str, Callable[[Path], None]] = {
+    "start-up": start_up,
+    "memory": flat_memory,
+    "pending": pending,
+    "checkpoints": checkpoints,
+    "swaps": swaps,
+    "many-swaps": many_swaps,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(MEASURES), help=f"any of {', '.join(MEASURES)}; default: all")
+    names = parser.parse_args().names
+    if unknown := set(names) - set(MEASURES):
+        parser.error(f"no measure {', '.join(sorted(unknown))}")
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="wasmill-scale-") as folder:
+            MEASURES[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()
