@@ -12,6 +12,8 @@ pub(super) struct Layout {
     /// The input's columns, then the change column if there is one.
     pub schema: Schema,
     pub format: Format,
+    /// Every update has both halves, so an update-after alone adds a row and replaces none.
+    pub retracts: bool,
     change_column: bool,
 }
 
@@ -33,7 +35,7 @@ impl Layout {
             (Format::Csv | Format::Parquet, 0) => {
                 Err(Fault::refused("this format needs at least one column; name one in `select`"))
             }
-            _ => Ok(Self { schema, format, change_column: change_column.is_some() }),
+            _ => Ok(Self { schema, format, retracts: false, change_column: change_column.is_some() }),
         }
     }
 }

@@ -15,7 +15,7 @@ use wasmill_engine::batch::Batch;
 use wasmill_engine::clock::Clock;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::sink::{Sink, SinkWriter};
-use wasmill_plan::{SinkConnector, Step, StepKind, Text};
+use wasmill_plan::{Changes, SinkConnector, Step, StepKind, Text};
 
 use changes::Layout;
 use file::{Files, Folder};
@@ -36,7 +36,11 @@ pub fn sink(
     let (StepKind::Sink(spec), [input]) = (&step.kind, &step.inputs[..]) else {
         return Err(Fault::refused(format!("step {} is not a sink with one input", step.name)));
     };
-    let layout = |format| Layout::new(&input.schema, spec.change_column.as_deref(), format);
+    let layout = |format| {
+        let mut layout = Layout::new(&input.schema, spec.change_column.as_deref(), format)?;
+        layout.retracts = input.changes == Changes::Retract;
+        Ok::<_, Fault>(layout)
+    };
     Ok(match &spec.connector {
         SinkConnector::Discard => Arc::new(Discard),
         SinkConnector::Stdout { format } => {

@@ -15,7 +15,8 @@ pub(super) const CHUNK_BYTES: usize = 64 << 10;
 /// A text format for one schema.
 pub(super) enum TextFormat {
     Jsonl(JsonRows),
-    Debezium(JsonRows),
+    /// With the `op` of an update-after that comes alone.
+    Debezium(JsonRows, u8),
     Csv(Schema),
     Lines(ColumnType),
 }
@@ -25,7 +26,9 @@ impl TextFormat {
     pub fn new(layout: &Layout) -> Option<Self> {
         Some(match layout.format {
             Format::Jsonl => Self::Jsonl(JsonRows::new(&layout.schema)),
-            Format::DebeziumJson => Self::Debezium(JsonRows::new(&layout.schema)),
+            Format::DebeziumJson => {
+                Self::Debezium(JsonRows::new(&layout.schema), if layout.retracts { b'c' } else { b'u' })
+            }
             Format::Csv => Self::Csv(layout.schema.clone()),
             Format::Lines => Self::Lines(layout.schema[0].column_type),
             Format::Parquet => return None,
@@ -51,7 +54,7 @@ impl TextFormat {
         let columns = &batch.columns;
         let spelling = match self {
             Self::Jsonl(json) => Spelling::Jsonl(json.bind(columns)),
-            Self::Debezium(json) => Spelling::Debezium(json.bind(columns), batch),
+            Self::Debezium(json, lone_op) => Spelling::Debezium(json.bind(columns), batch, *lone_op),
             Self::Csv(schema) => Spelling::Csv(schema, Cells::all(schema, columns)),
             Self::Lines(kind) => Spelling::Lines(Cells::new(*kind, &columns[0]), columns[0].as_binary_opt()),
         };
@@ -67,7 +70,7 @@ pub(super) struct Records<'a> {
 
 enum Spelling<'a> {
     Jsonl(BoundRows<'a>),
-    Debezium(BoundRows<'a>, &'a Batch),
+    Debezium(BoundRows<'a>, &'a Batch, u8),
     Csv(&'a [Field], Vec<Cells<'a>>),
     Lines(Cells<'a>, Option<&'a BinaryArray>),
 }
@@ -82,7 +85,7 @@ impl Records<'_> {
         while let Some(&row) = self.rows.split_off_first() {
             match &self.spelling {
                 Spelling::Jsonl(json) => json.push(row as usize, out),
-                Spelling::Debezium(json, batch) => push_event(json, batch, row, &mut self.rows, out),
+                Spelling::Debezium(json, batch, lone_op) => push_event(json, batch, *lone_op, row, &mut self.rows, out),
                 Spelling::Csv(schema, columns) => push_csv(schema, columns, row as usize, out),
                 Spelling::Lines(cells, raw) => push_line(cells, *raw, row as usize, out)?,
             }
@@ -96,11 +99,11 @@ impl Records<'_> {
 }
 
 /// Takes the next row from `rest` too, if it is the other half of an update.
-fn push_event(json: &BoundRows<'_>, batch: &Batch, row: u32, rest: &mut &[u32], out: &mut Vec<u8>) {
+fn push_event(json: &BoundRows<'_>, batch: &Batch, lone_op: u8, row: u32, rest: &mut &[u32], out: &mut Vec<u8>) {
     let next = row + 1;
     let (before, after, op) = match batch.change(row as usize) {
         change::INSERT => (None, Some(row), b'c'),
-        change::UPDATE_AFTER => (None, Some(row), b'u'),
+        change::UPDATE_AFTER => (None, Some(row), lone_op),
         // Rows that are neighbours only because a partition left out those between them are no pair.
         change::UPDATE_BEFORE if rest.first() == Some(&next) && batch.change(next as usize) == change::UPDATE_AFTER => {
             *rest = &rest[1..];

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::flights::{self, SOURCE, TOTALS, expected_totals, totals_in};
 use crate::support::{Folder, Process, columns, sorted};
@@ -72,4 +72,25 @@ fn paths_are_relative_to_the_job_file_and_not_to_the_current_folder() {
     Process::start(folder.command("run").arg("my jobs/copy.toml")).finish(0);
     assert_eq!(folder.committed("my jobs/out"), [json!({ "n": 7 })]);
     assert!(folder.path("my jobs/.wasmill/copy").is_dir());
+}
+
+#[test]
+fn a_filtered_changelog_reads_back_and_upserts_stay_upserts() {
+    let job = Folder::with_job(
+        "source.in = { type = 'file', path = 'in.jsonl', format = 'debezium-json', columns = { id = 'int64', n = 'int64' }, primary-key = 'id' }
+         operator.large = { input = 'in', module = '${SAMPLES}/threshold.wasm', config = { column = 'n', above = 10 } }
+         sink.out = { input = 'large', type = 'stdout', format = 'debezium-json' }",
+    );
+    let row = |n: Option<i64>| n.map(|n| json!({ "id": 1, "n": n }));
+    let event = |before, after, op| json!({ "before": row(before), "after": row(after), "op": op });
+    let run = |events: &[Value], arguments: &str| {
+        job.write("in.jsonl", events.iter().map(|event| format!("{event}\n")).collect::<String>());
+        job.call(&format!("run job.toml --fresh {arguments}"), 0).rows()
+    };
+    let changes = [(None, 5, "c"), (Some(5), 20, "u"), (Some(20), 30, "u"), (Some(30), 1, "u")];
+    let filtered = [event(None, Some(20), "c"), event(Some(20), Some(30), "u"), event(Some(30), None, "d")];
+    assert_eq!(run(&changes.map(|(before, after, op)| event(before, Some(after), op)), ""), filtered);
+    assert_eq!(run(&filtered, ""), filtered);
+    let upserts = [event(None, Some(5), "c"), event(None, Some(20), "u")];
+    assert_eq!(run(&upserts, "--set source.in.upsert=true --set sink.out.input=in"), upserts);
 }
