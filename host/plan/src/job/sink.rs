@@ -8,7 +8,7 @@ use super::value::Table;
 use super::{Declared, DeclaredKind, MAX_BYTES, Name, is_plain_name, keys, plain_name_rule, read_format};
 use crate::problem::{Checked, Place};
 use crate::wording::repeated;
-use crate::{Compression, Delivery, FileSink, Format, Roll, SinkConnector, SinkSpec, Text};
+use crate::{Compression, Delivery, FileSink, Format, Roll, SinkConnector, SinkSpec, SourceConnector, Text};
 
 const MAX_PARTITION_LEVELS: usize = 8;
 
@@ -124,7 +124,7 @@ fn partition(node: &Node) -> Checked<DeclaredPartition> {
     Ok(DeclaredPartition { name, column, time_format })
 }
 
-/// A job needs a sink, and each file sink a folder of its own.
+/// A job needs a sink, and each file sink a folder of its own that no source reads.
 pub(super) fn check_sinks(steps: &[Declared]) -> Checked<()> {
     if !steps.iter().any(|step| matches!(step.kind, DeclaredKind::Sink(_))) {
         return Err(Place::Job.flaw("the job has no sink").hint("add `[sink.NAME]` with an `input` and a `type`"));
@@ -137,6 +137,33 @@ pub(super) fn check_sinks(steps: &[Declared]) -> Checked<()> {
         {
             let flaw = sink.path_place.flaw(format!("sinks {owner} and {} write to the same folder", step.name));
             return Err(flaw.hint("give each its own `path`, or give one sink a list of inputs"));
+        }
+    }
+    check_feedback(steps)
+}
+
+/// A source would take a sink's files for new input, as it watches its folder or when it resumes.
+fn check_feedback(steps: &[Declared]) -> Checked<()> {
+    let sources = steps.iter().filter_map(|step| match &step.kind {
+        DeclaredKind::Source(source) if let SourceConnector::File(file) = &source.spec.connector => {
+            Some((folder_identity(&file.path), &step.name))
+        }
+        _ => None,
+    });
+    let readers: HashMap<_, _> = sources.collect();
+    for step in steps {
+        let DeclaredKind::Sink(sink) = &step.kind else { continue };
+        let SinkConnector::File(file) = &sink.spec.connector else { continue };
+        let (kind, mut folder) = folder_identity(&file.path);
+        loop {
+            if let Some(source) = readers.get(&(kind, folder.clone())) {
+                let flaw = sink.path_place.flaw(format!("source {source} would read what sink {} writes", step.name));
+                return Err(flaw.hint("write outside the folder that it reads, or into one whose name starts with `_`"));
+            }
+            let is_listed = folder.file_name().is_some_and(|name| !name.to_string_lossy().starts_with(['.', '_']));
+            if !(is_listed && folder.pop()) {
+                break;
+            }
         }
     }
     Ok(())

@@ -195,9 +195,20 @@ impl Node {
         }
     }
 
-    /// As [`Self::text`], and not empty.
+    /// As [`Self::text`], and not empty. A URL or `~` would silently name a folder beside the job file.
     pub fn path(&self) -> Checked<Text> {
-        if self.is_table() { self.text() } else { self.name().map(|name| Text::Plain(name.text)) }
+        if self.is_table() {
+            return self.text();
+        }
+        let path = self.name()?.text;
+        let first = path.split('/').next().unwrap_or_default();
+        if first == "~" {
+            return Err(self.place.flaw("`~` is not expanded in a path").hint("write `${HOME}` in its place"));
+        }
+        if first.ends_with(':') && path[first.len()..].starts_with("//") {
+            return Err(self.must_be("a path on this machine, not a URL"));
+        }
+        Ok(Text::Plain(path))
     }
 
     pub fn json(&self) -> Checked<serde_json::Value> {

@@ -184,6 +184,14 @@ fn bad_sources_are_refused() {
 }
 
 #[test]
+fn a_sink_may_write_where_a_source_does_not_look() {
+    let job = copy().replace("'stdout'", "'file'");
+    for path in ["_out/a", "../out", "/out"] {
+        planned(&job, &["source.flights.path=.", "source.flights.format=csv", &format!("sink.out.path={path}")]);
+    }
+}
+
+#[test]
 fn bad_sinks_and_edges_are_refused() {
     assert_each_refused(
         &copy().replace("'stdout'", "'file'\npath = 'out'"),
@@ -194,6 +202,10 @@ fn bad_sinks_and_edges_are_refused() {
         sink.out.input=out => cycle: out -> out
         sink.b={input='out',type='discard'} => is a sink
         sink.b={input='flights',type='file',path='./x/../out/'} => write to the same folder
+        sink.out.path=s3://bucket/out => not a URL
+        sink.out.path=~/out => `${HOME}`
+        source.flights.path=. & source.flights.format=csv => would read what sink `out` writes
+        source.flights.path=out/ & source.flights.format=csv => would read what sink `out` writes
         sink.out.input={from='flights',exchange='hash'} => needs `key-by`
         sink.out.input={from='flights',exchange='forward'} & sink.out.key-by=at => takes no other `exchange`
         sink.out.input=['flights',{from='flights',exchange='broadcast'}] => every step of a union is broadcast
