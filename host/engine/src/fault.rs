@@ -43,7 +43,12 @@ impl Fault {
     /// An I/O error met while `doing` something. It is passing unless a person must act on it.
     pub fn io(doing: impl Display, error: &io::Error) -> Self {
         use io::ErrorKind::*;
-        let message = format!("{doing}: {error}");
+        let advice = match error.kind() {
+            StorageFull | QuotaExceeded => "; free some space and run it again",
+            FileTooLarge => "; raise the limit on a file's size (`ulimit -f`) and run it again",
+            _ => "",
+        };
+        let message = format!("{doing}: {error}{advice}");
         match error.kind() {
             NotFound | PermissionDenied | AlreadyExists | InvalidInput | InvalidData | UnexpectedEof | Unsupported
             | NotADirectory | IsADirectory | ReadOnlyFilesystem | StorageFull | QuotaExceeded | FileTooLarge

@@ -13,6 +13,8 @@ use crate::wire;
 
 /// wasmtime keeps the type of this error private, so its words identify it.
 const OUT_OF_HOSTCALL_FUEL: &str = "fuel allocated for hostcalls has been exhausted";
+/// How an error of the system is printed, whichever of several types wasmtime wraps it in.
+const OS_ERROR: &str = "(os error ";
 
 /// The host's reason for ending a call while the guest is still running.
 #[derive(Debug, thiserror::Error)]
@@ -64,6 +66,8 @@ pub fn aborted(error: &wasmtime::Error, result_bytes: u64, host: &Host) -> Failu
         (RejectKind::Trap, format!("the guest exited with status {status}"))
     } else if backtrace.is_some() || error.is::<Trap>() {
         (RejectKind::Trap, format!("the guest trapped: {}", scrubber.line(cause.trim_start_matches("wasm trap: "))))
+    } else if cause.contains(OS_ERROR) {
+        (RejectKind::Memory, format!("the system refused its memory: {}; check `ulimit -a`", scrubber.line(&cause)))
     } else {
         (RejectKind::Invalid, format!("the module broke the component model's rules: {}", scrubber.line(&cause)))
     };

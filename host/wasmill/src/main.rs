@@ -4,6 +4,7 @@ mod commands;
 mod terminal;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
 use wasmill::ErrorKind;
@@ -36,6 +37,10 @@ fn main() -> ExitCode {
         Err(help) => help.exit(),
     };
     terminal::start_logging(arguments.quiet, arguments.verbose);
+    // With a handler, a write past `ulimit -f` is an error that names its file. Without one it kills the process.
+    if let Err(error) = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()) {
+        tracing::debug!("cannot handle SIGXFSZ: {error}");
+    }
     let Err(error) = arguments.command.execute() else { return ExitCode::SUCCESS };
     let status = match commands::kind_of(&error) {
         ErrorKind::OutputClosed => return ExitCode::SUCCESS,

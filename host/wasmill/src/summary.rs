@@ -57,6 +57,8 @@ pub struct StepSummary {
     pub late: u64,
     /// Those of them that no step read.
     pub late_unread: u64,
+    /// Rows left out because they fell between two windows of a hop whose slide exceeds its size.
+    pub between_windows: u64,
     /// The guests' own counters.
     pub counters: BTreeMap<String, u64>,
     /// The guests' own gauges.
@@ -125,6 +127,7 @@ impl StepSummary {
             errors: metrics.errors.get(),
             late,
             late_unread: if step.output(Port::Late).is_some() { 0 } else { late },
+            between_windows: metrics.between_windows.get(),
             counters: guests.counters,
             gauges: guests.gauges,
             metrics_dropped: guests.dropped,

@@ -66,6 +66,8 @@ fn a_failing_row_that_nothing_reads_fails_the_job_and_commits_nothing() {
     assert_eq!(failed.json()["outcome"], Value::Null);
     assert!(failed.json()["error"].as_str().unwrap().contains("told to trap"));
     assert_eq!(job.committed("out"), [] as [Value; 0]);
+    let pruned = job.call("run job.toml --set sink.out.select=total", 1);
+    pruned.says(&["in the columns that the job uses", &format!("\"dep_delay\":{POISON}"), "with all their columns"]);
 }
 
 #[test]

@@ -1,11 +1,17 @@
 //! End-to-end tests: each runs the real binary in a folder of its own.
 
 mod bench;
+mod control;
+mod crash;
 mod isolation;
+mod migration;
 mod privacy;
 mod projects;
+mod replay;
 mod results;
 mod running;
 mod samples;
 mod support;
+mod swap;
+mod time;
 mod validation;

@@ -72,6 +72,8 @@ pub struct Files {
     decoding: Decoding,
     /// The files of the last listing, by their names in splits.
     listed: Mutex<HashMap<String, Named>>,
+    /// With `watch`, each listed file's length when it appeared; absent once a change has been warned of.
+    first_lengths: Mutex<HashMap<String, Option<u64>>>,
     line_counts: Arc<LineCounts>,
 }
 
@@ -97,6 +99,7 @@ impl Files {
             declared: declared.clone(),
             decoding: Decoding::new(spec, &declared.options)?,
             listed: Mutex::default(),
+            first_lengths: Mutex::default(),
             line_counts: Arc::default(),
         };
         let found = files.list().map_err(refusal)?;
@@ -134,6 +137,24 @@ impl Files {
         let files: Vec<_> = paths.into_iter().map(named).collect();
         *self.listed.lock() = files.iter().cloned().collect();
         Ok(files)
+    }
+
+    /// People expect `watch` to follow a growing file as `tail` does, and would miss its rows unawares.
+    fn warn_of_changes(&self, files: &[(String, Named)]) {
+        let mut first_lengths = self.first_lengths.lock();
+        let mut earlier = std::mem::take(&mut *first_lengths);
+        for (name, file) in files {
+            let Ok(length) = file.path.metadata().map(|metadata| metadata.len()) else { continue };
+            let mut first = earlier.remove(name).unwrap_or(Some(length));
+            if first.take_if(|first| *first != length).is_some() {
+                tracing::warn!(
+                    "{} has changed since it appeared, but `watch` reads each file once, so rows may be missed; write \
+                     each file under a name that starts with . and rename it when it is whole",
+                    file.name
+                );
+            }
+            first_lengths.insert(name.clone(), first);
+        }
     }
 
     /// A split's file and part, if the last listing had the file and it is still there.
@@ -206,7 +227,11 @@ impl Source for Files {
     fn splits(&self, _parallelism: usize, known: &[&str]) -> Result<Vec<String>, Fault> {
         let known: HashMap<_, _> = known.iter().map(|split| Part::in_name(split)).collect();
         let mut splits = Vec::new();
-        for (name, file) in self.list()? {
+        let files = self.list()?;
+        if self.declared.watch.is_some() {
+            self.warn_of_changes(&files);
+        }
+        for (name, file) in files {
             match known.get(&*name).copied().unwrap_or_else(|| self.divide(&file)) {
                 Some(part) => splits.extend(part.siblings().map(|part| format!("{name}{part}"))),
                 None => splits.push(name),

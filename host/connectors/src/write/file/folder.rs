@@ -57,13 +57,7 @@ impl Folder {
 
     /// Describes an error met while trying to `verb` something in the folder.
     pub fn fault<'a>(&'a self, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
-        move |error| {
-            let mut fault = Fault::io(format_args!("cannot {verb} {}", self.show(name)), &error);
-            if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
-                fault.message += "; free some space and run the job again, which resumes from its last checkpoint";
-            }
-            fault
-        }
+        move |error| Fault::io(format_args!("cannot {verb} {}", self.show(name)), &error)
     }
 
     /// What stands under a name, if anything does.

@@ -2,6 +2,7 @@
 //!
 //! A job's text may name `${SAMPLES}`, the folder of the built sample modules, and `${DATA}`, which is `samples/data`.
 
+pub mod events;
 pub mod flights;
 mod process;
 
