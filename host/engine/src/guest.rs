@@ -16,7 +16,7 @@ pub trait Module: Send + Sync {
     /// A guest for one subtask. It makes its instance when first called.
     fn guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest>;
 
-    /// A guest that is no part of the job, as a shadow's is: it leaves no logs and no saved calls.
+    /// A guest that is no part of the job, as a shadow's is: it leaves no logs, metrics or saved calls.
     fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
         self.guest(subtask, parallelism)
     }

@@ -26,6 +26,11 @@ impl Module for WasmModule {
     fn guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
         Box::new(WasmGuest { step: self.0.clone(), subtask, parallelism, instance: None, guest_time: Duration::ZERO })
     }
+
+    fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
+        let step = Step { is_private: true, metrics: Arc::default(), ..Step::clone(&self.0) };
+        Self(Arc::new(step)).guest(subtask, parallelism)
+    }
 }
 
 struct WasmGuest {

@@ -8,7 +8,7 @@ pub const MAX_LINE_BYTES: usize = 2048;
 pub const MAX_MESSAGE_BYTES: usize = 8192;
 
 /// Knows the secrets that one step's guests were given.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scrubber {
     secrets: Vec<String>,
 }

@@ -15,6 +15,7 @@ use crate::sandbox::SandboxOptions;
 use crate::scrub::{Scrubber, WITHHELD};
 
 /// Shared by all the guests of a step.
+#[derive(Clone)]
 pub struct Step {
     pub name: String,
     pub compiled: Arc<Compiled>,
@@ -31,6 +32,8 @@ pub struct Step {
     pub folders: Vec<(String, PathBuf)>,
     pub scrubber: Scrubber,
     pub sensitive: bool,
+    /// Its guests are no part of the job, so their logs are dropped.
+    pub is_private: bool,
     pub metrics: Arc<Mutex<StepMetrics>>,
 }
 
@@ -66,6 +69,7 @@ impl Step {
             folders: spec.folders.iter().map(|(guest, host)| (guest.clone(), options.folder.join(host))).collect(),
             scrubber: scrubber.into_inner(),
             sensitive: options.sensitive,
+            is_private: false,
             metrics: Arc::default(),
         })
     }

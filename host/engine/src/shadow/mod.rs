@@ -61,7 +61,7 @@ impl Default for Bounds {
             tap_bytes: 64 << 20,
             backlog_bytes: 32 << 20,
             held_bytes: 32 << 20,
-            grace: Duration::from_secs(1),
+            grace: Duration::from_millis(250),
         }
     }
 }

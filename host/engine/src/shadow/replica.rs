@@ -124,14 +124,8 @@ impl Replica {
 
     /// About how much memory its state takes.
     pub fn state_bytes(&mut self) -> u64 {
-        let stores = self.operator.stores().into_iter();
-        // No snapshot will ever want the removals.
-        stores
-            .map(|store| {
-                store.skip_snapshot();
-                store.live_bytes() + store.len() as u64 * ENTRY_OVERHEAD_BYTES
-            })
-            .sum()
+        let stores = self.operator.stores();
+        stores.iter().map(|store| store.live_bytes() + store.len() as u64 * ENTRY_OVERHEAD_BYTES).sum()
     }
 
     pub fn pass_time(&mut self, now: i64) {

@@ -104,15 +104,19 @@ pub struct ErrorExample {
 }
 
 impl ShadowReport {
-    /// Whether something was compared, and the candidate did just what the running module did.
+    /// Whether the shadow ran its course, compared something, and found no difference or new error.
     pub fn is_clean(&self) -> bool {
-        let same_columns = self.columns_added.is_empty() && self.columns_removed.is_empty();
-        self.has_compared() && !self.has_failed() && self.rows_differing == 0 && same_columns
+        let is_whole = matches!(self.ending, Ending::Duration | Ending::JobEnded);
+        is_whole && self.has_compared() && !self.has_failed() && !self.differs()
     }
 
     /// Whether the candidate failed where the running module did not.
     pub fn has_failed(&self) -> bool {
         self.new_errors > 0 || self.candidate.failure.is_some()
+    }
+
+    fn differs(&self) -> bool {
+        self.rows_differing > 0 || !self.columns_added.is_empty() || !self.columns_removed.is_empty()
     }
 
     fn has_compared(&self) -> bool {
@@ -172,8 +176,8 @@ impl Display for ShadowReport {
         let verdict = match self {
             _ if self.has_failed() => "fails where the running module does not",
             _ if self.is_clean() => "matches the running module",
-            _ if self.has_compared() => "differs from the running module",
-            _ => "was compared on no rows",
+            _ if self.differs() => "differs from the running module",
+            _ => "was compared too little to judge",
         };
         write!(f, "The candidate for step `{}` {verdict}, from checkpoint {} on.", self.step, self.checkpoint)?;
         self.write_coverage(f)?;

@@ -65,6 +65,9 @@ impl Log {
 
 impl Lines {
     fn write(&mut self, level: Level, text: &str) {
+        if self.step.is_private {
+            return;
+        }
         self.written += 1;
         if self.written > MAX_LINES_PER_CALL {
             return;

@@ -77,3 +77,13 @@ fn metrics_add_up_over_subtasks_and_are_bounded() {
     assert_eq!((metrics.counters["rows"], metrics.gauges["level"]), (4, 3.0));
     assert_eq!((metrics.counters.len(), metrics.dropped), (100, 2 + 21));
 }
+
+#[test]
+fn a_private_guest_leaves_no_logs_or_metrics() {
+    let call = guests::plan(&SANDBOX, probe::spec(|_| ()), vec![input(&["do:string"])]);
+    let mut probe = Probe(SANDBOX.module("shadowed", &call).unwrap().private_guest(0, 1));
+    for command in ["log one", "print two", "chatter 150", "count rows", "gauge 5"] {
+        assert_eq!(logged(|| probe.says(command)), "");
+    }
+    assert!(!SANDBOX.metrics().contains_key("shadowed"));
+}

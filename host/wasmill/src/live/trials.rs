@@ -8,6 +8,7 @@ use wasmill_engine::checkpoint::{DryRun, StateDryRun, dry_run};
 use wasmill_engine::job::{Job as Assembled, Part};
 use wasmill_engine::revision::Switch;
 use wasmill_engine::run::Request;
+use wasmill_engine::shadow::shadow;
 
 use super::candidate::Target;
 use super::{Live, step_id};
@@ -27,8 +28,10 @@ impl Live {
         Ok(report(describe(target.name, &found), &found, found.is_clean()))
     }
 
-    pub(super) fn shadow(&self, _: &Target, _: Assembled, _: Duration) -> Result<Report, Error> {
-        Err(Error::refused("this build cannot shadow"))
+    pub(super) fn shadow(&self, target: &Target, revised: &Assembled, duration: Duration) -> Result<Report, Error> {
+        let id = step_id(&revised.plan, target.name)?;
+        let found = shadow(&self.engine, self.state.storage.clone(), revised, id, duration)?;
+        Ok(report(found.to_string(), &found, !found.has_failed()))
     }
 }
 

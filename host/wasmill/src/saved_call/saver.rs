@@ -86,6 +86,10 @@ impl Module for SavingModule {
         let guest = self.module.guest(subtask, parallelism);
         Box::new(SavingGuest { guest, step: self.step.clone(), subtask, parallelism })
     }
+
+    fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
+        self.module.private_guest(subtask, parallelism)
+    }
 }
 
 struct SavingGuest {
