@@ -141,6 +141,7 @@ impl Supervisor {
         let Some(Recovered { tasks, control, checkpointer }) = self.recovery.recover(&self.job, &events, &wakers)?
         else {
             self.answer_drain();
+            self.answer_owed(self.job.clock.elapsed());
             let outcome = if self.recovery.has_claimed() { Outcome::Finished } else { Outcome::AlreadyFinished };
             return Ok(Phase::Done(Ok(outcome)));
         };
@@ -168,12 +169,16 @@ impl Supervisor {
         };
         attempt.resume();
         self.handle.show_job(&self.job);
+        self.answer_owed(now);
+        Ok(Phase::Running(Box::new(attempt)))
+    }
+
+    fn answer_owed(&mut self, now: Duration) {
         match self.owed.take() {
             Some((answer, Owed::Success { since, .. })) => answer.give(Ok(self.applied(now.saturating_sub(since)))),
             Some((answer, Owed::Failure(fault))) => answer.give(Err(fault)),
             None => {}
         }
-        Ok(Phase::Running(Box::new(attempt)))
     }
 
     /// The checkpoint that ends a probation may have been stored although the storage reported an error.
@@ -200,7 +205,11 @@ impl Supervisor {
                 AT_ONCE
             }
             (Ending::Outcome(outcome), errand) => {
-                self.errand = errand.filter(|errand| matches!(errand.purpose, Purpose::Drain));
+                match errand {
+                    Some(Errand { purpose: Purpose::Drain, .. }) => self.errand = errand,
+                    Some(Errand { answer: Some(answer), .. }) => answer.give(Err(Fault::refused("the job is ending"))),
+                    _ => {}
+                }
                 self.answer_drain();
                 Phase::Done(Ok(outcome))
             }
@@ -286,7 +295,9 @@ impl Supervisor {
         self.handle.record(|figures| figures.restarts += 1);
         tracing::warn!("{fault}; restart {} of {} follows in {delay:?}", self.restarts_in_a_row, settings.attempts);
         // A stop that was under way has failed, and must be made good with a checkpoint.
-        Phase::Waiting { until: self.job.clock.elapsed().saturating_add(delay), stoppable: !self.handle.is_stopping() }
+        // A request is settled only by the next start: a swap that failed may be in the storage until then.
+        let stoppable = !self.handle.is_stopping() && self.owed.is_none() && self.errand.is_none();
+        Phase::Waiting { until: self.job.clock.elapsed().saturating_add(delay), stoppable }
     }
 }
 
