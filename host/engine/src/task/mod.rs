@@ -272,6 +272,8 @@ impl Task {
             return Ok(());
         }
         for (port, message) in self.outbox.drain(..) {
+            // Once a barrier is sent, its checkpoint may complete and its rider be withdrawn.
+            let rider = if let Message::Barrier(barrier) = message { self.control.rider(barrier) } else { None };
             for outlet in self.outlets[from].iter_mut().filter(|outlet| port.is_none_or(|port| port == outlet.port)) {
                 let message = match &message {
                     Message::Rows(rows) => {
@@ -287,9 +289,7 @@ impl Task {
                     Target::Exchange(writer) => writer.send(message)?,
                 }
             }
-            if let Message::Barrier(barrier) = message
-                && let Some(Rider::Switch(switch)) = self.control.rider(barrier)
-            {
+            if let Some(Rider::Switch(switch)) = rider {
                 self.outlets[from].iter_mut().for_each(|outlet| outlet.revise(&switch.job.plan));
             }
         }
