@@ -5,3 +5,4 @@ pub mod ledger;
 pub mod model;
 pub mod order;
 pub mod permanence;
+pub mod swaps;

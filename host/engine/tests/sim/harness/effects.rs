@@ -9,6 +9,7 @@ use wasmill_engine::guest::{
 };
 use wasmill_plan::{Manifest, StateKind};
 
+use super::Logic;
 use super::source::integers;
 
 /// The bytes sort as the numbers do.
@@ -22,6 +23,15 @@ pub fn encode(numbers: &[i64]) -> Vec<u8> {
 
 pub fn decode(bytes: &[u8]) -> Vec<i64> {
     bytes.as_chunks().0.iter().map(|&chunk| i64::from_be_bytes(chunk) ^ i64::MIN).collect()
+}
+
+/// Encodes a stored value, with `shift` added to each number.
+pub fn store(numbers: &[i64], shift: i64) -> Vec<u8> {
+    encode(&numbers.iter().map(|number| number + shift).collect::<Vec<_>>())
+}
+
+pub fn load(bytes: &[u8], shift: i64) -> Vec<i64> {
+    decode(bytes).into_iter().map(|number| number - shift).collect()
 }
 
 #[derive(Default)]
@@ -40,7 +50,10 @@ pub struct Cx<'a> {
     pub clocks: Clocks,
     /// The key whose timer is firing.
     pub timer_key: i64,
+    /// The row's column `extra`, if the module reads it.
+    pub(super) extra: i64,
     pub(super) failure: Option<Failure>,
+    shift: i64,
     manifest: &'a Manifest,
     keyed: Keyed<'a>,
     stored: &'a dyn MapReader,
@@ -54,14 +67,17 @@ pub struct Cx<'a> {
 }
 
 impl<'a> Cx<'a> {
-    pub(super) fn new(manifest: &'a Manifest, keyed: Keyed<'a>, clocks: Clocks, stored: &'a dyn MapReader) -> Self {
+    pub(super) fn new(logic: &'a Logic, keyed: Keyed<'a>, clocks: Clocks, stored: &'a dyn MapReader) -> Self {
+        let manifest = &logic.manifest;
         let output = |fields| Output { columns: vec![Vec::new(); fields], ..Output::default() };
         Self {
             input: 0,
             subtask: 0,
             clocks,
             timer_key: 0,
+            extra: 0,
             failure: None,
+            shift: logic.shift(),
             manifest,
             keyed,
             stored,
@@ -101,7 +117,7 @@ impl<'a> Cx<'a> {
     pub fn value(&self, state: usize) -> Option<Vec<i64>> {
         let (stored, slot) = (&self.keyed.values[state], self.slot as usize);
         let written = self.values.get(&(state, self.slot)).cloned();
-        written.unwrap_or_else(|| stored.is_valid(slot).then(|| decode(stored.value(slot))))
+        written.unwrap_or_else(|| stored.is_valid(slot).then(|| load(stored.value(slot), self.shift)))
     }
 
     pub fn set_value(&mut self, state: usize, value: Option<&[i64]>) {
@@ -117,7 +133,7 @@ impl<'a> Cx<'a> {
         match self.entries.get(&place).and_then(|entries| entries.get(key)) {
             Some(written) => written.clone(),
             None if self.cleared.contains(&place) => None,
-            None => self.stored.get(state, place.1, &encode(key)).map(decode),
+            None => self.stored.get(state, place.1, &encode(key)).map(|value| load(value, self.shift)),
         }
     }
 
@@ -127,7 +143,9 @@ impl<'a> Cx<'a> {
         if !self.cleared.contains(&place) {
             let (start, end) = (encode(&[first]), encode(&[first + 1]));
             let scan = Scan { slot: place.1, start: &start, end: Some(&end), reverse: false };
-            self.stored.scan(state, scan, &mut |key, value| found.insert(decode(key), Some(decode(value))).is_none());
+            self.stored.scan(state, scan, &mut |key, value| {
+                found.insert(decode(key), Some(load(value, self.shift))).is_none()
+            });
         }
         let written = self.entries.get(&place).into_iter().flatten().filter(|(key, _)| key[0] == first);
         found.extend(written.map(|(key, value)| (key.clone(), value.clone())));
@@ -149,7 +167,9 @@ impl<'a> Cx<'a> {
     }
 
     pub(super) fn into_effects(self, parents: usize) -> Effects {
-        let column = |cells: Vec<Option<&[i64]>>| cells.into_iter().map(|cell| cell.map(encode)).collect();
+        let column = |cells: Vec<Option<&[i64]>>, shift| {
+            cells.into_iter().map(|cell| cell.map(|numbers| store(numbers, shift))).collect()
+        };
         let mut effects = Effects::default();
         for (output, made) in self.outputs.into_iter().enumerate().filter(|(_, made)| !made.parents.is_empty()) {
             let one_to_one = made.parents.iter().copied().eq(0..parents as u32);
@@ -167,7 +187,7 @@ impl<'a> Cx<'a> {
             let written = self.values.range(places.clone()).map(|(&(_, slot), value)| (slot, value.as_deref()));
             let (slots, values): (Vec<_>, Vec<_>) = written.unzip();
             if !slots.is_empty() {
-                effects.values.push(ValueWrites { state, slots: slots.into(), values: column(values) });
+                effects.values.push(ValueWrites { state, slots: slots.into(), values: column(values, self.shift) });
             }
             let clears = self.cleared.range(places.clone()).map(|&(_, slot)| (slot, None, None));
             let puts = self.entries.range(places).flat_map(|(&(_, slot), entries)| {
@@ -175,7 +195,12 @@ impl<'a> Cx<'a> {
             });
             let (slots, keys, values): (Vec<_>, Vec<_>, Vec<_>) = clears.chain(puts).collect();
             if !slots.is_empty() {
-                effects.maps.push(MapWrites { state, slots: slots.into(), keys: column(keys), values: column(values) });
+                effects.maps.push(MapWrites {
+                    state,
+                    slots: slots.into(),
+                    keys: column(keys, 0),
+                    values: column(values, self.shift),
+                });
             }
         }
         let (slots, times, actions, tags): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = self.timers.into_iter().collect();

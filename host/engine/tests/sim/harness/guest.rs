@@ -12,10 +12,11 @@ use wasmill_plan::{
     StateManifest, Ttl,
 };
 
-use super::effects::{Cx, decode, encode};
+use super::effects::{Cx, decode, encode, load, store};
+use super::job_file::module_file;
 use super::sink::numbers;
 use super::source::integers;
-use super::{Row, World};
+use super::{Edition, Row, World};
 
 type OnRow = dyn Fn(&mut Cx<'_>, Row) + Send + Sync;
 /// Takes a timer's time and tag.
@@ -26,8 +27,9 @@ type OnMigrate = dyn Fn(u32, Vec<i64>) -> Result<Vec<i64>, bool> + Send + Sync;
 /// A module. Each reads the columns `key`, `id` and `value` of every input, and makes only integers.
 #[derive(Clone)]
 pub struct Logic {
-    manifest: Manifest,
-    on_row: Arc<OnRow>,
+    pub(super) manifest: Manifest,
+    pub(super) edition: Option<Edition>,
+    pub(super) on_row: Arc<OnRow>,
     on_timer: Arc<OnTimer>,
     on_migrate: Arc<OnMigrate>,
     cost: Duration,
@@ -41,6 +43,7 @@ impl Logic {
     pub fn new(on_row: impl Fn(&mut Cx<'_>, Row) + Send + Sync + 'static) -> Self {
         Self {
             manifest: Manifest { reads_time: true, ..Manifest::default() },
+            edition: None,
             on_row: Arc::new(on_row),
             on_timer: Arc::new(|_, _, _| unreachable!("the module sets no timers")),
             on_migrate: Arc::new(|_, _| unreachable!("the module migrates nothing")),
@@ -122,8 +125,10 @@ impl Logic {
         Self { most_rows, ..self }
     }
 
-    pub fn describe(&self, inputs: &[InputDescription], sha256: String) -> Manifest {
-        let reads = vec![["key", "id", "value"].map(str::to_owned).to_vec(); inputs.len()];
+    pub fn describe(&self, inputs: &[InputDescription]) -> Manifest {
+        let mut reads = vec![["key", "id", "value"].map(str::to_owned).to_vec(); inputs.len()];
+        reads[0].extend(self.edition.iter().filter(|edition| edition.is_wide).map(|_| "extra".to_owned()));
+        let (sha256, _) = module_file(self.edition.as_ref().map_or(0, |edition| edition.number));
         Manifest { sha256, reads, ..self.manifest.clone() }
     }
 }
@@ -163,28 +168,35 @@ impl FakeGuest {
         }
         Ok(cx.into_effects(count))
     }
-}
 
-/// Adds each pair of a count and a sum to the accumulator of its slot.
-fn accumulate(mut sums: Vec<[i64; 2]>, slots: &[u32], pairs: impl IntoIterator<Item = [i64; 2]>) -> BinaryArray {
-    for (&slot, [count, sum]) in slots.iter().zip(pairs) {
-        sums[slot as usize][0] += count;
-        sums[slot as usize][1] += sum;
+    /// Adds each pair of a count and a sum to the accumulator of its slot.
+    fn accumulate(
+        &self,
+        mut sums: Vec<[i64; 2]>,
+        slots: &[u32],
+        pairs: impl IntoIterator<Item = [i64; 2]>,
+    ) -> BinaryArray {
+        for (&slot, [count, sum]) in slots.iter().zip(pairs) {
+            sums[slot as usize][0] += count;
+            sums[slot as usize][1] += sum;
+        }
+        BinaryArray::from_iter_values(sums.iter().map(|pair| store(pair, self.logic.shift())))
     }
-    BinaryArray::from_iter_values(sums.iter().map(|pair| encode(pair)))
-}
 
-fn pairs(accumulators: &BinaryArray) -> Vec<[i64; 2]> {
-    let pair = |bytes| decode(bytes).try_into().expect("an accumulator is a count and a sum");
-    accumulators.iter().map(|bytes| bytes.map_or([0, 0], pair)).collect()
+    fn pairs(&self, accumulators: &BinaryArray) -> Vec<[i64; 2]> {
+        let pair = |bytes| load(bytes, self.logic.shift()).try_into().expect("an accumulator is a count and a sum");
+        accumulators.iter().map(|bytes| bytes.map_or([0, 0], pair)).collect()
+    }
 }
 
 impl Guest for FakeGuest {
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let [keys, ids, values] = [0, 1, 2].map(|column| numbers(&call.columns[column]));
-        let mut cx = Cx::new(&self.logic.manifest, call.keyed, call.clocks, maps);
+        let mut cx = Cx::new(&self.logic, call.keyed, call.clocks, maps);
         (cx.input, cx.subtask) = (call.input, self.subtask);
+        let extras = call.columns.get(3).map(numbers);
         self.run(cx, call.rows, |cx, row| {
+            cx.extra = extras.as_ref().map_or(0, |extras| extras[row]);
             let time = call.times.get(row).copied().unwrap_or_default();
             (self.logic.on_row)(cx, Row { key: keys[row], id: ids[row], value: values[row], time });
         })
@@ -192,7 +204,7 @@ impl Guest for FakeGuest {
 
     fn fire(&mut self, due: &Due<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let mut keys = numbers(&due.keyed.keys[0]);
-        let cx = Cx::new(&self.logic.manifest, due.keyed, due.clocks, maps);
+        let cx = Cx::new(&self.logic, due.keyed, due.clocks, maps);
         let effects = self.run(cx, due.tags.len(), |cx, slot| {
             cx.timer_key = keys[slot];
             (self.logic.on_timer)(cx, due.times[slot], decode(due.tags.value(slot))[0]);
@@ -203,19 +215,21 @@ impl Guest for FakeGuest {
     }
 
     fn add(&mut self, columns: &[ArrayRef], slots: &[u32], sums: &BinaryArray) -> Result<BinaryArray, CallError> {
-        Ok(accumulate(pairs(sums), slots, numbers(&columns[2]).into_iter().map(|value| [1, value])))
+        Ok(self.accumulate(self.pairs(sums), slots, numbers(&columns[2]).into_iter().map(|value| [1, value])))
     }
 
     fn merge(&mut self, parts: &BinaryArray, targets: &[u32], count: usize) -> Result<BinaryArray, CallError> {
-        Ok(accumulate(vec![[0, 0]; count], targets, pairs(parts)))
+        Ok(self.accumulate(vec![[0, 0]; count], targets, self.pairs(parts)))
     }
 
     fn finish(&mut self, accumulators: &BinaryArray) -> Result<Vec<ArrayRef>, CallError> {
-        let pairs = pairs(accumulators);
-        if pairs.iter().any(|[_, sum]| *sum < 0) {
+        let (pairs, edition) = (self.pairs(accumulators), self.logic.edition.as_ref());
+        if pairs.iter().any(|&[count, sum]| sum < 0 || edition.is_some_and(|edition| edition.fails_on(count, sum))) {
             return Err(CallError::Failed(Failure { kind: RejectKind::Trap, message: "negative".into(), row: None }));
         }
-        Ok([0, 1].map(|field| integers(pairs.iter().map(|pair| pair[field]).collect())).to_vec())
+        let results = [0, 1].map(|field| pairs.iter().map(|pair| pair[field]).collect());
+        let stamps = edition.map(|edition| vec![edition.number as i64; pairs.len()]);
+        Ok(results.into_iter().chain(stamps).map(integers).collect())
     }
 
     fn migrate(&mut self, _state: usize, version: u32, values: &BinaryArray) -> Result<BinaryArray, CallError> {

@@ -10,16 +10,10 @@ use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec, Pl
 
 use super::{Logic, Script};
 
-/// What every native module's file holds.
-const MODULE_FILE: &[u8] = b"a native module";
-
-/// The modules of any job, by their SHA-256.
-pub fn module_files() -> BTreeMap<String, Bytes> {
-    [(module_sha256(), Bytes::from_static(MODULE_FILE))].into()
-}
-
-fn module_sha256() -> String {
-    format!("{:x}", Sha256::digest(MODULE_FILE))
+/// The SHA-256 and the contents of a native module's file. Those that a job file names are of edition 0.
+pub fn module_file(edition: usize) -> (String, Bytes) {
+    let file = format!("a native module, edition {edition}");
+    (format!("{:x}", Sha256::digest(&file)), file.into())
 }
 
 /// Wherever a method takes keys, they are TOML in which `;` ends a line.
@@ -45,9 +39,19 @@ impl JobFile {
     }
 
     /// Its columns are `key`, `id`, `value` and the timestamp `time`.
-    pub fn source(mut self, name: &str, script: impl Into<Script>, keys: &str) -> Self {
-        self.scripts.insert(name.to_owned(), Arc::new(script.into()));
-        let columns = "columns = { key = 'int64', id = 'int64', value = 'int64', time = 'timestamp' }";
+    pub fn source(self, name: &str, script: impl Into<Script>, keys: &str) -> Self {
+        self.source_with("", name, script.into(), keys)
+    }
+
+    /// The column `extra` comes first, so all the others move once it is no longer pruned.
+    pub fn wide_source(self, name: &str, script: impl Into<Script>, keys: &str) -> Self {
+        self.source_with("extra = 'int64', ", name, script.into(), keys)
+    }
+
+    fn source_with(mut self, first: &str, name: &str, script: Script, keys: &str) -> Self {
+        self.scripts.insert(name.to_owned(), Arc::new(script));
+        let columns =
+            format!("columns = {{ {first}key = 'int64', id = 'int64', value = 'int64', time = 'timestamp' }}");
         self.step("source", name, &format!("type = 'file'; path = '{name}.csv'; {columns}; {keys}"))
     }
 
@@ -89,6 +93,6 @@ impl JobFile {
 
 impl Describe for JobFile {
     fn describe(&self, step: &str, _: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String> {
-        Ok(self.modules[step].describe(inputs, module_sha256()))
+        Ok(self.modules[step].describe(inputs))
     }
 }

@@ -1,5 +1,6 @@
 //! Runs the real planner, engine and checkpointer on one thread, in a world that a seed decides.
 
+mod edition;
 mod effects;
 mod guest;
 mod job_file;
@@ -8,10 +9,12 @@ mod sim;
 mod sink;
 mod source;
 mod storage;
+mod swapper;
 mod world;
 
 use std::time::Duration;
 
+pub use edition::Edition;
 pub use effects::Cx;
 pub use guest::Logic;
 pub use job_file::JobFile;
@@ -19,7 +22,8 @@ pub use sim::Sim;
 pub use sink::Written;
 pub use source::{Record, Script, Split};
 pub use storage::FakeStorage;
-pub use world::{Faults, START_MICROS, Site, Tally, World};
+pub use swapper::{STAMPS, Subject, Swapper, UNTIL_THE_END};
+pub use world::{Faults, Mishap, START_MICROS, Site, Tally, World};
 
 /// Stands for a null wherever the harness has plain integers.
 pub const NULL: i64 = i64::MIN + 1_234_567;
@@ -32,6 +36,11 @@ pub struct Row {
     pub value: i64,
     /// In microseconds.
     pub time: i64,
+}
+
+/// The column `extra` of a wide source's row.
+pub fn extra_of(id: i64) -> i64 {
+    id * 3 + 1
 }
 
 pub const fn ms(milliseconds: u64) -> Duration {

@@ -10,12 +10,12 @@ use wasmill_engine::clock::Clock;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::metrics::StepMetrics;
-use wasmill_engine::run::{Figures, Outcome, Progress, RunHandle, RunOptions, StartFrom, Supervisor};
+use wasmill_engine::run::{Figures, Outcome, Progress, Request, RunHandle, RunOptions, StartFrom, Supervisor, Ticket};
 use wasmill_engine::sink::EarlierOutput;
 use wasmill_plan::{Step, StepKind};
 
 use super::guest::FakeModule;
-use super::job_file::module_files;
+use super::job_file::module_file;
 use super::scheduler::Scheduler;
 use super::sink::{Committed, FakeSink, Folder};
 use super::source::FakeSource;
@@ -27,10 +27,11 @@ const MAX_STEPS: usize = 200_000;
 struct Process {
     job: Job,
     handle: RunHandle,
-    supervisor: Supervisor,
+    /// Dropped once the run is over, as `run` does.
+    supervisor: Option<Supervisor>,
     scheduler: Scheduler,
     progress: Progress,
-    /// A task has had a turn, or a stop was asked for, since the supervisor's last step.
+    /// A task has had a turn, or something was asked for, since the supervisor's last step.
     has_news: bool,
 }
 
@@ -84,11 +85,20 @@ impl Sim {
     }
 
     pub fn start_from(&mut self, file: &JobFile, start: StartFrom) {
+        self.kill();
+        let job = self.job(file, self.world.clone());
+        self.launch(job, start);
+    }
+
+    pub(super) fn kill(&mut self) {
         self.process = None;
         self.folders.values().for_each(|folder| folder.lock().lose_unsynced(&self.world));
         self.world.revive();
-        let (job, handle) = (self.job(file, self.world.clone()), RunHandle::default());
-        let supervisor = Supervisor::new(job.clone(), self.options(start), handle.clone());
+    }
+
+    pub(super) fn launch(&mut self, job: Job, start: StartFrom) {
+        let handle = RunHandle::default();
+        let supervisor = Some(Supervisor::new(job.clone(), self.options(start), handle.clone()));
         let (scheduler, progress) = (Scheduler::new(self.rng.fork()), Progress::Wait(Some(Duration::ZERO)));
         self.process = Some(Process { job, handle, supervisor, scheduler, progress, has_news: true });
     }
@@ -106,7 +116,7 @@ impl Sim {
             start,
             drop_state: Vec::new(),
             new_run: format!("{:016x}", self.rng.u64(..)),
-            modules: module_files(),
+            modules: [module_file(0)].into(),
         }
     }
 
@@ -141,7 +151,9 @@ impl Sim {
             process.has_news = true;
             self.world.pass(Duration::from_nanos(self.rng.u64(1..=self.turn_time.as_nanos() as u64)));
         } else if is_owed {
-            (process.progress, process.has_news) = (process.supervisor.step(&mut process.scheduler), false);
+            let supervisor = process.supervisor.as_mut().expect("the run is not over");
+            (process.progress, process.has_news) = (supervisor.step(&mut process.scheduler), false);
+            process.supervisor.take_if(|_| matches!(process.progress, Progress::Done(_)));
         } else {
             let alarms = [alarm, wake_up, process.scheduler.next_alarm(), limit];
             let Some(next) = alarms.into_iter().flatten().min() else { return false };
@@ -205,6 +217,16 @@ impl Sim {
     pub fn ask_to_stop(&mut self) {
         self.process().handle.stop();
         self.process.iter_mut().for_each(|process| process.has_news = true);
+    }
+
+    pub fn request(&mut self, request: Request) -> Ticket {
+        self.process.iter_mut().for_each(|process| process.has_news = true);
+        self.process().handle.request(request)
+    }
+
+    /// The job as it now runs.
+    pub fn running(&self) -> Job {
+        self.process().handle.job().expect("a supervisor shows its job from the start")
     }
 
     /// Withholds turns from all the tasks of a step's chain, or from none.

@@ -40,6 +40,10 @@ impl Written {
         &self.cells[self.names.iter().position(|name| name == column).expect("the sink has the column")]
     }
 
+    pub fn has(&self, column: &str) -> bool {
+        self.names.iter().any(|name| name == column)
+    }
+
     pub fn number(&self, column: &str) -> i64 {
         let Cell::Number(number) = self.cell(column) else { panic!("`{column}` is not a number") };
         *number
@@ -149,6 +153,7 @@ impl SinkWriter for Writer {
     fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
         let Self { sink, run, subtask, checkpoint, file } = self;
         let (name, _) = file.get_or_insert_with(|| (format!("{run}-{subtask}-{checkpoint}"), *checkpoint));
+        assert_eq!(batch.columns.len(), sink.columns.len(), "a writer gets the columns that it was made for");
         let columns: Vec<Vec<Cell>> = batch.columns.iter().map(cells).collect();
         let written = |row: usize| Written {
             names: sink.columns.clone(),

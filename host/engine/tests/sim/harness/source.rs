@@ -11,7 +11,7 @@ use wasmill_engine::fault::{Fault, Reject, RejectKind};
 use wasmill_engine::source::{Read, Source, SplitReader};
 use wasmill_plan::{SourceConnector, SourceSpec};
 
-use super::{NULL, Row, Site, World};
+use super::{NULL, Row, Site, World, extra_of};
 
 /// One thing in a split.
 #[derive(Clone, Debug)]
@@ -83,6 +83,7 @@ impl FakeSource {
                 "key" => integers(rows.iter().map(|row| row.key).collect()),
                 "id" => integers(rows.iter().map(|row| row.id).collect()),
                 "value" => integers(rows.iter().map(|row| row.value).collect()),
+                "extra" => integers(rows.iter().map(|row| extra_of(row.id)).collect()),
                 _ => {
                     let times = rows.iter().map(|row| (row.time != NULL).then_some(row.time));
                     Arc::new(times.collect::<TimestampMicrosecondArray>().with_timezone(UTC))

@@ -35,6 +35,17 @@ pub struct Faults {
 /// How often each named thing happened.
 pub type Tally = BTreeMap<&'static str, u64>;
 
+/// A fault that is planned for one call.
+#[derive(Clone, Copy, Debug)]
+pub struct Mishap {
+    pub site: Site,
+    /// How many calls at that site come first.
+    pub calls: u32,
+    /// The process dies in the call.
+    pub is_fatal: bool,
+    pub takes_effect: bool,
+}
+
 enum Fate {
     Succeeds,
     FailsBefore,
@@ -44,8 +55,7 @@ enum Fate {
 struct Inner {
     rng: Rng,
     faults: Faults,
-    /// The process dies in the call at this site that follows this many others.
-    crash_in: Option<(Site, u32)>,
+    mishap: Option<Mishap>,
     dead: bool,
     trace: DefaultHasher,
     tally: Tally,
@@ -72,7 +82,7 @@ impl World {
         let inner = Inner {
             rng: Rng::with_seed(seed),
             faults: Faults::default(),
-            crash_in: None,
+            mishap: None,
             dead: false,
             trace: DefaultHasher::new(),
             tally: Tally::new(),
@@ -114,8 +124,14 @@ impl World {
         self.inner.lock().faults = faults;
     }
 
+    /// The process dies in the call at `site` that follows `calls` others.
     pub fn crash_in(&self, site: Site, calls: u32) {
-        self.inner.lock().crash_in = Some((site, calls));
+        self.plan(Some(Mishap { site, calls, is_fatal: true, takes_effect: self.draw(Rng::bool) }));
+    }
+
+    /// Returns the mishap that was planned before, if it has not happened.
+    pub fn plan(&self, mishap: Option<Mishap>) -> Option<Mishap> {
+        std::mem::replace(&mut self.inner.lock().mishap, mishap)
     }
 
     /// Whether the process has died in a call. Nothing that it does from then on has any effect.
@@ -126,7 +142,7 @@ impl World {
     /// Starts a new process.
     pub fn revive(&self) {
         let mut inner = self.inner.lock();
-        (inner.dead, inner.crash_in) = (false, None);
+        (inner.dead, inner.mishap) = (false, None);
         inner.wake_ups.clear();
     }
 
@@ -155,12 +171,13 @@ impl World {
         if inner.dead {
             return Fate::FailsBefore;
         }
-        if let Some((_, calls)) = inner.crash_in.as_mut().filter(|(at, _)| *at == site) {
-            inner.dead = *calls == 0;
-            *calls = calls.saturating_sub(1);
+        if let Some(mishap) = inner.mishap.take_if(|mishap| mishap.site == site && mishap.calls == 0) {
+            inner.dead = mishap.is_fatal;
+            *inner.tally.entry("crashes in a call").or_default() += u64::from(mishap.is_fatal);
+            return if mishap.takes_effect { Fate::FailsAfter } else { Fate::FailsBefore };
         }
+        inner.mishap.iter_mut().filter(|mishap| mishap.site == site).for_each(|mishap| mishap.calls -= 1);
         let (chance, what) = match site {
-            _ if inner.dead => (1.0, "crashes in a call"),
             Site::Storage => (inner.faults.storage, "storage faults"),
             Site::Sink => (inner.faults.sink, "sink faults"),
             Site::Source => (inner.faults.source, "source faults"),

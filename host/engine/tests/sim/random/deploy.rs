@@ -7,14 +7,17 @@ use super::generate::Graph;
 use super::graph::{Exchange, Input, Kind, Shape, Step};
 use super::operators::logic;
 use super::pick;
-use crate::harness::{JobFile, Record, Split, ms};
+use crate::harness::{JobFile, Record, STAMPS, Split, Subject, ms};
 
 /// The most subtasks of one step.
 pub const MAX_PARALLELISM: usize = 3;
+/// A window has no side output, so the stamps of a swapped aggregate come from this copy of its step.
+pub const TWIN: &str = "twin";
 const SELECT: &str = "select = ['key', 'id', 'value']";
 
 /// With `may_time_out`, checkpoints may get too little time.
-pub fn job_file(rng: &mut Rng, graph: &Graph, key_groups: usize, may_time_out: bool) -> JobFile {
+pub fn job_file(rng: &mut Rng, graph: &Graph, may_time_out: bool) -> JobFile {
+    let key_groups = graph.key_groups;
     let mut file = JobFile::new(&format!(
         "parallelism = {}; max-parallelism = {key_groups}; buffer = '{}'; max-errors.share = 1; \
          restart = {{ attempts = 100000, delay = '1ms', max-delay = '4ms' }}; {}",
@@ -28,7 +31,7 @@ pub fn job_file(rng: &mut Rng, graph: &Graph, key_groups: usize, may_time_out: b
         snapshot_entries: pick(rng, [1, 1, 100, 16_384]),
     };
     for (index, step) in graph.steps.iter().enumerate() {
-        file = add_step(rng, file, &format!("s{index}"), step);
+        file = add_step(rng, file, &format!("s{index}"), step, &graph.subject);
     }
     file
 }
@@ -93,8 +96,13 @@ fn common_keys(rng: &mut Rng, step: &Step) -> String {
     keys
 }
 
-fn add_step(rng: &mut Rng, file: JobFile, name: &str, step: &Step) -> JobFile {
+fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: &Subject) -> JobFile {
     let keys = common_keys(rng, step);
+    let is_subject = subject.steps.iter().any(|step| step == name);
+    if is_subject {
+        let stamps = if subject.is_aggregate { TWIN.to_owned() } else { format!("{name}.{STAMPS}") };
+        file = file.sink(STAMPS, &format!("input = '{stamps}'"));
+    }
     let module = || logic(&step.kind).expect("an operator has a module");
     let errors = |file: JobFile| file.sink(&format!("{name}-errors"), &format!("input = '{name}.errors'"));
     match &step.kind {
@@ -102,8 +110,11 @@ fn add_step(rng: &mut Rng, file: JobFile, name: &str, step: &Step) -> JobFile {
             let drift = pick(rng, ["", "", ", max-drift = '2ms'"]);
             let rule =
                 |disorder| format!("event-time = {{ column = 'time', max-out-of-order = '{disorder}us'{drift} }}");
-            let file =
-                file.source(name, script.clone(), &format!("{keys}; {}", disorder.map(rule).unwrap_or_default()));
+            let keys = format!("{keys}; {}", disorder.map(rule).unwrap_or_default());
+            let file = match subject.reads_sources {
+                true => file.wide_source(name, script.clone(), &keys.replace("select = [", "select = ['extra', ")),
+                false => file.source(name, script.clone(), &keys),
+            };
             if has_errors(&step.kind) { errors(file) } else { file }
         }
         Kind::Ledger { .. } => {
@@ -133,7 +144,11 @@ fn add_step(rng: &mut Rng, file: JobFile, name: &str, step: &Step) -> JobFile {
                     format!("hop = {{ size = '{size}us', slide = '{slide}us' }}; offset = '{offset}us'")
                 }
             };
-            file.window(name, logic(&step.kind), &format!("{keys}; {shape}"))
+            let keys = format!("{keys}; {shape}");
+            if is_subject {
+                file = file.window(TWIN, logic(&step.kind), &keys.replace(SELECT, "select = ['id', 'edition']"));
+            }
+            file.window(name, logic(&step.kind), &keys)
         }
         Kind::Sink => file.sink(name, &keys),
         _ => file.operator(name, module(), &keys),

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::deploy::MAX_PARALLELISM;
 use super::graph::{Exchange, Input, Kind, Shape, Step, Stream};
-use super::pick;
+use super::{pick, requests};
 use crate::check::model::{Outcome, outcome};
-use crate::harness::{NULL, Record, Row, Script, Split};
+use crate::harness::{NULL, Record, Row, Script, Split, Subject};
 
 /// A step that would give more rows is left out, which keeps every seed quick.
 const MAX_ROWS: usize = 200;
@@ -17,6 +18,8 @@ const MAX_ROWS: usize = 200;
 pub struct Graph {
     pub steps: Vec<Step>,
     pub outcomes: Vec<Outcome>,
+    pub key_groups: usize,
+    pub subject: Subject,
 }
 
 impl Graph {
@@ -37,6 +40,8 @@ impl Graph {
                 graph.add(Step { kind: Kind::Sink, inputs: vec![input] });
             }
         }
+        graph.key_groups = pick(rng, [MAX_PARALLELISM, 4, 7, 16]);
+        graph.subject = requests::subject(rng, &graph.steps);
         graph
     }
 

@@ -7,12 +7,13 @@ use fastrand::Rng;
 use wasmill_engine::checkpoint::savepoint;
 use wasmill_engine::run::{Outcome, StartFrom};
 
-use super::deploy::{MAX_PARALLELISM, job_file};
+use super::deploy::job_file;
 use super::generate::Graph;
 use super::pick;
+use super::requests::meddle;
 use super::verify::verify;
 use crate::check::permanence::Permanence;
-use crate::harness::{FakeStorage, Faults, JobFile, Sim, Site, Tally, Written, ms};
+use crate::harness::{FakeStorage, Faults, JobFile, Sim, Site, Swapper, Tally, Written, ms};
 
 /// A stop may never complete among faults. It is cut short by a crash after this many steps.
 const STOP_STEPS: usize = 1_000;
@@ -21,7 +22,7 @@ struct Life {
     rng: Rng,
     sim: Sim,
     graph: Graph,
-    key_groups: usize,
+    swapper: Swapper,
     next_start: StartFrom,
     /// Each step's parallelism at the last start.
     parallelisms: Vec<usize>,
@@ -35,9 +36,10 @@ pub fn live(seed: u64, is_verbose: bool) -> (u64, Tally) {
     let mut sim = Sim::new(rng.u64(..));
     (sim.roll_barriers, sim.turn_time) = (pick(&mut rng, [0, 0, 2]), Duration::from_micros(200));
     sim.supervisor_lag = pick(&mut rng, [0.0, 0.5, 0.9]);
-    let (graph, key_groups) = (Graph::random(&mut rng), pick(&mut rng, [MAX_PARALLELISM, 4, 7, 16]));
+    let graph = Graph::random(&mut rng);
+    let swapper = Swapper::new(graph.subject.clone(), is_verbose);
     let (next_start, parallelisms, permanence) = Default::default();
-    let mut life = Life { rng, sim, graph, key_groups, next_start, parallelisms, permanence, is_verbose };
+    let mut life = Life { rng, sim, graph, swapper, next_start, parallelisms, permanence, is_verbose };
     for _ in 0..life.rng.u8(0..5) {
         life.suffer();
     }
@@ -47,12 +49,12 @@ pub fn live(seed: u64, is_verbose: bool) -> (u64, Tally) {
 
 impl Life {
     fn start(&mut self, may_time_out: bool) {
-        let file = job_file(&mut self.rng, &self.graph, self.key_groups, may_time_out);
+        let file = job_file(&mut self.rng, &self.graph, may_time_out);
         self.describe(&file);
         self.sim.world.set_faults(Faults::default());
         let start = std::mem::take(&mut self.next_start);
         let is_from_savepoint = matches!(start, StartFrom::Savepoint(_));
-        self.sim.start_from(&file, start);
+        self.swapper.start(&mut self.sim, file, start);
         if is_from_savepoint {
             // The next start resumes, which is right only once this one has recorded where it came from.
             self.sim.run_until(|sim| sim.figures().restored.is_some() || sim.result().is_some());
@@ -68,26 +70,31 @@ impl Life {
     /// Runs a process among faults, until it crashes or stops.
     fn suffer(&mut self) {
         self.start(true);
-        let Self { rng, sim, .. } = self;
+        let Self { rng, sim, swapper, graph, .. } = self;
         let [storage, sink, source, slow_write] =
             [0.04, 0.015, 0.01, 0.05].map(|most| most * pick(rng, [0.0, 0.0, 0.3, 1.0]));
         sim.world.set_faults(Faults { storage, sink, source, slow_write, slow_write_time: ms(5) });
         let steps = pick(rng, [30, 150, 400]);
-        sim.take_steps(rng.usize(1..steps));
+        if graph.subject.steps.is_empty() {
+            sim.take_steps(rng.usize(1..steps));
+        } else {
+            meddle(rng, sim, swapper, graph);
+        }
         match rng.u8(..4) {
             0 => {}
             1 => {
                 sim.ask_to_stop();
-                sim.take_steps(STOP_STEPS);
+                swapper.take_steps(sim, STOP_STEPS);
             }
             _ => {
                 sim.world.crash_in(pick(rng, [Site::Storage, Site::Sink]), rng.u32(..8));
-                sim.take_steps(steps);
+                swapper.take_steps(sim, steps);
             }
         }
         // Where storage never fails, a checkpoint can only have timed out.
         sim.world
             .add("timeouts", if storage == 0.0 && !sim.world.is_dead() { sim.figures().checkpoints_failed } else { 0 });
+        swapper.review(sim);
         match sim.result().filter(|_| !sim.world.is_dead()) {
             None => sim.world.count("crashes"),
             Some(Ok(Outcome::Stopped)) => self.after_stop(),
@@ -121,6 +128,9 @@ impl Life {
         assert_eq!((figures.restarts, figures.checkpoints_failed), (0, 0), "something failed without a fault");
         self.review();
         verify(&self.graph, &self.sim).unwrap_or_else(|error| panic!("{error}"));
+        if !self.graph.subject.steps.is_empty() {
+            self.swapper.verify(&self.sim);
+        }
     }
 
     /// Checks and counts what the process did.

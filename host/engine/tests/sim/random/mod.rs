@@ -5,6 +5,7 @@ mod generate;
 pub mod graph;
 mod life;
 mod operators;
+mod requests;
 mod verify;
 
 use std::panic::catch_unwind;
@@ -34,6 +35,27 @@ const EXERCISED: &[(&str, u64)] = &[
     ("slow writes", 10),
     ("timeouts", 10),
     ("compactions", 20),
+    ("swaps", 20),
+    ("swaps that migrate", 100),
+    ("swaps that widen", 100),
+    ("swaps of an aggregate", 200),
+    ("swaps with rows on both sides", 50),
+    ("swaps refused beforehand", 50),
+    ("swaps refused by the job", 100),
+    ("swaps that failed", 100),
+    ("swaps that timed out", 200),
+    ("swaps stored despite an error", 1_000),
+    ("swaps lost in a crash", 100),
+    ("swaps kept without an answer", 500),
+    ("probations passed", 100),
+    ("probations that met the end", 200),
+    ("probations failed on a row", 200),
+    ("probations rolled back", 200),
+    ("stops in probation", 200),
+    ("crashes in probation", 100),
+    ("live rescales", 50),
+    ("checkpoints on request", 50),
+    ("two requests at once", 50),
 ];
 
 fn pick<T, const CHOICES: usize>(rng: &mut Rng, choices: [T; CHOICES]) -> T {
