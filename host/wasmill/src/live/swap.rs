@@ -50,7 +50,7 @@ impl Live {
                 SwapAnswer::Applied(self.apply(&target, &candidate, revised, change)?)
             }
             SwapMode::DryRun => SwapAnswer::Report(self.dry_run(&target, revised)?),
-            SwapMode::Shadow(duration) => SwapAnswer::Report(self.shadow(&target, revised, duration)?),
+            SwapMode::Shadow(duration) => SwapAnswer::Report(self.shadow(&target, &revised, duration)?),
         })
     }
 
@@ -124,10 +124,10 @@ impl Live {
         savepoint.as_deref().map(|name| self.keep_savepoint(name)).transpose()?;
         let answer = self.ask(Request::Swap(switch));
         match (&savepoint, &answer) {
-            (Some(name), Ok(_)) => self.trim_savepoints(name),
             (Some(name), Err(error)) if error.kind() == ErrorKind::Refused => self.discard_savepoint(name),
             // After a failure the swap may be durable all the same.
-            _ => {}
+            (Some(name), _) => self.trim_savepoints(name),
+            (None, _) => {}
         }
         let number = note.records.last().map_or(0, |record| record.number);
         *self.latest.lock() = Some(Latest { number, applied: Some(answer?), undone: None });

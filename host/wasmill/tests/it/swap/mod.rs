@@ -5,6 +5,7 @@ mod operations;
 mod probation;
 mod refusals;
 mod restarts;
+mod shadow;
 mod swaps;
 mod watch;
 
@@ -102,6 +103,15 @@ impl Job {
     fn progress(&self, run: &mut Process) {
         let before = self.committed("out").len();
         run.wait_until("more commits", |_| self.committed("out").len() > before + 5);
+    }
+
+    /// Puts a module that will fail on probation, and gives the reason for the rewind.
+    fn fail_probation(&self, candidate: &str) -> String {
+        // A failure before the swap's checkpoint is complete leaves no swap at all.
+        while self.swaps().is_empty() {
+            self.call(&format!("swap job.toml totals {candidate} --probation 1h --wait"), 1);
+        }
+        self.status()["swaps"][0]["reason"].as_str().unwrap().into()
     }
 
     fn stop(&self, run: Process) -> Printed {

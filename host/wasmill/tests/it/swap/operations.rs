@@ -1,6 +1,8 @@
 //! `rescale` and `stop --drain`.
 
 use serde_json::Value;
+use wasmill_control::{Client, Controlled, Endpoint};
+use wasmill_plan::PlanFormat;
 
 use super::Job;
 
@@ -18,6 +20,8 @@ fn a_rescale_keeps_swaps_and_lasts_through_later_ones_until_a_restart() {
     job.progress(&mut run);
     job.call("swap job.toml totals running-total-v2.wasm", 0);
     assert_eq!(parallelism(&job), [2, 5, 5]);
+    let client = Client::new(Endpoint::find(&job.path(".wasmill/job")).unwrap().unwrap()).unwrap();
+    assert!(client.plan(PlanFormat::Text).unwrap().contains("running-total-v2.wasm"));
     job.progress(&mut run);
     job.call("rescale job.toml totals 1", 0);
     assert_eq!(parallelism(&job), [2, 1, 1]);

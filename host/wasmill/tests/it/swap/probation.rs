@@ -38,11 +38,9 @@ fn a_module_that_fails_on_one_row_is_rewound_with_nothing_of_it_committed() {
     // It adds another column, so any row or state of its making would spoil the totals.
     job.edit("{ column = \"dep_delay\" }", "{ column = 'minute', on = 10, how = 'trap' }");
     job.install("misbehave");
-    job.call("swap job.toml totals --probation 1h", 0);
-    run.wait_until("the rewind", |_| job.swaps() == ["own.wasm rewound"]);
-    let status = job.status();
-    assert!(status["swaps"][0]["reason"].as_str().unwrap().contains("told to trap on 10"), "{status}");
-    assert_eq!(status["steps"][1]["sha256"], job.sha256("running-total.wasm"));
+    assert!(job.fail_probation("").contains("told to trap on 10"));
+    assert_eq!(job.swaps(), ["own.wasm rewound"]);
+    assert_eq!(job.status()["steps"][1]["sha256"], job.sha256("running-total.wasm"));
     job.progress(&mut run);
     drop(run);
 

@@ -69,10 +69,8 @@ fn the_steps_reads_and_limits_bind_a_new_module() {
     let job = Job::totals("reads = ['dep_delay']\nlimits.memory = '64MiB'");
     let mut run = job.crawl("");
     assert_each_refused(&job, "totals --config {column='day'} => `reads`");
-    let hog = "{column='dep_delay',on=-5,how='hog'}";
-    job.call(&format!("swap job.toml totals misbehave.wasm --config {hog} --probation 1h"), 0);
-    run.wait_until("the rewind", |_| job.swaps() == ["misbehave.wasm rewound"]);
-    assert!(job.status()["swaps"][0]["reason"].as_str().unwrap().contains("64MiB"));
+    assert!(job.fail_probation("misbehave.wasm --config {column='dep_delay',on=-5,how='hog'}").contains("64MiB"));
+    job.progress(&mut run);
 }
 
 #[test]

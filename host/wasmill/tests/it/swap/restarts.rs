@@ -1,6 +1,9 @@
 //! Which module and config a restart runs, after a swap.
 
+use wasmill::{JobFile, RunOptions};
+
 use super::Job;
+use crate::support::checkout;
 
 /// A stopped job that went over to version 2, which its file's own module cannot read.
 fn swapped() -> Job {
@@ -56,6 +59,15 @@ fn a_job_resumes_though_the_files_own_module_no_longer_plans() {
     job.call("check job.toml", 2);
     job.complete();
     job.assert_ran(&[1]);
+}
+
+#[test]
+fn a_program_that_loads_the_job_first_keeps_the_swap_too() {
+    let job = swapped();
+    job.edit("${DATA}", checkout("samples/data").to_str().unwrap());
+    let loaded = JobFile::read(job.path("job.toml")).unwrap().load().unwrap();
+    loaded.prepare(RunOptions::default()).unwrap().complete().unwrap();
+    job.assert_ran(&[1, 2]);
 }
 
 #[test]

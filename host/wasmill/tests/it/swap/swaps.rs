@@ -161,10 +161,9 @@ fn swaps_at_once_are_each_applied_whole_or_refused() {
 
 #[test]
 fn a_swapped_module_saves_its_failed_calls() {
-    let job = Job::totals("");
-    let run = job.crawl("");
-    let config = "{column='minute',on=10,how='error'}";
-    // The job may fail before the answer is out.
-    job.command(&format!("swap job.toml totals misbehave.wasm --config {config}")).output().unwrap();
-    run.finish(1).says(&["told to fail on 10", "wasmill replay"]);
+    let job = Job::totals("[sink.rejected]\ninput = 'totals.errors'\ntype = 'discard'");
+    let mut run = job.crawl("");
+    job.call("swap job.toml totals misbehave.wasm --config {column='minute',on=10,how='error'}", 0);
+    let saved = || fs::read_dir(job.path(".wasmill/job/failed-calls")).into_iter().flatten().flatten();
+    run.wait_until("a saved call", |_| saved().any(|file| file.path().extension() == Some("call".as_ref())));
 }
