@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use wasmill_plan::{Field, Input, Step, StepId, StepKind};
@@ -62,7 +63,8 @@ impl Version {
     ) -> Result<Box<dyn Operator>, Fault> {
         let mut guest = self.module.private_guest(subtask, self.parallelism);
         guest.warm_up().map_err(|fault| Fault::refused(format!("step `{}`: {fault}", self.step.name)))?;
-        let guest = Box::new(Watched { guest, is_over: self.is_over.clone(), last_failure: self.last_failure.clone() });
+        let (is_over, last_failure) = (self.is_over.clone(), self.last_failure.clone());
+        let guest = Box::new(Watched { guest, is_over, last_failure, guest_time: Duration::ZERO });
         let mut operator: Box<dyn Operator> = match &self.step.kind {
             StepKind::Operator(call) => {
                 Box::new(GuestOperator::new(self.step.clone(), Arc::new(call.clone()), guest, &scope))

@@ -1,4 +1,4 @@
-//! A guest that is called no more once the shadow is over, and whose last failure is remembered.
+//! A guest that is called no more once the shadow is over, and whose time and last failure are kept.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,6 +15,8 @@ pub(super) struct Watched {
     pub is_over: Arc<AtomicBool>,
     /// Finding the guilty row may take another time limit, for which the shadow does not wait.
     pub last_failure: Arc<Mutex<Option<Failure>>>,
+    /// Of the calls so far, without the time for which the thread was set aside.
+    pub guest_time: Duration,
 }
 
 impl Watched {
@@ -26,13 +28,25 @@ impl Watched {
         if self.is_over.load(Ordering::Relaxed) {
             return Err(over().into());
         }
-        call(self.guest.as_mut()).inspect_err(|error| match error {
+        let start = processor_time();
+        let result = call(self.guest.as_mut());
+        let ran = start.zip(processor_time()).map_or(Duration::MAX, |(start, end)| end.saturating_sub(start));
+        self.guest_time += self.guest.take_guest_time().min(ran);
+        result.inspect_err(|error| match error {
             CallError::Failed(failure) if !maps.is_some_and(MapReader::is_interrupted) => {
                 *self.last_failure.lock() = Some(failure.clone());
             }
             _ => {}
         })
     }
+}
+
+/// How long this thread has run. A busy job keeps it waiting for most of the wall clock's time.
+fn processor_time() -> Option<Duration> {
+    #[cfg(target_os = "linux")]
+    return rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().ok();
+    #[cfg(not(target_os = "linux"))]
+    None
 }
 
 /// What a call gets once the shadow is over.
@@ -66,6 +80,6 @@ impl Guest for Watched {
     }
 
     fn take_guest_time(&mut self) -> Duration {
-        self.guest.take_guest_time()
+        std::mem::take(&mut self.guest_time)
     }
 }
