@@ -192,7 +192,11 @@ impl Feed {
                     continue;
                 }
             }
-            let allowed = match self.ties.throttle.as_ref().map_or(Ok(cx.max_rows), |rate| rate.take(cx.max_rows, now))
+            let allowed = match self
+                .ties
+                .throttle
+                .as_ref()
+                .map_or(Ok(cx.max_rows), |rate| rate.take(self.ties.subtask, cx.max_rows, now))
             {
                 Ok(rows) => rows,
                 Err(at) => {

@@ -202,13 +202,14 @@ impl Node {
         if wanted == 0 {
             return Ok(None);
         }
-        let allowed = match self.throttle.as_ref().map_or(Ok(wanted), |throttle| throttle.take(wanted, start)) {
-            Ok(allowed) => allowed,
-            Err(until) => {
-                self.queue.push_front((input, Message::Rows(rows)));
-                return Ok(Some(until));
-            }
-        };
+        let allowed =
+            match self.throttle.as_ref().map_or(Ok(wanted), |throttle| throttle.take(self.subtask, wanted, start)) {
+                Ok(allowed) => allowed,
+                Err(until) => {
+                    self.queue.push_front((input, Message::Rows(rows)));
+                    return Ok(Some(until));
+                }
+            };
         (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
         let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
         let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;

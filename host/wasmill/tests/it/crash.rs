@@ -11,13 +11,16 @@ use crate::support::{BINARY, Folder, Printed, Process, columns, sorted};
 
 /// Kills the job after a commit at each parallelism, and again as the next run restores. Then lets it finish.
 fn kill_again_and_again(job: &Folder, arguments: &str) {
-    for parallelism in [3, 1, 4, 2, 5, 3] {
+    let mut first = advance(job, &format!("{arguments} --set parallelism=3"));
+    first.wait_until("a timer has fired", |_| !job.committed("quiet").is_empty());
+    first.signal(Signal::KILL);
+    drop(first);
+    for parallelism in [1, 4, 2, 5, 3] {
         advance(job, &format!("{arguments} --set parallelism={parallelism}")).signal(Signal::KILL);
         let mut run = job.start(&format!("run job.toml {arguments} --set source.events.rate=10"));
         run.wait_until("the restore", |run| run.printed().stderr.contains("resuming"));
         run.signal(Signal::KILL);
     }
-    assert!(!job.committed("quiet").is_empty(), "no timer fired between the kills");
     job.call(&format!("run job.toml {arguments}"), 0).says(&["resumed"]);
 }
 
