@@ -18,7 +18,7 @@ pub use edition::Edition;
 pub use effects::Cx;
 pub use guest::Logic;
 pub use job_file::JobFile;
-pub use sim::Sim;
+pub use sim::{MAX_STEPS, Sim};
 pub use sink::Written;
 pub use source::{Record, Script, Split};
 pub use storage::FakeStorage;

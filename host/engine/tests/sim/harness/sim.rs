@@ -22,7 +22,7 @@ use super::source::FakeSource;
 use super::{FakeStorage, JobFile, World, Written};
 
 /// A wait that takes more steps than this is a livelock.
-const MAX_STEPS: usize = 200_000;
+pub const MAX_STEPS: usize = 200_000;
 
 struct Process {
     job: Job,

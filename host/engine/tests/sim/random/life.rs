@@ -10,7 +10,7 @@ use wasmill_engine::run::{Outcome, StartFrom};
 use super::deploy::job_file;
 use super::generate::Graph;
 use super::pick;
-use super::requests::meddle;
+use super::requests::{meddle, swap_once};
 use super::verify::verify;
 use crate::check::permanence::Permanence;
 use crate::harness::{FakeStorage, Faults, JobFile, Sim, Site, Swapper, Tally, Written, ms};
@@ -122,6 +122,9 @@ impl Life {
     /// Runs a process that meets no fault, and so has no excuse.
     fn finish(&mut self) {
         self.start(false);
+        if !self.graph.subject.steps.is_empty() {
+            swap_once(&mut self.rng, &mut self.sim, &mut self.swapper, &self.graph);
+        }
         let result = self.sim.run();
         assert!(matches!(result, Ok(Outcome::Finished | Outcome::AlreadyFinished)), "the job ended with {result:?}");
         let figures = self.sim.figures();

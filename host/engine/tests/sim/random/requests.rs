@@ -1,5 +1,7 @@
 //! Chooses what is swapped in a random job, and what is asked of it while it runs.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 
 use super::deploy::{TWIN, has_errors, job_file};
@@ -7,15 +9,18 @@ use super::generate::Graph;
 use super::graph::{Input, Kind, Step};
 use super::operators::logic;
 use super::pick;
-use crate::harness::{Sim, Subject, Swapper, UNTIL_THE_END, ms};
+use crate::harness::{MAX_STEPS, Sim, Subject, Swapper, UNTIL_THE_END, ms};
 
 /// It has no steps in a job that is left to run as it is.
 pub fn subject(rng: &mut Rng, steps: &[Step]) -> Subject {
     let modules: Vec<_> = steps.iter().enumerate().filter(|(_, step)| logic(&step.kind).is_some()).collect();
-    let Some((index, step)) = rng.choice(modules).filter(|_| rng.bool()) else { return Subject::default() };
+    let Some((index, step)) = rng.choice(modules).filter(|_| rng.u8(..3) == 0) else { return Subject::default() };
     let sources = |input: &Input| input.iter().filter(|edge| steps[edge.0.step].inputs.is_empty()).count();
-    // The streams of a union must have the same columns.
-    let can_widen = steps.iter().flat_map(|step| &step.inputs).all(|input| [0, input.len()].contains(&sources(input)));
+    // The streams of a union must have the same columns, and a fork's side output has all those of its input.
+    let is_even = |step: &Step, input: &Input| {
+        sources(input) == 0 || (sources(input) == input.len() && !matches!(step.kind, Kind::Fork))
+    };
+    let can_widen = steps.iter().all(|step| step.inputs.iter().all(|input| is_even(step, input)));
     let is_aggregate = matches!(step.kind, Kind::Window { .. });
     Subject {
         steps: [format!("s{index}")].into_iter().chain(is_aggregate.then(|| TWIN.to_owned())).collect(),
@@ -36,15 +41,26 @@ pub fn meddle(rng: &mut Rng, sim: &mut Sim, swapper: &mut Swapper, graph: &Graph
             return;
         }
         match rng.u8(..12) {
-            0..6 if swapper.running(sim).1 => swapper.rewind(sim),
+            0..4 if swapper.running(sim).1 => swapper.rewind(sim),
             0 => swapper.checkpoint(sim),
             1 | 2 => swapper.rescale(sim, job_file(rng, graph, true)),
             3 => swap_unfit(rng, sim, swapper, graph),
-            _ => swap(rng, sim, swapper, graph),
+            _ => {
+                let probation = pick(rng, [None, None, Some(ms(1)), Some(ms(8)), Some(UNTIL_THE_END)]);
+                swap(rng, sim, swapper, graph, probation);
+            }
         }
     }
     let steps = pick(rng, [10, 60, 200]);
     swapper.take_steps(sim, rng.usize(..steps));
+}
+
+/// Where nothing fails, a swap is made or refused. Without periodic checkpoints it also shows a lost wake-up.
+pub fn swap_once(rng: &mut Rng, sim: &mut Sim, swapper: &mut Swapper, graph: &Graph) {
+    swapper.take_steps(sim, rng.usize(..30));
+    swap(rng, sim, swapper, graph, None);
+    swapper.await_answer(sim, MAX_STEPS);
+    assert!(!swapper.is_waiting(), "the swap is never answered");
 }
 
 fn has_state(graph: &Graph) -> bool {
@@ -53,8 +69,7 @@ fn has_state(graph: &Graph) -> bool {
     !matches!(step.1.kind, Kind::Filter | Kind::FlatMap | Kind::Fork | Kind::Rekey { .. })
 }
 
-fn swap(rng: &mut Rng, sim: &mut Sim, swapper: &mut Swapper, graph: &Graph) {
-    let probation = pick(rng, [None, None, None, Some(ms(1)), Some(ms(8)), Some(UNTIL_THE_END), Some(UNTIL_THE_END)]);
+fn swap(rng: &mut Rng, sim: &mut Sim, swapper: &mut Swapper, graph: &Graph, probation: Option<Duration>) {
     let was_waiting = swapper.is_waiting();
     let prepared = swapper.swap(sim, probation, |edition, _| {
         if has_state(graph) && rng.bool() {
