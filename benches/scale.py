@@ -96,7 +96,7 @@ def peak_mib(process: subprocess.Popen[bytes]) -> float:
 
 def run_to_end(job: Path) -> Usage:
     start = time.perf_counter()
-    process = os.posix_spawn(WASMILL, [WASMILL, "run", job, "--fresh", "--quiet"], os.environ)
+    process = os.posix_spawn(WASMILL, (WASMILL, "run", job, "--fresh", "--quiet"), os.environ)
     _, status, usage = os.wait4(process, 0)
     if status:
         raise SystemExit(f"error: {job} failed")

@@ -10,6 +10,13 @@ use crate::job::Job;
 const RESTART: &str = "stop the job, and make this change at a restart";
 
 pub(crate) fn check(old: &Plan, revised: &Job) -> Result<(), String> {
+    check_return(old, revised)?;
+    let mut steps = old.logical.steps.iter().zip(&revised.plan.logical.steps);
+    steps.find_map(|(old, new)| Some(format!("step `{}`: {}", new.name, lost_column(old, new)?))).map_or(Ok(()), Err)
+}
+
+/// As [`check`], but a sink may lose columns, as it does when it goes back to those that it had.
+pub(super) fn check_return(old: &Plan, revised: &Job) -> Result<(), String> {
     let new = &*revised.plan;
     if let Some(step) = changed_wiring(old, new) {
         return Err(format!("the swap would change how step `{step}` is connected or run; {RESTART}"));
@@ -18,7 +25,6 @@ pub(crate) fn check(old: &Plan, revised: &Job) -> Result<(), String> {
     for (old, new) in old.logical.steps.iter().zip(&new.logical.steps) {
         let rereads_stdin = reads_stdin == Some(&old.name) && old.kind != new.kind;
         let problem = layout_change(old, new)
-            .or_else(|| lost_column(old, new))
             .or_else(|| unfit_for_state(&module_of(old)?.manifest, &module_of(new)?.manifest))
             .or_else(|| unfit_for_fired_windows(old, new))
             .or_else(|| rereads_stdin.then(|| "standard input cannot be reopened for other columns".into()));

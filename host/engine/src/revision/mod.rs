@@ -101,6 +101,16 @@ impl Switch {
     /// Checks that `running` can go over to `revised`, and opens the new guests. It blocks.
     pub fn prepare(running: &Job, revised: Job) -> Result<Self, Fault> {
         compatible::check(&running.plan, &revised).map_err(Fault::refused)?;
+        Self::open(running, revised)
+    }
+
+    /// As [`Self::prepare`], for a rollback: sinks may lose the columns that the swap gave them.
+    pub fn prepare_return(running: &Job, revised: Job) -> Result<Self, Fault> {
+        compatible::check_return(&running.plan, &revised).map_err(Fault::refused)?;
+        Self::open(running, revised)
+    }
+
+    fn open(running: &Job, revised: Job) -> Result<Self, Fault> {
         let job = succeed(running, revised);
         let revise = |(id, (old, step)): (StepId, (&Step, &Step))| {
             let (is_renewed, mut guests) = (needs_new_part(old, step), Vec::new());

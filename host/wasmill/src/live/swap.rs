@@ -116,7 +116,8 @@ impl Live {
         let savepoint = moves_on.then(|| self.savepoint_name(target.name));
 
         let note = self.noted(target, candidate, change, savepoint.clone())?;
-        let switch = Switch::prepare(target.job, self.with_history(target, revised, &note, change)?)?;
+        let prepare = if let Change::Rollback = change { Switch::prepare_return } else { Switch::prepare };
+        let switch = prepare(target.job, self.with_history(target, revised, &note, change)?)?;
         if old.states != new.states {
             // The engine goes by the versions that its last checkpoint counted.
             self.ask(Request::Checkpoint)?;
