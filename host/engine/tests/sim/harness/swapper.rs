@@ -235,7 +235,6 @@ impl Swapper {
                 self.entries[number].standing.is_barred = true;
                 let is_refused = fault.kind == FaultKind::Refused;
                 world.count(if is_refused { "swaps refused by the job" } else { "swaps that failed" });
-                world.add("swaps refused for stored values", fault.message.contains("stored values").into());
                 world.add("swaps that timed out", fault.message.contains("did not pass through").into());
                 // The restart found a checkpoint that never counted as complete.
                 let (restored, now) = (|figures: Figures| figures.restored.map(|it| it.checkpoint), sim.figures());

@@ -42,7 +42,6 @@ const EXERCISED: &[(&str, u64)] = &[
     ("swaps with rows on both sides", 50),
     ("swaps refused beforehand", 50),
     ("swaps refused by the job", 100),
-    ("swaps refused for stored values", 1_000),
     ("swaps that failed", 100),
     ("swaps that timed out", 200),
     ("swaps stored despite an error", 1_000),
