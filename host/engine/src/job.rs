@@ -39,7 +39,7 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { batch_rows: 8192, calls_in_turn: 256, snapshot_entries: 16_384 }
+        Self { batch_rows: 8192, calls_in_turn: 256, snapshot_entries: 4096 }
     }
 }
 

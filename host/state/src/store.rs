@@ -15,6 +15,8 @@ use crate::small::{Small, same_bytes};
 
 /// Pages never move, so growth copies nothing and the data path does not pause for it.
 const PAGE_ENTRIES: usize = 1 << 12;
+/// Each run of a snapshot takes its full room this much later than the one before.
+const STAGGER_BYTES: usize = 2048;
 
 /// Names an entry of a [`Store`] until it is removed.
 pub type EntryId = u32;
@@ -139,7 +141,7 @@ pub struct Store {
     /// Removals since the last barrier, by group. Allocated with the first.
     removals: Vec<Vec<u8>>,
     removal_count: usize,
-    snapshot: Option<Delta>,
+    snapshot: Option<Encoding>,
     snapshot_cursor: usize,
     sweep_cursor: usize,
 }
@@ -322,21 +324,21 @@ impl Store {
         runs.resize(self.scope.owned.len(), Vec::new());
         let sealed = if complete { self.len } else { dirty };
         let expected = sealed * (self.live_bytes as usize / self.len.max(1) + 5) / runs.len().max(1);
-        runs.iter_mut().for_each(|run| run.reserve(expected + expected / 8));
         self.snapshot_cursor = 0;
-        self.snapshot = Some(Delta {
+        let delta = Delta {
             store: self.name.clone(),
             scope: self.scope.clone(),
             complete,
             runs,
             versions: self.versions().collect(),
             live_bytes: self.live_bytes,
-        });
+        };
+        self.snapshot = Some(Encoding { delta, run_bytes: expected + expected / 8 });
     }
 
     /// Encodes about `budget` sealed entries, and returns the snapshot once none is left.
     pub fn take_snapshot(&mut self, budget: usize) -> Option<Delta> {
-        let delta = self.snapshot.as_mut()?;
+        let encoding = self.snapshot.as_mut()?;
         let mut spent = 0;
         while let Some(marks) = self.marks.get_mut(self.snapshot_cursor) {
             if spent >= budget {
@@ -344,12 +346,12 @@ impl Store {
             }
             for id in ids_in(self.snapshot_cursor, mem::take(&mut marks.sealed)) {
                 let entry = &self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES];
-                encode(entry, delta);
+                encoding.add(entry);
                 spent += 1 + entry.value.len() / 256;
             }
             self.snapshot_cursor += 1;
         }
-        self.snapshot.take()
+        self.snapshot.take().map(|encoding| encoding.delta)
     }
 
     /// Forgets the removals of a store that is never snapshotted, such as a replica.
@@ -361,8 +363,8 @@ impl Store {
     #[inline(never)]
     fn encode_sealed(&mut self, id: EntryId) {
         self.marks[id as usize / 64].sealed &= !bit(id);
-        if let Some(delta) = &mut self.snapshot {
-            encode(&self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES], delta);
+        if let Some(encoding) = &mut self.snapshot {
+            encoding.add(&self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES]);
         }
     }
 
@@ -405,10 +407,25 @@ impl Store {
     }
 }
 
-#[inline(always)]
-fn encode(entry: &Entry, delta: &mut Delta) {
-    let run = &mut delta.runs[delta.scope.run_of(entry.key())];
-    Record { key: entry.key(), subkey: entry.subkey(), value: Some(entry.value()) }.encode(run);
+/// A snapshot in progress.
+#[derive(Debug)]
+struct Encoding {
+    delta: Delta,
+    /// About how large each run will be.
+    run_bytes: usize,
+}
+
+impl Encoding {
+    #[inline(always)]
+    fn add(&mut self, entry: &Entry) {
+        let index = self.delta.scope.run_of(entry.key());
+        let run = &mut self.delta.runs[index];
+        // Runs grow in step. If all took their room at once, one slice would meet every page fault.
+        if run.capacity() < self.run_bytes && run.len() > index * STAGGER_BYTES {
+            run.reserve(self.run_bytes - run.len());
+        }
+        Record { key: entry.key(), subkey: entry.subkey(), value: Some(entry.value()) }.encode(run);
+    }
 }
 
 #[inline(always)]

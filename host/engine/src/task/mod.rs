@@ -144,7 +144,8 @@ impl Task {
             if !worked && !encoded {
                 return Ok(self.rest(now, alarm));
             }
-            if now.saturating_sub(start) >= TURN_TIME {
+            // With only a snapshot to encode, any other task's rows are more urgent.
+            if !worked || now.saturating_sub(start) >= TURN_TIME {
                 break;
             }
         }

@@ -77,6 +77,22 @@ fn a_hot_fix_reads_a_pruned_column_and_adds_one_while_sinks_roll() {
 }
 
 #[test]
+fn a_hot_fix_that_added_a_column_can_be_rolled_back() {
+    let job = Job::new(&[SOURCE, FILTER].concat());
+    let mut run = job.crawl("");
+    job.call(HOT_FIX, 0);
+    job.progress(&mut run);
+    job.call("rollback job.toml fix", 0);
+    job.stop(run);
+    job.complete();
+
+    let rows = job.committed("out");
+    let fixed = rows.iter().filter(|row| row.get("total").is_some()).count();
+    assert!(0 < fixed && fixed < rows.len() / 2, "{fixed} rows have the added column");
+    assert_eq!(columns(&rows, &["flight"]), sorted(flights::all().iter().map(|flight| json!([flight.flight]))));
+}
+
+#[test]
 fn a_hot_fix_reads_one_more_column_of_standard_input() {
     let stdin = "source.flights = { type = 'stdin', format = 'csv', columns = { dest = 'string', day = 'int64', minute = 'int64' } }";
     let job = Job::new(&[stdin, FILTER].concat());
