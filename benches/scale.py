@@ -6,6 +6,7 @@ It needs `make build samples` and a machine that is doing nothing else.
 import argparse
 import json
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -131,6 +133,21 @@ def stored_versions(job: Path) -> dict[str, int]:
     }
 
 
+def next_data_files(job: Path, count: int) -> list[int]:
+    """The sizes of the next files of state that a running job writes."""
+    folder = job.parent / ".wasmill/job/data"
+    known, sizes = set(folder.iterdir()), list[int]()
+
+    def look() -> bool:
+        new = {path for path in folder.iterdir() if "#" not in path.name} - known
+        known.update(new)
+        sizes.extend(path.stat().st_size for path in new)
+        return len(sizes) >= count
+
+    wait_until(look)
+    return sizes
+
+
 class Arrivals:
     """Notes when each piece of a job's standard output arrives."""
 
@@ -205,12 +222,9 @@ def checkpoints(folder: Path) -> None:
         gaps = [arrivals.longest_gap_ms(lambda: time.sleep(1)) for _ in range(20)]
         print("longest gap in each second, with its checkpoint:", spread(gaps, "ms"))
     for changed in (1000, 100_000):
-        flags = [f"--set=source.rows.rate={changed}", "--json", "--quiet"]
-        with subprocess.Popen([WASMILL, "run", job, *flags], stdout=subprocess.PIPE) as process:
-            time.sleep(12)
-            process.send_signal(signal.SIGTERM)
-            taken = json.loads(process.communicate()[0])["checkpoints"]
-        print(f"{changed:,} changes a second: {taken['bytes'] / taken['completed'] / 1024:,.0f} KiB a checkpoint")
+        with running(job, f"source.rows.rate={changed}"):
+            sizes = [size / 1024 for size in next_data_files(job, 10)]
+        print(f"{changed:,} changes a second, each checkpoint:", spread(sizes, "KiB"))
     flat_out = command("bench", job, "--warm-up=6s", "--duration=6s")
     print(f"longest pause at {flat_out['rows_per_second'] / 1e6:.1f} M rows a second:", end=" ")
     print(f"{flat_out['longest_barrier_pause_seconds'] * 1000:.1f} ms")
@@ -222,23 +236,30 @@ def swaps(folder: Path) -> None:
 
 
 def measure_swaps(job: Path, keys: int) -> None:
-    def swap(*arguments: str | Path) -> None:
-        command("swap", job, "work", *arguments)
+    def swap(job: Path, module: str) -> None:
+        command("swap", job, "work", SAMPLES / module)
 
-    def migrate() -> None:
-        start = time.perf_counter()
-        swap(SAMPLES / "running-total-v2.wasm")
-        wait_until(lambda: "1" not in stored_versions(job), every_seconds=1)
-        print(f"{keys:,} keys: all migrated and checkpointed after {time.perf_counter() - start:.1f} s")
+    def migrate(job: Path) -> None:
+        swap(job, "running-total-v2.wasm")
+        # Asking how far it has got would take a core from the job.
+        time.sleep(6 if keys > STEADY_ROWS_A_SECOND else 2)
 
+    os.sync()
     with steady(job) as (_, arrivals):
         quiet = [arrivals.longest_gap_ms(lambda: time.sleep(0.3)) for _ in range(10)]
         print(f"{keys:,} keys: longest gap without a swap:", spread(quiet, "ms"))
-        gaps = [arrivals.longest_gap_ms(lambda: swap(SAMPLES / "running-total.wasm")) for _ in range(20)]
+        gaps = [arrivals.longest_gap_ms(lambda: swap(job, "running-total.wasm")) for _ in range(20)]
         print(f"{keys:,} keys: longest gap across a swap:", spread(gaps, "ms"))
-        print(
-            f"{keys:,} keys: longest gap across a swap and its whole migration: {arrivals.longest_gap_ms(migrate):.1f} ms"
-        )
+    gaps = []
+    for round_number in range(5):
+        copy = Path(shutil.copytree(job.parent, job.parent.with_name(f"copy-{round_number}"), symlinks=True)) / job.name
+        os.sync()
+        with steady(copy) as (_, arrivals):
+            gaps.append(arrivals.longest_gap_ms(partial(migrate, copy)))
+        if stored_versions(copy) != {"2": keys}:
+            raise SystemExit("error: the migration outlasted the measurement")
+        shutil.rmtree(copy.parent)
+    print(f"{keys:,} keys: longest gap across a swap and its whole migration:", spread(gaps, "ms"))
 
 
 def many_swaps(folder: Path) -> None:
