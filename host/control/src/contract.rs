@@ -74,6 +74,8 @@ pub enum SwapMode {
     Apply {
         /// How long commits wait, and a failure rewinds the job.
         probation: Option<Duration>,
+        /// Answer only once the probation has its verdict, or the run has ended.
+        wait: bool,
     },
     /// Check it, and migrate a copy of the state.
     DryRun,

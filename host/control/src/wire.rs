@@ -111,15 +111,17 @@ pub(crate) struct SwapHead {
 }
 
 impl SwapHead {
-    pub const PARAMETERS: &[&str] = &["step", "module", "config-bytes", "dry-run", "shadow", "probation"];
+    pub const PARAMETERS: &[&str] = &["step", "module", "config-bytes", "dry-run", "shadow", "probation", "wait"];
 
     pub fn decode(query: &Query, body_bytes: usize) -> Result<Self, String> {
         let duration = |text: &str| match parse_duration(text)? {
             duration if duration.is_zero() => Err("it must be longer than zero".to_owned()),
             duration => Ok(duration),
         };
-        let mode = match (query.flag("dry-run")?, query.read("shadow", duration)?, query.read("probation", duration)?) {
-            (false, None, probation) => SwapMode::Apply { probation },
+        let (probation, wait) = (query.read("probation", duration)?, query.flag("wait")?);
+        let mode = match (query.flag("dry-run")?, query.read("shadow", duration)?, probation) {
+            (.., None) if wait => return Err("`wait` needs `probation`".to_owned()),
+            (false, None, probation) => SwapMode::Apply { probation, wait },
             (true, None, None) => SwapMode::DryRun,
             (false, Some(duration), None) => SwapMode::Shadow(duration),
             _ => return Err("give only one of `dry-run`, `shadow` and `probation`".to_owned()),
@@ -161,8 +163,10 @@ impl SwapHead {
 pub(crate) fn encode_swap(request: SwapRequest) -> Result<(Query, Vec<u8>), String> {
     let mut query = Query::default().with("step", request.step);
     query = match request.mode {
-        SwapMode::Apply { probation: None } => query,
-        SwapMode::Apply { probation: Some(duration) } => query.with("probation", display_duration(duration)),
+        SwapMode::Apply { probation: None, .. } => query,
+        SwapMode::Apply { probation: Some(duration), wait } => {
+            query.with("probation", display_duration(duration)).with("wait", wait)
+        }
         SwapMode::DryRun => query.with("dry-run", true),
         SwapMode::Shadow(duration) => query.with("shadow", display_duration(duration)),
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use wasmill_control::{Controlled, Endpoint};
-use wasmill_engine::checkpoint::stored_history;
+use wasmill_engine::checkpoint::{check_start, stored_history};
 use wasmill_engine::fault::Fault;
 use wasmill_engine::metrics::StepMetrics;
 use wasmill_engine::run::{self as engine, StartFrom};
@@ -24,6 +24,8 @@ pub struct RunOptions {
     pub start: Start,
     /// Steps whose stored state is let go.
     pub drop_state: Vec<String>,
+    /// Steps that go back to the job file's module and config, with their state, whatever was swapped in.
+    pub drop_swap: Vec<String>,
     /// What to do about output that another run left in a sink's folder. Default: refuse to start.
     pub earlier_output: Option<EarlierOutput>,
     /// The state folder. Default: `.wasmill/NAME` beside the job file.
@@ -104,7 +106,9 @@ impl Run {
         let lock = state.lock()?;
         let stored = stored_history(&*state.storage, &start)?;
         let failed_calls = (!options.forget_failed_calls).then_some(&*state.path);
-        let (job, assembled) = live::resume(file, planned, &stored, failed_calls)?;
+        let (job, assembled) = live::resume(file, planned, &stored, &options.drop_swap, failed_calls)
+            // A manifest that cannot be read may hold the swap without which the file does not plan.
+            .map_err(|error| check_start(&state.storage, &start).err().map_or(error, Error::from))?;
         let (storage, modules) = (state.storage.clone(), job.modules());
         let live = Arc::new(Live::new(job, assembled, state));
         Ok(Self {

@@ -11,7 +11,8 @@ fn every_form_of_swap_arrives_as_it_was_sent() {
     let rig = Rig::new();
     let module = |bytes: &[u8]| Some(Module { name: "a b&c=é%.wasm".into(), bytes: bytes.to_vec() });
     let time = Duration::from_micros(90_000_001);
-    let modes = [None, Some(time)].map(|probation| SwapMode::Apply { probation });
+    let modes = [(None, false), (Some(time), false), (Some(time), true)];
+    let modes = modes.map(|(probation, wait)| SwapMode::Apply { probation, wait });
     for mode in modes.into_iter().chain([SwapMode::DryRun, SwapMode::Shadow(time)]) {
         // Neither an empty module nor one that looks like a config may be taken for something else.
         for module in [None, module(b""), module(b"{}"), module(&[0xff; 300_000])] {

@@ -80,6 +80,7 @@ fn a_malformed_request_says_what_is_wrong_and_does_nothing() {
         ("swap", "", "`step` is missing"),
         ("swap?step=a&dry-run=true&probation=1s", "", "only one of"),
         ("swap?step=a&shadow=0s", "", "longer than zero"),
+        ("swap?step=a&wait=true", "", "needs `probation`"),
         ("swap?step=a&probation=soon", "", "not a duration"),
         ("swap?step=a&module=../m.wasm", "x", "file's name"),
         ("swap?step=a&module=m%1b", "x", "file's name"),

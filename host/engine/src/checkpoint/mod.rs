@@ -29,6 +29,7 @@ pub(crate) use self::fork::{ENTRY_OVERHEAD_BYTES, Fork};
 pub use self::history::stored_history;
 pub(crate) use self::inherit::layout_change;
 pub use self::inspect::{DumpOptions, SplitSummary, StepSummary, StoreSummary, Summary, dump, summarize};
+pub use self::recovery::check_start;
 pub(crate) use self::recovery::{Recovered, Recovery};
 pub use self::savepoint::savepoint;
 use crate::fault::Fault;

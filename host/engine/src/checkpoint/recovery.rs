@@ -142,16 +142,11 @@ impl Recovery {
             StartFrom::Latest => Basis { restored: newest.map_err(explain)?, replaced: None },
             StartFrom::Fresh => Basis { restored: None, replaced: replaced(newest)? },
             StartFrom::Savepoint(from) => {
-                let savepoint = read_latest(&**from).map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
-                Basis { restored: Some(savepoint), replaced: replaced(newest)? }
+                Basis { restored: Some(read_savepoint(&**from)?), replaced: replaced(newest)? }
             }
             &StartFrom::Checkpoint(wanted) => {
-                let entry = catalog.checkpoints().find(|entry| entry.checkpoint == wanted).ok_or_else(|| {
-                    let kept = list(catalog.checkpoints().map(|entry| entry.checkpoint.to_string()));
-                    let kept = if kept.is_empty() { "none" } else { &kept };
-                    Fault::refused(format!("there is no readable checkpoint {wanted}; those that are kept: {kept}"))
-                })?;
-                Basis { restored: Some(read_manifest(&*storage, entry.number).map_err(explain)?), replaced: None }
+                let number = manifest_number(catalog, wanted)?;
+                Basis { restored: Some(read_manifest(&*storage, number).map_err(explain)?), replaced: None }
             }
         })
     }
@@ -256,6 +251,35 @@ impl Recovery {
         catalog.collect(job.plan.settings.checkpoints.retain);
         Ok(())
     }
+}
+
+/// Fails as a run would, if the manifest that it starts from is damaged or missing. It changes nothing.
+pub fn check_start(storage: &Arc<dyn Storage>, start: &StartFrom) -> Result<(), Fault> {
+    match start {
+        StartFrom::Fresh => Ok(()),
+        StartFrom::Savepoint(from) => read_savepoint(&**from).map(drop),
+        StartFrom::Latest => {
+            let catalog = Catalog::open(storage.clone(), "", RunHandle::default())?;
+            let newest = catalog.newest().map(|number| read_manifest(&**storage, number)).transpose();
+            newest.map(drop).map_err(|trouble| trouble.advise(|damage| advice(&catalog, None, damage)))
+        }
+        &StartFrom::Checkpoint(wanted) => {
+            manifest_number(&Catalog::open(storage.clone(), "", RunHandle::default())?, wanted).map(drop)
+        }
+    }
+}
+
+fn read_savepoint(from: &dyn Storage) -> Result<Manifest, Fault> {
+    read_latest(from).map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))
+}
+
+/// Of the manifest that holds the checkpoint `wanted`.
+fn manifest_number(catalog: &Catalog, wanted: u64) -> Result<u64, Fault> {
+    catalog.checkpoints().find(|entry| entry.checkpoint == wanted).map(|entry| entry.number).ok_or_else(|| {
+        let kept = list(catalog.checkpoints().map(|entry| entry.checkpoint.to_string()));
+        let kept = if kept.is_empty() { "none" } else { &kept };
+        Fault::refused(format!("there is no readable checkpoint {wanted}; those that are kept: {kept}"))
+    })
 }
 
 /// Reads a stored module, and checks it against its hash or, faster, against a `known` copy.

@@ -28,6 +28,9 @@ pub struct Args {
     /// Let go of one step's stored state
     #[arg(long, value_name = "STEP")]
     drop_state: Vec<String>,
+    /// Run the job file's module and config for one step, whatever was swapped in. Its state stays
+    #[arg(long, value_name = "STEP")]
+    drop_swap: Vec<String>,
     /// What to do about another run's files in a sink's folder [default: refuse to start]
     #[arg(long, value_enum, value_name = "WHAT")]
     earlier_output: Option<Earlier>,
@@ -65,6 +68,7 @@ impl Args {
         options.start = earlier.unwrap_or(if self.fresh { Start::Fresh } else { Start::Latest });
         options.watch = self.watch;
         options.drop_state = self.drop_state.clone();
+        options.drop_swap = self.drop_swap.clone();
         options.state_folder = self.state_dir.clone();
         options.earlier_output = self.earlier_output.map(|choice| match choice {
             Earlier::Keep => EarlierOutput::Keep,

@@ -1,23 +1,19 @@
 //! `wasmill swap`.
 
+use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, thread};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use wasmill::Error;
-use wasmill_control::{
-    Controlled, MAX_MODULE_BYTES, Module, SwapAnswer, SwapMode, SwapOutcome, SwapRecord, SwapRequest, Swapped,
-};
+use wasmill_control::{Controlled, MAX_MODULE_BYTES, Module, SwapAnswer, SwapMode, SwapOutcome, SwapRequest, Swapped};
 use wasmill_plan::{display_duration, display_size, parse_duration, read_config};
 
 use super::control::{Target, short};
 use super::{Done, refuse};
 use crate::terminal;
-
-const POLL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +54,7 @@ impl Args {
         let mode = match self.shadow {
             Some(duration) => SwapMode::Shadow(duration),
             None if self.dry_run => SwapMode::DryRun,
-            None => SwapMode::Apply { probation: self.probation },
+            None => SwapMode::Apply { probation: self.probation, wait: self.wait },
         };
         let from_job_file = module.is_none() && config.is_none();
         Ok(SwapRequest { step: self.step.clone(), module, config, from_job_file, mode })
@@ -95,40 +91,30 @@ pub fn execute(args: Args) -> Done {
     if let Some(duration) = args.shadow {
         terminal::say(&format!("Shadowing `{}` for {}.", args.step, display_duration(duration)));
     }
-    let mut swapped = match job.swap(request)? {
+    if let Some(duration) = args.probation.filter(|_| args.wait) {
+        terminal::say(&format!(
+            "Swapping `{}`, and waiting up to {} for the verdict.",
+            args.step,
+            display_duration(duration)
+        ));
+    }
+    let swapped = match job.swap(request)? {
         SwapAnswer::Applied(swapped) => swapped,
         SwapAnswer::Report(report) => {
             target.print(&report.json, |_| report.text.trim_end().to_owned())?;
             return if report.ok { Ok(()) } else { Err(refuse("the candidate failed, and the job is unchanged")) };
         }
     };
-    if !target.json {
-        target.print(&swapped, |swapped| describe("Swapped", swapped))?;
-    }
-    let waited = if args.wait { await_verdict(&job, &mut swapped.swap) } else { Ok(()) };
-    if target.json {
-        terminal::report(&swapped)?;
-    }
-    waited?;
+    target.print(&swapped, |swapped| describe("Swapped", swapped))?;
     match swapped.swap.outcome {
         SwapOutcome::Rewound { reason } => bail!("the module failed its probation, so the job went back: {reason}"),
+        SwapOutcome::RolledBack => bail!("a rollback has undone the swap"),
+        SwapOutcome::OnProbation if args.wait => {
+            bail!("the run ended before the verdict; the probation starts over at the next run")
+        }
         SwapOutcome::Passed if !target.json => terminal::stdout("It has passed its probation.\n"),
         _ => Ok(()),
     }
-}
-
-fn await_verdict(job: &dyn Controlled, swap: &mut SwapRecord) -> Done {
-    while swap.outcome == SwapOutcome::OnProbation {
-        thread::sleep(POLL);
-        // The swap has been made, so no error from here on may pass for a refusal.
-        let Ok(status) = job.status().inspect_err(|error| tracing::debug!("{error}")) else {
-            bail!("the job ended or stopped answering before a verdict was seen; its log says how the probation went");
-        };
-        let is_same =
-            |other: &SwapRecord| (&other.time, &other.step, &other.sha256) == (&swap.time, &swap.step, &swap.sha256);
-        swap.outcome = status.swaps.into_iter().rfind(is_same).context("the job no longer lists the swap")?.outcome;
-    }
-    Ok(())
 }
 
 /// `verb` opens the text.

@@ -1,5 +1,7 @@
 //! The swaps that were made, as the job's status lists them.
 
+use std::time::Duration;
+
 use wasmill_control::{JobState, Migration, Status, StepStatus, SwapOutcome, SwapRecord, Swapped};
 use wasmill_engine::job::Job as Assembled;
 use wasmill_engine::run::Applied;
@@ -7,6 +9,8 @@ use wasmill_engine::run::Applied;
 use super::Live;
 use super::note::{Note, Outcome, Record};
 use crate::Error;
+
+const VERDICT_POLL: Duration = Duration::from_millis(20);
 
 /// What became known of the latest swap after its note was stored.
 #[derive(Clone, Copy)]
@@ -47,6 +51,19 @@ impl Live {
     pub(super) fn answer(&self, migration: Option<Migration>) -> Result<Swapped, Error> {
         let record = self.note(&self.job())?.records.pop().expect("a swap leaves a record");
         Ok(Swapped { swap: self.shown(record), migration })
+    }
+
+    /// Brings `swap` up to date until its probation or the run has ended. A client could not do so by asking for
+    /// the status, since the end of the input passes a probation and closes the API at once.
+    pub(super) fn await_verdict(&self, swap: &mut SwapRecord) {
+        let mut has_ended = false;
+        while swap.outcome == SwapOutcome::OnProbation && !has_ended {
+            has_ended = self.ends_within(VERDICT_POLL);
+            let records = self.note(&self.job()).into_iter().flat_map(|note| note.records);
+            let is_same = |other: &SwapRecord| (&other.time, &other.step) == (&swap.time, &swap.step);
+            let Some(now) = records.map(|record| self.shown(record)).rfind(is_same) else { return };
+            *swap = now;
+        }
     }
 
     pub(super) fn current_status(&self) -> Result<Status, Error> {

@@ -20,10 +20,11 @@ pub(crate) fn resume(
     file: &JobFile,
     planned: Option<Job>,
     stored: &History,
+    drop_swap: &[String],
     failed_calls: Option<&Path>,
 ) -> Result<(Job, Assembled), Error> {
     let mut note = Note::read(stored)?;
-    reconcile(&mut note, file)?;
+    reconcile(&mut note, file, drop_swap)?;
     let sandbox = planned.as_ref().map_or_else(|| file.sandbox(), |job| Ok(job.sandbox.clone()))?;
     let replan = chosen(file, &sandbox, note.clone(), stored)?;
     let mut job = match planned {
@@ -70,11 +71,16 @@ fn chosen<'a>(file: &JobFile, sandbox: &'a Sandbox, note: Note, stored: &History
 }
 
 /// Lets the edits of the job file since each step's swap overrule that swap, and says what will run.
-fn reconcile(note: &mut Note, file: &JobFile) -> Result<(), Error> {
+fn reconcile(note: &mut Note, file: &JobFile, drop_swap: &[String]) -> Result<(), Error> {
     let declared = file.declared_modules()?;
+    if let Some(step) = drop_swap.iter().find(|step| !declared.contains_key(*step)) {
+        return Err(Error::refused(format!("--drop-swap: the job has no step {step:?} with a module")));
+    }
     let was_in_probation = note.trial().is_some();
     for (step, mut swaps) in std::mem::take(&mut note.steps) {
-        if let Some(spec) = declared.get(&step)
+        if drop_swap.contains(&step) {
+            tracing::info!("step `{step}` drops its swap, and runs the job file's module and config");
+        } else if let Some(spec) = declared.get(&step)
             && stands(&step, &mut swaps, spec, file)?
         {
             note.steps.insert(step, swaps);
@@ -123,7 +129,7 @@ fn stands(step: &str, swaps: &mut Swaps, spec: &ModuleSpec, file: &JobFile) -> R
     } else if is_unreadable || own != choice.sha256 || spec.config != choice.config {
         tracing::warn!(
             "step `{step}` keeps the swapped module {swapped} and its config, not the job file's; \
-             `wasmill swap JOB {step}` goes over to those"
+             `wasmill swap JOB {step}` goes over to those, and so does `run --drop-swap {step}`"
         );
     }
     Ok(true)

@@ -27,7 +27,7 @@ pub(super) enum Change {
 
 impl Live {
     pub(super) fn swap_step(&self, request: SwapRequest) -> Result<SwapAnswer, Error> {
-        let _turn = self.take_turn(match request.mode {
+        let turn = self.take_turn(match request.mode {
             SwapMode::Apply { .. } => "a swap",
             SwapMode::DryRun => "a dry run",
             SwapMode::Shadow(_) => "a shadow",
@@ -45,9 +45,15 @@ impl Live {
         };
         let revised = self.revised(&target, &candidate)?;
         Ok(match request.mode {
-            SwapMode::Apply { probation } => {
+            SwapMode::Apply { probation, wait } => {
                 let change = probation.map_or(Change::Swap, Change::Probation);
-                SwapAnswer::Applied(self.apply(&target, &candidate, revised, change)?)
+                let mut swapped = self.apply(&target, &candidate, revised, change)?;
+                // A rollback may come meanwhile.
+                drop(turn);
+                if wait {
+                    self.await_verdict(&mut swapped.swap);
+                }
+                SwapAnswer::Applied(swapped)
             }
             SwapMode::DryRun => SwapAnswer::Report(self.dry_run(&target, revised)?),
             SwapMode::Shadow(duration) => SwapAnswer::Report(self.shadow(&target, &revised, duration)?),

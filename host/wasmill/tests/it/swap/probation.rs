@@ -88,3 +88,28 @@ fn a_stop_commits_nothing_of_a_probation_which_passes_when_the_input_ends() {
     job.complete().says(&["was interrupted"]);
     job.assert_ran(&[1, 2]);
 }
+
+#[test]
+fn waiting_for_a_probation_that_the_end_of_the_input_passes_is_a_success() {
+    let job = Job::totals("");
+    // The input lasts some seconds. Loading the candidate here leaves the swap nothing to compile.
+    job.call("check job.toml --set operator.totals.module=running-total-v2.wasm", 0);
+    let run = job.launch("--set source.flights.rate=300");
+    assert_eq!(job.call(&format!("{ON_TRIAL} --wait --json"), 0).json()["outcome"], "passed");
+    run.finish(0);
+    assert_eq!(job.exact_versions().last(), Some(&2));
+}
+
+#[test]
+fn waiting_for_a_probation_that_a_rollback_or_a_stop_cuts_short_is_a_failure() {
+    let job = Job::totals("");
+    let mut run = job.crawl("");
+    for (request, words) in [("rollback job.toml totals", "back"), ("stop job.toml", "starts over")] {
+        let waiting = job.start(&format!("{ON_TRIAL} --wait"));
+        run.wait_until("the probation", |_| job.status()["state"] == "probation");
+        // The swap may not have given up its turn yet.
+        run.wait_until(request, |_| job.command(request).output().unwrap().status.success());
+        waiting.finish(1).says(&[words]);
+    }
+    run.finish(0);
+}

@@ -1,5 +1,7 @@
 //! Which module and config a restart runs, after a swap.
 
+use std::fs;
+
 use wasmill::{JobFile, RunOptions};
 
 use super::Job;
@@ -94,4 +96,31 @@ fn a_savepoint_carries_its_swaps_into_another_state_folder() {
     let (again, expected) = (job.committed("again"), super::expected_totals(|_| true));
     assert!(!again.is_empty() && again.iter().all(|row| row["version"] == 2));
     assert!(super::totals_in(&again).iter().all(|row| expected.contains(row)));
+}
+
+#[test]
+fn an_unreadable_start_is_named_though_the_file_does_not_plan_without_its_swap() {
+    let job = swapped();
+    fs::remove_file(job.path("own.wasm")).unwrap();
+    job.call("run job.toml --from-checkpoint 999999", 2).says(&["no readable checkpoint 999999"]);
+    job.call("run job.toml --from out", 2).says(&["no checkpoint or savepoint"]);
+    for manifest in fs::read_dir(job.path(".wasmill/job/manifests")).unwrap() {
+        fs::write(manifest.unwrap().path(), "junk").unwrap();
+    }
+    job.call("run job.toml", 2).says(&["is damaged", "Nothing was changed"]);
+    job.call("run job.toml --fresh", 2).says(&["own.wasm"]);
+}
+
+#[test]
+fn a_swap_that_makes_the_job_fail_can_be_dropped_with_the_state_kept() {
+    let job = Job::totals("");
+    let run = job.crawl("");
+    // The first such delay comes late in the input.
+    job.call("swap job.toml totals misbehave.wasm --config {column='dep_delay',on=162,how='trap'}", 0);
+    job.stop(run);
+    job.call("run job.toml", 1).says(&["told to trap on 162", "--drop-swap totals"]);
+    job.call("run job.toml --drop-swap total", 2).says(&["no step \"total\""]);
+    job.stop(job.crawl("--drop-swap totals")).says(&["drops its swap"]);
+    assert!(!job.complete().stderr.contains("swap"));
+    job.assert_ran(&[1]);
 }
