@@ -79,6 +79,11 @@ fn a_hot_fix_reads_a_pruned_column_and_adds_one_while_sinks_roll() {
 #[test]
 fn a_hot_fix_that_added_a_column_can_be_rolled_back() {
     let job = Job::new(&[SOURCE, FILTER].concat());
+    // A rollback drops no state, so the first module must have one too. No key recurs, so neither reads the other's.
+    job.edit("threshold.wasm", "dedupe.wasm");
+    job.edit("column = \"day\", above = 0", "ttl = '1h'");
+    job.edit("[\"dest\"]", "['dest', 'flight', 'day', 'minute']");
+    job.edit("drop = [\"minute\"]", "");
     let mut run = job.crawl("");
     job.call(HOT_FIX, 0);
     job.progress(&mut run);
@@ -148,4 +153,18 @@ fn a_windows_aggregate_is_swapped_with_its_open_accumulators() {
     };
     let windows = columns(&job.committed("windows"), &["origin", "distinct"]);
     assert!((5..latest_cut).any(|cut| with_cut(cut) == windows), "{windows:?}");
+}
+
+#[test]
+fn a_hot_fix_that_added_a_state_is_taken_back_only_by_a_restart_that_drops_it() {
+    let job = Job::new(&[SOURCE, FILTER].concat());
+    let mut run = job.crawl("");
+    job.call(HOT_FIX, 0);
+    job.progress(&mut run);
+    job.call("rollback job.toml fix", 2).says(&["no such state", "--drop-state"]);
+    job.stop(run);
+    job.call("run job.toml --drop-swap fix", 2);
+    job.call("run job.toml --drop-swap fix --drop-state fix", 0);
+    let rows = job.committed("out");
+    assert_eq!(columns(&rows, &["flight"]), sorted(flights::all().iter().map(|flight| json!([flight.flight]))));
 }
