@@ -1,6 +1,7 @@
 //! The `wasmill` command. docs/commands.md is its manual.
 
 mod commands;
+mod project;
 mod terminal;
 
 use std::process::ExitCode;

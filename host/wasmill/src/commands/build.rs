@@ -1,4 +1,4 @@
-//! `wasmill build`: from a Rust project or a core module to a component.
+//! `wasmill build`: from a project or a core module to a component.
 
 use std::fs::{self, Permissions};
 use std::io::Write;
@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::{Done, cargo, refuse};
+use super::{Done, refuse};
+use crate::project::{LANGUAGES, Language};
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Rust project, or a core module that was built with wit-bindgen
+    /// A project in any language that `new` knows, or a core module (plain or WASI preview 1)
     #[arg(value_name = "DIR|FILE.wasm", default_value = ".")]
     input: PathBuf,
     /// Where to write the component [default: NAME.wasm in the project, or FILE.component.wasm]
@@ -21,21 +22,28 @@ pub struct Args {
 }
 
 pub fn execute(Args { input, out }: Args) -> Done {
-    let (module, default_out) = if input.is_dir() {
-        let built = cargo::build(&input)?;
-        (built.module, input.join(format!("{}.wasm", built.package)))
+    let (wasm, default_out) = if input.is_dir() {
+        let built = (language_of(&input)?.build)(&input)?;
+        (built.wasm, input.join(format!("{}.wasm", built.name)))
     } else if input.is_file() {
-        (input.clone(), input.with_extension("component.wasm"))
+        let wasm = fs::read(&input).map_err(|error| refuse(format!("cannot read {input:?}: {error}")))?;
+        (wasm, input.with_extension("component.wasm"))
     } else {
         return Err(refuse(format!("{input:?} is neither a folder nor a file; `wasmill new DIR` makes a project")));
     };
-    let bytes = fs::read(&module).map_err(|error| refuse(format!("cannot read {module:?}: {error}")))?;
-    let component =
-        wasmill_sandbox::componentize(&bytes).map_err(|problem| refuse(format!("{module:?}: {problem}")))?;
+    let component = wasmill_sandbox::componentize(&wasm).map_err(|problem| refuse(format!("{input:?}: {problem}")))?;
     let out = out.unwrap_or(default_out);
     replace(&out, &component).with_context(|| format!("cannot write {out:?}"))?;
     terminal::say(&format!("Wrote {out:?} ({})", terminal::size(component.len() as u64)));
     Ok(())
+}
+
+fn language_of(folder: &Path) -> anyhow::Result<&'static Language> {
+    LANGUAGES.iter().find(|language| (language.recognises)(folder)).ok_or_else(|| {
+        let mut signs: Vec<_> = LANGUAGES.iter().map(|language| language.sign).collect();
+        signs.dedup();
+        refuse(format!("{folder:?} has none of {}; `wasmill new DIR` makes a project", signs.join(", ")))
+    })
 }
 
 /// A job that starts meanwhile reads the old file or the new one, never a part.

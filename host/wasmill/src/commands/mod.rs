@@ -2,7 +2,6 @@
 
 mod bench;
 mod build;
-mod cargo;
 mod check;
 mod control;
 mod new;
@@ -84,7 +83,7 @@ impl Command {
 type Done = anyhow::Result<()>;
 
 /// An error with exit status 2.
-fn refuse(message: impl Into<String>) -> anyhow::Error {
+pub fn refuse(message: impl Into<String>) -> anyhow::Error {
     Fault::refused(message).into()
 }
 

@@ -9,17 +9,21 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::refuse;
+use super::tools::{output_of, private_folder};
+use super::{Built, Language};
+use crate::commands::refuse;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const SIMD: &str = "-Ctarget-feature=+simd128";
 
-/// What cargo made.
-pub struct Built {
-    pub package: String,
-    /// A core module, in cargo's target folder.
-    pub module: PathBuf,
-}
+pub const RUST: Language = Language {
+    name: "rust",
+    sign: "Cargo.toml",
+    recognises: |project| project.join("Cargo.toml").is_file(),
+    template: carried!("rust/template"),
+    sdk: &[("wasmill-sdk", carried!("rust/sdk"))],
+    build,
+};
 
 #[derive(Deserialize)]
 struct Metadata {
@@ -40,12 +44,11 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-pub fn build(project: &Path) -> Result<Built> {
-    let Ok(manifest) = project.join("Cargo.toml").canonicalize() else {
-        return Err(refuse(format!("{project:?} has no Cargo.toml; `wasmill new DIR` makes a project")));
-    };
+fn build(project: &Path) -> Result<Built> {
+    let manifest = project.join("Cargo.toml").canonicalize().context("cannot find Cargo.toml")?;
     let toolchain = Toolchain::find(project)?;
-    let metadata = output_of(toolchain.command("cargo").args(["metadata", "--no-deps", "--format-version=1"]))?;
+    let metadata =
+        output_of("cargo", toolchain.command("cargo").args(["metadata", "--no-deps", "--format-version=1"]))?;
     let metadata: Metadata = serde_json::from_slice(&metadata).context("cannot understand `cargo metadata`")?;
     let is_ours = |package: &Package| package.manifest_path.canonicalize().is_ok_and(|path| path == manifest);
     let Some(package) = metadata.packages.into_iter().find(is_ours) else {
@@ -56,13 +59,16 @@ pub fn build(project: &Path) -> Result<Built> {
     cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"]);
     cargo.args(["--package", &package.id]);
     enable_simd(&mut cargo);
-    let messages = output_of(&mut cargo)?;
+    let messages = output_of("cargo", &mut cargo)?;
     let artifacts =
         messages.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
     let mut files =
         artifacts.filter(|artifact| artifact.package_id == package.id).flat_map(|artifact| artifact.filenames);
     match files.find(|file| file.extension().is_some_and(|extension| extension == "wasm")) {
-        Some(module) => Ok(Built { package: package.name, module }),
+        Some(module) => Ok(Built {
+            name: package.name,
+            wasm: fs::read(&module).with_context(|| format!("cannot read {module:?}"))?,
+        }),
         None => bail!("cargo made no .wasm file; add `crate-type = [\"cdylib\"]` under `[lib]` in {manifest:?}"),
     }
 }
@@ -77,14 +83,6 @@ fn enable_simd(cargo: &mut Command) {
         }
     }
     cargo.arg(format!("--config=target.{TARGET}.rustflags=[\"{SIMD}\"]"));
-}
-
-fn output_of(cargo: &mut Command) -> Result<Vec<u8>> {
-    let output = cargo.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
-    if !output.status.success() {
-        bail!("cargo failed; its messages are above");
-    }
-    Ok(output.stdout)
 }
 
 struct Toolchain<'a> {
@@ -125,7 +123,7 @@ impl<'a> Toolchain<'a> {
 }
 
 fn private_bin_folder() -> Option<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let tools = cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("wasmill-tools");
-    (tools.is_absolute() && !tools.join("rust-wasm.unfinished").exists()).then(|| tools.join("rust-wasm/bin"))
+    private_folder()
+        .filter(|tools| !tools.join("rust-wasm.unfinished").exists())
+        .map(|tools| tools.join("rust-wasm/bin"))
 }
