@@ -6,10 +6,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use wit_component::ComponentEncoder;
 
 use crate::failure::size;
-use crate::scrub::Scrubber;
 
 const MAX_MODULE_BYTES: u64 = 256 << 20;
 
@@ -23,7 +21,7 @@ pub struct ModuleFile {
 }
 
 #[derive(PartialEq)]
-enum Contents {
+pub(crate) enum Contents {
     Component,
     CoreModule,
     NativeCode,
@@ -31,7 +29,7 @@ enum Contents {
 }
 
 impl Contents {
-    fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         match bytes {
             // After the magic number come a version and a layer, of two bytes each.
             [0, b'a', b's', b'm', _, _, 1, 0, ..] => Self::Component,
@@ -87,23 +85,4 @@ fn check_size(bytes: u64) -> Result<(), String> {
         return Err(format!("has {bytes} bytes, and the limit is {}", size(MAX_MODULE_BYTES)));
     }
     Ok(())
-}
-
-/// Turns a core module that was built with wit-bindgen into a component. A component is returned as it is.
-///
-/// # Errors
-///
-/// A sentence for the user, if the bytes are neither, or the module does not fit the world that it embeds.
-pub fn componentize(core_or_component: &[u8]) -> Result<Vec<u8>, String> {
-    match Contents::of(core_or_component) {
-        Contents::Component => Ok(core_or_component.to_vec()),
-        Contents::CoreModule => ComponentEncoder::default()
-            .validate(true)
-            .module(core_or_component)
-            .and_then(|mut encoder| encoder.encode())
-            .map_err(|error| {
-                format!("cannot make a component of the module: {}", Scrubber::default().line(&format!("{error:#}")))
-            }),
-        Contents::NativeCode | Contents::Other => Err("the file is not WebAssembly".into()),
-    }
 }

@@ -20,6 +20,7 @@ compile_error!("columns cross the boundary as the host's own bytes, which must b
 
 mod cache;
 mod compile;
+mod componentize;
 mod encode;
 mod failure;
 mod file;
@@ -39,6 +40,7 @@ mod validate;
 mod wire;
 
 pub use cache::default_cache_folder;
-pub use file::{ModuleFile, componentize};
+pub use componentize::componentize;
+pub use file::ModuleFile;
 pub use metrics::StepMetrics;
 pub use sandbox::{Cores, Loaded, Reveal, Sandbox, SandboxOptions};
