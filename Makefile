@@ -13,7 +13,7 @@ GUEST_WORKSPACES := $(NATIVELY_TESTED) tests/guests benches/guests
 # Runs a command in each of some folders, and stops at the first failure.
 in-each = set -e; for folder in $(1); do echo "== $$folder"; (cd $$folder && $(2)); done
 
-.PHONY: build samples demo test lint fmt bench target/release/wasmill
+.PHONY: build samples demo test test-kafka lint fmt bench target/release/wasmill
 # The steps share one target folder and its lock, so -j would gain nothing.
 .NOTPARALLEL:
 
@@ -31,10 +31,14 @@ demo: samples
 	"$(WASMILL)" run samples/jobs/late-flights.toml --fresh
 
 test:
-	@scripts/setup host guests python
+	@scripts/setup host guests python kafka
 	$(CARGO) test --workspace --locked
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" test --workspace --locked)
 	scripts/check-install
+
+test-kafka:
+	@scripts/setup host guests kafka
+	$(CARGO) test --workspace --locked --test it -- kafka:: s3::
 
 lint:
 	@scripts/setup host guests linters

@@ -4,6 +4,7 @@ mod bench;
 mod control;
 mod crash;
 mod isolation;
+mod kafka;
 mod migration;
 mod privacy;
 mod projects;
