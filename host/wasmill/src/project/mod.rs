@@ -7,6 +7,7 @@ macro_rules! carried {
     };
 }
 
+mod python;
 mod rust;
 mod tools;
 
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 /// `build` takes a folder for a project of the first that recognises it.
 pub const LANGUAGES: &[Language] = &[
     rust::RUST,
+    python::PYTHON,
     // More languages go here.
 ];
 

@@ -1,0 +1,91 @@
+"""Reads annotations."""
+
+import dataclasses
+import types
+import typing
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Annotated, Any, NamedTuple
+
+from ._types import Refusal
+
+NoneType = type(None)
+
+
+class Hint(NamedTuple):
+    """An annotation, taken apart."""
+
+    base: Any
+    """A class; `object` for anything, and `types.UnionType` for a choice of `arguments`."""
+    arguments: tuple[Any, ...] = ()
+    label: str | None = None
+    """The text in `Annotated`, such as "timestamp"."""
+    nullable: bool = False
+
+    def __str__(self) -> str:
+        if self.base is types.UnionType:
+            return " | ".join(str(parse(choice)) for choice in self.arguments)
+        name = getattr(self.base, "__name__", str(self.base))
+        return f"{name} ({self.label})" if self.label else name
+
+
+class Field(NamedTuple):
+    name: str
+    hint: Hint
+    keyword_only: bool = False
+    has_default: bool = False
+
+
+def parse(annotation: Any) -> Hint:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        hint = parse(arguments[0])
+        return hint._replace(label=next((label for label in arguments[1:] if isinstance(label, str)), hint.label))
+    if origin in (typing.Union, types.UnionType):
+        choices = tuple(choice for choice in arguments if choice is not NoneType)
+        hint = parse(choices[0]) if len(choices) == 1 else Hint(types.UnionType, choices)
+        return hint._replace(nullable=hint.nullable or len(choices) < len(arguments))
+    if isinstance(annotation, typing.NewType):
+        return parse(annotation.__supertype__)
+    if type(annotation).__name__ == "TypeAliasType":
+        return parse(annotation.__value__)
+    if annotation in (Any, object):
+        return Hint(object, nullable=True)
+    return Hint(NoneType if annotation is None else origin or annotation, arguments)
+
+
+def is_record(base: Any) -> bool:
+    """Whether it is a dataclass or a named tuple."""
+    return isinstance(base, type) and (dataclasses.is_dataclass(base) or hasattr(base, "_field_defaults"))
+
+
+@cache
+def annotations_of(owner: Callable[..., Any]) -> dict[str, Hint]:
+    try:
+        annotations = typing.get_type_hints(owner, include_extras=True)
+    except NameError as error:
+        raise Refusal(f"cannot read the annotations of {owner.__qualname__}: {error}") from None
+    return {name: parse(annotation) for name, annotation in annotations.items()}
+
+
+@cache
+def fields_of(record: Any) -> tuple[Field, ...]:
+    """`None` is a record without fields."""
+    if record is NoneType:
+        return ()
+    if not is_record(record):
+        raise Refusal(f"{Hint(record)} must be a dataclass or a NamedTuple")
+    hints = annotations_of(record)
+    if not dataclasses.is_dataclass(record):
+        return tuple(Field(name, hints[name], False, name in record._field_defaults) for name in record._fields)
+    fields = []
+    for field in dataclasses.fields(record):
+        if not field.init:
+            raise Refusal(f"{Hint(record)}.{field.name} has init=False, so wasmill cannot set it")
+        has_default = field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+        fields.append(Field(field.name, hints[field.name], field.kw_only is True, has_default))
+    return tuple(fields)
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names) or "none"
