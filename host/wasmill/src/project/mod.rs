@@ -7,6 +7,7 @@ macro_rules! carried {
     };
 }
 
+mod js;
 mod python;
 mod rust;
 mod tools;
@@ -20,6 +21,8 @@ use anyhow::{Context, Result};
 pub const LANGUAGES: &[Language] = &[
     rust::RUST,
     python::PYTHON,
+    js::JS,
+    js::TS,
     // More languages go here.
 ];
 

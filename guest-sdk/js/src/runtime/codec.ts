@@ -1,0 +1,136 @@
+/** The bytes of stored values and of map keys, which are the same in every language's SDK. */
+
+import type { Shape, Type } from "../types.ts";
+import { NO_BYTES, decodeUtf8, encodeUtf8, fromBinary, toBinary } from "./binary.ts";
+import { BOOL, BYTES, DECIMAL, FLOAT32, FLOAT64, INT64, UINT64 } from "./parts.ts";
+import { KEY_BINARY, KEY_DECIMAL, KEY_FLOAT64, KEY_INT64, KEY_WORD } from "./parts.ts";
+import { type Part, Tape, integer, mapped, record, sequence } from "./parts.ts";
+import { checkOf, checkType, mismatch, spell } from "./values.ts";
+
+export class Codec {
+  readonly #what: string;
+  readonly #part: Part;
+  readonly #scratch = new Tape(new Uint8Array(64));
+
+  /** `what` names the values in messages. As keys, their bytes sort as they do. */
+  constructor(what: string, type: Type, as: "value" | "key" = "value") {
+    this.#what = what;
+    this.#part = partOf(what, type, as === "key");
+  }
+
+  encode(value: unknown): Uint8Array {
+    const tape = this.#scratch;
+    tape.at = 0;
+    this.#part.write(tape, value);
+    return tape.at === 0 ? NO_BYTES : tape.bytes.slice(0, tape.at);
+  }
+
+  decode(bytes: Uint8Array): unknown {
+    const tape = new Tape(bytes);
+    try {
+      const value = this.#part.read(tape);
+      if (tape.at === bytes.length) return value;
+    } catch (error) {
+      if (!(error instanceof RangeError || error instanceof URIError)) throw error;
+    }
+    const advice = "a state whose type changes needs a new version";
+    throw new TypeError(`${bytes.length} stored bytes do not have the type of ${this.#what}; ${advice}`);
+  }
+}
+
+/** What a state holds before anything is stored. */
+export function defaultOf({ shape, options }: Type): unknown {
+  if (options.fallback !== undefined) return options.fallback;
+  if (options.nullable) return null;
+  switch (shape.kind) {
+    case "struct":
+      return Object.fromEntries(Object.entries(shape.fields).map(([name, type]) => [name, defaultOf(type)]));
+    case "tuple":
+      return shape.items.map(defaultOf);
+    case "json":
+      return "null";
+    default:
+      return [false, 0, 0n, "", NO_BYTES, [], new Set(), new Map()].find((empty) => !checkOf(shape)(empty));
+  }
+}
+
+function partOf(what: string, type: Type, isKey: boolean): Part {
+  checkType(what, type);
+  const check = checkOf(type.shape);
+  const part = shapePart(what, type.shape, isKey);
+  const write = (tape: Tape, value: unknown) => {
+    const expected = check(value);
+    if (expected !== undefined) throw new TypeError(mismatch(what, expected, value));
+    part.write(tape, value);
+  };
+  if (!type.options.nullable) return { ...part, write };
+  return {
+    write(tape, value) {
+      BOOL.write(tape, value !== null);
+      if (value !== null) write(tape, value);
+    },
+    read: (tape) => (BOOL.read(tape) ? part.read(tape) : null),
+  };
+}
+
+function shapePart(what: string, shape: Shape, isKey: boolean): Part {
+  switch (shape.kind) {
+    case "bool":
+      return BOOL;
+    case "int64":
+    case "timestamp":
+    case "duration":
+      return isKey ? KEY_INT64 : INT64;
+    case "uint64":
+      return isKey ? KEY_WORD : UINT64;
+    case "decimal":
+      return isKey ? KEY_DECIMAL : DECIMAL;
+    case "integer":
+      return integer(shape.bits / 8, shape.signed, isKey);
+    case "float64":
+      return isKey ? KEY_FLOAT64 : FLOAT64;
+    case "bytes":
+      return isKey ? mapped(KEY_BINARY, toBinary, fromBinary) : BYTES;
+    case "string":
+    case "json":
+      return mapped(isKey ? KEY_BINARY : mapped(BYTES, fromBinary, toBinary), encodeUtf8, decodeUtf8);
+    case "tuple":
+      return record(shape.items.map((item, index) => [index, partOf(`item ${index} of ${what}`, item, isKey)]), () => []);
+    case "struct": {
+      const field = ([name, type]: [string, Type]) => [name, partOf(`field "${name}" of ${what}`, type, isKey)] as const;
+      return record(Object.entries(shape.fields).map(field), () => ({}));
+    }
+    default:
+      if (isKey || shape.kind === "number") throw new TypeError(`${what} cannot have the type ${spell(shape)}`);
+      return valueOnlyPart(what, shape);
+  }
+}
+
+function valueOnlyPart(what: string, shape: Shape): Part {
+  if (shape.kind === "array") return sequence(partOf(`an item of ${what}`, shape.item, false));
+  if (shape.kind === "set") {
+    const sorted = sorter(`an item of ${what}`, shape.item);
+    const items = sequence(partOf(`an item of ${what}`, shape.item, false));
+    return mapped(items, (set: Set<unknown>) => sorted([...set], (item) => item), (all) => new Set(all));
+  }
+  if (shape.kind === "map") {
+    const sorted = sorter(`a key of ${what}`, shape.key);
+    const [key, value] = [partOf(`a key of ${what}`, shape.key, false), partOf(`a value of ${what}`, shape.value, false)];
+    const pairs = sequence(record([[0, key], [1, value]], () => [])) as Part<[unknown, unknown][]>;
+    return mapped(pairs, (map: Map<unknown, unknown>) => sorted([...map], (pair) => pair[0]), (all) => new Map(all));
+  }
+  return FLOAT32;
+}
+
+/** Equal sets and maps must give equal bytes, so they are stored in the order of their keys. */
+function sorter(what: string, key: Type): <T>(items: T[], keyOf: (item: T) => unknown) => T[] {
+  if (["struct", "tuple", "bytes"].includes(key.shape.kind)) {
+    throw new TypeError(`${what} cannot be an object, since a Set or Map compares those by identity`);
+  }
+  const codec = new Codec(what, key, "key");
+  return (items, keyOf) =>
+    items
+      .map((item) => ({ item, order: toBinary(codec.encode(keyOf(item))) }))
+      .sort((a, b) => (a.order < b.order ? -1 : 1))
+      .map(({ item }) => item);
+}
