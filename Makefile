@@ -5,13 +5,17 @@ CARGO ?= cargo
 WASMILL ?= target/release/wasmill
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wasmill-tools
 PYTHON_TOOLS := $(TOOLS)/python-lint/bin
-PYTHON_SOURCES = $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.py' -print)
+# The Python SDK's own tasks cover it and its operators.
+PYTHON_SOURCES = $(shell find . \( -name target -o -name '.?*' -o -name python -o -name node_modules \) -prune -o -name '*.py' -print)
+LANGUAGES := c go js python
 GUEST_CARGO := $(CURDIR)/scripts/guest-cargo
 NATIVELY_TESTED := guest-sdk/rust samples/rust
-GUEST_WORKSPACES := $(NATIVELY_TESTED) tests/guests benches/guests
+GUEST_WORKSPACES := $(NATIVELY_TESTED) tests/guests tests/conformance/rust benches/guests
 
 # Runs a command in each of some folders, and stops at the first failure.
 in-each = set -e; for folder in $(1); do echo "== $$folder"; (cd $$folder && $(2)); done
+# Runs a task of each SDK beside Rust's. They generate their bindings with the binary of the dev profile.
+sdk-task = set -e; for language in $(LANGUAGES); do echo "== $$language"; WASMILL="$(CURDIR)/target/debug/wasmill" guest-sdk/$$language/tasks $(1); done
 
 .PHONY: build samples demo test test-kafka lint fmt bench target/release/wasmill
 # The steps share one target folder and its lock, so -j would gain nothing.
@@ -27,13 +31,16 @@ samples: $(WASMILL)
 	@scripts/setup guests
 	WASMILL="$(WASMILL)" scripts/build-guests samples
 
-demo: samples
+demo: $(WASMILL)
+	@scripts/setup guests
+	WASMILL="$(WASMILL)" scripts/build-guests samples rust
 	"$(WASMILL)" run samples/jobs/late-flights.toml --fresh
 
 test:
 	@scripts/setup host guests python kafka
 	$(CARGO) test --workspace --locked
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" test --workspace --locked)
+	@$(call sdk-task,test)
 	scripts/check-install
 
 test-kafka:
@@ -50,12 +57,15 @@ lint:
 	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 --check $(PYTHON_SOURCES)
 	"$(PYTHON_TOOLS)/ruff" check --no-cache --line-length 120 $(PYTHON_SOURCES)
 	"$(PYTHON_TOOLS)/mypy" --cache-dir target/mypy --strict $(PYTHON_SOURCES)
+	$(CARGO) build --workspace --locked --bins --tests
+	@$(call sdk-task,lint)
 
 fmt:
 	@scripts/setup host guests linters
 	$(CARGO) fmt --all
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all)
 	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 $(PYTHON_SOURCES)
+	@$(call sdk-task,fmt)
 
 bench: samples
 	@scripts/setup guests flink

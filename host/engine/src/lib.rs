@@ -21,6 +21,7 @@ pub mod revision;
 pub mod run;
 pub mod shadow;
 pub mod sink;
+pub mod solo;
 pub mod source;
 pub mod storage;
 pub mod task;

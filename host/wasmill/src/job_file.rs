@@ -68,6 +68,12 @@ impl JobFile {
         Ok(Self { text: Self::read(&self.path)?.text, ..self.clone() })
     }
 
+    /// The file without what follows this byte, which starts a line.
+    pub(crate) fn up_to(mut self, end: usize) -> Self {
+        self.text.truncate(end);
+        self
+    }
+
     /// The modules that it names, by step.
     pub(crate) fn declared_modules(&self) -> Result<BTreeMap<String, ModuleSpec>, Error> {
         Ok(self.with_text(wasmill_plan::declared_modules)?)

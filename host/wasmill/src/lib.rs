@@ -27,6 +27,8 @@ mod error;
 mod job;
 mod job_file;
 mod live;
+#[doc(hidden)]
+pub mod operator_test;
 mod run;
 #[doc(hidden)]
 pub mod saved_call;

@@ -16,6 +16,7 @@ mod state;
 mod status;
 mod stop;
 mod swap;
+mod test;
 mod watch;
 
 use std::path::PathBuf;
@@ -30,6 +31,8 @@ pub enum Command {
     New(new::Args),
     /// Compile an operator project to a component
     Build(build::Args),
+    /// Check a built module against the rows in test files
+    Test(test::Args),
     /// Print a `columns` table for a data file
     Schema(schema::Args),
     /// Validate a job without running it
@@ -63,6 +66,7 @@ impl Command {
         match self {
             Self::New(args) => new::execute(args),
             Self::Build(args) => build::execute(args),
+            Self::Test(args) => test::execute(args),
             Self::Schema(args) => schema::execute(args),
             Self::Check(args) => check::execute(args),
             Self::Plan(args) => plan::execute(args),

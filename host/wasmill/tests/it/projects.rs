@@ -26,6 +26,7 @@ fn a_new_project_passes_its_test_builds_and_runs() {
             .finish(status)
     };
     assert_eq!(build(0).stdout, "");
+    folder.call("test Big_Spenders", 0);
     let rows = folder.call("run Big_Spenders/job.toml", 0).rows();
     assert_eq!(rows.len(), 6);
     assert!(columns(&rows, &["customer", "spent", "over_budget"]).contains(&json!(["ada", 125, true])));

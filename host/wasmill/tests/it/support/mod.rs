@@ -25,8 +25,11 @@ pub fn checkout(path: &str) -> PathBuf {
 /// The folder of the sample modules, which the first call builds.
 pub fn samples() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let built =
-            Command::new(checkout("scripts/build-guests")).arg("samples").env("WASMILL", BINARY).output().unwrap();
+        let built = Command::new(checkout("scripts/build-guests"))
+            .args(["samples", "rust"])
+            .env("WASMILL", BINARY)
+            .output()
+            .unwrap();
         assert!(built.status.success(), "the samples do not build:\n{}", String::from_utf8_lossy(&built.stderr));
         checkout("target/samples/rust")
     });
