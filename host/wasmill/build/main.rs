@@ -4,11 +4,16 @@
 //! but it follows links. So `carried/LANGUAGE/PART` links to each part of an SDK, and a final `.in`
 //! hides a manifest's name.
 
+mod c;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=carried");
+    let c_bindings = out_folder().join("c-bindings");
+    c::generate(Path::new("carried/rust/sdk/wit"), &c_bindings)?;
+    write_list("c/bindings", &c_bindings)?;
     for language in names_in(Path::new("carried"))? {
         for part in names_in(&Path::new("carried").join(&language))? {
             let name = format!("{language}/{part}");

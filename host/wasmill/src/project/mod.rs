@@ -7,6 +7,7 @@ macro_rules! carried {
     };
 }
 
+mod c;
 mod js;
 mod python;
 mod rust;
@@ -23,6 +24,7 @@ pub const LANGUAGES: &[Language] = &[
     python::PYTHON,
     js::JS,
     js::TS,
+    c::C,
     // More languages go here.
 ];
 

@@ -1,0 +1,296 @@
+// Part of <wasmill.h>, and private: what must be compiled into the operator's loop.
+//
+// Nothing here passes the context's address to the runtime, so its members stay in registers.
+
+#define WMI_RARELY(condition) __builtin_expect(!!(condition), 0)
+/// A type without its precision and scale.
+#define WMI_KIND(type) ((type) & 0xFF)
+#define WMI_NO_SLOT UINT32_MAX
+
+struct wm_context {
+    uint32_t row;
+    /// Whether a failure is the fault of `row`.
+    bool blames;
+    /// The main output's rows, and its room for them.
+    uint32_t emitted;
+    uint32_t capacity;
+    uint32_t *parents;
+};
+
+struct wm_column {
+    /// The type's kind if the call has the column, or else 0.
+    uint32_t live_kind;
+    /// NULL if no row is null.
+    const uint8_t *validity;
+    /// Values, bits or offsets.
+    const void *cells;
+    const char *data;
+    wm_column_info info;
+    /// NULL for part of the key.
+    const wm_input *input;
+    /// In the input's list of reads, or in the key.
+    uint32_t position;
+};
+
+struct wm_field {
+    /// The output's index and the type's kind, so that one comparison checks both.
+    uint32_t tag;
+    bool *present;
+    void *cells;
+    wm_buffer *data;
+    wm_column_info info;
+};
+
+struct wm_counter {
+    uint64_t amount;
+    const char *name;
+};
+
+/// How a `wm_state` begins.
+typedef struct wmi_values {
+    /// The size of a value if the call has keys, or else 0.
+    size_t live_size;
+    char *cells;
+} wmi_values;
+
+/// The call in progress.
+typedef struct wmi_call_info {
+    bool failed;
+    uint32_t count;
+    const wm_input *input;
+    /// Each is NULL if the call has none.
+    const uint32_t *slots;
+    const int64_t *times;
+    const uint8_t *changes;
+    int64_t watermark;
+    int64_t now;
+    /// The context, between runs of the operator's code.
+    wm_context cx;
+} wmi_call_info;
+
+extern wmi_call_info wmi_call;
+
+wm_status wmi_exported_setup(wm_setup *setup);
+void wmi_exported_operator(void);
+void wmi_exported_aggregate(void);
+wm_status wmi_exported_merge(wm_context *cx, wm_bytes other);
+wm_status wmi_exported_finish(wm_context *cx, wm_out out);
+
+__attribute__((cold)) void wmi_fail_read(const wm_column *column, uint32_t kind);
+__attribute__((cold)) void wmi_fail_write(const wm_field *field, uint32_t output, uint32_t kind);
+__attribute__((cold)) void *wmi_fail_value(wm_state *state, size_t size);
+__attribute__((cold)) void wmi_grow_main(uint32_t emitted);
+void wmi_whole_batch(wm_status (*process)(wm_context *));
+uint32_t wmi_output_index(const wm_output *output);
+uint32_t wmi_emit_aside(wm_output *output, uint32_t row);
+wm_buffer *wmi_value_buffer(wm_state *state, uint32_t slot);
+void wmi_value_renew(wm_state *state, uint32_t slot);
+bool wmi_map_get(wm_state *map, uint32_t slot, wm_bytes key, wm_bytes *value);
+/// A NULL value removes the entry, and a NULL key all.
+void wmi_map_write(wm_state *map, uint32_t slot, const wm_bytes *key, const wm_bytes *value);
+void wmi_map_prefetch(wm_state *map, uint32_t slot, wm_bytes key);
+wm_cursor *wmi_map_range(wm_state *map, uint32_t slot, wm_range range);
+void wmi_timer_write(uint32_t slot, wm_clock clock, int64_t time, wm_bytes tag, bool deletes);
+
+/// Whether the operator's code has failed, by its result or on the way.
+WM_INLINE bool wmi_stops(wm_status status) {
+    if (WMI_RARELY(status != WM_OK)) {
+        wm_fail("the operator returned a failure without calling `wm_fail`");
+    }
+    return WMI_RARELY(wmi_call.failed);
+}
+
+// The declaration at the end takes the semicolon.
+#define WMI_SETUP(setup)                                                                                               \
+    wm_status wmi_exported_setup(wm_setup *wmi_setup) { return setup(wmi_setup); }                                     \
+    wm_status wmi_exported_setup(wm_setup *wmi_setup)
+
+#define WMI_EACH_ROW(name, process)                                                                                    \
+    __attribute__((flatten)) void name(void) {                                                                         \
+        wm_context wmi_cx = wmi_call.cx;                                                                               \
+        const uint32_t wmi_count = wmi_call.count;                                                                     \
+        for (uint32_t wmi_row = 0; wmi_row < wmi_count; wmi_row++) {                                                   \
+            wmi_cx.row = wmi_row;                                                                                      \
+            if (wmi_stops(process(&wmi_cx))) {                                                                         \
+                wmi_call.cx.row = wmi_row;                                                                             \
+                wmi_call.cx.blames = true;                                                                             \
+                return;                                                                                                \
+            }                                                                                                          \
+        }                                                                                                              \
+        wmi_call.cx.emitted = wmi_cx.emitted;                                                                          \
+    }
+
+WM_INLINE bool wmi_bit(const void *bits, uint32_t index) { return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1; }
+
+WM_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column) {
+    return column->validity && !wmi_bit(column->validity, cx->row);
+}
+
+WM_INLINE bool wmi_readable(const wm_context *cx, const wm_column *column, uint32_t kind) {
+    if (WMI_RARELY(column->live_kind != kind || wm_is_null(cx, column))) {
+        wmi_fail_read(column, kind);
+        return false;
+    }
+    return true;
+}
+
+WM_INLINE bool wm_get_bool(const wm_context *cx, const wm_column *column) {
+    return wmi_readable(cx, column, WM_BOOL) && wmi_bit(column->cells, cx->row);
+}
+
+#define WMI_GETTER(name, type, kind)                                                                                   \
+    WM_INLINE type name(const wm_context *cx, const wm_column *column) {                                               \
+        return wmi_readable(cx, column, kind) ? ((const type *)column->cells)[cx->row] : 0;                            \
+    }
+
+WMI_GETTER(wm_get_int64, int64_t, WM_INT64)
+WMI_GETTER(wm_get_float64, double, WM_FLOAT64)
+WMI_GETTER(wm_get_timestamp, int64_t, WM_TIMESTAMP)
+WMI_GETTER(wm_get_decimal, wm_int128, WM_ANY_DECIMAL)
+
+WM_INLINE wm_bytes wmi_get_span(const wm_context *cx, const wm_column *column, uint32_t kind) {
+    if (!wmi_readable(cx, column, kind)) {
+        return wm_span("", 0);
+    }
+    const uint32_t *offsets = (const uint32_t *)column->cells + cx->row;
+    return wm_span(column->data + offsets[0], offsets[1] - offsets[0]);
+}
+
+WM_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column) {
+    return wmi_get_span(cx, column, WM_STRING);
+}
+
+WM_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column) {
+    return wmi_get_span(cx, column, WM_BYTES);
+}
+
+WM_INLINE wm_json wm_get_json(const wm_context *cx, const wm_column *column) {
+    wm_json json = {wmi_get_span(cx, column, WM_JSON)};
+    return json;
+}
+
+WM_INLINE const wm_input *wm_input_of(const wm_context *cx) { return (void)cx, wmi_call.input; }
+WM_INLINE int64_t wm_watermark(const wm_context *cx) { return (void)cx, wmi_call.watermark; }
+WM_INLINE int64_t wm_now(const wm_context *cx) { return (void)cx, wmi_call.now; }
+WM_INLINE size_t wm_row_count(const wm_context *cx) { return (void)cx, wmi_call.count; }
+WM_INLINE void wm_count(wm_counter *counter, uint64_t amount) { counter->amount += amount; }
+
+WM_INLINE wm_change wm_change_of(const wm_context *cx) {
+    return wmi_call.changes ? (wm_change)wmi_call.changes[cx->row] : WM_INSERT;
+}
+
+WM_INLINE int64_t wm_time(const wm_context *cx) {
+    if (WMI_RARELY(!wmi_call.times)) {
+        wm_fail("the row has no event time; call `wm_reads_time` in `setup`, and give its source `event-time`");
+        return 0;
+    }
+    return wmi_call.times[cx->row];
+}
+
+WM_INLINE bool wm_seek(wm_context *cx, size_t row) {
+    if (WMI_RARELY(wmi_call.failed)) {
+        return false;
+    }
+    cx->blames = row < wmi_call.count;
+    cx->row = cx->blames ? (uint32_t)row : 0;
+    return cx->blames;
+}
+
+WM_INLINE void wm_emit_if(wm_context *cx, bool keep) {
+    if (WMI_RARELY(cx->emitted == cx->capacity)) {
+        wmi_grow_main(cx->emitted);
+        cx->capacity = wmi_call.cx.capacity;
+        cx->parents = wmi_call.cx.parents;
+    }
+    cx->parents[cx->emitted] = cx->row;
+    cx->emitted += keep;
+}
+
+WM_INLINE wm_out wm_emit(wm_context *cx) {
+    wm_out out = {0, cx->emitted};
+    wm_emit_if(cx, true);
+    return out;
+}
+
+WM_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output) {
+    wm_out out = {wmi_output_index(output), 0};
+    if (out.output == 0) {
+        return wm_emit(cx);
+    }
+    out.index = wmi_emit_aside(output, cx->row);
+    return out;
+}
+
+/// Marks the cell as set, if the field belongs to the row and has this kind.
+WM_INLINE bool wmi_claim(wm_out out, const wm_field *field, uint32_t kind) {
+    if (WMI_RARELY(field->tag != (out.output << 8 | kind))) {
+        wmi_fail_write(field, out.output, kind);
+        return false;
+    }
+    field->present[out.index] = true;
+    return true;
+}
+
+WM_INLINE void wm_set_null(wm_out out, const wm_field *field) {
+    if (wmi_claim(out, field, WMI_KIND(field->tag))) {
+        field->present[out.index] = false;
+    }
+}
+
+#define WMI_SETTER(name, type, kind)                                                                                   \
+    WM_INLINE void name(wm_out out, const wm_field *field, type value) {                                               \
+        if (wmi_claim(out, field, kind)) {                                                                             \
+            ((type *)field->cells)[out.index] = value;                                                                 \
+        }                                                                                                              \
+    }
+
+WMI_SETTER(wm_set_bool, bool, WM_BOOL)
+WMI_SETTER(wm_set_int64, int64_t, WM_INT64)
+WMI_SETTER(wm_set_float64, double, WM_FLOAT64)
+WMI_SETTER(wm_set_timestamp, int64_t, WM_TIMESTAMP)
+
+WM_INLINE uint32_t wmi_slot(const wm_context *cx) { return wmi_call.slots ? wmi_call.slots[cx->row] : WMI_NO_SLOT; }
+
+WM_INLINE void *wmi_value(const wm_context *cx, wm_state *state, size_t size) {
+    const wmi_values *values = (const wmi_values *)state;
+    if (WMI_RARELY(values->live_size != size)) {
+        return wmi_fail_value(state, size);
+    }
+    return values->cells + wmi_call.slots[cx->row] * size;
+}
+
+WM_INLINE wm_buffer *wm_value_buffer(const wm_context *cx, wm_state *state) {
+    return wmi_value_buffer(state, wmi_slot(cx));
+}
+
+WM_INLINE void wm_value_renew(const wm_context *cx, wm_state *state) { wmi_value_renew(state, wmi_slot(cx)); }
+
+WM_INLINE bool wm_map_get(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes *value) {
+    return wmi_map_get(map, wmi_slot(cx), key, value);
+}
+
+WM_INLINE void wm_map_put(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes value) {
+    wmi_map_write(map, wmi_slot(cx), &key, &value);
+}
+
+WM_INLINE void wm_map_remove(const wm_context *cx, wm_state *map, wm_bytes key) {
+    wmi_map_write(map, wmi_slot(cx), &key, NULL);
+}
+
+WM_INLINE void wm_map_clear(const wm_context *cx, wm_state *map) { wmi_map_write(map, wmi_slot(cx), NULL, NULL); }
+
+WM_INLINE void wm_map_prefetch(const wm_context *cx, wm_state *map, wm_bytes key) {
+    wmi_map_prefetch(map, wmi_slot(cx), key);
+}
+
+WM_INLINE wm_cursor *wm_map_range(const wm_context *cx, wm_state *map, wm_range range) {
+    return wmi_map_range(map, wmi_slot(cx), range);
+}
+
+WM_INLINE void wm_timer_set(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag) {
+    wmi_timer_write(wmi_slot(cx), clock, time, tag, false);
+}
+
+WM_INLINE void wm_timer_delete(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag) {
+    wmi_timer_write(wmi_slot(cx), clock, time, tag, true);
+}

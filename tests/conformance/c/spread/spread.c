@@ -1,0 +1,3 @@
+#include "spread.h"
+
+WASMILL_AGGREGATE(declare, add, merge, finish);
