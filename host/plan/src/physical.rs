@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{LogicalPlan, Settings, StepId};
+use crate::{CheckpointMode, Edge, LogicalPlan, Settings, StepId};
 
 /// A checked job, ready to run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -15,6 +15,21 @@ pub struct Plan {
     pub settings: Settings,
     /// What the user should know, though the job can run.
     pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Whether an unaligned barrier overtakes the rows that wait for a step. A restore at another
+    /// parallelism must be able to deal them anew, so each of its edges is keyed or rebalanced.
+    pub fn overtakes_into(&self, step: StepId) -> bool {
+        let mut inputs = self.logical.steps[step].inputs.iter().zip(&self.physical.steps[step].routes);
+        self.settings.checkpoints.mode == CheckpointMode::Unaligned
+            && inputs.all(|(input, routes)| input.keyed || routes.iter().all(|route| *route == Route::Rebalance))
+    }
+
+    /// The output that an edge reads, as a job file spells it.
+    pub fn origin(&self, edge: &Edge) -> String {
+        self.logical.steps[edge.from].output_name(edge.port)
+    }
 }
 
 /// Chains, parallelism and routes. Its size does not depend on the parallelism.

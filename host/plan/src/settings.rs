@@ -40,6 +40,16 @@ impl Default for Settings {
     }
 }
 
+/// Whether the barriers of periodic checkpoints keep their place among the rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckpointMode {
+    /// They do.
+    Aligned,
+    /// They may overtake rows, which are then stored with the checkpoint.
+    Unaligned,
+}
+
 /// The `[checkpoints]` table.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -56,6 +66,12 @@ pub struct CheckpointSettings {
     pub initial_delay: Duration,
     /// Sources read nothing until the first barrier.
     pub pause_sources_until_first: bool,
+    /// Whether barriers may overtake rows.
+    pub mode: CheckpointMode,
+    /// An unaligned barrier overtakes nothing until its checkpoint is this old.
+    pub aligned_timeout: Duration,
+    /// An unaligned barrier overtakes restored rows too.
+    pub during_recovery: bool,
     /// How many complete ones are kept; at least 1.
     pub retain: usize,
     /// How many may fail in a row before the job does.
@@ -74,6 +90,9 @@ impl Default for CheckpointSettings {
             timeout: Duration::from_secs(600),
             initial_delay: Duration::ZERO,
             pause_sources_until_first: false,
+            mode: CheckpointMode::Aligned,
+            aligned_timeout: Duration::ZERO,
+            during_recovery: false,
             retain: 2,
             tolerable_failures: 0,
             store: None,

@@ -7,7 +7,7 @@ use super::keys;
 use super::tree::Node;
 use super::value::Table;
 use crate::problem::{Checked, Flaw};
-use crate::{CheckpointSettings, ErrorCeiling, JobText, MAX_KEY_GROUPS, RestartSettings, Settings};
+use crate::{CheckpointMode, CheckpointSettings, ErrorCeiling, JobText, MAX_KEY_GROUPS, RestartSettings, Settings};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -106,6 +106,10 @@ fn checkpoints(node: &Node) -> Checked<CheckpointSettings> {
     table.update("timeout", &mut settings.timeout, Node::period)?;
     table.update("initial-delay", &mut settings.initial_delay, Node::duration)?;
     table.update("pause-sources-until-first", &mut settings.pause_sources_until_first, Node::boolean)?;
+    let modes = [("aligned", CheckpointMode::Aligned), ("unaligned", CheckpointMode::Unaligned)];
+    table.update("mode", &mut settings.mode, |node| node.choice(&modes))?;
+    table.update("aligned-timeout", &mut settings.aligned_timeout, Node::duration)?;
+    table.update("during-recovery", &mut settings.during_recovery, Node::boolean)?;
     table.update("retain", &mut settings.retain, |node| node.integer(1..=10_000))?;
     table.update("tolerable-failures", &mut settings.tolerable_failures, |node| node.integer(0..=u32::MAX))?;
     settings.store = table.read("store", Node::path)?;
