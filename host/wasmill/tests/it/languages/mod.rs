@@ -1,5 +1,7 @@
 //! What every language's SDK must do. A language's own file has the rest.
 
+mod c;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
