@@ -5,6 +5,7 @@
 //! hides a manifest's name.
 
 mod c;
+mod go;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -14,6 +15,7 @@ fn main() -> io::Result<()> {
     let c_bindings = out_folder().join("c-bindings");
     c::generate(Path::new("carried/rust/sdk/wit"), &c_bindings)?;
     write_list("c/bindings", &c_bindings)?;
+    go::generate()?;
     for language in names_in(Path::new("carried"))? {
         for part in names_in(&Path::new("carried").join(&language))? {
             let name = format!("{language}/{part}");

@@ -8,6 +8,7 @@ macro_rules! carried {
 }
 
 mod c;
+mod go;
 mod js;
 mod python;
 mod rust;
@@ -24,6 +25,7 @@ pub const LANGUAGES: &[Language] = &[
     python::PYTHON,
     js::JS,
     js::TS,
+    go::GO,
     c::C,
     // More languages go here.
 ];

@@ -1,0 +1,3 @@
+module filter-columns
+
+go 1.26

@@ -1,0 +1,3 @@
+module totals-columns
+
+go 1.26

@@ -1,0 +1,3 @@
+package aggregate
+
+import _ "wasmill/internal/wit/aggregate_world"

@@ -1,0 +1,46 @@
+package guest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"strings"
+
+	abi "wasmill/internal/abi/runtime"
+	"wasmill/internal/abi/types"
+	maps "wasmill/internal/wit/wasmill_operator_maps"
+	telemetry "wasmill/internal/wit/wasmill_operator_telemetry"
+)
+
+// Get reads one entry of a map as it was when the call began.
+func Get(state, slot uint32, key string) (value []byte, found bool) {
+	// Answers are copied out at once, so that a call's many reads take no more room than one.
+	defer abi.Release(abi.Mark())
+	offsets := binary.LittleEndian.AppendUint32(make([]byte, 4, 8), uint32(len(key)))
+	answer := maps.Get(state, binary.LittleEndian.AppendUint32(nil, slot), Column{nil, offsets, []byte(key)})
+	return bytes.Clone(answer[2]), len(answer[0]) == 0 || answer[0][0]&1 == 1
+}
+
+// Range reads one page of a map as it was when the call began.
+func Range(state uint32, scan Scan) (entries []Entry, more bool) {
+	defer abi.Release(abi.Mark())
+	wanted := maps.Scan{Slot: scan.Slot, Start: []byte(scan.Start), Reverse: scan.Reverse, Limit: scan.Limit}
+	if scan.HasEnd {
+		wanted.End = types.Some([]byte(scan.End))
+	}
+	page := maps.Range(state, []maps.Scan{wanted})[0]
+	keys, values := string(page.Keys[2]), bytes.Clone(page.Values[2])
+	offset := func(column Column, index int) uint32 { return binary.LittleEndian.Uint32(column[1][4*index:]) }
+	entries = make([]Entry, len(page.Keys[1])/4-1)
+	for i := range entries {
+		entries[i].Key = keys[offset(page.Keys, i):offset(page.Keys, i+1)]
+		entries[i].Value = values[offset(page.Values, i):offset(page.Values, i+1)]
+	}
+	return entries, page.More
+}
+
+// A string that is not UTF-8 would trap at the boundary.
+func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+func Log(level uint8, message string)  { telemetry.Log(level, text(message)) }
+func Count(name string, amount uint64) { telemetry.Count(text(name), amount) }
+func Gauge(name string, value float64) { telemetry.Gauge(text(name), value) }

@@ -1,0 +1,3 @@
+package operator
+
+import _ "wasmill/internal/wit/operator_world"

@@ -1,0 +1,3 @@
+module running-total
+
+go 1.26

@@ -1,0 +1,3 @@
+module aggregates
+
+go 1.26
