@@ -1,6 +1,7 @@
 //! Formats, sources, sinks and checkpoint storage for wasmill.
 
 mod durable;
+mod kafka;
 mod read;
 mod store;
 mod write;

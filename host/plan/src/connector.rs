@@ -162,20 +162,24 @@ pub struct FileSource {
     pub reload: Option<Duration>,
 }
 
-/// A file format.
+/// How the records of a file, or the messages of a topic, are spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
     /// Delimited text.
     Csv,
-    /// A JSON object on each line.
+    /// A JSON object on each line, or in each message.
     Jsonl,
     /// Apache Parquet.
     Parquet,
     /// Each line is a row of one string or bytes column, by default `line`.
     Lines,
-    /// A Debezium change event on each line.
+    /// A Debezium change event on each line, or in each message.
     DebeziumJson,
+    /// A message's bytes are the value of one column. Not for files.
+    Raw,
+    /// Apache Avro: a container file, or messages that start with their schema's id in a registry.
+    Avro,
 }
 
 /// Settles what a text file leaves open. What is absent is detected, or refused if ambiguous.

@@ -27,6 +27,7 @@ mod bootstrap;
 mod connector;
 mod infer;
 mod job;
+mod kafka;
 mod logical;
 mod manifest;
 mod order;
@@ -46,6 +47,7 @@ mod wording;
 
 pub use connector::*;
 pub use job::{MAX_JOB_BYTES, read_config};
+pub use kafka::*;
 pub use logical::*;
 pub use manifest::*;
 pub use physical::*;

@@ -14,6 +14,8 @@ impl Format {
             Self::Parquet => "parquet",
             Self::Lines => "lines",
             Self::DebeziumJson => "debezium-json",
+            Self::Raw => "raw",
+            Self::Avro => "avro",
         }
     }
 }

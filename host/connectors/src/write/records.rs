@@ -31,7 +31,7 @@ impl TextFormat {
             }
             Format::Csv => Self::Csv(layout.schema.clone()),
             Format::Lines => Self::Lines(layout.schema[0].column_type),
-            Format::Parquet => return None,
+            Format::Parquet | Format::Avro | Format::Raw => return None,
         })
     }
 

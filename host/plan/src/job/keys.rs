@@ -30,6 +30,9 @@ groups! {
     EDGE = ["from", "exchange"];
     NAMED_INPUT = ["key-by", "bootstrap"];
 
+    KAFKA = ["brokers", "properties", "schema-registry"];
+    REGISTRY = ["url", "user", "password", "token", "ca-file"];
+
     SOURCE = ["type", "rate", "event-time", "primary-key"];
     FILE_SOURCE = ["path", "split-size", "watch", "reload"];
     DECODING = [

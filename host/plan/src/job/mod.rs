@@ -2,6 +2,7 @@
 
 mod config;
 mod input;
+mod kafka;
 pub(crate) mod keys;
 mod module;
 mod settings;

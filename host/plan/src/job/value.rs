@@ -177,7 +177,7 @@ impl Node {
         Ok(pattern)
     }
 
-    fn is_secret(&self) -> bool {
+    pub fn is_secret(&self) -> bool {
         matches!(self.entries(), Ok([only]) if keys::SECRET.contains(&&*only.key))
     }
 

@@ -194,7 +194,7 @@ impl Files {
             Format::Parquet => Some(first),
             Format::Jsonl | Format::Lines => file.input(&self.decoding, 0).ok()?.is_plain().then_some(first),
             // Within CSV a line end may lie in quotes, and a changelog must keep its order.
-            Format::Csv | Format::DebeziumJson => None,
+            Format::Csv | Format::DebeziumJson | Format::Avro | Format::Raw => None,
         }
     }
 

@@ -47,6 +47,7 @@ pub fn infer_columns(path: &Path, format: Option<Format>, options: &ReadOptions)
     let found = match file.format(format)? {
         Format::Csv => in_csv(&file, decoding, &times),
         Format::Parquet => in_parquet(&file),
+        format @ (Format::Avro | Format::Raw) => Err(Fault::refused(format!("`{}` has no columns", format.name()))),
         Format::Lines => in_lines(&file, decoding),
         format @ (Format::Jsonl | Format::DebeziumJson) => in_json(&file, format, decoding, &times),
     };

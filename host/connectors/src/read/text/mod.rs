@@ -87,6 +87,7 @@ impl TextReader {
             Format::DebeziumJson => Decoder::Debezium(debezium::Debezium::new(decoding)?),
             Format::Lines => lines::check(&decoding.columns).map(|()| Decoder::Lines)?,
             Format::Parquet => return Err(Fault::refused("Parquet is not a stream; read it with type = \"file\"")),
+            Format::Avro | Format::Raw => return Err(Fault::refused(format!("`{}` is not text", format.name()))),
         };
         Ok(Self {
             name: name.to_owned(),

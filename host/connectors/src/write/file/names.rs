@@ -94,9 +94,10 @@ impl<'a> Committed<'a> {
 pub(super) fn extension(format: Format, compression: Option<Compression>) -> String {
     let text = match format {
         Format::Parquet => return "parquet".into(),
+        Format::Avro => return "avro".into(),
         Format::Jsonl | Format::DebeziumJson => "jsonl",
         Format::Csv => "csv",
-        Format::Lines => "txt",
+        Format::Lines | Format::Raw => "txt",
     };
     match compression {
         None => text.into(),

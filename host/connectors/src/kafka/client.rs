@@ -1,0 +1,139 @@
+//! Makes librdkafka's clients from what a step declares.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
+use wasmill_engine::fault::Fault;
+use wasmill_plan::{KafkaClient, Text};
+
+use super::Reporter;
+
+/// What holds unless the job says otherwise.
+const DEFAULTS: &[(&str, &str)] = &[
+    ("client.id", "wasmill"),
+    ("socket.keepalive.enable", "true"),
+    // librdkafka would wait up to 10 s to notice that a broker is back.
+    ("reconnect.backoff.max.ms", "2000"),
+    ("log.connection.close", "false"),
+    ("log.thread.name", "false"),
+];
+
+/// Pairs of names for one property. Only the second is used, so that a job's value always replaces a default.
+const ALIASES: &[(&str, &str)] = &[
+    ("linger.ms", "queue.buffering.max.ms"),
+    ("compression.type", "compression.codec"),
+    ("retries", "message.send.max.retries"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("max.partition.fetch.bytes", "fetch.message.max.bytes"),
+    ("sasl.mechanism", "sasl.mechanisms"),
+];
+
+/// One step's way to its cluster, with the secrets revealed. It has no `Debug`, which would print them.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    properties: Vec<(String, String)>,
+    reporter: Arc<Reporter>,
+}
+
+impl Connection {
+    /// Checks the properties, and connects to nothing. `folder` is the job file's.
+    pub fn new(
+        client: &KafkaClient,
+        folder: &Path,
+        reveal: &dyn Fn(&Text) -> Result<String, Fault>,
+    ) -> Result<Self, Fault> {
+        let (mut properties, mut secrets) = (Vec::new(), Vec::new());
+        let declared = client.properties.iter().map(|(name, text)| (name.as_str(), text));
+        for (name, text) in declared.chain([("bootstrap.servers", &client.brokers)]) {
+            let mut value = reveal(text)?;
+            if !matches!(text, Text::Plain(_)) {
+                // A message names one broker, not the list.
+                let parts = value.split(',').filter(|_| name == "bootstrap.servers").map(str::trim);
+                secrets.extend(parts.chain([&*value]).map(str::to_owned));
+            }
+            if name.ends_with(".location") && value != "probe" {
+                value = folder.join(value).to_string_lossy().into_owned();
+            }
+            properties.push((name.to_owned(), value));
+        }
+        let name = match &client.brokers {
+            Text::Plain(brokers) => format!("Kafka at {brokers}"),
+            Text::Secret { secret: name } | Text::SecretFile { secret_file: name } => {
+                format!("Kafka at <secret {name}>")
+            }
+        };
+        let connection = Self { properties, reporter: Arc::new(Reporter::new(name, secrets)) };
+        connection.config(&[], &[]).create_native_config().map_err(|error| connection.refusal(&error))?;
+        Ok(connection)
+    }
+
+    /// The job's properties, over `defaults` and under `fixed`.
+    pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
+        let declared = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut config = ClientConfig::new();
+        for (name, value) in DEFAULTS.iter().chain(defaults).copied().chain(declared).chain(fixed.iter().copied()) {
+            config.set(ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, usual)| usual), value);
+        }
+        let level = if config.get("debug").is_some() { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning };
+        config.set_log_level(level);
+        config
+    }
+
+    /// A consumer or producer. It reports errors only while it is polled.
+    pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
+        &self,
+        config: &ClientConfig,
+        context: C,
+    ) -> Result<T, Fault> {
+        config.create_with_context(context).map_err(|error| self.refusal(&error))
+    }
+
+    /// For a consumer. A producer's context passes its logs and errors on to one of these.
+    pub fn context(&self) -> Context {
+        Context(self.reporter.clone())
+    }
+
+    /// Turns this connection's errors into log lines and faults.
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
+    }
+
+    /// The error's own text is not used, since it ends with the value.
+    fn refusal(&self, error: &KafkaError) -> Fault {
+        let why = match error {
+            KafkaError::ClientConfig(_, why, name, _) => {
+                format!("the property {name:?} is refused: {why}; `properties` are librdkafka's, not Java's")
+            }
+            KafkaError::Nul(_) => "a property holds a NUL character".to_owned(),
+            KafkaError::ClientCreation(why) => format!("cannot make a Kafka client: {why}; check `properties`"),
+            other => format!("cannot make a Kafka client: {other}"),
+        };
+        Fault::refused(self.reporter.scrub(&why))
+    }
+}
+
+/// Hands a client's logs and errors to its [`Reporter`].
+#[derive(Clone)]
+pub(crate) struct Context(Arc<Reporter>);
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        match (level, facility) {
+            // A failed connection also comes as an error. The other is about properties for the other end.
+            (RDKafkaLogLevel::Notice | RDKafkaLogLevel::Info | RDKafkaLogLevel::Debug, _)
+            | (_, "FAIL" | "CONFWARN") => tracing::debug!("{facility}: {}", self.0.scrub(message)),
+            _ => self.0.warn(facility, message),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.0.note(&error, reason);
+    }
+}
+
+impl ConsumerContext for Context {}
