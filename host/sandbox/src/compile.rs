@@ -14,7 +14,7 @@ use crate::host::Host;
 use crate::manifest::Identity;
 use crate::scrub::Scrubber;
 use crate::ticker::Ticker;
-use crate::{imports, wire};
+use crate::{imports, progress, wire};
 
 /// Half of the smallest stack that Rust gives a thread, which leaves the host the other half.
 const WASM_STACK_BYTES: usize = 1 << 20;
@@ -68,10 +68,11 @@ impl Compiler {
         })
     }
 
-    /// An error goes on from the words "the module PATH".
-    pub fn compile(&self, file: ModuleFile) -> Result<Compiled, String> {
+    /// An error goes on from the words "the module PATH". `name` is for reports of progress.
+    pub fn compile(&self, name: &str, file: ModuleFile) -> Result<Compiled, String> {
         let quote = |error: wasmtime::Error| Scrubber::default().line(&format!("{error:#}"));
-        let component = self.component(&file).map_err(|error| format!("is not a valid component: {}", quote(error)))?;
+        let component =
+            self.component(name, &file).map_err(|error| format!("is not a valid component: {}", quote(error)))?;
         let exports = ExportIndices::find(&component)?;
         let linked = self.linker.instantiate_pre(&component).map_err(|error| {
             format!("may import only wasmill:operator@1.0.0 and WASI 0.2's command-line world: {}", quote(error))
@@ -79,15 +80,16 @@ impl Compiler {
         Ok(Compiled { file, linked, exports, ticker: self.ticker.clone() })
     }
 
-    fn component(&self, file: &ModuleFile) -> wasmtime::Result<Component> {
+    fn component(&self, name: &str, file: &ModuleFile) -> wasmtime::Result<Component> {
         let engine = self.linker.engine();
-        let Some(cache) = &self.cache else { return Component::from_binary(engine, &file.bytes) };
+        let compile = || progress::while_compiling(name, &file.bytes, || Component::from_binary(engine, &file.bytes));
+        let Some(cache) = &self.cache else { return compile() };
         // SAFETY: the cache returns only what this user stored there, intact, for this module and this engine.
         let cached = cache.read(&file.sha256).and_then(|code| unsafe { Component::deserialize(engine, code) }.ok());
         if let Some(component) = cached {
             return Ok(component);
         }
-        let component = Component::from_binary(engine, &file.bytes)?;
+        let component = compile()?;
         cache.write(&file.sha256, &component.serialize()?);
         Ok(component)
     }

@@ -31,6 +31,7 @@ mod instance;
 mod limits;
 mod manifest;
 mod metrics;
+mod progress;
 mod sandbox;
 mod scrub;
 mod step;

@@ -102,17 +102,21 @@ impl Sandbox {
     ///
     /// Words that go on from "the module NAME", if it is not a valid operator or aggregate.
     pub fn load_file(&self, file: ModuleFile, cores: Cores) -> Result<Loaded, String> {
+        self.load_named("a module", file, cores)
+    }
+
+    fn load_named(&self, name: &str, file: ModuleFile, cores: Cores) -> Result<Loaded, String> {
         if let Some(loaded) = self.loaded(&file.sha256) {
             return Ok(loaded);
         }
         let compiled = Arc::new(match cores {
-            Cores::All => self.compiler.compile(file),
+            Cores::All => self.compiler.compile(name, file),
             Cores::Half => {
                 let threads = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
                 // Wasmtime compiles functions on the rayon pool that it is called from.
                 let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(COMPILER_STACK_BYTES);
                 let pool = pool.build().map_err(|error| format!("cannot be compiled: {error}"))?;
-                pool.install(|| self.compiler.compile(file))
+                pool.install(|| self.compiler.compile(name, file))
             }
         }?);
         let mut all = self.compiled.lock();
@@ -195,7 +199,8 @@ impl Sandbox {
                 file.sha256
             )));
         }
-        let Loaded(compiled) = self.load_file(file.clone(), Cores::All).map_err(about_module)?;
+        let name = format!("{:?}", spec.path);
+        let Loaded(compiled) = self.load_named(&name, file.clone(), Cores::All).map_err(about_module)?;
         let mut kept = self.kept.lock();
         if !kept.iter().any(|other| Arc::ptr_eq(other, &compiled)) {
             kept.push(compiled.clone());
