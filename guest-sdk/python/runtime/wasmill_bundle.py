@@ -5,6 +5,7 @@ its dependencies and the standard library are kept in the snapshot, compressed. 
 `importlib.resources` and the source lines of tracebacks.
 """
 
+import encodings
 import io
 import os
 import sys
@@ -34,7 +35,7 @@ _entries: dict[str, tuple[str, bytes | None]] = {}
 
 def install() -> None:
     here = os.path.dirname(__file__)
-    _add(os.path.dirname(os.__file__), "", is_standard=True)
+    _add(os.path.dirname(encodings.__path__[0]), "", is_standard=True)
     for folder in ("sdk", "project", "packages"):
         _add(f"{here}/{folder}", "", is_standard=False)
     # For packages that look up their own version as they are imported.
