@@ -1,10 +1,40 @@
 //! What the engine asks of a sink: writes on the data path, then a commit in two phases.
 
+use std::sync::Arc;
+
+use wasmill_plan::Step;
+
 use crate::batch::Batch;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reject};
+use crate::storage::Storage;
+
+/// Where a sink may keep pending output in the checkpoints' storage, named for the run, then `-` and
+/// 16 hex digits. If a string of [`Prepared::ready`] starts with such a file's full name and a space,
+/// the file belongs to its checkpoint: savepoints copy it, and it is deleted after its commit.
+pub const SPILL_FOLDER: &str = "pending";
+
+/// The file that a string of [`Prepared::ready`] starts with, if it does.
+pub fn spilled_file(ready: &str) -> Option<&str> {
+    ready.split_once(' ').map(|(name, _)| name).filter(|name| is_spill_name(name))
+}
+
+pub(crate) fn is_spill_name(name: &str) -> bool {
+    let own = name.strip_prefix(SPILL_FOLDER).and_then(|rest| rest.strip_prefix('/')).unwrap_or_default();
+    let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    own.split_once('-').is_some_and(|(run, rest)| is_hex(run) && is_hex(rest) && rest.len() == 16)
+}
 
 /// One sink step, shared by its subtasks and the checkpointer.
 pub trait Sink: Send + Sync {
+    /// Lends it the checkpoints' storage, for [`SPILL_FOLDER`], before each check and start.
+    fn attach(&self, _storage: &Arc<dyn Storage>) {}
+
+    /// The sink that follows this one when a swap changes the columns of `step`, if it must inherit
+    /// anything: that sink is never started.
+    fn successor(&self, _step: &Step) -> Option<Result<Arc<dyn Sink>, Fault>> {
+        None
+    }
+
     /// Refuses a start that would mix two runs' output. It changes nothing.
     fn check(&self, _start: &Start<'_>) -> Result<(), Fault> {
         Ok(())
@@ -54,6 +84,16 @@ pub enum EarlierOutput {
 pub trait SinkWriter: Send {
     /// Takes rows of the sink's input schema.
     fn write(&mut self, batch: &Batch) -> Result<(), Fault>;
+
+    /// The rows of the last write that cannot be written, and were left out.
+    fn take_rejects(&mut self) -> Vec<Reject> {
+        Vec::new()
+    }
+
+    /// Whether further rows should wait. It is asked again shortly, and holds no worker meanwhile.
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        Ok(false)
+    }
 
     /// The barrier of `checkpoint` has arrived: later rows belong to the next. With `close`,
     /// nothing may stay open. Slow work belongs in [`Prepared::sync`].

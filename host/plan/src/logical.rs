@@ -86,6 +86,9 @@ pub enum StepKind {
     Window(WindowSpec),
     /// Added by the planner: keeps each key's last row, and so turns upserts into a full changelog.
     Normalize,
+    /// Added by the planner: keeps each key's rows until they are retracted, and passes on the newest. So
+    /// a retraction that comes late, by another path, cannot remove its successor.
+    Reconcile,
     /// Writes every column of its input.
     Sink(SinkSpec),
 }

@@ -41,7 +41,7 @@ pub(crate) fn prune(steps: &mut [Step], placements: &mut [Placement]) {
     for id in (0..steps.len()).rev() {
         let (earlier, rest) = steps.split_at_mut(id);
         let step = &mut rest[0];
-        let stores_rows = step.kind == StepKind::Normalize;
+        let stores_rows = matches!(step.kind, StepKind::Normalize | StepKind::Reconcile);
         step.outputs.retain_mut(|output| {
             let Some(needed) = needs.get_mut(&(id, output.port)) else { return false };
             if stores_rows {
@@ -67,7 +67,7 @@ pub(crate) fn prune(steps: &mut [Step], placements: &mut [Placement]) {
 
 /// Narrows the inputs, or a source's decoder, to what the step and its pruned outputs need.
 fn prune_step(step: &mut Step, placement: &mut Placement) {
-    let whole_rows = matches!(step.kind, StepKind::Sink(_) | StepKind::Normalize)
+    let whole_rows = matches!(step.kind, StepKind::Sink(_) | StepKind::Normalize | StepKind::Reconcile)
         || step.outputs.iter().any(|output| matches!(output.port, Port::Errors | Port::Late));
     let Step { kind, inputs, outputs, .. } = step;
     if let StepKind::Source(source) = kind {
@@ -118,6 +118,6 @@ fn columns_read(kind: &mut StepKind, input: usize) -> Vec<&mut usize> {
             Aggregation::BuiltIn(all) => all.iter_mut().filter_map(|aggregate| aggregate.column.as_mut()).collect(),
             Aggregation::Module(call) => call.reads[input].iter_mut().collect(),
         },
-        StepKind::Source(_) | StepKind::Normalize | StepKind::Sink(_) => Vec::new(),
+        StepKind::Source(_) | StepKind::Normalize | StepKind::Reconcile | StepKind::Sink(_) => Vec::new(),
     }
 }

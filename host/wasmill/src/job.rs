@@ -96,12 +96,17 @@ impl Job {
                 StepKind::Sink(_) => old == step,
                 _ => (&old.name, &old.kind) == (&step.name, &step.kind),
             };
-            match running.filter(|job| job.plan.logical.steps.get(id).is_some_and(is_same)) {
-                Some(job) => Ok(job.parts[id].clone()),
-                None => {
-                    self.part(step, &clock).map_err(|fault| Error::refused(format!("step `{}`: {fault}", step.name)))
+            let part = match running.and_then(|job| job.plan.logical.steps.get(id).zip(job.parts.get(id))) {
+                Some((old, part)) if is_same(old) => Ok(part.clone()),
+                Some((old, Part::Sink(sink)))
+                    if old.name == step.name
+                        && let Some(successor) = sink.successor(step) =>
+                {
+                    successor.map(Part::Sink)
                 }
-            }
+                _ => self.part(step, &clock),
+            };
+            part.map_err(|fault| Error::refused(format!("step `{}`: {fault}", step.name)))
         };
         let parts = self.plan.logical.steps.iter().enumerate().map(part).collect::<Result<_, _>>()?;
         Ok(Assembled::new(self.plan.clone(), parts, clock))

@@ -45,7 +45,7 @@ pub enum Outcome {
 pub struct StepSummary {
     /// The step's name.
     pub name: String,
-    /// `source`, `operator`, `window`, `sink`, or `normalize` for a step that the planner adds.
+    /// `source`, `operator`, `window`, `sink`, or `normalize` or `reconcile` for a step that the planner adds.
     pub kind: &'static str,
     /// Rows taken; for a source, records read.
     pub rows_in: u64,
@@ -120,6 +120,7 @@ impl StepSummary {
                 StepKind::Operator(_) => "operator",
                 StepKind::Window(_) => "window",
                 StepKind::Normalize => "normalize",
+                StepKind::Reconcile => "reconcile",
                 StepKind::Sink(_) => "sink",
             },
             rows_in: metrics.rows_in.get(),

@@ -7,11 +7,13 @@ use bytes::Bytes;
 
 use super::Trouble;
 use super::manifest::{FORMAT, MAX_NUMBER, Manifest, Unreadable, is_data_name, is_module_name, module_name};
+use super::spilled;
 use crate::fault::Fault;
 use crate::run::RunHandle;
+use crate::sink::{SPILL_FOLDER, is_spill_name};
 use crate::storage::Storage;
 
-/// Every folder that holds files of ours.
+/// The folders that every checkpoint uses.
 pub(super) const FOLDERS: [&str; 3] = [MANIFESTS, "data", "modules"];
 const MANIFESTS: &str = "manifests";
 const MARK: &str = ".published";
@@ -96,7 +98,7 @@ pub(super) struct Catalog {
     listing: Listing,
     /// The readable manifests, newest first. After a publication, only those to keep.
     entries: Vec<Entry>,
-    /// The data files and modules that may exist.
+    /// The data files, modules and spilled output that may exist.
     files: BTreeSet<String>,
     next_number: u64,
     named_files: u64,
@@ -116,7 +118,8 @@ impl Catalog {
         }
         // The storage may be a folder in which the user keeps other things.
         let mut files = BTreeSet::from_iter(storage.list("data")?.into_iter().chain(storage.list("modules")?));
-        files.retain(|name| is_data_name(name) || is_module_name(name));
+        files.extend(storage.list(SPILL_FOLDER)?);
+        files.retain(|name| is_data_name(name) || is_module_name(name) || is_spill_name(name));
         let next_number = listing.newest().map_or(1, |newest| newest + 1);
         Ok(Self { storage, writer: writer.into(), handle, listing, entries, files, next_number, named_files: 0 })
     }
@@ -141,6 +144,10 @@ impl Catalog {
     /// The readable manifests that hold a checkpoint, newest first.
     pub fn checkpoints(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.checkpoint > 0)
+    }
+
+    pub fn has_file(&self, name: &str) -> bool {
+        self.files.contains(name)
     }
 
     /// A name that no leftover of a crash has.
@@ -175,6 +182,7 @@ impl Catalog {
     /// something more about the one that it names. After a failure it may or may not be the newest.
     pub fn publish(&mut self, manifest: &mut Manifest, is_new: bool) -> Result<(), Trouble> {
         manifest.writer.clone_from(&self.writer);
+        self.files.extend(spilled::files(&manifest.steps).map(Into::into));
         loop {
             manifest.number = self.next_number;
             if is_new {
@@ -217,6 +225,8 @@ impl Catalog {
             return;
         }
         self.entries.truncate(retain.max(1));
+        // The output of all but the newest has been committed.
+        self.entries.iter_mut().skip(1).for_each(|entry| entry.needs.retain(|name| !is_spill_name(name)));
         if let Err(fault) = self.delete_unneeded() {
             tracing::warn!("cannot delete an old checkpoint, which stays for now: {fault}");
         }

@@ -61,6 +61,7 @@ pub(super) fn describe_step(step: &Step) -> StepRecord {
         StepKind::Operator(_) => ("operator", Vec::new()),
         StepKind::Window(spec) => ("window", window_layout(step, spec)),
         StepKind::Normalize => ("normalize", vec![("row", list(step.inputs[0].schema.iter().map(column)))]),
+        StepKind::Reconcile => ("reconcile", vec![("row", list(step.inputs[0].schema.iter().map(column)))]),
         StepKind::Sink(spec) => {
             let connector = match &spec.connector {
                 SinkConnector::File(file) => {

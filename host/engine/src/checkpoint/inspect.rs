@@ -50,7 +50,7 @@ pub struct Summary {
 pub struct StepSummary {
     /// Its name.
     pub name: String,
-    /// `source`, `operator`, `window`, `normalize` or `sink`.
+    /// `source`, `operator`, `window`, `normalize`, `reconcile` or `sink`.
     pub kind: String,
     /// Its least watermark in RFC 3339; absent before the first, and after the end of the input.
     pub watermark: Option<String>,

@@ -14,6 +14,7 @@ use wasmill_state::KeyGroups;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::segment::Layer;
+use super::spilled;
 use crate::control::SplitState;
 use crate::sink::EarlierOutput;
 
@@ -235,7 +236,8 @@ impl Manifest {
 
     /// The names of all the other files that it needs.
     pub fn needs(&self) -> BTreeSet<String> {
-        self.files.keys().cloned().chain(self.modules.iter().map(|hash| module_name(hash))).collect()
+        let modules = self.modules.iter().map(|hash| module_name(hash));
+        self.files.keys().cloned().chain(modules).chain(spilled::files(&self.steps).map(Into::into)).collect()
     }
 }
 

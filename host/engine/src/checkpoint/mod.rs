@@ -16,6 +16,7 @@ mod recovery;
 mod restore;
 mod savepoint;
 mod segment;
+mod spilled;
 #[cfg(test)]
 mod tests;
 

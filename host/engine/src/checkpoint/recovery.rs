@@ -19,7 +19,7 @@ use super::manifest::{Manifest, is_hex, module_name};
 use super::restore::Restorer;
 use super::savepoint::{SAVEPOINT_ADVICE, read_latest};
 use super::segment::read_indexes;
-use super::{Damage, Trouble, compact, history};
+use super::{Damage, Trouble, compact, history, spilled};
 use crate::control::{Control, Events};
 use crate::fault::Fault;
 use crate::job::{Job, Launch, Part};
@@ -70,6 +70,11 @@ impl Recovery {
             return Err(Fault::refused("the name of a new run must be lower-case hex"));
         }
         let mut catalog = Catalog::open(self.options.storage.clone(), &self.options.new_run, self.handle.clone())?;
+        for part in &job.parts {
+            if let Part::Sink(sink) = part {
+                sink.attach(&self.options.storage);
+            }
+        }
         let mut basis = self.choose(&catalog)?;
         let savepoint = if let StartFrom::Savepoint(from) = &self.options.start { Some(from.clone()) } else { None };
         let mut manifest = describe(&job.plan, &self.options.new_run, job.clock.now_micros())?;
@@ -109,7 +114,8 @@ impl Recovery {
         let (entries, duration) = (manifest.entries(), job.clock.elapsed().saturating_sub(began));
 
         if let Some(savepoint) = &savepoint {
-            let copied = compact::copy(&**savepoint, &mut manifest, &mut catalog);
+            let copied = compact::copy(&**savepoint, &mut manifest, &mut catalog)
+                .and_then(|()| spilled::copy(&**savepoint, &manifest, &mut catalog));
             copied.map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
         }
         self.claim(job, &mut manifest, &mut catalog, is_new)?;
@@ -146,7 +152,8 @@ impl Recovery {
             }
             &StartFrom::Checkpoint(wanted) => {
                 let number = manifest_number(catalog, wanted)?;
-                Basis { restored: Some(read_manifest(&*storage, number).map_err(explain)?), replaced: None }
+                let restored = read_manifest(&*storage, number).map_err(explain)?;
+                Basis { restored: Some(spilled::forget_deleted(restored, catalog)), replaced: None }
             }
         })
     }
@@ -183,7 +190,8 @@ impl Recovery {
             }
             inherit(&job.plan, manifest, restored, drop_state)?;
         }
-        for old in replaced.into_iter().flat_map(|replaced| replaced.steps).filter(|old| !old.output.is_empty()) {
+        let earlier = replaced.into_iter().flat_map(|replaced| replaced.steps);
+        for old in earlier.filter(|old| !old.output.is_empty() && !drop_state.contains(&old.name)) {
             match manifest.steps.iter_mut().find(|step| step.name == old.name && step.layout == old.layout) {
                 Some(step) => step.output.extend(old.output),
                 None => tracing::warn!("the last output of the earlier run's step `{}` may stay uncommitted", old.name),

@@ -6,7 +6,7 @@ use super::catalog::{Catalog, FOLDERS, Listing, read_manifest};
 use super::manifest::{Manifest, module_name};
 use super::recovery::read_module;
 use super::segment::read_indexes;
-use super::{Trouble, compact};
+use super::{Trouble, compact, spilled};
 use crate::fault::Fault;
 use crate::run::RunHandle;
 use crate::sink::EarlierOutput;
@@ -46,6 +46,7 @@ pub fn savepoint(from: &dyn Storage, to: Arc<dyn Storage>) -> Result<u64, Fault>
 fn copy_files(from: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {
     read_indexes(from, manifest)?;
     compact::copy(from, manifest, catalog)?;
+    spilled::copy(from, manifest, catalog)?;
     for hash in &manifest.modules {
         catalog.create_new(&module_name(hash), vec![read_module(from, hash, None)?])?;
     }

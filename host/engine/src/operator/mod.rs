@@ -5,6 +5,7 @@ mod guest;
 mod migrating;
 mod narrowing;
 mod normalize;
+mod reconcile;
 mod sink;
 mod state;
 
@@ -17,6 +18,7 @@ pub(crate) use self::context::{Context, Sources};
 pub(crate) use self::guest::GuestOperator;
 pub(crate) use self::narrowing::Narrowing;
 pub(crate) use self::normalize::Normalize;
+pub(crate) use self::reconcile::Reconcile;
 pub(crate) use self::sink::SinkOperator;
 pub(crate) use self::state::WRITER_BYTES;
 use crate::batch::Batch;
@@ -35,6 +37,11 @@ pub(crate) trait Operator: Send {
     /// in slices that may differ. It may return 0 if it has learnt something, as narrowing does.
     /// No row is offered until `advance` has caught up with the watermark.
     fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault>;
+
+    /// Whether rows must wait for something outside the job.
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        Ok(false)
+    }
 
     /// Does some of what the clocks have made due, about `cx.max_rows` items of it, and returns
     /// whether it has caught up. The watermark goes on only then.

@@ -12,8 +12,14 @@ pub(crate) struct SinkOperator(pub Box<dyn SinkWriter>);
 impl Operator for SinkOperator {
     fn process(&mut self, _input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
         self.0.write(batch)?;
-        cx.metrics.rows_out.add(batch.rows as u64);
+        let rejects = self.0.take_rejects();
+        cx.metrics.rows_out.add(batch.rows.saturating_sub(rejects.len()) as u64);
+        rejects.into_iter().for_each(|reject| cx.reject(reject));
         Ok(batch.rows)
+    }
+
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        self.0.is_full()
     }
 
     fn prepare(&mut self, barrier: Barrier) -> Result<Prepared, Fault> {

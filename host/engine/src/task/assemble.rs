@@ -14,7 +14,7 @@ use crate::exchange::{ChannelSpec, Credit, Gate, Inbox, Writer, consumers_of};
 use crate::fault::Fault;
 use crate::feed::{Board, Feed, Latch, Ties};
 use crate::job::{Job, Launch, Part};
-use crate::operator::{Context, GuestOperator, Normalize, Operator, SinkOperator};
+use crate::operator::{Context, GuestOperator, Normalize, Operator, Reconcile, SinkOperator};
 use crate::throttle::Throttle;
 
 /// An edge, seen from its producer.
@@ -294,6 +294,7 @@ impl<'a> Assembler<'a> {
                 crate::window::window(step, spec, scope, guest)
             }
             (StepKind::Normalize, ..) => Box::new(Normalize::new(scope)),
+            (StepKind::Reconcile, ..) => Box::new(Reconcile::new(scope)),
             (StepKind::Sink(_), Part::Sink(sink), _) => {
                 Box::new(SinkOperator(sink.writer(self.launch.run, subtask, self.launch.first_checkpoint)?))
             }

@@ -104,6 +104,10 @@ impl Node {
                 self.queue.push_front((input, message));
                 self.advance(out)?;
             }
+            Message::Rows(_) if self.operator.is_full()? => {
+                self.queue.push_front((input, message));
+                return Ok(Some(self.cx.clock.elapsed() + Duration::from_millis(2)));
+            }
             Message::Rows(rows) => return self.take_rows(input, rows, out),
             Message::Barrier(_) if self.sealed.is_some() => {
                 self.queue.push_front((input, message));

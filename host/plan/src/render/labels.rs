@@ -87,7 +87,7 @@ pub(super) fn title(step: &Step) -> String {
         StepKind::Source(_) => "source",
         StepKind::Operator(_) => "operator",
         StepKind::Window(_) => "window",
-        StepKind::Normalize => "added step",
+        StepKind::Normalize | StepKind::Reconcile => "added step",
         StepKind::Sink(_) => "sink",
     };
     format!("{kind} {}", step.name)
@@ -100,6 +100,7 @@ pub(super) fn summary(step: &Step) -> String {
         StepKind::Operator(call) => module(call),
         StepKind::Window(window) => window_summary(window, &step.inputs[0]),
         StepKind::Normalize => "restores the before-images of upserts".to_owned(),
+        StepKind::Reconcile => "keeps a late delete from removing a live row".to_owned(),
         StepKind::Sink(sink) => sink_summary(sink),
     }
 }
@@ -119,6 +120,7 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
         }
         StepKind::Window(_) => vec!["stateful: open windows".to_owned()],
         StepKind::Normalize => vec!["stateful: each key's last row".to_owned()],
+        StepKind::Reconcile => vec!["stateful: each key's live rows".to_owned()],
         StepKind::Sink(SinkSpec { delivery, .. }) => {
             let commit = (*delivery == Delivery::ExactlyOnce).then(|| "external commit".to_owned());
             [delivery.name().to_owned()].into_iter().chain(commit).collect()

@@ -103,7 +103,7 @@ impl Rig {
                     limit: call.module.config["limit"].as_i64(),
                     has_rules: step.inputs.len() > 1,
                 })),
-                StepKind::Window(_) | StepKind::Normalize => Part::None,
+                StepKind::Window(_) | StepKind::Normalize | StepKind::Reconcile => Part::None,
             }
         };
         let parts = plan.logical.steps.iter().map(part).collect();
