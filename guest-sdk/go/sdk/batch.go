@@ -41,6 +41,8 @@ func OnBatch(s *Setup, handle func(batch *Batch) error, options ...OutputOption)
 				return err
 			}
 		}
+		// The row last sought may be long done with when the handler fails, so it takes no blame.
+		defer func() { current.row = noRow }()
 		if err := handle(b); err != nil {
 			return err
 		} else if !b.isKept {
@@ -68,8 +70,7 @@ func (b *Batch) Keep(rows []uint32) {
 	b.isKept, b.parents = true, append(b.parents[:0], rows...)
 }
 
-// Seek puts a row in hand, as in [OnRow]: maps, timers and side outputs then act for it, and an
-// error is its own.
+// Seek puts a row in hand, as in [OnRow]: maps, timers and side outputs then act for it.
 func (b *Batch) Seek(row int) *Context {
 	b.checkRow(row)
 	current.row = uint32(row)

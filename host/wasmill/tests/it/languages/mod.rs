@@ -1,6 +1,7 @@
 //! What every language's SDK must do. A language's own file has the rest.
 
 mod c;
+mod go;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
