@@ -22,6 +22,15 @@ const WORLDS = [
   { name: "migrating-aggregator", maker: "aggregateExports", exports: "setup, migrate, aggregate" },
 ];
 
+/**
+ * Leaves the host's interfaces to componentize-qjs, and drops those that go unused: an aggregate's world has no maps.
+ * @type {import("esbuild").Plugin}
+ */
+const HOST_IMPORTS = {
+  name: "wasmill",
+  setup: (build) => build.onResolve({ filter: /^wasmill:/ }, () => ({ external: true, sideEffects: false })),
+};
+
 /** @param {string} message */
 function fail(message) {
   process.stderr.write(`${message.trimEnd()}\n`);
@@ -29,7 +38,10 @@ function fail(message) {
 }
 
 /** @param {import("esbuild").Message} message */
-function explainBuiltin(message) {
+function reword(message) {
+  if (message.location?.file.endsWith("<wasmill>") && message.text.startsWith("No matching export")) {
+    return { ...message, text: `${entry} lacks \`export default operator(...)\``, location: null };
+  }
   const name = /^Could not resolve "(.*)"$/.exec(message.text)?.[1];
   if (name === undefined) return message;
   const text = isBuiltin(name)
@@ -57,7 +69,7 @@ async function bundle(world) {
       target: "es2023",
       nodePaths: process.env.NODE_PATH?.split(path.delimiter) ?? [],
       alias: { "wasmill-sdk": path.join(sdk, "src/index.ts") },
-      external: ["wasmill:*"],
+      plugins: [HOST_IMPORTS],
       define: { "process.env.NODE_ENV": '"production"' },
       sourcemap: "external",
       sourcesContent: false,
@@ -70,7 +82,7 @@ async function bundle(world) {
   } catch (error) {
     const { errors } = /** @type {Partial<import("esbuild").BuildFailure>} */ (error);
     if (!errors) throw error;
-    return fail((await esbuild.formatMessages(errors.map(explainBuiltin), { kind: "error" })).join(""));
+    return fail((await esbuild.formatMessages(errors.map(reword), { kind: "error" })).join(""));
   }
 }
 
@@ -126,12 +138,18 @@ for (const world of WORLDS) {
   const locations = locationsOf(code, map);
   const jsSource = `${code}\nglobalThis.wasmillLocations = ${JSON.stringify(locations)};\n`;
   try {
-    const { component } = await componentize({ witPath: path.join(sdk, "wit"), world: world.name, jsSource, sync: true });
+    const { component } = await componentize({
+      witPath: path.join(sdk, "wit"),
+      world: world.name,
+      jsSource,
+      sync: true,
+    });
     process.stderr.write(warnings.join(""));
     writeFileSync(out, component);
     break;
   } catch (error) {
     const message = error instanceof Error ? error.message : String(error);
-    if (world === WORLDS[1] || !message.includes("wasmill: the other world")) fail(await explainTopLevel(message, locations));
+    if (world === WORLDS[1] || !message.includes("wasmill: the other world"))
+      fail(await explainTopLevel(message, locations));
   }
 }

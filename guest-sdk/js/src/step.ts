@@ -48,7 +48,9 @@ export interface EmitOptions {
 
 export interface Output<F extends Fields> {
   /** Emits a row. Its fields are copied at once, and any others are ignored. */
-  emit(...row: keyof F extends never ? [row?: object, options?: EmitOptions] : [row: Row<F>, options?: EmitOptions]): void;
+  emit(
+    ...row: keyof F extends never ? [row?: object, options?: EmitOptions] : [row: Row<F>, options?: EmitOptions]
+  ): void;
   /** In `onBatch`, once: emits a row for each input row, or one for each of the input rows that `parents` lists. */
   emitColumns(
     columns: { [K in keyof F]: ArrayLike<Infer<F[K]>> | Column<ArrayLike<Infer<F[K]>>> },

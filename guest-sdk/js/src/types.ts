@@ -65,6 +65,21 @@ export interface Column<Values> {
   readonly nulls: readonly number[];
 }
 
+function decimal(precision: number, scale: number): Type<bigint, bigint[]> {
+  const isWithin = (value: number, least: number, most: number) =>
+    Number.isInteger(value) && value >= least && value <= most;
+  if (!isWithin(precision, 1, 38) || !isWithin(scale, 0, precision)) {
+    throw new RangeError("t.decimal takes a precision from 1 to 38, and a scale from 0 to that");
+  }
+  return new Type({ kind: "decimal", precision, scale });
+}
+
+function integer(bits: 8 | 16 | 32, signed: boolean): Type<number> {
+  if (![8, 16, 32].includes(bits))
+    throw new RangeError("t.int and t.uint take 8, 16 or 32; for 64 use t.int64 or t.uint64");
+  return new Type({ kind: "integer", bits, signed });
+}
+
 export const t = {
   bool: new Type<boolean, boolean[]>({ kind: "bool" }),
   int64: new Type<bigint, BigInt64Array>({ kind: "int64" }),
@@ -76,7 +91,7 @@ export const t = {
   /** One JSON value, as text, so that no number is rounded on the way. */
   json: new Type<string, string[]>({ kind: "json" }),
   /** In units of the last digit: 12.34 is `1234n` at scale 2. */
-  decimal: (precision: number, scale: number) => new Type<bigint, bigint[]>({ kind: "decimal", precision, scale }),
+  decimal,
   /** Reads an int64 as a bigint and a float64 as a number. `<` and `>` compare the two exactly. */
   number: new Type<bigint | number, BigInt64Array | Float64Array>({ kind: "number" }),
 
@@ -84,12 +99,12 @@ export const t = {
 
   /** Microseconds. In a config it is text such as `"1h30m"`. */
   duration: new Type<bigint>({ kind: "duration" }),
-  int: (bits: 8 | 16 | 32) => new Type<number>({ kind: "integer", bits, signed: true }),
-  uint: (bits: 8 | 16 | 32) => new Type<number>({ kind: "integer", bits, signed: false }),
+  int: (bits: 8 | 16 | 32) => integer(bits, true),
+  uint: (bits: 8 | 16 | 32) => integer(bits, false),
   uint64: new Type<bigint>({ kind: "uint64" }),
   float32: new Type<number>({ kind: "float32" }),
   struct: <F extends Fields>(fields: F) => new Type<Row<F>>({ kind: "struct", fields }),
-  tuple: <Items extends readonly Type[]>(...items: Items) => new Type<Row<Items>>({ kind: "tuple", items }),
+  tuple: <Items extends readonly Type[]>(...items: Items): Type<Row<Items>> => new Type({ kind: "tuple", items }),
   array: <T>(item: Type<T>) => new Type<T[]>({ kind: "array", item }),
   set: <T>(item: Type<T>) => new Type<Set<T>>({ kind: "set", item }),
   map: <K, V>(key: Type<K>, value: Type<V>) => new Type<Map<K, V>>({ kind: "map", key, value }),

@@ -27,7 +27,12 @@ export class Aggregate extends Instance {
   open(setup: (step: AggregateStep) => unknown): wire.Manifest {
     this.declare(setup, { fold: (fold: unknown) => this.#prepare(fold as Prepared["fold"]) });
     const { reader, writer } = this.#parts;
-    return { reads: [reader.columnNames], outputs: [writer.declare("key")], states: this.states, traits: [...this.traits] };
+    return {
+      reads: [reader.columnNames],
+      outputs: [writer.declare("key")],
+      states: this.states,
+      traits: [...this.traits],
+    };
   }
 
   get #parts(): Prepared {
@@ -74,20 +79,24 @@ export class Aggregate extends Instance {
     const { fold, codec } = this.#parts;
     const targets = view(Uint32Array, partTargets);
     const merged = Array.from({ length: count }, () => codec.initial());
-    codec.decode(parts, (part) => targets[part]).forEach((part, index) => {
-      const target = (this.call.row = targets[index]);
-      merged[target] = returned("merge", fold.merge(merged[target], part));
-    });
+    codec
+      .decode(parts, (part) => targets[part])
+      .forEach((part, index) => {
+        const target = (this.call.row = targets[index]);
+        merged[target] = returned("merge", fold.merge(merged[target], part));
+      });
     return bytesColumn(codec.encode(merged));
   }
 
   finish(stored: wire.Column): wire.Column[] {
     const { fold, codec, writer } = this.#parts;
     writer.begin();
-    codec.decode(stored, (slot) => slot).forEach((accumulator, index) => {
-      this.call.row = index;
-      writer.emit(returned("finish", fold.finish(accumulator)));
-    });
+    codec
+      .decode(stored, (slot) => slot)
+      .forEach((accumulator, index) => {
+        this.call.row = index;
+        writer.emit(returned("finish", fold.finish(accumulator)));
+      });
     return writer.columns();
   }
 }

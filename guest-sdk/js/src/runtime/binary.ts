@@ -22,11 +22,13 @@ export function isAscii(text: string): boolean {
 
 /** Throws unless `binary` is UTF-8. */
 export function decodeUtf8(binary: string): string {
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- the only built-in that maps bytes to characters
   return decodeURIComponent(escape(binary));
 }
 
 /** Throws if `text` has a lone surrogate. */
 export function encodeUtf8(text: string): string {
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- as above
   return unescape(encodeURIComponent(text));
 }
 

@@ -95,9 +95,13 @@ function shapePart(what: string, shape: Shape, isKey: boolean): Part {
     case "json":
       return mapped(isKey ? KEY_BINARY : mapped(BYTES, fromBinary, toBinary), encodeUtf8, decodeUtf8);
     case "tuple":
-      return record(shape.items.map((item, index) => [index, partOf(`item ${index} of ${what}`, item, isKey)]), () => []);
+      return record(
+        shape.items.map((item, index) => [index, partOf(`item ${index} of ${what}`, item, isKey)]),
+        () => [],
+      );
     case "struct": {
-      const field = ([name, type]: [string, Type]) => [name, partOf(`field "${name}" of ${what}`, type, isKey)] as const;
+      const field = ([name, type]: [string, Type]) =>
+        [name, partOf(`field "${name}" of ${what}`, type, isKey)] as const;
       return record(Object.entries(shape.fields).map(field), () => ({}));
     }
     default:
@@ -111,13 +115,32 @@ function valueOnlyPart(what: string, shape: Shape): Part {
   if (shape.kind === "set") {
     const sorted = sorter(`an item of ${what}`, shape.item);
     const items = sequence(partOf(`an item of ${what}`, shape.item, false));
-    return mapped(items, (set: Set<unknown>) => sorted([...set], (item) => item), (all) => new Set(all));
+    return mapped(
+      items,
+      (set: Set<unknown>) => sorted([...set], (item) => item),
+      (all) => new Set(all),
+    );
   }
   if (shape.kind === "map") {
     const sorted = sorter(`a key of ${what}`, shape.key);
-    const [key, value] = [partOf(`a key of ${what}`, shape.key, false), partOf(`a value of ${what}`, shape.value, false)];
-    const pairs = sequence(record([[0, key], [1, value]], () => [])) as Part<[unknown, unknown][]>;
-    return mapped(pairs, (map: Map<unknown, unknown>) => sorted([...map], (pair) => pair[0]), (all) => new Map(all));
+    const [key, value] = [
+      partOf(`a key of ${what}`, shape.key, false),
+      partOf(`a value of ${what}`, shape.value, false),
+    ];
+    const pairs = sequence(
+      record(
+        [
+          [0, key],
+          [1, value],
+        ],
+        () => [],
+      ),
+    ) as Part<[unknown, unknown][]>;
+    return mapped(
+      pairs,
+      (map: Map<unknown, unknown>) => sorted([...map], (pair) => pair[0]),
+      (all) => new Map(all),
+    );
   }
   return FLOAT32;
 }

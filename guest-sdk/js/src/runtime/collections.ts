@@ -80,11 +80,20 @@ export class HostMap<K, V> implements StateMap<K, V> {
     const at = (key?: K) => (key === undefined ? undefined : this.#key(key));
     const past = (key?: K) => (key === undefined ? undefined : `${this.#key(key)}\0`);
     const { call, overlay } = this.#place;
-    const scan = overlay.scan(this.#slot(), at(from) ?? past(after) ?? "", at(before) ?? past(through), reverse as unknown === true);
+    const scan = overlay.scan(
+      this.#slot(),
+      at(from) ?? past(after) ?? "",
+      at(before) ?? past(through),
+      (reverse as unknown) === true,
+    );
     return this.#decode(scan, call.serial, call.row);
   }
 
-  *#decode(scan: Generator<[string, Uint8Array], undefined>, serial: number, row: number): Generator<[K, V], undefined> {
+  *#decode(
+    scan: Generator<[string, Uint8Array], undefined>,
+    serial: number,
+    row: number,
+  ): Generator<[K, V], undefined> {
     const { call } = this.#place;
     // In a later call its slot would be another key's.
     while (call.serial === serial && call.row === row) {
@@ -101,7 +110,10 @@ export class HostMap<K, V> implements StateMap<K, V> {
   }
 }
 
-function* pick<Entry extends unknown[], At extends 0 | 1>(entries: Iterable<Entry>, at: At): Generator<Entry[At], undefined> {
+function* pick<Entry extends unknown[], At extends 0 | 1>(
+  entries: Iterable<Entry>,
+  at: At,
+): Generator<Entry[At], undefined> {
   for (const entry of entries) yield entry[at];
 }
 

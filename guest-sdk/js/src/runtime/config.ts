@@ -31,7 +31,9 @@ function readTable(prefix: string, table: object, fields: Fields, ignoreOthers =
   const keys = wanted.map(({ key }) => key);
   const unknown = [...given.keys()].find((key) => !keys.includes(key));
   if (unknown !== undefined && !ignoreOthers) {
-    throw new Refusal(`config key ${JSON.stringify(prefix + unknown)} is unknown; the operator takes ${quoteAll(keys)}`);
+    throw new Refusal(
+      `config key ${JSON.stringify(prefix + unknown)} is unknown; the operator takes ${quoteAll(keys)}`,
+    );
   }
   return Object.fromEntries(wanted.map(({ field, type, key }) => [field, read(prefix + key, given.get(key), type)]));
 }
@@ -42,7 +44,8 @@ function read(path: string, value: unknown, { shape, options }: Type): unknown {
     throw new Refusal(`config key ${JSON.stringify(path)} ${problem}`);
   };
   const need = (expected: string) => refuse(`must be ${expected}`);
-  if (value === undefined || value === null) return options.fallback ?? (options.nullable ? null : refuse("is missing"));
+  if (value === undefined || value === null)
+    return options.fallback ?? (options.nullable ? null : refuse("is missing"));
   const table = () => (typeof value === "object" && !Array.isArray(value) ? value : need("a table"));
   const items = () => (Array.isArray(value) ? (value as unknown[]) : need("a list"));
   const checked = (converted: unknown) => {

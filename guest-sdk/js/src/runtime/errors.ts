@@ -60,7 +60,8 @@ export function checkResult(result: unknown): void {
 /** Plain JavaScript has no compiler to find a misspelt option. */
 export function checkOptions(what: string, options: object, known: readonly string[]): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
-  if (unknown !== undefined) throw new TypeError(`${what} has no option ${brief(unknown)}; it takes ${known.join(", ")}`);
+  if (unknown !== undefined)
+    throw new TypeError(`${what} has no option ${brief(unknown)}; it takes ${known.join(", ")}`);
 }
 
 /** The position of `value` among `choices`. */

@@ -18,7 +18,11 @@ function failure(payload: string | wire.Failure): Error {
   return Object.assign(new Error(), { payload });
 }
 
-function common<I extends Instance>(kind: Kind, exported: unknown, Kind: new (config: string, inputs: wire.Input[]) => I) {
+function common<I extends Instance>(
+  kind: Kind,
+  exported: unknown,
+  Kind: new (config: string, inputs: wire.Input[]) => I,
+) {
   const definition = exported as Partial<Definition<never>> | null | undefined;
   const setup = definition?.setup;
   if (!setup || !definition.kind) throw new TypeError("the default export must be `operator(...)` or `aggregate(...)`");

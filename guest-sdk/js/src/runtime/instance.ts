@@ -32,14 +32,15 @@ export abstract class Instance {
   }
 
   /** Runs the author's setup, and checks what it declared against the inputs. */
-  abstract open(setup: (step: never) => unknown): wire.Manifest;
+  abstract open(setup: unknown): wire.Manifest;
 
   /** Calls `setup` with the common declarations and `more`, none of which works afterwards. */
   protected declare<More extends object>(setup: (step: Step & More) => unknown, more: More): void {
     let isOver = false;
     const common: Step = {
       inputs: this.inputs.map(describeInput),
-      config: <F extends Fields>(fields: F, { ignoreOthers = false } = {}) => readConfig(this.#config, fields, ignoreOthers) as Row<F>,
+      config: <F extends Fields>(fields: F, { ignoreOthers = false } = {}) =>
+        readConfig(this.#config, fields, ignoreOthers) as Row<F>,
       counter: (name) => this.#counter(name),
       gauge: (name) => {
         const checked = checkName("a gauge's name", name);

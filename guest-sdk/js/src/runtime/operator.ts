@@ -64,7 +64,8 @@ export class Operator extends Instance {
         return state.handle as never;
       },
       map: (name, key, value, options) => new HostMap(this.#place(name, "map", value, options), key, value),
-      broadcastMap: (name, key, value, options) => new HostMap(this.#place(name, "broadcast", value, options), key, value),
+      broadcastMap: (name, key, value, options) =>
+        new HostMap(this.#place(name, "broadcast", value, options), key, value),
       set: (name, item, options) => hostSet(this.#place(name, "map", NOTHING, options), item),
       list: (name, item, options) => hostList(this.#place(name, "map", item, options), item),
       key: (...types) => this.#key(types),
@@ -101,7 +102,11 @@ export class Operator extends Instance {
   #onTimer(tag: Type | undefined, handler: RowHandler): Timers<[] | [unknown]> {
     checkHandler("the handler of `onTimer`", handler);
     if (this.#timers) throw new Error("there is one `onTimer`; tell timers apart by their tags");
-    const log = new TimerLog(this.call, tag, this.inputs.some((input) => hasEventTime(input) && !isBroadcast(input)));
+    const log = new TimerLog(
+      this.call,
+      tag,
+      this.inputs.some((input) => hasEventTime(input) && !isBroadcast(input)),
+    );
     this.#timers = { log, handler };
     this.traits.add("sets-timers");
     return { set: log.write.bind(log, SET), delete: log.write.bind(log, DELETE) };
@@ -128,7 +133,8 @@ export class Operator extends Instance {
     return {
       get value() {
         const { slot, keyed } = call;
-        if (serial !== call.serial) columns = reads.map((read, index) => read.unchecked(keyed.keys[index], keyed.count));
+        if (serial !== call.serial)
+          columns = reads.map((read, index) => read.unchecked(keyed.keys[index], keyed.count));
         serial = call.serial;
         return columns.map((values, index) => {
           if (values[slot] === null && !reads[index].isNullable) throw new TypeError(reads[index].nullMessage);
@@ -140,7 +146,9 @@ export class Operator extends Instance {
 
   #checkInputs(): void {
     const isKeyed =
-      this.states.some(({ kind }) => kind !== "broadcast") || this.traits.has("sets-timers") || this.traits.has("reads-key");
+      this.states.some(({ kind }) => kind !== "broadcast") ||
+      this.traits.has("sets-timers") ||
+      this.traits.has("reads-key");
     for (const input of this.inputs.filter((other) => !isBroadcast(other))) {
       if (isKeyed && input.key.length === 0) {
         throw new Refusal(`the operator is keyed, but input "${input.name}" has no key; add \`key-by\``);
@@ -153,7 +161,9 @@ export class Operator extends Instance {
     if (this.#declared.size === 0) throw new Refusal("the operator's setup calls neither `onRow` nor `onBatch`");
     const missing = this.#inputNames().find((name) => !this.inputs.some((input) => input.name === name));
     if (missing !== undefined) {
-      throw new Refusal(`input "${missing}" is missing; under \`inputs\` the operator takes ${quoteAll(this.#inputNames())}`);
+      throw new Refusal(
+        `input "${missing}" is missing; under \`inputs\` the operator takes ${quoteAll(this.#inputNames())}`,
+      );
     }
   }
 
@@ -164,10 +174,12 @@ export class Operator extends Instance {
   /** Gives the columns that it reads. */
   #prepareInput(input: wire.Input): string[] {
     const declared = this.#declared.get(input.name) ?? this.#declared.get(ANY_INPUT);
-    if (!declared) throw new Refusal(`the operator has no input "${input.name}"; it takes ${quoteAll(this.#inputNames())}`);
+    if (!declared)
+      throw new Refusal(`the operator has no input "${input.name}"; it takes ${quoteAll(this.#inputNames())}`);
     const reader = new Reader(input, declared.fields);
     if ("onBatch" in declared) {
-      const run = (batch: wire.Batch) => checkResult(declared.onBatch(wholeBatch(this.call, reader, batch) as Batch<never>));
+      const run = (batch: wire.Batch) =>
+        checkResult(declared.onBatch(wholeBatch(this.call, reader, batch) as Batch<never>));
       this.#runInput.push({ isWholeBatch: true, run });
     } else {
       const loop = rowLoop(this.call, reader.fields, input.key.length > 0 ? this.#values : []);
@@ -218,5 +230,5 @@ export class Operator extends Instance {
 }
 
 function handleOf<F extends Fields>(writer: Writer): Output<F> {
-  return { emit: writer.emit, emitColumns: writer.emitColumns.bind(writer) } as Output<F>;
+  return { emit: writer.emit, emitColumns: writer.emitColumns.bind(writer) };
 }

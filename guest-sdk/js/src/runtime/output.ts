@@ -55,7 +55,8 @@ export class Writer {
     this.#builders = Object.entries(fields).map(([field, type]) => {
       checkType(`field "${field}"`, type);
       const { shape } = type;
-      if (!parseColumnType(spell(shape))) throw new TypeError(`field "${field}": no column has the type ${spell(shape)}`);
+      if (!parseColumnType(spell(shape)))
+        throw new TypeError(`field "${field}": no column has the type ${spell(shape)}`);
       const { column = field, nullable = false } = type.options;
       return { field, name: column, shape, isNullable: nullable, check: checkOf(shape), values: [], nulls: [] };
     });
@@ -153,7 +154,13 @@ export class Writer {
       }
       return encodeColumn(builder.shape, checkWhole(builder, column.values, column.nulls, rows), count);
     });
-    this.#whole = { count, parents: rows ? bytesOf(rows) : NO_BYTES, columns: encoded, times: NO_BYTES, changes: NO_BYTES };
+    this.#whole = {
+      count,
+      parents: rows ? bytesOf(rows) : NO_BYTES,
+      columns: encoded,
+      times: NO_BYTES,
+      changes: NO_BYTES,
+    };
   }
 
   declare(defaultKeeps: string): wire.Output {

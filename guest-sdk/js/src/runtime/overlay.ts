@@ -28,7 +28,7 @@ class Layer {
 
 function lowerBound(keys: readonly string[], key: string): number {
   let low = 0;
-  for (let high = keys.length; low < high; ) {
+  for (let high = keys.length; low < high;) {
     const middle = (low + high) >> 1;
     if (keys[middle] < key) low = middle + 1;
     else high = middle;
@@ -104,7 +104,12 @@ export class Overlay {
   }
 
   /** The entries from `start` and before `end`. It looks at the writes anew for each, so it sees those made meanwhile. */
-  *scan(slot: number, start: string, end: string | undefined, reverse: boolean): Generator<[string, Uint8Array], undefined> {
+  *scan(
+    slot: number,
+    start: string,
+    end: string | undefined,
+    reverse: boolean,
+  ): Generator<[string, Uint8Array], undefined> {
     const layer = this.#layer(slot);
     let [keys, values]: [string[], Uint8Array[]] = [[], []];
     let [next, more, limit] = [0, true, FIRST_PAGE];
@@ -117,7 +122,8 @@ export class Overlay {
       }
       const stored = layer.isCleared ? undefined : keys.at(next);
       const written = layer.firstWritten(start, end, reverse);
-      const isWritten = written !== undefined && (stored === undefined || (reverse ? written >= stored : written <= stored));
+      const isWritten =
+        written !== undefined && (stored === undefined || (reverse ? written >= stored : written <= stored));
       const key = isWritten ? written : stored;
       if (key === undefined) return;
       const value = isWritten ? layer.written.get(key) : values[next];
@@ -143,6 +149,11 @@ export class Overlay {
       written.forEach(add);
     });
     if (slots.length === 0) return undefined;
-    return { state: this.#state, slots: bytesOf(new Uint32Array(slots)), keys: binaryColumn(keys), values: bytesColumn(values) };
+    return {
+      state: this.#state,
+      slots: bytesOf(new Uint32Array(slots)),
+      keys: binaryColumn(keys),
+      values: bytesColumn(values),
+    };
   }
 }

@@ -45,7 +45,11 @@ export interface Part<T = unknown> {
   read(tape: Tape): T;
 }
 
-function fixed<T>(length: number, set: (view: DataView, at: number, value: T) => void, get: (view: DataView, at: number) => T): Part<T> {
+function fixed<T>(
+  length: number,
+  set: (view: DataView, at: number, value: T) => void,
+  get: (view: DataView, at: number) => T,
+): Part<T> {
   return {
     write(tape, value) {
       const at = tape.extend(length);
@@ -74,8 +78,17 @@ export function integer(length: number, signed: boolean, isKey: boolean): Part<n
     },
   );
   if (!signed) return unsigned;
-  if (isKey) return mapped(unsigned, (value: number) => value + half, (stored) => stored - half);
-  return mapped(unsigned, (value: number) => value, (stored) => (stored < half ? stored : stored - half * 2));
+  if (isKey)
+    return mapped(
+      unsigned,
+      (value: number) => value + half,
+      (stored) => stored - half,
+    );
+  return mapped(
+    unsigned,
+    (value: number) => value,
+    (stored) => (stored < half ? stored : stored - half * 2),
+  );
 }
 
 export function record(fields: readonly (readonly [string | number, Part])[], make: () => object): Part<object> {
@@ -105,13 +118,41 @@ export function sequence(item: Part): Part<unknown[]> {
   };
 }
 
-const COUNT = fixed<number>(4, (v, at, x) => v.setUint32(at, x, true), (v, at) => v.getUint32(at, true));
-export const INT64 = fixed<bigint>(8, (v, at, x) => v.setBigInt64(at, x, true), (v, at) => v.getBigInt64(at, true));
-export const UINT64 = fixed<bigint>(8, (v, at, x) => v.setBigUint64(at, x, true), (v, at) => v.getBigUint64(at, true));
-export const KEY_WORD = fixed<bigint>(8, (v, at, x) => v.setBigUint64(at, x), (v, at) => v.getBigUint64(at));
-export const KEY_INT64 = mapped(KEY_WORD, (value: bigint) => value + SIGN_64, (word) => word - SIGN_64);
-export const FLOAT64 = fixed<number>(8, (v, at, x) => v.setFloat64(at, x, true), (v, at) => v.getFloat64(at, true));
-export const FLOAT32 = fixed<number>(4, (v, at, x) => v.setFloat32(at, x, true), (v, at) => v.getFloat32(at, true));
+const COUNT = fixed<number>(
+  4,
+  (v, at, x) => v.setUint32(at, x, true),
+  (v, at) => v.getUint32(at, true),
+);
+export const INT64 = fixed<bigint>(
+  8,
+  (v, at, x) => v.setBigInt64(at, x, true),
+  (v, at) => v.getBigInt64(at, true),
+);
+export const UINT64 = fixed<bigint>(
+  8,
+  (v, at, x) => v.setBigUint64(at, x, true),
+  (v, at) => v.getBigUint64(at, true),
+);
+export const KEY_WORD = fixed<bigint>(
+  8,
+  (v, at, x) => v.setBigUint64(at, x),
+  (v, at) => v.getBigUint64(at),
+);
+export const KEY_INT64 = mapped(
+  KEY_WORD,
+  (value: bigint) => value + SIGN_64,
+  (word) => word - SIGN_64,
+);
+export const FLOAT64 = fixed<number>(
+  8,
+  (v, at, x) => v.setFloat64(at, x, true),
+  (v, at) => v.getFloat64(at, true),
+);
+export const FLOAT32 = fixed<number>(
+  4,
+  (v, at, x) => v.setFloat32(at, x, true),
+  (v, at) => v.getFloat32(at, true),
+);
 
 export const BOOL = mapped(integer(1, false, false), Number, (byte): boolean => {
   if (byte > 1) throw new RangeError();

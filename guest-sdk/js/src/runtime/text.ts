@@ -43,7 +43,9 @@ export class TextDecoder {
   }
 
   decode(input: ArrayBufferView | ArrayBuffer = new ArrayBuffer(0), { stream = false } = {}): string {
-    const bytes = ArrayBuffer.isView(input) ? new Uint8Array(input.buffer, input.byteOffset, input.byteLength) : new Uint8Array(input);
+    const bytes = ArrayBuffer.isView(input)
+      ? new Uint8Array(input.buffer, input.byteOffset, input.byteLength)
+      : new Uint8Array(input);
     const binary = this.#unfinished + toBinary(bytes);
     this.#unfinished = stream ? (UNFINISHED.exec(binary.slice(-3))?.[0] ?? "") : "";
     const text = this.#decode(binary.slice(0, binary.length - this.#unfinished.length));

@@ -40,7 +40,8 @@ export class TimerLog {
     if (clock === "event" && !this.#hasEventTime) {
       throw new Error("an event-time timer needs event time; set `event-time` on the source");
     }
-    if (tag !== undefined && !this.#codec) throw new TypeError("a timer has a tag, but `onTimer` was given no type for it");
+    if (tag !== undefined && !this.#codec)
+      throw new TypeError("a timer has a tag, but `onTimer` was given no type for it");
     const [slot, bytes] = [this.#call.slot, this.#codec?.encode(tag) ?? NO_BYTES];
     this.#slots.push(slot);
     this.#times.push(time > MAX_TIME ? MAX_TIME : time < MIN_TIME ? MIN_TIME : time);

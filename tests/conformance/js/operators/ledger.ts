@@ -42,7 +42,8 @@ export function ledger(step: OperatorStep): void {
         for (const [item, value] of items.entries({ from: name })) answer(value, item);
         break;
       case "before":
-        for (const [item, value] of items.entries({ before: name, reverse: true }).take(Number(amount))) answer(value, item);
+        for (const [item, value] of items.entries({ before: name, reverse: true }).take(Number(amount)))
+          answer(value, item);
         break;
       case "fill":
         for (let n = 0n; n < amount; n++) items.set(String(n), n);

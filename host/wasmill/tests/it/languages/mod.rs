@@ -2,6 +2,7 @@
 
 mod c;
 mod go;
+mod js;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -1,0 +1,20 @@
+// One module for the `*.test.toml` files beside it. They cover what the conformance suite leaves to each SDK.
+
+import { type OperatorStep, operator, t } from "wasmill-sdk";
+import { rawBytes, typedBytes } from "./bytes.ts";
+import { collections } from "./collections.ts";
+import { config } from "./config.ts";
+import { asyncHandler, faults } from "./faults.ts";
+import { globals } from "./globals.ts";
+
+const CASES: Record<string, (step: OperatorStep) => void> = {
+  asyncHandler,
+  collections,
+  config,
+  faults,
+  globals,
+  rawBytes,
+  typedBytes,
+};
+
+export default operator((step) => CASES[step.config({ case: t.string }, { ignoreOthers: true }).case](step));
