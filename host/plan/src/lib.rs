@@ -25,6 +25,7 @@
 
 mod bootstrap;
 mod connector;
+mod forward;
 mod infer;
 mod job;
 mod kafka;
@@ -111,7 +112,7 @@ fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Resul
     let drafts = infer::infer(&job.steps, modules)?;
     bootstrap::check(&drafts)?;
     let mut warnings = infer::unread_steps(&drafts);
-    let mut physical = place::place(&drafts, job.parallelism, &mut warnings)?;
+    let mut physical = place::place(&drafts, job.parallelism, job.forward_mismatch, &mut warnings)?;
     let mut steps: Vec<Step> = drafts.into_iter().map(|draft| draft.step).collect();
     prune::prune(&mut steps, &mut physical.steps);
     Ok(Plan {

@@ -57,8 +57,21 @@ pub struct Placement {
     pub chain: usize,
     /// For each input, for each of its edges.
     pub routes: Vec<Vec<Route>>,
+    /// Those of its edges that would be forward, but whose ends differ in parallelism.
+    pub mismatches: Vec<Mismatch>,
     /// The most rows a second, over all subtasks.
     pub rate: Option<f64>,
+}
+
+/// Why a forward edge between unequal parallelisms has the route that it has.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Mismatch {
+    /// An index into the step's inputs.
+    pub input: usize,
+    /// An index into that input's edges.
+    pub edge: usize,
+    /// For the user.
+    pub reason: String,
 }
 
 /// How an edge deals rows to the consumer's subtasks.

@@ -21,6 +21,8 @@ pub(crate) struct DeclaredEdge {
     /// `STEP` or `STEP.OUTPUT`.
     pub from: Name,
     pub exchange: Option<Exchange>,
+    /// Absent: the job's.
+    pub forward_mismatch: Option<ForwardMismatch>,
 }
 
 impl DeclaredEdge {
@@ -48,6 +50,24 @@ const EXCHANGES: &[(&str, Exchange)] = &[
     ("hash", Exchange::Hash),
 ];
 
+/// What becomes of a forward edge whose ends differ in parallelism.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ForwardMismatch {
+    Auto,
+    Rebalance,
+    KeepForward,
+    Fail,
+}
+
+/// An edge's own keys, which a table around it may give too.
+type EdgeKeys = (Option<Exchange>, Option<ForwardMismatch>);
+
+pub(super) fn forward_mismatch(table: Table) -> Checked<Option<ForwardMismatch>> {
+    use ForwardMismatch::*;
+    let modes = [("auto", Auto), ("rebalance", Rebalance), ("keep-forward", KeepForward), ("fail", Fail)];
+    table.read("forward-mismatch", |node| node.choice(&modes))
+}
+
 pub(super) fn read(step: Table, always_keyed: bool) -> Checked<Vec<DeclaredInput>> {
     if let Some(inputs) = step.get("inputs") {
         step.forbid(keys::CONSUMER, "beside `inputs`")
@@ -57,35 +77,37 @@ pub(super) fn read(step: Table, always_keyed: bool) -> Checked<Vec<DeclaredInput
     let node = step.need("input")?;
     let key = step.read("key-by", Node::key_columns)?.or(always_keyed.then(Vec::new));
     let name = Name { text: "input".to_owned(), place: node.key_place };
-    let edges = if node.is_table() { table_edges(node.table(&[keys::EDGE])?)? } else { edges(node, None)? };
+    let edges = if node.is_table() { table_edges(node.table(&[keys::EDGE])?)? } else { edges(node, (None, None))? };
     Ok(vec![input(name, key, false, edges)?])
 }
 
 fn named_input(node: &Node) -> Checked<DeclaredInput> {
     let name = plain_name(node, "an input")?;
     if !node.is_table() {
-        return input(name, None, false, edges(node, None)?);
+        return input(name, None, false, edges(node, (None, None))?);
     }
     let table = node.table(&[keys::EDGE, keys::NAMED_INPUT])?;
     let bootstrap = table.read("bootstrap", Node::boolean)?.unwrap_or(false);
     input(name, table.read("key-by", Node::key_columns)?, bootstrap, table_edges(table)?)
 }
 
-fn exchange(table: Table) -> Checked<Option<Exchange>> {
-    table.read("exchange", |node| node.choice(EXCHANGES))
+fn edge_keys(table: Table, (exchange, mismatch): EdgeKeys) -> Checked<EdgeKeys> {
+    Ok((table.read("exchange", |node| node.choice(EXCHANGES))?.or(exchange), forward_mismatch(table)?.or(mismatch)))
 }
 
 fn table_edges(table: Table) -> Checked<Vec<DeclaredEdge>> {
-    edges(table.need("from")?, exchange(table)?)
+    edges(table.need("from")?, edge_keys(table, (None, None))?)
 }
 
-fn edges(node: &Node, default: Option<Exchange>) -> Checked<Vec<DeclaredEdge>> {
+fn edges(node: &Node, defaults: EdgeKeys) -> Checked<Vec<DeclaredEdge>> {
     let edge = |item: &Node| {
-        if !item.is_table() {
-            return Ok(DeclaredEdge { from: item.name()?, exchange: default });
-        }
-        let table = item.table(&[keys::EDGE])?;
-        Ok(DeclaredEdge { from: table.need("from")?.name()?, exchange: exchange(table)?.or(default) })
+        let (from, (exchange, forward_mismatch)) = if item.is_table() {
+            let table = item.table(&[keys::EDGE])?;
+            (table.need("from")?, edge_keys(table, defaults)?)
+        } else {
+            (item, defaults)
+        };
+        Ok(DeclaredEdge { from: from.name()?, exchange, forward_mismatch })
     };
     match node.items(MAX_UNION_EDGES)? {
         [] => Err(node.must_be("at least one step")),
@@ -95,7 +117,10 @@ fn edges(node: &Node, default: Option<Exchange>) -> Checked<Vec<DeclaredEdge>> {
 
 fn input(name: Name, key: Option<Vec<Name>>, bootstrap: bool, edges: Vec<DeclaredEdge>) -> Checked<DeclaredInput> {
     let broadcast = edges.iter().any(|edge| edge.exchange == Some(Exchange::Broadcast));
-    for DeclaredEdge { from, exchange } in &edges {
+    for DeclaredEdge { from, exchange, forward_mismatch } in &edges {
+        if forward_mismatch.is_some() && (key.is_some() || exchange.is_some_and(|it| it != Exchange::Forward)) {
+            return Err(from.place.flaw("`forward-mismatch` applies only to a forward edge"));
+        }
         let conflict = match (&key, exchange) {
             (Some(_), None | Some(Exchange::Hash)) => continue,
             (Some(_), Some(_)) => "a window or an input with `key-by` is hashed, and takes no other `exchange`",

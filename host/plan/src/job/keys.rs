@@ -13,7 +13,7 @@ macro_rules! groups {
 groups! {
     JOB = [
         "name", "parallelism", "max-parallelism", "workers", "buffer", "sensitive", "max-errors", "checkpoints",
-        "restart",
+        "restart", "forward-mismatch",
     ];
     STEP_KINDS = ["source", "operator", "window", "sink"];
     CHECKPOINTS = [
@@ -27,7 +27,7 @@ groups! {
     REJECTS = ["max-errors", "errors-on-changelog"];
     MAX_ERRORS = ["share", "rows"];
     CONSUMER = ["input", "key-by"];
-    EDGE = ["from", "exchange"];
+    EDGE = ["from", "exchange", "forward-mismatch"];
     NAMED_INPUT = ["key-by", "bootstrap"];
 
     KAFKA = ["brokers", "properties", "schema-registry"];

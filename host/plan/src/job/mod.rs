@@ -15,7 +15,7 @@ mod window;
 use std::fmt;
 
 pub use config::read_config;
-pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange};
+pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange, ForwardMismatch};
 pub(crate) use module::DeclaredModule;
 pub(crate) use sink::{DeclaredPartition, DeclaredSink};
 pub(crate) use source::DeclaredSource;
@@ -43,6 +43,7 @@ const MAX_BYTES: u64 = 1 << 40;
 pub(crate) struct Job {
     pub name: String,
     pub parallelism: usize,
+    pub forward_mismatch: ForwardMismatch,
     pub settings: Settings,
     pub steps: Vec<Declared>,
 }
@@ -117,7 +118,8 @@ pub(crate) fn read(job: &JobText) -> Result<Job, Vec<Flaw>> {
     }
     source::check_one_stdin(&steps)?;
     sink::check_sinks(&steps)?;
-    Ok(Job { name: header.name, parallelism: header.parallelism, settings: header.settings, steps })
+    let Header { name, parallelism, forward_mismatch, settings, .. } = header;
+    Ok(Job { name, parallelism, forward_mismatch, settings, steps })
 }
 
 fn step_nodes(kind: &Node) -> Checked<&[Node]> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::input::{ForwardMismatch, forward_mismatch};
 use super::keys;
 use super::tree::Node;
 use super::value::Table;
@@ -17,6 +18,7 @@ const MAX_JOB_NAME_CHARS: usize = 60;
 pub(super) struct Header {
     pub name: String,
     pub parallelism: usize,
+    pub forward_mismatch: ForwardMismatch,
     pub error_ceiling: ErrorCeiling,
     pub settings: Settings,
 }
@@ -25,7 +27,13 @@ impl Header {
     /// Stands in for a faulty header, so that the steps are still checked and not blamed for it.
     pub fn lenient() -> Self {
         let settings = Settings { max_parallelism: MAX_KEY_GROUPS, ..Settings::default() };
-        Self { name: String::new(), parallelism: 1, error_ceiling: ErrorCeiling::default(), settings }
+        Self {
+            name: String::new(),
+            parallelism: 1,
+            forward_mismatch: ForwardMismatch::Auto,
+            error_ceiling: ErrorCeiling::default(),
+            settings,
+        }
     }
 }
 
@@ -45,6 +53,7 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
         parallelism: table
             .read("parallelism", |node| parallelism(node, &settings))?
             .unwrap_or(job.cores.clamp(1, settings.max_parallelism)),
+        forward_mismatch: forward_mismatch(table)?.unwrap_or(ForwardMismatch::Auto),
         error_ceiling,
         settings,
     })

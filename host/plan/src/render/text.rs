@@ -2,7 +2,7 @@
 
 use super::labels::{Link, column_names, counted, join, links, links_into, marks, summary, title};
 use crate::wording::one_line;
-use crate::{Plan, Route, display_duration, display_size};
+use crate::{Edge, Mismatch, Plan, Route, display_duration, display_size};
 
 pub(super) fn text(plan: &Plan) -> String {
     let sections = [vec![format!("job {}", plan.logical.name)], logical(plan), chained(plan), physical(plan)];
@@ -73,6 +73,18 @@ fn physical(plan: &Plan) -> Vec<String> {
         ));
     }
     lines.extend(links(plan).filter(|link| *link.route != Route::Chained).map(|link| channels(plan, &link)));
+    for (step, placement) in plan.logical.steps.iter().zip(&physical.steps) {
+        lines.extend(placement.mismatches.iter().map(|Mismatch { input, edge, reason }| {
+            let Edge { from, port, .. } = step.inputs[*input].edges[*edge];
+            let choice = match placement.routes[*input][*edge] {
+                Route::Hash(_) => "hash",
+                Route::Rebalance => "rebalance",
+                _ => "keep-forward",
+            };
+            let from = plan.logical.steps[from].output_name(port);
+            format!("  forward mismatch {from} -> {}: {choice}, as {reason}", step.name)
+        }));
+    }
     lines
 }
 

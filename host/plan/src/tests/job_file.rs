@@ -132,7 +132,7 @@ fn bad_job_keys_are_refused() {
         parallelism=0 => a whole number from 1
         parallelism=129 => at most `max-parallelism`, which is 128
         workers=99999999999999999999 => out of range
-        forward-mismatch=fail => unknown key
+        forward-mismach=fail => unknown key
         nonsense => `--set` takes
         name=a & name.b=c => `name` is not a table
         name=${1} => not the name of a variable

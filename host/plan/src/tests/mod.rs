@@ -64,6 +64,7 @@ impl Describe for Fake {
             reads_key: has("reads-key"),
             sets_timers: has("sets-timers"),
             takes_retractions: has("takes-retractions"),
+            order_matters: has("order-matters"),
             ..Manifest::default()
         })
     }
