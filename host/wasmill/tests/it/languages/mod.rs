@@ -3,6 +3,7 @@
 mod c;
 mod go;
 mod js;
+mod python;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
