@@ -18,7 +18,7 @@ groups! {
     STEP_KINDS = ["source", "operator", "window", "sink"];
     CHECKPOINTS = [
         "interval", "interval-during-backlog", "min-pause", "timeout", "initial-delay", "pause-sources-until-first",
-        "retain", "tolerable-failures", "store",
+        "mode", "aligned-timeout", "during-recovery", "retain", "tolerable-failures", "store",
     ];
     RESTART = ["attempts", "delay", "max-delay"];
     SECRET = ["secret", "secret-file"];
