@@ -2,7 +2,7 @@
 
 use super::labels::{Link, column_names, counted, join, links, links_into, marks, summary, title};
 use crate::wording::one_line;
-use crate::{Edge, Mismatch, Plan, Route, display_duration, display_size};
+use crate::{CheckpointMode, Edge, Mismatch, Plan, Route, display_duration, display_size};
 
 pub(super) fn text(plan: &Plan) -> String {
     let sections = [vec![format!("job {}", plan.logical.name)], logical(plan), chained(plan), physical(plan)];
@@ -97,5 +97,10 @@ fn channels(plan: &Plan, link: &Link) -> String {
         Route::Rebalance | Route::Broadcast | Route::Hash(_) => producers * consumers,
     };
     let (from, to, channels) = (link.origin(), &link.consumer.name, counted(channels, "channel"));
-    format!("  {from} x{producers} -> {to} x{consumers}: {channels} [{}]", link.exchange())
+    let barriers = match plan.settings.checkpoints.mode {
+        CheckpointMode::Aligned => "",
+        CheckpointMode::Unaligned if plan.overtakes_into(link.to) => ", unaligned",
+        CheckpointMode::Unaligned => ", aligned",
+    };
+    format!("  {from} x{producers} -> {to} x{consumers}: {channels} [{}]{barriers}", link.exchange())
 }

@@ -32,6 +32,19 @@ fn renderings_match_their_golden_files() {
     insta::assert_snapshot!("mermaid", render(&plan, PlanFormat::Mermaid));
 }
 
+#[test]
+fn an_unaligned_job_shows_which_edges_a_barrier_can_overtake() {
+    let marks = |job: &str, assignment: &str| {
+        let shown = render(&planned(job, &["checkpoints.mode=unaligned", assignment]), PlanFormat::Text);
+        let edges = shown.lines().filter(|line| line.contains(" channel"));
+        edges.map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(marks(&windowed(), "sink.out.chain=false"), ["unaligned", "aligned"]);
+    assert_eq!(marks(&copy(), "sink.out.parallelism=7"), ["unaligned"]);
+    // The broadcast input keeps the keyed one aligned.
+    assert_eq!(marks(&joined(), "operator.op.config={keeps='key',makes=['n']}"), ["aligned", "aligned"]);
+}
+
 fn logical_from_json(plan: &Plan) -> LogicalPlan {
     let json: serde_json::Value = serde_json::from_str(&render(plan, PlanFormat::Json)).unwrap();
     serde_json::from_value(json["logical"].clone()).unwrap()
