@@ -1,6 +1,7 @@
 //! The sandbox, tried with real guests.
 
 mod calls;
+mod core_modules;
 mod grants;
 mod guests;
 mod limits;

@@ -1,9 +1,7 @@
 //! What is particular to C and C++.
 
-use serde_json::json;
-
 use super::{call_in, tools_path};
-use crate::support::{Folder, Process, checkout, columns};
+use crate::support::{Folder, Process, checkout};
 
 fn build(folder: &Folder, name: &str) {
     let mut build = folder.command(&format!("build --out {name}.wasm"));
@@ -33,8 +31,8 @@ fn a_cpp_operator_runs_and_its_failed_assert_has_a_backtrace() {
     );
     folder.write("lines.txt", "over the moon\ncrash\nagain\n");
     build(&folder, "words");
-    let words = columns(&folder.call("run job.toml", 0).rows(), &["word"]);
-    assert_eq!(words, [json!(["moon"]), json!(["over"]), json!(["again"])]);
+    let rows = folder.call("run job.toml", 0).rows();
+    assert_eq!(rows.iter().map(|row| &row["word"]).collect::<Vec<_>>(), ["moon", "over", "again"]);
     let failed = folder.committed("failed");
     let error = failed[0]["error"].as_str().unwrap();
     let (message, backtrace) = error.split_once("Wasm backtrace").unwrap();
