@@ -3,6 +3,7 @@
 mod bench;
 mod control;
 mod crash;
+mod forward;
 mod isolation;
 mod kafka;
 mod languages;
