@@ -1,5 +1,6 @@
 //! Formats, sources, sinks and checkpoint storage for wasmill.
 
+mod avro;
 mod durable;
 mod kafka;
 mod read;

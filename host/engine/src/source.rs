@@ -7,10 +7,18 @@ use std::task::Waker;
 use std::time::Duration;
 
 use crate::batch::Batch;
+use crate::control::SplitState;
 use crate::fault::{Fault, Reject};
 
 /// One source step, shared by its subtasks.
 pub trait Source: Send + Sync {
+    /// Runs first at each start of the job's tasks, and may wait for a server. It may add, move or
+    /// remove restored splits. The result is stored before any row is read, so a position such as
+    /// "the present end" is looked up only once.
+    fn begin(&self, restored: Vec<SplitState>) -> Result<Vec<SplitState>, Fault> {
+        Ok(restored)
+    }
+
     /// The splits that exist now, in the order in which they are dealt and read. A name is a
     /// split's identity across restarts. `parallelism` is a hint for a source that can divide
     /// itself freely, and such a source keeps the division in `known`, the names already in use.
@@ -31,6 +39,12 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Whether an open reader fetches in the background. Such a one is never opened for a first
+    /// look at its split, nor closed to make room.
+    fn prefetches(&self) -> bool {
+        false
+    }
+
     /// How often to list the splits again. Absent: the first list is complete.
     fn watch_interval(&self) -> Option<Duration> {
         None
@@ -40,6 +54,10 @@ pub trait Source: Send + Sync {
     fn size(&self, _split: &str) -> Option<u64> {
         None
     }
+
+    /// A checkpoint with these splits is complete, and its output committed. It runs off the data
+    /// path, and may wait only if `is_last`: the tasks then end.
+    fn checkpointed(&self, _splits: &[SplitState], _is_last: bool) {}
 }
 
 /// Reads one split, in order.
@@ -58,6 +76,22 @@ pub trait SplitReader: Send {
     fn progress(&self) -> u64 {
         0
     }
+
+    /// Where the last read has left it, for a split that grows while it is read.
+    fn lag(&self) -> Option<Lag> {
+        None
+    }
+}
+
+/// How a reader stands to the end of a growing split.
+#[derive(Clone, Copy, Debug)]
+pub struct Lag {
+    /// It has read all that was there when it was opened.
+    pub has_caught_up: bool,
+    /// It is far enough behind to count as backlog.
+    pub is_backlog: bool,
+    /// It knows that there is nothing to read. While it only waits for a server, it cannot become idle.
+    pub is_at_end: bool,
 }
 
 /// The result of one read.

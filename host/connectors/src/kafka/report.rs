@@ -38,6 +38,20 @@ impl Reporter {
         Self { name, secrets, logged: Mutex::default(), last_failure: Mutex::default() }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// One of its faults' messages, for [`Self::warn`], which names the server itself.
+    pub fn without_name<'a>(&self, message: &'a str) -> &'a str {
+        message.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix(": ")).unwrap_or(message)
+    }
+
+    /// When a connection last failed.
+    pub fn failed_at(&self) -> Option<Instant> {
+        self.last_failure.lock().as_ref().map(|failure| failure.at)
+    }
+
     /// A library's or a server's text, without secrets and safe to print.
     pub fn scrub(&self, text: &str) -> String {
         let hidden = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "<secret>"));

@@ -1,14 +1,15 @@
 //! Sources: files, standard input and generators. docs/sources.md states their rules.
 
-mod file;
+pub(crate) mod columnar;
+pub(crate) mod file;
 mod generate;
 mod infer;
-mod message;
+pub(crate) mod message;
 mod parquet;
-mod position;
+pub(crate) mod position;
 mod stdin;
-mod text;
-mod value;
+pub(crate) mod text;
+pub(crate) mod value;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -16,6 +16,8 @@ pub enum Kind {
     Bids = 3,
     Nexmark = 4,
     Table = 5,
+    Avro = 6,
+    Kafka = 7,
 }
 
 pub fn encode(kind: Kind, fields: &[u64]) -> Vec<u8> {

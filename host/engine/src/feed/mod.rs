@@ -162,7 +162,7 @@ impl Feed {
 
     /// Looks up the first event time of one waiting split, if any lacks it.
     fn probe(&mut self, cx: &Context) -> Result<bool, Fault> {
-        let Some(rule) = &self.rule else { return Ok(false) };
+        let Some(rule) = self.rule.as_ref().filter(|_| !self.source.prefetches()) else { return Ok(false) };
         let Some(split) = self.splits.open.iter_mut().skip(1).find(|split| !split.probed) else { return Ok(false) };
         split.probed = true;
         let mut reader = self.source.open(&split.state.name, split.state.position.as_deref(), Waker::noop())?;
@@ -225,7 +225,7 @@ impl Feed {
         alarm: &mut Option<Duration>,
     ) -> Result<Option<usize>, Fault> {
         let source = &self.source;
-        if self.splits.open[index].reader.is_none() {
+        if self.splits.open[index].reader.is_none() && !source.prefetches() {
             self.splits.make_room();
         }
         let split = &mut self.splits.open[index];
@@ -235,6 +235,10 @@ impl Feed {
             none => none.insert(source.open(&split.state.name, split.state.position.as_deref(), &self.ties.waker)?),
         };
         let read = reader.read(max_rows)?;
+        let lag = reader.lag();
+        if let Some(lag) = lag {
+            (split.backlog, split.loading) = (lag.is_backlog, split.loading && !lag.has_caught_up);
+        }
         let progress = reader.progress().max(split.counted_progress);
         cx.metrics.input_read.add(progress - std::mem::replace(&mut split.counted_progress, progress));
         let (mut batch, mut rejects, is_table) = match read {
@@ -248,8 +252,8 @@ impl Feed {
                 retry.into_iter().for_each(|retry| set_alarm(alarm, now + retry));
                 if let Some(idle_after) = self.rule.as_ref().and_then(|rule| rule.idle_after) {
                     let idle_at = *split.quiet_since.get_or_insert(now) + idle_after;
-                    split.idle = now >= idle_at;
-                    (!split.idle).then(|| set_alarm(alarm, idle_at));
+                    split.idle |= now >= idle_at && lag.is_none_or(|lag| lag.is_at_end);
+                    (now < idle_at).then(|| set_alarm(alarm, idle_at));
                 }
                 return Ok(None);
             }
@@ -343,9 +347,14 @@ impl Feed {
     }
 
     fn send_progress(&mut self, out: &mut Outbox) {
-        if self.backlogged && !self.splits.open.iter().any(|split| split.backlog) {
-            self.backlogged = false;
-            if self.ties.control.backlogged.fetch_sub(1, Ordering::AcqRel) == 1 {
+        if self.backlogged != self.splits.open.iter().any(|split| split.backlog) {
+            self.backlogged = !self.backlogged;
+            let subtasks = &self.ties.control.backlogged;
+            let is_alone = match self.backlogged {
+                true => subtasks.fetch_add(1, Ordering::AcqRel) == 0,
+                false => subtasks.fetch_sub(1, Ordering::AcqRel) == 1,
+            };
+            if is_alone {
                 (self.ties.events)(Event::Backlog);
             }
         }

@@ -47,6 +47,10 @@ pub(super) fn read(step: Table) -> Checked<DeclaredSink> {
                     .flaw("Parquet cannot be written to stdout")
                     .hint("use a `file` sink"));
             }
+            Type::Stdout if format == Format::Avro => {
+                let flaw = step.need("format")?.place.flaw("Avro cannot be written to stdout");
+                return Err(flaw.hint("use a `file` sink"));
+            }
             Type::Stdout => {
                 step.forbid(keys::FILE_SINK, &unfit)?;
                 (SinkConnector::Stdout { format }, Delivery::AtLeastOnce)

@@ -83,6 +83,9 @@ fn connector(step: Table) -> Checked<SourceConnector> {
                 Format::Parquet => {
                     return Err(node.place.flaw("Parquet cannot be read from stdin").hint("use a `file` source"));
                 }
+                Format::Avro => {
+                    return Err(node.place.flaw("Avro cannot be read from stdin").hint("use a `file` source"));
+                }
                 format => SourceConnector::Stdin { format, options },
             }
         }

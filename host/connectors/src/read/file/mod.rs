@@ -24,6 +24,7 @@ use super::parquet::ParquetReader;
 use super::text::input::Input;
 use super::text::{TextReader, stream};
 use super::{Decoding, position, refusal};
+use crate::avro::AvroReader;
 
 /// How many records `check` reads of a text file.
 const CHECKED_RECORDS: usize = 1000;
@@ -48,12 +49,13 @@ impl Named {
             Some("csv" | "tsv" | "tab" | "psv") => Some(Format::Csv),
             Some("jsonl" | "ndjson" | "json") => Some(Format::Jsonl),
             Some("parquet" | "pq") => Some(Format::Parquet),
+            Some("avro") => Some(Format::Avro),
             Some("txt" | "log") => Some(Format::Lines),
             _ => None,
         };
         stated.or(by_extension).ok_or_else(|| {
             Fault::refused(format!(
-                "cannot tell the format of {} from its name; set `format` to csv, jsonl, parquet, lines or debezium-json",
+                "cannot tell the format of {} from its name; set `format` to csv, jsonl, parquet, avro, lines or debezium-json",
                 self.name
             ))
         })
@@ -113,7 +115,7 @@ impl Files {
         let mut formats = found.iter().map(|(_, file)| file.format(declared.format)).collect::<Result<Vec<_>, _>>()?;
         formats.extend(declared.format);
         formats.dedup();
-        for format in formats.into_iter().filter(|&format| format != Format::Parquet) {
+        for format in formats.into_iter().filter(|format| !matches!(format, Format::Parquet | Format::Avro)) {
             files.decoding.check_text(format)?;
         }
         Ok(files)
@@ -169,7 +171,7 @@ impl Files {
         let Some((_, file)) = self.list()?.into_iter().next() else { return Ok(()) };
         let format = file.format(self.declared.format)?;
         let mut reader = self.reader(&file, None, None)?;
-        if format == Format::Parquet {
+        if matches!(format, Format::Parquet | Format::Avro) {
             return Ok(());
         }
         // JSON has no header, and a key that is missing may only be rare.
@@ -203,6 +205,9 @@ impl Files {
         let range = part.map_or(0..u64::MAX, Part::range);
         if format == Format::Parquet {
             return Ok(Box::new(ParquetReader::open(file, &self.decoding, range, position)?));
+        }
+        if format == Format::Avro && part.is_none() {
+            return Ok(Box::new(AvroReader::open(file, &self.decoding.columns, &self.decoding.options, position)?));
         }
         // The byte before a part shows whether its first line starts in it.
         let origin = range.start.saturating_sub(1);

@@ -17,6 +17,7 @@ use wasmill_engine::source::{Read, SplitReader};
 use wasmill_plan::{ColumnType, Field, Format, ReadOptions, SourceColumn};
 
 use self::guess::Guess;
+use super::columnar;
 use super::file::Named;
 use super::message::matches;
 use super::text::{BOM, SAMPLE_BYTES, Sample, TextReader, header, stream};
@@ -47,7 +48,8 @@ pub fn infer_columns(path: &Path, format: Option<Format>, options: &ReadOptions)
     let found = match file.format(format)? {
         Format::Csv => in_csv(&file, decoding, &times),
         Format::Parquet => in_parquet(&file),
-        format @ (Format::Avro | Format::Raw) => Err(Fault::refused(format!("`{}` has no columns", format.name()))),
+        Format::Avro => crate::avro::file_fields(&file).map(|fields| in_fields(&fields)),
+        Format::Raw => Err(Fault::refused("`raw` is a format of messages, not of files")),
         Format::Lines => in_lines(&file, decoding),
         format @ (Format::Jsonl | Format::DebeziumJson) => in_json(&file, format, decoding, &times),
     };
@@ -196,6 +198,12 @@ fn too_many_columns(file: &Named) -> Fault {
 }
 
 fn in_parquet(named: &Named) -> Result<Vec<Found>, Fault> {
+    let file =
+        File::open(&named.path).map_err(|error| Fault::io(format_args!("cannot read {}", named.name), &error))?;
+    Ok(in_fields(parquet::load_metadata(&file, &named.name)?.schema().fields()))
+}
+
+fn in_fields(fields: &Fields) -> Vec<Found> {
     fn add(fields: &Fields, path: &[&str], found: &mut Vec<Found>) {
         for field in fields {
             let path = [path, &[field.name()]].concat();
@@ -203,13 +211,11 @@ fn in_parquet(named: &Named) -> Result<Vec<Found>, Fault> {
                 DataType::Struct(inner) if !inner.iter().chain([field]).any(|field| field.name().contains('.')) => {
                     add(inner, &path, found);
                 }
-                other => found.extend(parquet::natural_type(other).map(|natural| Found::new(&path, natural, None))),
+                other => found.extend(columnar::natural_type(other).map(|natural| Found::new(&path, natural, None))),
             }
         }
     }
-    let file =
-        File::open(&named.path).map_err(|error| Fault::io(format_args!("cannot read {}", named.name), &error))?;
     let mut found = Vec::new();
-    add(parquet::load_metadata(&file, &named.name)?.schema().fields(), &[], &mut found);
-    Ok(found)
+    add(fields, &[], &mut found);
+    found
 }

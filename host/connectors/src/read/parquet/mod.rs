@@ -1,13 +1,9 @@
-//! Parquet files. The library decodes them, and [`convert`] makes their values ours.
+//! Parquet files. The library decodes them, and [`columnar`] makes their values ours.
 
-mod convert;
-
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read as _, Seek, SeekFrom};
 use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Fields, Schema, TimeUnit};
@@ -21,13 +17,12 @@ use parquet::file::metadata::RowGroupMetaData;
 use wasmill_engine::batch::Batch;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::source::{Read, SplitReader};
-use wasmill_plan::{ColumnType, SourceColumn};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::convert::natural_type;
 use super::Decoding;
+use super::columnar::{self, Unresolved};
 use super::file::Named;
-use super::message::{find, matches, name_in_data, path_in_data, quote, reject};
+use super::message::reject;
 use super::position::{self, Kind};
 use super::value::Column;
 
@@ -67,8 +62,8 @@ impl ParquetReader {
         let metadata = load_metadata(&file, name)?;
         let (mut columns, mut roots) = (Vec::new(), Vec::new());
         for column in &decoding.columns {
-            let (root, path) =
-                resolve(column, metadata.schema().fields()).map_err(|why| Fault::lasting(why).within(name))?;
+            let (root, path) = columnar::resolve(column, metadata.schema().fields())
+                .map_err(|(Unresolved::Missing(why) | Unresolved::Unfit(why))| Fault::lasting(why).within(name))?;
             roots.push(root);
             columns.push((Column::new(column, &decoding.options)?, path));
         }
@@ -110,19 +105,19 @@ impl SplitReader for ParquetReader {
         self.ahead = (count < decoded.num_rows()).then(|| decoded.slice(count, decoded.num_rows() - count));
         let decoded = decoded.slice(0, count);
         let mut errors = Vec::new();
-        let convert = |(column, path): &mut (Column, Vec<String>)| convert::column(&decoded, path, column, &mut errors);
+        let convert =
+            |(column, path): &mut (Column, Vec<String>)| columnar::column(&decoded, path, column, &mut errors);
         let mut batch = Batch::new(count, self.columns.iter_mut().map(convert).collect::<Result<_, _>>()?);
         let first = self.next_row;
         self.next_row += count as u64;
         self.given.clear();
         self.given.extend(first..self.next_row);
-        errors.sort_by_key(|&(row, _)| row);
-        errors.dedup_by_key(|&mut (row, _)| row);
-        if !errors.is_empty() {
-            self.given.retain(|row| errors.binary_search_by_key(&(row - first), |&(bad, _)| bad as u64).is_err());
-            batch = batch.take(&self.given.iter().map(|row| (row - first) as u32).collect())?;
+        if let Some(kept) = columnar::rows_without(&mut errors, count) {
+            self.given = kept.iter().map(|&row| first + u64::from(row)).collect();
+            batch = batch.take(&kept.into())?;
         }
-        let reject = |(row, error)| reject(error, self.place(first + row as u64), &convert::row_as_json(&decoded, row));
+        let reject =
+            |(row, error)| reject(error, self.place(first + row as u64), &columnar::row_as_json(&decoded, row));
         Ok(Read::Rows(batch, errors.into_iter().map(reject).collect()))
     }
 
@@ -222,57 +217,18 @@ fn int96_as_micros(field: &arrow_schema::FieldRef, leaves: &mut impl Iterator<It
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
-/// The top-level field that holds a column, and the file's own names that lead to it.
-fn resolve(column: &SourceColumn, fields: &Fields) -> Result<(usize, Vec<String>), String> {
-    let names = |fields: &Fields| fields.iter().map(|field| field.name().clone()).collect::<Vec<_>>();
-    let whole = name_in_data(column);
-    let keys = if matches(whole, &names(fields)).is_empty() { path_in_data(column) } else { vec![whole] };
-    let (mut places, mut path, mut data_type) = (Vec::new(), Vec::new(), &DataType::Struct(fields.clone()));
-    for key in keys {
-        let DataType::Struct(fields) = data_type else {
-            return Err(format!("{} has no fields, but `from` is {}", quote(path.join(".")), quote(whole)));
-        };
-        let place = find(key, &names(fields))?;
-        places.push(place);
-        path.push(fields[place].name().clone());
-        data_type = fields[place].data_type();
-    }
-    let declared = column.field.column_type;
-    if convert::can_read(data_type, declared) {
-        return Ok((places[0], path));
-    }
-    let advice = |natural: ColumnType| format!("declare it as {natural}");
-    let advice =
-        natural_type(data_type).map_or_else(|| "wasmill has no type for it, so leave it out".to_owned(), advice);
-    Err(format!("column {} holds {}, not {declared}; {advice}", quote(whole), quote(data_type.to_string())))
-}
-
 /// Calls the library, which may panic on a damaged file.
 fn guarded<T>(name: &str, call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Fault> {
-    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    // The fault says it better than the library's panic would. All other panics print as before.
-    HOOK.call_once(|| {
-        let print = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !GUARDED.get() {
-                print(panic);
-            }
-        }));
-    });
-    GUARDED.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
-    GUARDED.set(false);
-    match outcome {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(ParquetError::External(ref error)))
+    match columnar::caught(call) {
+        Some(Ok(value)) => Ok(value),
+        Some(Err(ParquetError::External(ref error)))
             if let Some(error) = error.downcast_ref::<io::Error>()
                 && error.raw_os_error().is_some() =>
         {
             Err(Fault::io(format_args!("cannot read {name}"), error))
         }
-        Ok(Err(error)) => Err(damaged(name, &error.to_string())),
-        Err(_) => Err(damaged(name, "its data does not fit its index")),
+        Some(Err(error)) => Err(damaged(name, &error.to_string())),
+        None => Err(damaged(name, "its data does not fit its index")),
     }
 }
 

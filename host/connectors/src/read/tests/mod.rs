@@ -1,5 +1,6 @@
 //! Tests of the sources, through real files.
 
+mod avro;
 mod csv;
 mod files;
 mod generators;

@@ -3,9 +3,9 @@
 use jiter::{Jiter, JiterError};
 use wasmill_engine::batch::change;
 use wasmill_engine::fault::Fault;
+use wasmill_plan::SourceColumn;
 
 use super::json::{Json, NOT_AN_OBJECT, syntax_error};
-use crate::read::Decoding;
 use crate::read::message::quote;
 use crate::read::value::Rows;
 
@@ -18,8 +18,8 @@ pub struct Debezium {
 }
 
 impl Debezium {
-    pub fn new(decoding: &Decoding) -> Result<Self, Fault> {
-        Ok(Self { images: Json::new(&decoding.columns)?, upsert: decoding.upsert })
+    pub fn new(columns: &[SourceColumn], upsert: bool) -> Result<Self, Fault> {
+        Ok(Self { images: Json::new(columns)?, upsert })
     }
 
     /// Adds the rows of one event. After an error the caller truncates `rows`, so no half stays.

@@ -215,7 +215,7 @@ fn integer_value(text: &[u8]) -> Option<(i64, usize)> {
 #[inline]
 fn value_length(text: &[u8]) -> Option<usize> {
     match text.first()? {
-        b' ' | b'\t' => return None,
+        b' ' | b'\t' | b'\n' | b'\r' => return None,
         b'-' | b'0'..=b'9' if let Some((_, length)) = integer_value(text) => return Some(length),
         _ => {}
     }

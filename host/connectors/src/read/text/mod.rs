@@ -5,7 +5,7 @@ mod csv;
 pub mod debezium;
 pub mod header;
 pub mod input;
-mod json;
+pub mod json;
 mod lines;
 pub mod stream;
 
@@ -28,7 +28,7 @@ const READ_BYTES: u64 = 4 << 20;
 /// How much of a file's start tells its layout.
 pub const SAMPLE_BYTES: usize = 1 << 20;
 /// How much of a record past the size limit is kept in its reject.
-const OVERSIZE_RAW_BYTES: usize = 4096;
+pub const OVERSIZE_RAW_BYTES: usize = 4096;
 
 /// The start of the input.
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ impl TextReader {
         let decoder = match format {
             Format::Csv => Decoder::Csv(csv::Csv::new(decoding)?),
             Format::Jsonl => Decoder::Json(json::Json::new(&decoding.columns)?),
-            Format::DebeziumJson => Decoder::Debezium(debezium::Debezium::new(decoding)?),
+            Format::DebeziumJson => Decoder::Debezium(debezium::Debezium::new(&decoding.columns, decoding.upsert)?),
             Format::Lines => lines::check(&decoding.columns).map(|()| Decoder::Lines)?,
             Format::Parquet => return Err(Fault::refused("Parquet is not a stream; read it with type = \"file\"")),
             Format::Avro | Format::Raw => return Err(Fault::refused(format!("`{}` is not text", format.name()))),

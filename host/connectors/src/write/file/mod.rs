@@ -17,11 +17,12 @@ use parking_lot::Mutex;
 use wasmill_engine::clock::Clock;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::sink::{EarlierOutput, Sink, SinkWriter, Start};
-use wasmill_plan::{Compression, FileSink, Roll};
+use wasmill_plan::{Compression, FileSink, Format, Roll};
 
 use self::parquet::ParquetFormat;
 use super::changes::Layout;
 use super::records::TextFormat;
+use crate::avro::AvroFormat;
 use crate::durable;
 pub(super) use folder::Folder;
 use names::{Owner, Receipt};
@@ -47,6 +48,7 @@ struct Shared {
 enum Encoding {
     Text(TextFormat, Option<Compression>),
     Parquet(Box<ParquetFormat>),
+    Avro(AvroFormat),
 }
 
 impl Files {
@@ -60,6 +62,9 @@ impl Files {
     ) -> Result<Self, Fault> {
         let encoding = match TextFormat::new(&layout) {
             Some(format) => Encoding::Text(format, spec.compression),
+            None if layout.format == Format::Avro => {
+                Encoding::Avro(AvroFormat::new("Row", &layout.schema, spec.compression)?)
+            }
             None if spec.roll.is_some() => {
                 return Err(Fault::refused("a Parquet file cannot span checkpoints; remove `roll`"));
             }

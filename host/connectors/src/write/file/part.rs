@@ -14,6 +14,7 @@ use wasmill_plan::Compression;
 
 use super::Encoding;
 use super::parquet::MAX_ROW_GROUPS;
+use crate::avro::AvroFile;
 use crate::write::records::CHUNK_BYTES;
 
 /// Low levels, because the data path waits for them.
@@ -34,6 +35,7 @@ enum Stream {
     Gzip(Box<GzEncoder<Vec<u8>>>),
     Zstd(Box<zstd::Encoder<'static, Vec<u8>>>),
     Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Avro(Box<AvroFile>),
 }
 
 impl Stream {
@@ -44,6 +46,7 @@ impl Stream {
             Self::Zstd(encoder) => encoder.get_mut(),
             // It counts offsets itself, so taking bytes from under it is safe.
             Self::Parquet(encoder) => encoder.inner_mut(),
+            Self::Avro(file) => &mut file.encoded,
         }
     }
 }
@@ -53,6 +56,7 @@ impl Part {
         let stream = match encoding {
             Encoding::Text(..) => Stream::Plain(Vec::new()),
             Encoding::Parquet(format) => Stream::Parquet(Box::new(format.encoder()?)),
+            Encoding::Avro(format) => Stream::Avro(Box::new(format.file()?)),
         };
         File::create_new(&path)?;
         Ok(Self { path, stored_bytes: 0, stream })
@@ -81,15 +85,18 @@ impl Part {
             Stream::Plain(bytes) => bytes.extend_from_slice(text),
             Stream::Gzip(encoder) => encoder.write_all(text)?,
             Stream::Zstd(encoder) => encoder.write_all(text)?,
-            Stream::Parquet(_) => unreachable!("a sink has one encoding"),
+            Stream::Parquet(_) | Stream::Avro(_) => unreachable!("a sink has one encoding"),
         }
         self.store(CHUNK_BYTES)
     }
 
-    /// Adds rows to a Parquet file.
+    /// Adds rows to a Parquet or Avro file.
     pub fn write_rows(&mut self, rows: &RecordBatch) -> io::Result<()> {
-        let Stream::Parquet(encoder) = &mut self.stream else { unreachable!("a sink has one encoding") };
-        encoder.write(rows)?;
+        match &mut self.stream {
+            Stream::Parquet(encoder) => encoder.write(rows)?,
+            Stream::Avro(file) => file.write(rows)?,
+            _ => unreachable!("a sink has one encoding"),
+        }
         self.store(CHUNK_BYTES)
     }
 
@@ -111,14 +118,14 @@ impl Part {
         matches!(&self.stream, Stream::Parquet(encoder) if encoder.flushed_row_groups().len() >= MAX_ROW_GROUPS)
     }
 
-    /// Makes the file whole as it stands, and returns its length. Only text can go on afterwards.
+    /// Makes the file whole as it stands, and returns its length. Only Parquet cannot go on afterwards.
     pub fn seal(&mut self) -> io::Result<u64> {
-        self.stream = Stream::Plain(match std::mem::replace(&mut self.stream, Stream::Plain(Vec::new())) {
-            Stream::Plain(bytes) => bytes,
-            Stream::Gzip(encoder) => encoder.finish()?,
-            Stream::Zstd(encoder) => encoder.finish()?,
-            Stream::Parquet(encoder) => encoder.into_inner()?,
-        });
+        self.stream = match std::mem::replace(&mut self.stream, Stream::Plain(Vec::new())) {
+            whole @ (Stream::Plain(_) | Stream::Avro(_)) => whole,
+            Stream::Gzip(encoder) => Stream::Plain(encoder.finish()?),
+            Stream::Zstd(encoder) => Stream::Plain(encoder.finish()?),
+            Stream::Parquet(encoder) => Stream::Plain(encoder.into_inner()?),
+        };
         self.store(1)?;
         Ok(self.stored_bytes)
     }

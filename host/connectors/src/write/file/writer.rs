@@ -79,6 +79,7 @@ impl FileWriter {
 
     fn write_share(&mut self, subfolder: &str, batch: &Batch, rows: &[u32]) -> Result<(), Fault> {
         let sink = self.sink.clone();
+        let limit_bytes = sink.roll.and_then(|roll| roll.size_bytes).unwrap_or(u64::MAX);
         let (format, compression) = match &sink.encoding {
             Encoding::Text(format, compression) => (format, *compression),
             Encoding::Parquet(format) => {
@@ -87,8 +88,13 @@ impl FileWriter {
                 file.with_part(&sink, |part| part.write_rows(&rows))?;
                 return if file.part.is_full() { self.end(subfolder) } else { Ok(()) };
             }
+            Encoding::Avro(format) => {
+                let rows = format.rows(batch, rows)?;
+                let file = self.file(subfolder)?;
+                file.with_part(&sink, |part| part.write_rows(&rows))?;
+                return if file.part.bytes() >= limit_bytes { self.end(subfolder) } else { Ok(()) };
+            }
         };
-        let limit_bytes = sink.roll.and_then(|roll| roll.size_bytes).unwrap_or(u64::MAX);
         let mut records = format.records(batch, rows);
         let mut chunk = std::mem::take(&mut self.chunk);
         while !records.is_empty() {

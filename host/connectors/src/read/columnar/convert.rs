@@ -1,4 +1,4 @@
-//! Turns the arrays of a Parquet file into the declared types, exactly or not at all.
+//! Turns the arrays of a Parquet or Avro file into the declared types, exactly or not at all.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use wasmill_plan::{ColumnType, MAX_DECIMAL_PRECISION};
 use crate::read::value::number::OUT_OF_RANGE;
 use crate::read::value::{Column, Why};
 
-/// The type that holds all values of a Parquet column.
+/// The type that holds all values of a stored column.
 pub fn natural_type(data_type: &DataType) -> Option<ColumnType> {
     Some(match *data_type {
         DataType::Boolean => ColumnType::Bool,
@@ -34,7 +34,8 @@ pub fn natural_type(data_type: &DataType) -> Option<ColumnType> {
             ColumnType::Decimal { precision, scale: scale as u8 }
         }
         DataType::Timestamp(..) | DataType::Date32 => ColumnType::Timestamp,
-        DataType::Utf8 | DataType::Null | DataType::Decimal256(..) => ColumnType::String,
+        DataType::Utf8 | DataType::Null | DataType::Decimal256(..) | DataType::Dictionary(..) => ColumnType::String,
+        DataType::Union(..) => ColumnType::Json,
         DataType::Binary | DataType::FixedSizeBinary(_) => ColumnType::Bytes,
         DataType::Struct(ref fields) if fields.iter().all(|field| natural_type(field.data_type()).is_some()) => {
             ColumnType::Json
@@ -46,9 +47,11 @@ pub fn natural_type(data_type: &DataType) -> Option<ColumnType> {
     })
 }
 
-/// Whether values of a Parquet column can be of the declared type.
+/// Whether values of a stored column can be of the declared type.
 pub fn can_read(data_type: &DataType, declared: ColumnType) -> bool {
     natural_type(data_type).is_some_and(|natural| match natural {
+        // Each value of a union is tried by itself.
+        _ if matches!(data_type, DataType::Union(..)) => true,
         _ if natural == declared || declared == ColumnType::Json => true,
         ColumnType::String => true,
         ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } => declared != ColumnType::Bytes,
@@ -64,7 +67,7 @@ pub fn column(
     column: &mut Column,
     errors: &mut Vec<(usize, String)>,
 ) -> Result<ArrayRef, Fault> {
-    let missing = || Fault::lasting("a Parquet file's data does not fit its schema; get a whole copy");
+    let missing = || Fault::lasting("a file's data does not fit its schema; get a whole copy");
     let mut array = batch.column_by_name(&path[0]).ok_or_else(missing)?;
     let mut nulls = array.logical_nulls();
     for name in &path[1..] {
@@ -125,6 +128,23 @@ enum Scalar<'a> {
     Bytes(&'a [u8]),
 }
 
+/// Where the value of a union, or the symbol of an enum, is kept.
+fn innermost(array: &dyn Array, row: usize) -> (&dyn Array, usize) {
+    match array.data_type() {
+        DataType::Union(..) => {
+            let union = array.as_union();
+            innermost(union.child(union.type_id(row)), union.value_offset(row))
+        }
+        DataType::Dictionary(..)
+            if let Some(symbols) = array.as_dictionary_opt::<Int32Type>()
+                && let Some(key) = symbols.key(row) =>
+        {
+            (symbols.values(), key)
+        }
+        _ => (array, row),
+    }
+}
+
 fn scalar(array: &dyn Array, row: usize) -> Option<Scalar<'_>> {
     macro_rules! at {
         ($type:ty) => {
@@ -181,16 +201,26 @@ fn decimal(unscaled: String, scale: i8) -> Scalar<'static> {
 }
 
 fn push(column: &mut Column, array: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<(), Why> {
+    let is_plain = array.data_type() == &DataType::Utf8;
+    let (array, row) = innermost(array, row);
     let word = match (scalar(array, row), column.column_type) {
         (Some(Scalar::Text(value)), ColumnType::Bytes) => return column.push_raw(value.as_bytes()),
-        (Some(Scalar::Text(value)), _) => return column.push_text(value.as_bytes()),
+        (Some(Scalar::Text(value)), declared) if is_plain || declared != ColumnType::Json => {
+            return column.push_text(value.as_bytes());
+        }
         (Some(Scalar::Bytes(value)), ColumnType::Bytes | ColumnType::String) => return column.push_raw(value),
-        (_, ColumnType::Json) | (None, _) => {
+        (_, ColumnType::Json) => {
             text.clear();
             write_json(array, row, text);
             return column.push_raw(text);
         }
-        (Some(Scalar::Bytes(_)), _) => return Err("is not of this type"),
+        (Some(Scalar::Time(micros, true)), ColumnType::Timestamp) => micros,
+        (Some(Scalar::Time(micros, false)), ColumnType::Timestamp) => {
+            micros - i128::from(column.times.offset_seconds) * 1_000_000
+        }
+        (None | Some(Scalar::Text(_) | Scalar::Bytes(_) | Scalar::Time(..)), _) | (_, ColumnType::Bytes) => {
+            return Err("is not of this type");
+        }
         (Some(Scalar::Bool(value)), _) => return column.push_text(if value { b"true" } else { b"false" }),
         (Some(Scalar::Integer(value)), ColumnType::Int64) => value,
         (Some(Scalar::Integer(value)), _) => return column.push_number(itoa::Buffer::new().format(value).as_bytes()),
@@ -198,8 +228,6 @@ fn push(column: &mut Column, array: &dyn Array, row: usize, text: &mut Vec<u8>) 
         (Some(Scalar::Float(value)), ColumnType::Int64) if value.fract() == 0.0 => value as i128,
         (Some(Scalar::Float(value)), _) => return column.push_number(ryu::Buffer::new().format(value).as_bytes()),
         (Some(Scalar::Decimal(value)), _) => return column.push_number(value.as_bytes()),
-        (Some(Scalar::Time(micros, true)), _) => micros,
-        (Some(Scalar::Time(micros, false)), _) => micros - i128::from(column.times.offset_seconds) * 1_000_000,
     };
     column.push_word(word.try_into().map_err(|_| OUT_OF_RANGE)?);
     Ok(())
@@ -213,6 +241,7 @@ pub fn row_as_json(batch: &RecordBatch, row: usize) -> Vec<u8> {
 }
 
 fn write_json(array: &dyn Array, row: usize, out: &mut Vec<u8>) {
+    let (array, row) = innermost(array, row);
     match array.data_type() {
         _ if array.is_null(row) => out.extend(b"null"),
         DataType::Struct(fields) => write_object(fields, array.as_struct().columns(), row, out),

@@ -1,0 +1,21 @@
+//! Apache Avro, in container files and in messages with a schema registry. docs/avro.md states the rules.
+//!
+//! arrow-avro decodes and encodes. It trusts its input, though: one bad value spoils a whole batch, and a few
+//! bytes can make it allocate gigabytes. So each schema is checked and written anew for it ([`schema`]), each
+//! record is walked before it is handed over ([`walk`]), and a file's blocks are unpacked within a limit.
+
+mod container;
+mod encode;
+mod file;
+mod framed;
+mod records;
+mod registry;
+mod schema;
+mod schemas;
+mod walk;
+
+pub(crate) use encode::{AvroFile, AvroFormat};
+pub(crate) use file::{AvroReader, file_fields};
+pub(crate) use framed::{FRAME_BYTES, Framed, Unread};
+pub(crate) use registry::Registry;
+pub(crate) use schemas::Schemas;
