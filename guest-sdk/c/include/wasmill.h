@@ -41,7 +41,7 @@ extern "C" {
 
 /// Exports `setup(wm_setup *)` and `process(wm_context *)`, which runs once for each batch.
 #define WASMILL_COLUMN_OPERATOR(setup, process)                                                                        \
-    void wmi_exported_operator(void) { wmi_whole_batch(process); }                                                     \
+    bool wmi_exported_operator(void) { return wmi_whole_batch(process), false; }                                       \
     WMI_SETUP(setup)
 
 /// Exports a window's aggregate, whose accumulator is the one value that `setup(wm_setup *)` stores.

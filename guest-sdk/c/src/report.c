@@ -55,7 +55,7 @@ static wire_string_t format_message(char text[MESSAGE_BYTES], const char *format
     return wmi_string(text);
 }
 
-wm_status wm_fail(const char *format, ...) {
+int wmi_fail(const char *format, ...) {
     if (!wmi_call.failed) {
         va_list arguments;
         va_start(arguments, format);
@@ -63,10 +63,33 @@ wm_status wm_fail(const char *format, ...) {
         va_end(arguments);
         wmi_call.failed = true;
     }
-    return WM_FAILED;
+    return 0;
 }
 
-wire_string_t wmi_failure_message(void) { return failure_message; }
+wire_string_t wmi_failure_message(void) {
+    if (!wmi_call.failed || failure_message.ptr) {
+        return failure_message;
+    }
+    wmi_call.failed = false;
+    switch (wmi_call.fault) {
+    case WMI_BAD_READ:
+        wmi_fail_read(wmi_call.fault_subject, wmi_call.fault_wanted);
+        break;
+    case WMI_BAD_WRITE:
+        wmi_fail_write(wmi_call.fault_subject, wmi_call.fault_wanted >> 8, WMI_KIND(wmi_call.fault_wanted));
+        break;
+    case WMI_NO_KEY:
+        wmi_require_key(WMI_NO_SLOT);
+        break;
+    case WMI_NO_TIME:
+        wm_fail("the row has no event time; call `wm_reads_time` in `setup`, and give its source `event-time`");
+        break;
+    case WMI_NO_FAULT:
+        wm_fail("the operator returned a failure without calling `wm_fail`");
+        break;
+    }
+    return failure_message;
+}
 
 void wm_log(wm_level level, const char *format, ...) {
     char text[MESSAGE_BYTES];
@@ -99,13 +122,28 @@ _Noreturn void __assert_fail(const char *condition, const char *file, int line, 
 
 /// The message of a `wm_fail` that came before is likely to say why.
 _Noreturn void abort(void) {
-    last_words("%s", wmi_call.failed ? failure_text : "the operator called `abort`");
+    last_words("%s", wmi_call.failed ? (const char *)wmi_failure_message().ptr : "the operator called `abort`");
     __builtin_trap();
 }
 
 void wmi_begin(uint32_t count) {
     wmi_enter();
+    failure_message = (wire_string_t){0};
     wmi_call = (wmi_call_info){.count = count, .watermark = INT64_MIN};
+}
+
+void wmi_run_rows(bool (*run)(void)) {
+    wm_context *cx = &wmi_call.cx;
+    cx->row = 0;
+    while (!wmi_call.failed) {
+        if (cx->emitted == cx->capacity) {
+            wmi_grow_main(cx->emitted);
+        }
+        if (!run() || cx->row == wmi_call.count) {
+            return;
+        }
+        cx->blames = wmi_call.failed;
+    }
 }
 
 void wmi_blame(uint32_t row) {
@@ -122,7 +160,7 @@ bool wmi_end(wire_failure_t *failure) {
         }
         counter->amount = 0;
     }
-    *failure = (wire_failure_t){failure_message, {wmi_call.cx.blames, wmi_call.cx.row}};
+    *failure = (wire_failure_t){wmi_failure_message(), {wmi_call.cx.blames, wmi_call.cx.row}};
     wmi_leave();
     return !wmi_call.failed;
 }

@@ -45,8 +45,6 @@ struct wm_state {
     wmi_values values;
     uint32_t index;
     wmi_state_kind kind;
-    /// Of a `WMI_VALUE`.
-    size_t size;
     const char *name;
     exports_setup_state_t declared;
     /// One for each of `declared.migrates_versions`.
@@ -106,6 +104,8 @@ wire_string_t wmi_failure_message(void);
 void wmi_begin(uint32_t count);
 /// Ends the call, and says whether it succeeded.
 bool wmi_end(wire_failure_t *failure);
+/// Runs the code of an export macro over all the rows.
+void wmi_run_rows(bool (*run)(void));
 void wmi_blame(uint32_t row);
 
 // config.c
@@ -123,6 +123,7 @@ size_t wmi_cell_size(wm_type type);
 
 /// Points the handles at a call's columns. Those of other inputs become unreadable.
 void wmi_bind_columns(const wire_column_t *columns, const wire_list_column_t *keys);
+void wmi_fail_read(const wm_column *column, uint32_t kind);
 wire_buffer_t wmi_pack_bits(const bool *flags, size_t count);
 wire_buffer_t wmi_pack_validity(const bool *present, size_t count);
 wire_column_t wmi_bytes_column(wire_buffer_t validity, const uint32_t *offsets, size_t count, const char *data);
@@ -133,6 +134,7 @@ wire_column_t wmi_builder_finish(const wmi_builder *builder);
 // outputs.c
 
 void wmi_begin_outputs(void);
+void wmi_fail_write(const wm_field *field, uint32_t output, uint32_t kind);
 wire_rows_t wmi_finish_output(wm_output *output);
 
 // state.c

@@ -175,7 +175,8 @@ wm_state *wm_stores_value(wm_setup *setup, const char *name, size_t size) {
         wm_fail("the value `%s` has no bytes; `wm_stores_buffer` declares one of any length", name);
     }
     wm_state *state = add_state(setup, name, WMI_VALUE);
-    state->size = size;
+    state->values.size = size;
+    state->values.spare = wm_scratch(size);
     return state;
 }
 

@@ -1,4 +1,6 @@
 // Values, which travel with each call, and the migration of all stored values.
+#include <stdlib.h>
+
 #include "runtime.h"
 
 static uint32_t loaded_slots;
@@ -14,7 +16,7 @@ static bool is_value(const wm_state *state) { return state->kind == WMI_VALUE ||
 
 static void fail_size(const wm_state *state, uint32_t slot, size_t size) {
     wm_fail("the stored value `%s` has %zu bytes, not %zu; raise its version when its layout changes", state->name,
-            size, state->size);
+            size, state->values.size);
     for (uint32_t row = wmi_call.count; row-- > 0;) {
         if (wmi_call.slots[row] == slot) {
             wmi_blame(row);
@@ -23,10 +25,11 @@ static void fail_size(const wm_state *state, uint32_t slot, size_t size) {
 }
 
 static void load_cells(wm_state *state, uint32_t slot_count) {
-    const size_t size = state->size;
+    const size_t size = state->values.size;
     const wire_column_t stored = state->call.stored;
     char *cells = wmi_zeroed(slot_count, size);
-    state->values = (wmi_values){size, cells};
+    state->values.live_size = size;
+    state->values.cells = cells;
     for (uint32_t slot = 0; stored.len && slot < slot_count; slot++) {
         if (wmi_has_value(stored, slot)) {
             wm_bytes value = wmi_bytes_at(stored, slot);
@@ -59,15 +62,13 @@ void wmi_load_values(const wire_column_t *stored, uint32_t slot_count) {
     }
 }
 
-void *wmi_fail_value(wm_state *state, size_t size) {
+void wmi_misused_value(wm_state *state, size_t size) {
     if (state->kind != WMI_VALUE) {
         wm_fail("`WM_VALUE` needs a state from `wm_stores_value`, which `%s` is not", state->name);
-    } else if (state->size != size) {
-        wm_fail("the value `%s` is declared with %zu bytes, but used with %zu", state->name, state->size, size);
     } else {
-        wmi_require_key(WMI_NO_SLOT);
+        wm_fail("the value `%s` is declared with %zu bytes, but used with %zu", state->name, state->values.size, size);
     }
-    return wm_scratch(size);
+    abort();
 }
 
 WM_INLINE bool is_stored(const wm_state *state, uint32_t slot) {
@@ -103,7 +104,7 @@ void wmi_value_renew(wm_state *state, uint32_t slot) {
 
 wm_bytes wmi_current_value(const wm_state *state, uint32_t slot) {
     if (state->kind == WMI_VALUE) {
-        return wm_span(state->values.cells + slot * state->size, state->size);
+        return wm_span(state->values.cells + slot * state->values.size, state->values.size);
     }
     if (state->call.buffers[slot].data) {
         return wm_contents(&state->call.buffers[slot]);
@@ -134,7 +135,7 @@ WM_INLINE bool matches(const char *bytes, const char *other, size_t size) {
 }
 
 __attribute__((flatten)) static wire_value_writes_t changes_of(const wm_state *state, uint32_t slot_count) {
-    size_t most_bytes = state->size * slot_count;
+    size_t most_bytes = state->values.size * slot_count;
     for (uint32_t slot = 0; state->kind == WMI_BUFFER && slot < slot_count; slot++) {
         most_bytes += wmi_current_value(state, slot).size;
     }
@@ -198,8 +199,9 @@ bool exports_migrate_migrate(uint32_t index, uint32_t version, wire_column_t *ol
     wm_buffer buffer = {0};
     for (uint32_t row = 0; wm_seek(&wmi_call.cx, row); row++) {
         buffer.size = 0;
-        if (!wmi_stops(convert(wmi_bytes_at(*old, row), &buffer)) && state->size && buffer.size != state->size) {
-            wm_fail("the migration of `%s` gave %zu bytes, not %zu", state->name, buffer.size, state->size);
+        if (!wmi_stops(convert(wmi_bytes_at(*old, row), &buffer)) && state->values.size &&
+            buffer.size != state->values.size) {
+            wm_fail("the migration of `%s` gave %zu bytes, not %zu", state->name, buffer.size, state->values.size);
         }
         wm_bytes value = wm_contents(&buffer);
         wmi_builder_add(&builder, &value);

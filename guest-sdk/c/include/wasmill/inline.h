@@ -1,6 +1,8 @@
 // Part of <wasmill.h>, and private: what must be compiled into the operator's loop.
 //
-// Nothing here passes the context's address to the runtime, so its members stay in registers.
+// Nothing here passes the context's address to the runtime, so its members stay in registers. And Cranelift keeps
+// a loop's values on the stack if any call in it returns, however rarely, so the usual paths note a fault without a
+// call.
 
 #define WMI_RARELY(condition) __builtin_expect(!!(condition), 0)
 /// A type without its precision and scale.
@@ -51,11 +53,20 @@ typedef struct wmi_values {
     /// The size of a value if the call has keys, or else 0.
     size_t live_size;
     char *cells;
+    size_t size;
+    /// Stands in for the value of a row that has no key.
+    char *spare;
 } wmi_values;
+
+typedef enum wmi_fault_kind { WMI_NO_FAULT, WMI_BAD_READ, WMI_BAD_WRITE, WMI_NO_KEY, WMI_NO_TIME } wmi_fault_kind;
 
 /// The call in progress.
 typedef struct wmi_call_info {
     bool failed;
+    /// A failure that has no message yet: the column or field concerned, and the kind or tag that was asked of it.
+    wmi_fault_kind fault;
+    const void *fault_subject;
+    uint32_t fault_wanted;
     uint32_t count;
     const wm_input *input;
     /// Each is NULL if the call has none.
@@ -71,14 +82,13 @@ typedef struct wmi_call_info {
 extern wmi_call_info wmi_call;
 
 wm_status wmi_exported_setup(wm_setup *setup);
-void wmi_exported_operator(void);
-void wmi_exported_aggregate(void);
+/// Each returns whether it goes row by row, and so may have stopped early.
+bool wmi_exported_operator(void);
+bool wmi_exported_aggregate(void);
 wm_status wmi_exported_merge(wm_context *cx, wm_bytes other);
 wm_status wmi_exported_finish(wm_context *cx, wm_out out);
 
-__attribute__((cold)) void wmi_fail_read(const wm_column *column, uint32_t kind);
-__attribute__((cold)) void wmi_fail_write(const wm_field *field, uint32_t output, uint32_t kind);
-__attribute__((cold)) void *wmi_fail_value(wm_state *state, size_t size);
+__attribute__((cold, noreturn)) void wmi_misused_value(wm_state *state, size_t size);
 __attribute__((cold)) void wmi_grow_main(uint32_t emitted);
 void wmi_whole_batch(wm_status (*process)(wm_context *));
 uint32_t wmi_output_index(const wm_output *output);
@@ -92,12 +102,39 @@ void wmi_map_prefetch(wm_state *map, uint32_t slot, wm_bytes key);
 wm_cursor *wmi_map_range(wm_state *map, uint32_t slot, wm_range range);
 void wmi_timer_write(uint32_t slot, wm_clock clock, int64_t time, wm_bytes tag, bool deletes);
 
+WM_INLINE void wmi_fault(wmi_fault_kind kind, const void *subject, uint32_t wanted) {
+    if (!wmi_call.failed) {
+        wmi_call.failed = true;
+        wmi_call.fault = kind;
+        wmi_call.fault_subject = subject;
+        wmi_call.fault_wanted = wanted;
+    }
+}
+
 /// Whether the operator's code has failed, by its result or on the way.
 WM_INLINE bool wmi_stops(wm_status status) {
     if (WMI_RARELY(status != WM_OK)) {
-        wm_fail("the operator returned a failure without calling `wm_fail`");
+        wmi_call.failed = true;
+        return true;
     }
     return WMI_RARELY(wmi_call.failed);
+}
+
+/// Runs `process` from the context's row on, until the rows end, one fails, or the main output is full. With room known
+/// to be there, a row's first emit needs no call. Wasm checks its time limit at each turn of a loop, so a turn takes
+/// several rows if `process` is small enough for clang to unroll it.
+WM_INLINE void wmi_each_row(wm_status (*process)(wm_context *)) {
+    wm_context cx = wmi_call.cx;
+    const uint32_t count = wmi_call.count;
+    for (;;) {
+        for (int turn = 0; turn < 8; turn++, cx.row++) {
+            if (WMI_RARELY(cx.row == count || cx.emitted == cx.capacity || wmi_stops(process(&cx)))) {
+                wmi_call.cx.row = cx.row;
+                wmi_call.cx.emitted = cx.emitted;
+                return;
+            }
+        }
+    }
 }
 
 // The declaration at the end takes the semicolon.
@@ -106,19 +143,10 @@ WM_INLINE bool wmi_stops(wm_status status) {
     wm_status wmi_exported_setup(wm_setup *wmi_setup)
 
 #define WMI_EACH_ROW(name, process)                                                                                    \
-    __attribute__((flatten)) void name(void) {                                                                         \
-        wm_context wmi_cx = wmi_call.cx;                                                                               \
-        const uint32_t wmi_count = wmi_call.count;                                                                     \
-        for (uint32_t wmi_row = 0; wmi_row < wmi_count; wmi_row++) {                                                   \
-            wmi_cx.row = wmi_row;                                                                                      \
-            if (wmi_stops(process(&wmi_cx))) {                                                                         \
-                wmi_call.cx.row = wmi_row;                                                                             \
-                wmi_call.cx.blames = true;                                                                             \
-                return;                                                                                                \
-            }                                                                                                          \
-        }                                                                                                              \
-        wmi_call.cx.emitted = wmi_cx.emitted;                                                                          \
-    }
+    __attribute__((always_inline, flatten)) static inline wm_status wmi_process(wm_context *wmi_cx) {                  \
+        return process(wmi_cx);                                                                                        \
+    }                                                                                                                  \
+    bool name(void) { return wmi_each_row(wmi_process), true; }
 
 WM_INLINE bool wmi_bit(const void *bits, uint32_t index) { return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1; }
 
@@ -128,7 +156,7 @@ WM_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column) {
 
 WM_INLINE bool wmi_readable(const wm_context *cx, const wm_column *column, uint32_t kind) {
     if (WMI_RARELY(column->live_kind != kind || wm_is_null(cx, column))) {
-        wmi_fail_read(column, kind);
+        wmi_fault(WMI_BAD_READ, column, kind);
         return false;
     }
     return true;
@@ -181,7 +209,7 @@ WM_INLINE wm_change wm_change_of(const wm_context *cx) {
 
 WM_INLINE int64_t wm_time(const wm_context *cx) {
     if (WMI_RARELY(!wmi_call.times)) {
-        wm_fail("the row has no event time; call `wm_reads_time` in `setup`, and give its source `event-time`");
+        wmi_fault(WMI_NO_TIME, NULL, 0);
         return 0;
     }
     return wmi_call.times[cx->row];
@@ -224,7 +252,7 @@ WM_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output) {
 /// Marks the cell as set, if the field belongs to the row and has this kind.
 WM_INLINE bool wmi_claim(wm_out out, const wm_field *field, uint32_t kind) {
     if (WMI_RARELY(field->tag != (out.output << 8 | kind))) {
-        wmi_fail_write(field, out.output, kind);
+        wmi_fault(WMI_BAD_WRITE, field, out.output << 8 | kind);
         return false;
     }
     field->present[out.index] = true;
@@ -254,7 +282,11 @@ WM_INLINE uint32_t wmi_slot(const wm_context *cx) { return wmi_call.slots ? wmi_
 WM_INLINE void *wmi_value(const wm_context *cx, wm_state *state, size_t size) {
     const wmi_values *values = (const wmi_values *)state;
     if (WMI_RARELY(values->live_size != size)) {
-        return wmi_fail_value(state, size);
+        if (values->size != size) {
+            wmi_misused_value(state, size);
+        }
+        wmi_fault(WMI_NO_KEY, NULL, 0);
+        return values->spare;
     }
     return values->cells + wmi_call.slots[cx->row] * size;
 }

@@ -2,8 +2,13 @@
 
 typedef enum wm_status { WM_OK, WM_FAILED } wm_status;
 
-/// Fails the current row, timer or migration, or refuses the job during `setup`. Only the first message is kept.
-__attribute__((cold, format(printf, 1, 2))) wm_status wm_fail(const char *format, ...);
+/// Fails the current row, timer or migration, or refuses the job during `setup`. It takes what `printf`
+/// does, and gives `WM_FAILED`. Only the first message is kept.
+#define wm_fail(...) wmi_failed(wmi_fail(__VA_ARGS__))
+
+__attribute__((cold, format(printf, 1, 2))) int wmi_fail(const char *format, ...);
+/// Shows clang the result, so that it knows that the loop over rows ends here.
+WM_INLINE wm_status wmi_failed(int done) { return (void)done, WM_FAILED; }
 
 typedef enum wm_level { WM_DEBUG, WM_INFO, WM_WARN, WM_ERROR } wm_level;
 

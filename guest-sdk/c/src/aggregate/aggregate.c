@@ -30,9 +30,7 @@ bool exports_aggregate_add(uint32_t count, exports_aggregate_list_column_t *colu
                            wire_column_t *stored, wire_column_t *accumulators, wire_failure_t *failure) {
     wmi_begin(count);
     load(columns->ptr, wmi_or_null(*slots), stored, row_count(*stored));
-    if (!wmi_call.failed) {
-        wmi_exported_aggregate();
-    }
+    wmi_run_rows(wmi_exported_aggregate);
     return give_accumulators(row_count(*stored), accumulators, failure);
 }
 

@@ -71,9 +71,7 @@ bool exports_processor_process(uint32_t input, exports_processor_batch_t *batch,
         }
         wmi_fetch_prefetched();
     }
-    if (!wmi_call.failed) {
-        wmi_exported_operator();
-    }
+    wmi_run_rows(wmi_exported_operator);
     return finish(effects, failure);
 }
 
