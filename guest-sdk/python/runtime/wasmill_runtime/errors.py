@@ -6,7 +6,8 @@ from wasmill._types import Refusal, RowError
 
 from .generate import FILE_NAME
 
-_OWN_FILES = ("wasmill/", "wasmill_runtime/", FILE_NAME)
+# The bundle gives relative names, so an absolute one is of the machinery that was imported before it.
+_OWN_FILES = ("wasmill/", "wasmill_runtime/", FILE_NAME, "/", "<frozen")
 # The host cuts a message at 8 KiB, and the innermost frames say the most.
 MAX_FRAMES = 24
 MAX_TEXT_CHARS = 8192
@@ -24,7 +25,6 @@ def explain(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "MemoryError"
     report = traceback.TracebackException.from_exception(error, lookup_lines=False)
-    frames = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FILES) and frame.filename[0] != "/"]
-    report.stack[:] = [frame for frame in frames if not frame.filename.startswith("<frozen")][-MAX_FRAMES:]
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FILES)][-MAX_FRAMES:]
     summary = str(error) if isinstance(error, RowError) else "".join(report.format_exception_only()).strip()
     return encodable(f"{summary}\n{''.join(report.format()).rstrip()}" if report.stack else summary)

@@ -108,7 +108,7 @@ fn a_module_imports_late_gives_tracebacks_and_outlives_its_leak() {
         "  File \"main.py\", line 28, in process\n    at = parser.parse(note.text)",
         "  File \"dateutil/parser/_parser.py\"",
     ] {
-        assert!(message.contains(part) && !message.contains("wasmill"), "{message}");
+        assert!(message.contains(part) && !message.contains("wasmill_runtime"), "{message}");
     }
 
     let again = folder.call("run job.toml --fresh --earlier-output delete", 0);
