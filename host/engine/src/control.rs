@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use wasmill_plan::StepId;
 use wasmill_state::{Delta, Store};
 
+use crate::checkpoint::InFlight;
 use crate::fault::Fault;
 use crate::revision::Rider;
 use crate::sink::Prepared;
@@ -21,6 +23,8 @@ pub struct Barrier {
     pub complete: bool,
     /// Nothing is done after it: sinks close their files, and tasks halt.
     pub last: bool,
+    /// From this time of the job's clock it overtakes rows, where it can. Absent if it is aligned.
+    pub overtakes_at: Option<Duration>,
 }
 
 /// How far one split has been read.
@@ -49,7 +53,7 @@ pub struct Snapshot {
     pub step: StepId,
     /// Which subtask of that step.
     pub subtask: usize,
-    /// The subtask's watermark.
+    /// The subtask's watermark, once it has taken what the barrier overtook.
     pub watermark: i64,
     /// A source subtask's splits, all of them each time.
     pub splits: Vec<SplitState>,
@@ -57,6 +61,8 @@ pub struct Snapshot {
     pub deltas: Vec<Delta>,
     /// A sink subtask's pending output.
     pub output: Prepared,
+    /// The rows that the barrier overtook on their way to this subtask, oldest first, all of them each time.
+    pub(crate) in_flight: Vec<InFlight>,
 }
 
 /// What a task reports.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use wasmill_plan::Plan;
 
@@ -35,11 +36,21 @@ pub struct Tuning {
     pub calls_in_turn: usize,
     /// The entries that a task encodes for a snapshot between two calls.
     pub snapshot_entries: usize,
+    /// No more rows wait for a task than it takes in this time.
+    pub drain_time: Duration,
+    /// The rows that may wait for a task until its speed is known; at least 1.
+    pub first_credit_rows: usize,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { batch_rows: 8192, calls_in_turn: 256, snapshot_entries: 4096 }
+        Self {
+            batch_rows: 8192,
+            calls_in_turn: 256,
+            snapshot_entries: 4096,
+            drain_time: Duration::from_millis(200),
+            first_credit_rows: 32,
+        }
     }
 }
 

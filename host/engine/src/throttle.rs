@@ -31,6 +31,11 @@ impl Throttle {
         (self.rows_a_second * BURST_SECONDS + 1.0) as usize
     }
 
+    /// How long one of `subtasks` busy subtasks waits for each of its rows.
+    pub fn row_time(&self, subtasks: usize) -> Duration {
+        Duration::from_secs_f64((subtasks as f64 / self.rows_a_second).min(3600.0))
+    }
+
     /// Allows at least one of `wanted` rows, or says when to ask again.
     pub fn take(&self, subtask: usize, wanted: usize, now: Duration) -> Result<usize, Duration> {
         let mut bucket = self.bucket.lock();

@@ -13,7 +13,7 @@ use super::describe::describe;
 use super::inherit::unreadable_version;
 use super::manifest::{Manifest, SplitRecord, StepRecord, StoreRecord, Watermark};
 use super::segment::{Packer, Runs, supersede};
-use super::{Trouble, history};
+use super::{InFlight, Trouble, history, in_flight};
 use crate::control::Snapshot;
 use crate::fault::Fault;
 use crate::job::{Job, Part};
@@ -33,6 +33,8 @@ pub(crate) struct Checkpointer {
     unwritten: BTreeMap<(StepId, usize), Vec<Runs>>,
     /// For each step, the output that the next checkpoint commits.
     ready: Vec<Vec<String>>,
+    /// What the last barrier overtook, by step and subtask.
+    in_flight: Vec<Vec<Vec<InFlight>>>,
     /// The answers to later barriers so far.
     gathering: BTreeMap<u64, Vec<Snapshot>>,
     subtasks: usize,
@@ -44,6 +46,7 @@ impl Checkpointer {
         manifest.steps.iter_mut().for_each(|step| step.earlier_output = EarlierOutput::Keep);
         Self {
             ready: vec![Vec::new(); manifest.steps.len()],
+            in_flight: manifest.steps.iter().map(|_| Vec::new()).collect(),
             subtasks: (0..manifest.steps.len()).map(|step| job.parallelism(step)).sum(),
             job,
             catalog,
@@ -109,6 +112,7 @@ impl Checkpointer {
             self.manifest.steps[step].stores[store].layers.push(vec![segment]);
         }
         self.manifest.update_files(written);
+        in_flight::store(&self.in_flight, &self.job.plan, &mut self.manifest, &mut self.catalog)?;
         self.manifest.finished = outcome == Some(Outcome::Finished);
         self.catalog.publish(&mut self.manifest, true)?;
         Ok(self.manifest.checkpoint)
@@ -147,6 +151,7 @@ impl Checkpointer {
         let step = &mut self.manifest.steps[id];
         step.watermarks = watermarks(snapshots, groups, step.key.is_some());
         step.splits = snapshots.iter_mut().flat_map(|one| mem::take(&mut one.splits)).map(SplitRecord::from).collect();
+        self.in_flight[id] = snapshots.iter_mut().map(|snapshot| mem::take(&mut snapshot.in_flight)).collect();
         let mut open = Vec::new();
         for snapshot in &mut *snapshots {
             snapshot.output.sync.take().map_or(Ok(()), |sync| sync()).map_err(|fault| in_step(fault, step))?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmill_plan::CheckpointSettings;
+use wasmill_plan::{CheckpointMode, CheckpointSettings};
 
 use crate::control::Barrier;
 use crate::fault::Fault;
@@ -22,7 +22,7 @@ pub(crate) enum Input {
     Ended,
     /// The user wants the job stopped.
     Stop,
-    /// A checkpoint is wanted as soon as the one under way is over, whatever the clocks say.
+    /// An aligned checkpoint is wanted as soon as the one under way is over, whatever the clocks say.
     Demand,
     /// Whether periodic checkpoints are suspended.
     Hold(bool),
@@ -169,7 +169,11 @@ impl Coordinator {
     }
 
     fn trigger(&mut self, now: Duration) -> Command {
-        let barrier = Barrier { checkpoint: self.next_barrier, complete: self.repairing, last: self.ending.is_some() };
+        let last = self.ending.is_some();
+        // Whoever demands a checkpoint needs one cut through the input, with no rows between steps.
+        let overtakes = self.settings.mode == CheckpointMode::Unaligned && !last && !self.demanded;
+        let overtakes_at = overtakes.then(|| now.saturating_add(self.settings.aligned_timeout));
+        let barrier = Barrier { checkpoint: self.next_barrier, complete: self.repairing, last, overtakes_at };
         let deadline = now.saturating_add(self.settings.timeout);
         self.pending = Some(Pending { barrier: barrier.checkpoint, outcome: self.ending, deadline, gathered: false });
         (self.next_barrier, self.last_trigger, self.due) = (self.next_barrier + 1, now, None);

@@ -82,6 +82,7 @@ pub(super) fn describe_step(step: &Step) -> StepRecord {
         splits: Vec::new(),
         watermarks: Vec::new(),
         stores: Vec::new(),
+        in_flight: Default::default(),
         destination,
         output: Vec::new(),
         earlier_output: EarlierOutput::Refuse,

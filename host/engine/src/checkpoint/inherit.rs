@@ -3,6 +3,7 @@
 use wasmill_plan::{Plan, Step};
 
 use super::describe::{declared_state, describe_step, is_stdin, list, module_of};
+use super::in_flight::misfit;
 use super::manifest::{Manifest, StepRecord, Watermark};
 use crate::fault::Fault;
 
@@ -16,6 +17,10 @@ pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state
             refusals.extend(stored.has_state().then(|| refusal(&stored, "the job has no such step")));
             continue;
         };
+        if let Some(misfit) = misfit(plan, index, &stored.in_flight, old.max_parallelism) {
+            refusals.push(misfit);
+            continue;
+        }
         let (step, record) = (&plan.logical.steps[index], &mut new.steps[index]);
         let regrouping = (is_regrouped && has_keyed_entries(&stored)).then(|| {
             format!("`max-parallelism` has changed from {} to {}", old.max_parallelism, plan.settings.max_parallelism)
@@ -36,7 +41,8 @@ pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state
         if record.destination == stored.destination {
             record.earlier_output = stored.earlier_output;
         }
-        let StepRecord { splits, watermarks, stores, output, .. } = stored;
+        let StepRecord { splits, watermarks, stores, output, in_flight, .. } = stored;
+        record.in_flight = in_flight;
         (record.splits, record.watermarks, record.stores, record.output) = (splits, watermarks, stores, output);
     }
     if !refusals.is_empty() {
@@ -50,7 +56,11 @@ pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state
 /// Says why a step's state cannot be restored, and what to do.
 pub(super) fn refusal(stored: &StepRecord, reason: &str) -> String {
     let name = &stored.name;
-    let held = if stored.output.is_empty() { "state" } else { "output that may not be committed yet" };
+    let held = match (stored.output.is_empty(), stored.in_flight.is_empty() || stored.entries() > 0) {
+        (false, _) => "output that may not be committed yet",
+        (true, false) => "rows in flight",
+        (true, true) => "state",
+    };
     format!(
         "step `{name}` has {held} in the checkpoint, but {reason}. Undo the change, pass `--drop-state {name}` to let \
          that go, or start over with --fresh"

@@ -37,7 +37,7 @@ pub struct Summary {
     pub entries: u64,
     /// The size of its data files.
     pub stored_bytes: u64,
-    /// The size of the rows that were between steps: none, as barriers are aligned.
+    /// The size of the rows that its barrier overtook, which are among those files.
     pub in_flight_bytes: u64,
     /// The SHA-256 of each module.
     pub modules: Vec<String>,
@@ -60,6 +60,8 @@ pub struct StepSummary {
     pub splits: Vec<SplitSummary>,
     /// How many pieces of a sink's output a restore would commit, if they are not committed yet.
     pub pending_output: usize,
+    /// The size of the rows that were on their way to it.
+    pub in_flight_bytes: u64,
 }
 
 /// One store of a step.
@@ -96,7 +98,7 @@ pub fn summarize(storage: &dyn Storage) -> Result<Summary, Fault> {
             taken_at: timestamp(manifest.taken_at),
             entries: manifest.entries(),
             stored_bytes: total(manifest.files.values().copied()),
-            in_flight_bytes: 0,
+            in_flight_bytes: manifest.in_flight_bytes(),
             steps: manifest.steps.iter().map(summarize_step).collect(),
             job: manifest.job,
             run: manifest.run,
@@ -132,6 +134,7 @@ fn summarize_step(step: &StepRecord) -> StepSummary {
         watermark: step.watermarks.iter().map(|watermark| watermark.time).min().and_then(finite),
         stores: stores.collect(),
         splits: splits.collect(),
+        in_flight_bytes: step.in_flight.bytes(),
         pending_output: step.output.len(),
     }
 }

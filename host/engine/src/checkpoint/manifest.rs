@@ -13,6 +13,7 @@ use wasmill_plan::{MAX_KEY_GROUPS, Schema, Text};
 use wasmill_state::KeyGroups;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::in_flight::InFlightRecord;
 use super::segment::Layer;
 use super::spilled;
 use crate::control::SplitState;
@@ -45,7 +46,7 @@ pub(super) struct Manifest {
     pub max_parallelism: usize,
     /// The SHA-256 of each module.
     pub modules: BTreeSet<String>,
-    /// The size of each data file that a segment names.
+    /// The size of each data file that is named below.
     pub files: BTreeMap<String, u64>,
     pub steps: Vec<StepRecord>,
     /// The note on swaps, and the SHA-256 of each module that is kept for it.
@@ -70,6 +71,8 @@ pub(super) struct StepRecord {
     pub splits: Vec<SplitRecord>,
     pub watermarks: Vec<Watermark>,
     pub stores: Vec<StoreRecord>,
+    #[serde(default, skip_serializing_if = "InFlightRecord::is_empty")]
+    pub in_flight: InFlightRecord,
     /// A file sink's `path`.
     pub destination: Option<Text>,
     /// What a sink must commit when this is restored, oldest first.
@@ -130,7 +133,10 @@ impl StepRecord {
 
     /// Whether letting it go would lose or repeat anything.
     pub fn has_state(&self) -> bool {
-        self.entries() > 0 || !self.output.is_empty() || self.splits.iter().any(SplitRecord::is_begun)
+        self.entries() > 0
+            || !self.output.is_empty()
+            || !self.in_flight.is_empty()
+            || self.splits.iter().any(SplitRecord::is_begun)
     }
 }
 
@@ -199,6 +205,7 @@ impl Manifest {
             && self.history_modules.is_subset(&self.modules)
             && self.files.keys().all(|name| is_data_name(name))
             && segments.all(|segment| self.files.contains_key(&segment.file))
+            && self.steps.iter().all(|step| step.in_flight.is_sound(self))
     }
 
     pub fn step(&self, name: &str) -> Option<&StepRecord> {
@@ -217,6 +224,10 @@ impl Manifest {
         total(self.steps.iter().map(StepRecord::entries))
     }
 
+    pub fn in_flight_bytes(&self) -> u64 {
+        total(self.steps.iter().map(|step| step.in_flight.bytes()))
+    }
+
     pub fn has_output(&self) -> bool {
         self.steps.iter().any(|step| !step.output.is_empty())
     }
@@ -226,10 +237,11 @@ impl Manifest {
         KeyGroups::new(if store.replicated { 1 } else { self.max_parallelism })
     }
 
-    /// Lists exactly the data files that the segments name, of those listed and those just `written`.
+    /// Lists exactly the data files that segments and rows in flight name, of those listed and those just `written`.
     pub fn update_files(&mut self, written: BTreeMap<String, u64>) {
         let segments = self.stores().flat_map(|store| store.layers.iter().flatten());
-        let named: BTreeSet<String> = segments.map(|segment| segment.file.clone()).collect();
+        let in_flight = self.steps.iter().flat_map(|step| step.in_flight.files());
+        let named: BTreeSet<String> = segments.map(|segment| &segment.file).chain(in_flight).cloned().collect();
         self.files.extend(written);
         self.files.retain(|name, _| named.contains(name));
     }

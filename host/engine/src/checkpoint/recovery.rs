@@ -19,7 +19,7 @@ use super::manifest::{Manifest, is_hex, module_name};
 use super::restore::Restorer;
 use super::savepoint::{SAVEPOINT_ADVICE, read_latest};
 use super::segment::read_indexes;
-use super::{Damage, Trouble, compact, history, spilled};
+use super::{Damage, Trouble, compact, history, in_flight, spilled};
 use crate::control::{Control, Events};
 use crate::fault::Fault;
 use crate::job::{Job, Launch, Part};
@@ -104,23 +104,27 @@ impl Recovery {
         };
         self.build_on(job, &mut manifest, basis, &catalog)?;
         read_indexes(&*source, &mut manifest).map_err(|trouble| trouble.advise(advice))?;
+        in_flight::check(&*source, &manifest).map_err(|trouble| trouble.advise(advice))?;
         manifest.barrier = manifest.barrier.max(catalog.next_number());
         for_sinks(job, &manifest, |sink, start| sink.check(start))?;
         let restore = Restorer::new(&*source, &manifest, &advice);
         let first_checkpoint = manifest.barrier + 1;
         let launch = Launch { run: &manifest.run, first_checkpoint, restore: &restore, events: events.clone(), wakers };
-        let (tasks, control) = assemble(job, &launch)?;
+        let (mut tasks, control) = assemble(job, &launch)?;
         restore.finish()?;
         let (entries, duration) = (manifest.entries(), job.clock.elapsed().saturating_sub(began));
 
         if let Some(savepoint) = &savepoint {
             let copied = compact::copy(&**savepoint, &mut manifest, &mut catalog)
+                .and_then(|()| in_flight::copy(&**savepoint, &mut manifest, &mut catalog))
                 .and_then(|()| spilled::copy(&**savepoint, &manifest, &mut catalog));
             copied.map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
         }
+        in_flight::deal(job, &manifest, &catalog.storage(), &mut tasks)?;
         self.claim(job, &mut manifest, &mut catalog, is_new)?;
         if let Some(checkpoint) = restored_from {
-            self.handle.record(|figures| figures.restored = Some(Restored { checkpoint, entries, duration }));
+            let restored = Restored { checkpoint, entries, in_flight_bytes: manifest.in_flight_bytes(), duration };
+            self.handle.record(|figures| figures.restored = Some(restored));
             announce(job, checkpoint, savepoint.is_some());
         }
         for_sinks(job, &manifest, |sink, start| sink.start(start))?;

@@ -6,7 +6,7 @@ use super::catalog::{Catalog, FOLDERS, Listing, read_manifest};
 use super::manifest::{Manifest, module_name};
 use super::recovery::read_module;
 use super::segment::read_indexes;
-use super::{Trouble, compact, spilled};
+use super::{Trouble, compact, in_flight, spilled};
 use crate::fault::Fault;
 use crate::run::RunHandle;
 use crate::sink::EarlierOutput;
@@ -20,32 +20,44 @@ const MAX_TRIES: usize = 20;
 /// Copies the latest checkpoint in `from`, compacted and with its modules, into the empty storage
 /// `to`, and returns that checkpoint's number. The job may be running.
 pub fn savepoint(from: &dyn Storage, to: Arc<dyn Storage>) -> Result<u64, Fault> {
+    check_empty(&*to)?;
+    with_latest(from, |manifest| save(from, manifest, &to))
+}
+
+/// As [`savepoint`], for a checkpoint that the running job has completed since it was pinned.
+pub fn savepoint_of(from: &dyn Storage, checkpoint: u64, to: Arc<dyn Storage>) -> Result<u64, Fault> {
+    check_empty(&*to)?;
+    read_manifest(from, checkpoint).and_then(|manifest| save(from, manifest, &to)).map_err(Trouble::into_fault)
+}
+
+fn check_empty(storage: &dyn Storage) -> Result<(), Fault> {
     for folder in FOLDERS {
-        if let Some(name) = to.list(folder)?.into_iter().min() {
-            return Err(Fault::refused(format!(
-                "{} exists already; a savepoint needs an empty folder",
-                to.locate(&name)
-            )));
+        if let Some(name) = storage.list(folder)?.into_iter().min() {
+            let found = storage.locate(&name);
+            return Err(Fault::refused(format!("{found} exists already; a savepoint needs an empty folder")));
         }
     }
-    with_latest(from, |mut manifest| {
-        let checkpoint = manifest.checkpoint;
-        let mut catalog = Catalog::open(to.clone(), &manifest.run, RunHandle::default())?;
-        if let Err(trouble) = copy_files(from, &mut manifest, &mut catalog) {
-            catalog.abandon()?;
-            return Err(trouble);
-        }
-        manifest.steps.iter_mut().for_each(|step| step.earlier_output = EarlierOutput::Keep);
-        // It comes last, so that a savepoint is whole if it has a manifest.
-        catalog.skip_to(checkpoint);
-        catalog.publish(&mut manifest, false)?;
-        Ok(checkpoint)
-    })
+    Ok(())
+}
+
+fn save(from: &dyn Storage, mut manifest: Manifest, to: &Arc<dyn Storage>) -> Result<u64, Trouble> {
+    let checkpoint = manifest.checkpoint;
+    let mut catalog = Catalog::open(to.clone(), &manifest.run, RunHandle::default())?;
+    if let Err(trouble) = copy_files(from, &mut manifest, &mut catalog) {
+        catalog.abandon()?;
+        return Err(trouble);
+    }
+    manifest.steps.iter_mut().for_each(|step| step.earlier_output = EarlierOutput::Keep);
+    // It comes last, so that a savepoint is whole if it has a manifest.
+    catalog.skip_to(checkpoint);
+    catalog.publish(&mut manifest, false)?;
+    Ok(checkpoint)
 }
 
 fn copy_files(from: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {
     read_indexes(from, manifest)?;
     compact::copy(from, manifest, catalog)?;
+    in_flight::copy(from, manifest, catalog)?;
     spilled::copy(from, manifest, catalog)?;
     for hash in &manifest.modules {
         catalog.create_new(&module_name(hash), vec![read_module(from, hash, None)?])?;

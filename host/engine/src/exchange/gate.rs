@@ -1,12 +1,21 @@
 //! Merges a task's channels into one stream: coalesces rows, combines watermarks, aligns barriers.
+//!
+//! A barrier overtakes once every channel has brought it. All that is ahead of it is then merged as
+//! usual, but set aside, to be stored with the checkpoint and delivered after the barrier.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::drain::Drain;
 use super::frontier::Frontier;
-use super::{Inbox, Message, Rows};
+use super::inbox::Load;
+use super::{EdgeId, Inbox, Message, Rows};
 use crate::batch::Batch;
+use crate::control::Barrier;
 use crate::fault::Fault;
 use crate::feed::Latch;
+use crate::job::Tuning;
 
 /// Coalescing stops at this size, however few the rows.
 const COALESCED_BYTES: usize = 1 << 20;
@@ -17,9 +26,21 @@ const FAIR_EVERY: u32 = 4;
 /// What the receiver knows of one channel.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChannelSpec {
-    pub input: usize,
+    pub edge: EdgeId,
     pub timed: bool,
     pub bootstrap: bool,
+}
+
+/// What a task takes in at once: at most one batch, then what ended it.
+#[derive(Default)]
+pub(crate) struct Arrival {
+    /// Where the rows come from.
+    pub edge: EdgeId,
+    pub messages: Vec<Message>,
+    rows: usize,
+    /// The credit that it still holds, by channel. Repaying it when it is set aside would let each
+    /// checkpoint make room for more.
+    debts: Vec<(usize, Load)>,
 }
 
 /// The receiving end of all of a task's channels.
@@ -27,9 +48,13 @@ pub(crate) struct Gate {
     inbox: Arc<Inbox>,
     specs: Vec<ChannelSpec>,
     frontier: Frontier,
+    drain: Drain,
     batch_rows: usize,
     receives: u32,
-    barriers: usize,
+    /// The channels whose barrier has been taken.
+    held: usize,
+    /// What barriers have overtaken, oldest first.
+    overtaken: VecDeque<Arrival>,
     unloaded: usize,
     unended: usize,
     unloaded_bootstraps: usize,
@@ -42,15 +67,17 @@ impl Gate {
         inbox: Arc<Inbox>,
         specs: Vec<ChannelSpec>,
         restored_watermark: i64,
-        batch_rows: usize,
+        tuning: &Tuning,
         latch: Option<Arc<Latch>>,
     ) -> Self {
         Self {
             inbox,
             frontier: Frontier::new(specs.iter().map(|spec| spec.timed), restored_watermark),
-            batch_rows,
+            drain: Drain::new(tuning.drain_time, tuning.first_credit_rows),
+            batch_rows: tuning.batch_rows,
             receives: 0,
-            barriers: 0,
+            held: 0,
+            overtaken: VecDeque::new(),
             unloaded: specs.len(),
             unended: specs.len(),
             unloaded_bootstraps: specs.iter().filter(|spec| spec.bootstrap).count(),
@@ -59,13 +86,56 @@ impl Gate {
         }
     }
 
-    /// Gives `deliver` what comes next, each with its input: at most one batch, then what ended it.
-    /// Returns whether there was anything.
-    pub fn receive(&mut self, mut deliver: impl FnMut(usize, Message)) -> Result<bool, Fault> {
+    /// What comes next, for a task that is done with what came before.
+    pub fn receive(&mut self, now: Duration) -> Result<Option<Arrival>, Fault> {
+        if let Some(rows) = self.drain.asks_again(now) {
+            self.inbox.lock().allow(rows);
+        }
+        let mut arrival = match self.overtaken.pop_front() {
+            Some(arrival) => {
+                let mut queues = self.inbox.lock();
+                arrival.debts.iter().for_each(|&(channel, load)| queues.repay(channel, load));
+                arrival
+            }
+            None => match self.merge(false)? {
+                arrival if arrival.messages.is_empty() && self.held < self.specs.len() => return Ok(None),
+                arrival => arrival,
+            },
+        };
+        // A barrier comes alone, so that it can still overtake the last rows ahead of it.
+        if arrival.messages.is_empty() && self.overtaken.is_empty() && self.held == self.specs.len() {
+            arrival.messages.push(Message::Barrier(self.release()));
+        }
+        self.drain.took(now, arrival.rows);
+        Ok(Some(arrival))
+    }
+
+    /// The next barrier, if every channel has brought it.
+    pub fn arrived_barrier(&self) -> Option<Barrier> {
+        self.inbox.lock().arrived_barrier()
+    }
+
+    /// Takes the [`Self::arrived_barrier`], and returns it with all that it overtakes here.
+    pub fn overtake(&mut self) -> Result<(Barrier, &VecDeque<Arrival>), Fault> {
+        while self.held < self.specs.len() {
+            let arrival = self.merge(true)?;
+            if !arrival.messages.is_empty() || !arrival.debts.is_empty() {
+                self.overtaken.push_back(arrival);
+            }
+        }
+        Ok((self.release(), &self.overtaken))
+    }
+
+    fn release(&mut self) -> Barrier {
+        self.held = 0;
+        self.inbox.lock().release()
+    }
+
+    /// Takes what the channels have next ahead of their barriers, which may be nothing.
+    fn merge(&mut self, keeps_credit: bool) -> Result<Arrival, Fault> {
         let inbox = self.inbox.clone();
         let mut queues = inbox.lock();
-        let (mut parts, mut input, mut rows, mut bytes) = (Vec::<Rows>::new(), 0, 0, 0);
-        let mut signals = Vec::new();
+        let (mut arrival, mut parts, mut bytes, mut signal) = (Arrival::default(), Vec::<Rows>::new(), 0, None);
         self.receives = (self.receives + 1) % FAIR_EVERY;
         if self.receives > 0 {
             // Under backpressure this keeps senders together in event time, and so open windows few.
@@ -73,38 +143,38 @@ impl Gate {
         }
         let before = self.frontier.status();
         // Rows are never joined across a change of the watermark, which would make late rows on time.
-        while let Some((channel, next)) =
-            queues.peek().filter(|_| signals.is_empty() && self.frontier.status() == before)
+        while let Some((channel, next)) = queues.peek().filter(|_| signal.is_none() && self.frontier.status() == before)
         {
             if let (Message::Rows(next), Some(first)) = (next, parts.first()) {
                 // Copying a batch that is large already would cost more than it saves.
                 let is_small = |rows: usize| rows < self.batch_rows.div_ceil(4);
-                let fits = is_small(first.batch.rows) && is_small(next.batch.rows) && rows < self.batch_rows / 2;
+                let fits =
+                    is_small(first.batch.rows) && is_small(next.batch.rows) && arrival.rows < self.batch_rows / 2;
                 if !fits
                     || bytes >= COALESCED_BYTES
+                    || arrival.rows >= self.drain.rows_at_once()
                     || first.is_table
                     || next.is_table
-                    || self.specs[channel].input != input
+                    || self.specs[channel].edge != arrival.edge
                 {
                     break;
                 }
             }
-            match queues.pop() {
-                Some(Message::Rows(part)) => {
+            let Some((message, load)) = queues.pop() else { break };
+            if keeps_credit {
+                arrival.debts.extend((!load.is_free()).then_some((channel, load)));
+            } else {
+                queues.repay(channel, load);
+            }
+            match message {
+                Message::Rows(part) => {
                     self.frontier.rows(channel);
-                    (input, rows, bytes) =
-                        (self.specs[channel].input, rows + part.batch.rows, bytes + part.batch.bytes());
+                    (arrival.edge, arrival.rows) = (self.specs[channel].edge, arrival.rows + part.batch.rows);
+                    bytes += part.batch.bytes();
                     parts.push(part);
                 }
-                Some(Message::Barrier(barrier)) => {
-                    self.barriers = (self.barriers + 1) % self.specs.len();
-                    if self.barriers == 0 {
-                        queues.release();
-                        signals.push(Message::Barrier(barrier));
-                    }
-                }
-                Some(other) => signals.extend(self.note(channel, other)),
-                None => break,
+                Message::Barrier(_) => self.held += 1,
+                other => signal = self.note(channel, other),
             }
         }
         drop(queues);
@@ -112,16 +182,14 @@ impl Gate {
         let (watermark, idle) = self.frontier.status();
         // A watermark that says nothing new still tells the next task that this one is no longer idle.
         let woke = before.1 && !idle;
-        let time = [
+        let messages = [
+            coalesce(parts)?,
             (watermark > before.0 || woke).then_some(Message::Watermark(watermark)),
             (idle && self.frontier.status() != before).then_some(Message::Idle),
+            signal,
         ];
-        let mut delivered = false;
-        for message in coalesce(parts)?.into_iter().chain(time.into_iter().flatten()).chain(signals) {
-            deliver(input, message);
-            delivered = true;
-        }
-        Ok(delivered)
+        arrival.messages.extend(messages.into_iter().flatten());
+        Ok(arrival)
     }
 
     /// Takes one channel's word on time or progress, and returns the task's own if that follows.

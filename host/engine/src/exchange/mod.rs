@@ -1,5 +1,6 @@
 //! Channels between tasks: routing at the sender, credit in between, merging at the receiver.
 
+mod drain;
 mod frontier;
 mod gate;
 mod inbox;
@@ -7,12 +8,15 @@ mod writer;
 
 use std::time::Duration;
 
-pub(crate) use self::gate::{ChannelSpec, Gate};
+pub(crate) use self::gate::{Arrival, ChannelSpec, Gate};
 pub(crate) use self::inbox::{Credit, Inbox};
 pub use self::writer::Partitioner;
 pub(crate) use self::writer::{Writer, consumers_of};
 use crate::batch::Batch;
 use crate::control::Barrier;
+
+/// One edge into a step: its input, and its place among that input's edges.
+pub(crate) type EdgeId = (usize, usize);
 
 /// What flows along an edge, in order.
 #[derive(Clone, Debug)]
@@ -27,6 +31,12 @@ pub(crate) enum Message {
     Barrier(Barrier),
     /// No more rows. Barriers still follow.
     End,
+}
+
+impl Message {
+    pub fn rows(&self) -> usize {
+        if let Self::Rows(rows) = self { rows.batch.rows } else { 0 }
+    }
 }
 
 /// A batch on its way.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_buffer::ScalarBuffer;
 use wasmill_plan::Route;
@@ -121,10 +122,12 @@ impl Writer {
         }
     }
 
-    pub fn send(&mut self, message: Message) -> Result<(), Fault> {
-        let send = |consumer: usize, message| {
+    /// Returns the longest that any consumer will take over its part.
+    pub fn send(&mut self, message: Message) -> Result<Duration, Fault> {
+        let mut longest = Duration::ZERO;
+        let mut send = |consumer: usize, message| {
             let (inbox, channel) = &self.channels[consumer];
-            inbox.send(*channel, message, &self.credit);
+            longest = longest.max(inbox.send(*channel, message, &self.credit));
         };
         let consumers = self.channels.len();
         match (message, &mut self.routing) {
@@ -149,6 +152,6 @@ impl Writer {
             }
             (message, _) => (0..consumers).for_each(|consumer| send(consumer, message.clone())),
         }
-        Ok(())
+        Ok(longest)
     }
 }

@@ -38,6 +38,8 @@ pub struct Restored {
     pub checkpoint: u64,
     /// The entries in all its stores.
     pub entries: u64,
+    /// The size of the rows that its barrier overtook, which are read as they are needed.
+    pub in_flight_bytes: u64,
     /// How long it took to read, check and index them.
     pub duration: Duration,
 }

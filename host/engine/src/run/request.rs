@@ -14,7 +14,7 @@ use crate::revision::{Switch, Tap};
 /// A change to a running job. A job takes one at a time, and refuses others meanwhile.
 #[expect(clippy::large_enum_variant, reason = "a job holds one request at a time")]
 pub enum Request {
-    /// Complete a checkpoint now.
+    /// Complete an aligned checkpoint now.
     Checkpoint,
     /// Go over to another job at one barrier. It is answered when that checkpoint is complete.
     Swap(Switch),

@@ -8,7 +8,9 @@ use wasmill_plan::{
 };
 use wasmill_state::{KeyGroups, Scope};
 
-use super::{Head, Node, Outlet, Slicer, SourceHead, Target, Task, in_step};
+use super::pace::PACE_TIME;
+use super::ration::Ration;
+use super::{Head, Node, Outlet, Pace, Slicer, SourceHead, Target, Task, in_step};
 use crate::control::Control;
 use crate::exchange::{ChannelSpec, Credit, Gate, Inbox, Writer, consumers_of};
 use crate::fault::Fault;
@@ -118,7 +120,7 @@ impl<'a> Assembler<'a> {
                     for (nth, (edge, route)) in
                         input.edges.iter().zip(&plan.physical.steps[to].routes[index]).enumerate()
                     {
-                        let spec = ChannelSpec { input: index, timed: input.timed, bootstrap: input.bootstrap };
+                        let spec = ChannelSpec { edge: (index, nth), timed: input.timed, bootstrap: input.bootstrap };
                         let first_channels = number_channels(route, self.job.parallelism(edge.from), spec, &mut specs);
                         self.links[edge.from].push(Link {
                             to,
@@ -135,7 +137,9 @@ impl<'a> Assembler<'a> {
             let inboxes = specs.into_iter().zip(&mut wakers);
             self.inboxes.push(
                 inboxes
-                    .map(|(specs, waker)| (Arc::new(Inbox::new(specs.len(), budget, waker.clone())), specs))
+                    .map(|(specs, waker)| {
+                        (Arc::new(Inbox::new(specs.len(), budget, &self.job.tuning, waker.clone())), specs)
+                    })
                     .collect(),
             );
         }
@@ -158,7 +162,7 @@ impl<'a> Assembler<'a> {
                     inbox.clone(),
                     std::mem::take(specs),
                     watermark,
-                    self.job.tuning.batch_rows,
+                    &self.job.tuning,
                     latch,
                 )))
             }
@@ -166,7 +170,12 @@ impl<'a> Assembler<'a> {
         let outlets_of = |&from: &StepId| {
             self.links[from].iter().map(|link| self.outlet(link, subtask, node_steps, &credit)).collect()
         };
+        let rations = nodes[usize::from(source.is_none())..].iter().filter_map(|node| node.ration.as_ref());
+        let first_rows = rations.map(|ration| PACE_TIME.div_duration_f64(ration.row_time) as usize).min();
         Ok(Task {
+            pace: Pace::new(first_rows.unwrap_or(usize::MAX), self.job.tuning.batch_rows),
+            overtakes: self.job.plan.overtakes_into(first),
+            overtakes_recovery: self.job.plan.settings.checkpoints.during_recovery,
             head,
             nodes,
             outlets: node_steps.iter().chain(source.map(|_| &first)).map(outlets_of).collect(),
@@ -276,7 +285,8 @@ impl<'a> Assembler<'a> {
             Ok(operator)
         });
         let operator = restored.map_err(|fault| in_step(fault, &cx))?;
-        Ok(Node::new(step, subtask, operator, cx, self.steps[step].throttle.clone(), self.job.tuning.batch_rows))
+        let ration = self.steps[step].throttle.clone().map(|it| Ration::new(it, subtask, self.job.parallelism(step)));
+        Ok(Node::new(step, subtask, operator, cx, ration, self.job.tuning.batch_rows))
     }
 
     fn operator(&self, id: StepId, subtask: usize) -> Result<Box<dyn Operator>, Fault> {

@@ -5,20 +5,26 @@
 
 mod assemble;
 mod node;
+mod outlet;
+mod overtaking;
+mod pace;
+mod ration;
 mod slicer;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use wasmill_plan::{Plan, Port, StepId, StepKind};
+use wasmill_plan::{StepId, StepKind};
 
 pub use self::assemble::assemble;
 use self::node::Node;
+use self::outlet::{Outlet, Target};
+use self::pace::{Cause, Pace};
 pub(crate) use self::slicer::Slicer;
 use crate::clock::Clock;
 use crate::control::{Barrier, Control, Event, Events, Mailbox, Order, Snapshot};
-use crate::exchange::{Credit, Gate, Message, Rows, Writer};
+use crate::exchange::{Arrival, Credit, Gate, Message, Rows};
 use crate::fault::Fault;
 use crate::feed::{Feed, Outbox, Polled, set_alarm};
 use crate::job::{Part, Tuning};
@@ -40,32 +46,6 @@ pub enum Turn {
     Wait(Option<Duration>),
     /// Nothing: it has passed the last barrier, or failed and said so.
     Halted,
-}
-
-/// Where one edge out of a subtask leads.
-enum Target {
-    Node(usize),
-    Exchange(Writer),
-}
-
-struct Outlet {
-    /// The consumer, its input, and the edge within that.
-    edge: (StepId, usize, usize),
-    port: Port,
-    timed: bool,
-    columns: Vec<usize>,
-    target: Target,
-}
-
-impl Outlet {
-    fn revise(&mut self, plan: &Plan) {
-        let (step, input, index) = self.edge;
-        let edge = &plan.logical.steps[step].inputs[input].edges[index];
-        (self.port, self.columns) = (edge.port, edge.columns.clone());
-        if let Target::Exchange(writer) = &mut self.target {
-            writer.reroute(&plan.physical.steps[step].routes[input][index]);
-        }
-    }
 }
 
 struct SourceHead {
@@ -115,6 +95,10 @@ pub struct Task {
     outlets: Vec<Vec<Outlet>>,
     outbox: Outbox,
     credit: Arc<Credit>,
+    pace: Pace,
+    /// Unaligned barriers may overtake what waits for it, and what it has yet to replay.
+    overtakes: bool,
+    overtakes_recovery: bool,
     control: Arc<Control>,
     events: Events,
     clock: Arc<dyn Clock>,
@@ -153,14 +137,16 @@ impl Task {
     }
 
     fn rest(&mut self, now: Duration, mut alarm: Option<Duration>) -> Turn {
-        let drained = self.nodes.iter().all(|node| node.queue.is_empty());
+        let drained = self.nodes.iter().all(|node| !node.has_input());
         if self.halting {
             return if drained { Turn::Halted } else { Turn::Wait(alarm) };
         }
         // A task that is held up for another reason is woken when that ends, and looks at the clock then.
         if drained && self.credit.is_available() {
+            let behind = |task: &Self| task.nodes.iter().filter(|node| node.behind).count();
+            let before = behind(self);
             self.check_clocks(now).into_iter().for_each(|at| set_alarm(&mut alarm, at));
-            if self.nodes.iter().any(|node| node.behind) {
+            if behind(self) > before {
                 return Turn::Again;
             }
         }
@@ -179,17 +165,22 @@ impl Task {
         sealed.map(|node| node.encode_snapshot(&self.events, self.tuning.snapshot_entries)).is_some()
     }
 
+    /// The first node whose input comes from within the chain.
+    fn first_chained(&self) -> usize {
+        usize::from(matches!(self.head, Head::Gate(_)))
+    }
+
     /// Makes one call, if any can be made.
     fn work(&mut self, alarm: &mut Option<Duration>) -> Result<bool, Fault> {
-        if !self.credit.is_available() {
+        let (busy, is_hurried) = (self.nodes.iter().rposition(Node::has_input), self.is_hurried(alarm));
+        if is_hurried && busy.is_none_or(|index| index < self.first_chained()) {
+            return self.overtake();
+        }
+        if !(self.credit.is_available() || is_hurried || busy.is_some_and(|index| self.nodes[index].is_at_barrier())) {
             return Ok(false);
         }
-        if let Some(index) = self.nodes.iter().rposition(|node| !node.queue.is_empty()) {
-            let node = &mut self.nodes[index];
-            let taken = node.take_message(&self.events, &self.control, self.tuning.snapshot_entries, &mut self.outbox);
-            *alarm = taken.map_err(|fault| in_step(fault, &node.cx))?;
-            self.dispatch(index)?;
-            return Ok(alarm.is_none());
+        if let Some(index) = busy {
+            return self.call(index, self.nodes[index].next_cause(), alarm);
         }
         if self.halting {
             return Ok(false);
@@ -199,14 +190,54 @@ impl Task {
             return Ok(true);
         }
         if let Some(index) = self.nodes.iter().rposition(|node| node.behind) {
-            let node = &mut self.nodes[index];
-            node.advance(&mut self.outbox).map_err(|fault| in_step(fault, &node.cx))?;
-            self.dispatch(index)?;
-            return Ok(true);
+            return self.call(index, Some(Cause::Timers), alarm);
         }
         let read = self.read(alarm)?;
         self.report_end();
         Ok(read)
+    }
+
+    /// Has a node fire timers or take some of a message, unless a rate forbids it.
+    fn call(&mut self, index: usize, cause: Option<Cause>, alarm: &mut Option<Duration>) -> Result<bool, Fault> {
+        let head_cause = cause.filter(|_| index < self.first_chained());
+        if let Some(cause) = head_cause {
+            let Some(most_rows) = self.begin_call(cause, alarm) else { return Ok(false) };
+            self.nodes[index].most_rows = most_rows;
+        }
+        let node = &mut self.nodes[index];
+        let called = match cause {
+            Some(Cause::Timers) => node.advance(&mut self.outbox).map(|()| None),
+            _ => node.take_message(&self.events, &self.control, self.tuning.snapshot_entries, &mut self.outbox),
+        };
+        if let Some(until) = called.map_err(|fault| in_step(fault, &node.cx))? {
+            set_alarm(alarm, until);
+            return Ok(false);
+        }
+        let (rows, took) = std::mem::take(&mut node.last_call);
+        match head_cause {
+            Some(Cause::Rows) => self.pace.took_rows(rows),
+            Some(Cause::Timers) => {
+                let given = self.outbox.iter().map(|(_, message)| message.rows()).sum();
+                self.pace.fired(node.cx.max_rows, node.behind, given);
+            }
+            None => self.pace.spend(took),
+        }
+        self.dispatch(index)?;
+        Ok(true)
+    }
+
+    /// The size for a call at the head of the chain. Absent while it waits for a rate further on.
+    fn begin_call(&mut self, cause: Cause, alarm: &mut Option<Duration>) -> Option<usize> {
+        let chained = self.first_chained();
+        if self.overtakes {
+            let mut rations = self.nodes[chained..].iter_mut().filter_map(|node| node.ration.as_mut());
+            if let Err(until) = rations.try_for_each(|ration| ration.reserve(cause, self.clock.elapsed())) {
+                set_alarm(alarm, until);
+                return None;
+            }
+            self.nodes[chained..].iter_mut().flat_map(|node| &mut node.ration).for_each(|it| it.begin_call(cause));
+        }
+        Some(self.pace.next_size(cause))
     }
 
     /// Takes in what a gate has next, or a source's next order.
@@ -214,13 +245,13 @@ impl Task {
         match &mut self.head {
             Head::Gate(gate) => {
                 let node = &mut self.nodes[0];
-                node.cx.start_lap();
-                let received = gate.receive(|input, message| {
-                    self.halting |= matches!(message, Message::Barrier(barrier) if barrier.last);
-                    node.queue.push_back((input, message));
-                });
+                let received = gate.receive(node.cx.start_lap())?;
                 node.cx.lap(Phase::Exchange);
-                received
+                let Some(Arrival { edge, messages, .. }) = received else { return Ok(false) };
+                self.halting = matches!(messages[..], [Message::Barrier(barrier)] if barrier.last);
+                node.edge = edge;
+                node.queue.extend(messages.into_iter().map(|message| (edge.0, message)));
+                Ok(true)
             }
             Head::Source(source) => {
                 let Some(order) = source.mailbox.orders.lock().pop_front() else { return Ok(false) };
@@ -241,65 +272,32 @@ impl Task {
     }
 
     fn read(&mut self, alarm: &mut Option<Duration>) -> Result<bool, Fault> {
-        let Head::Source(source) = &mut self.head else { return Ok(false) };
-        if source.paused {
+        if !matches!(&self.head, Head::Source(source) if !source.paused) {
             return Ok(false);
         }
+        let Some(most_rows) = self.begin_call(Cause::Rows, alarm) else { return Ok(false) };
+        let Head::Source(source) = &mut self.head else { return Ok(false) };
         let SourceHead { feed, cx, slicer, .. } = &mut **source;
         let start = cx.start_lap();
-        (cx.max_rows, cx.clocks.now) = (slicer.rows(), self.clock.now_micros());
+        (cx.max_rows, cx.clocks.now) = (slicer.rows().min(most_rows), self.clock.now_micros());
         let polled = feed.poll(start, cx, &mut self.outbox).map_err(|fault| in_step(fault, cx))?;
         let took = cx.lap(Phase::Source).saturating_sub(start);
         let records = match polled {
             Polled::Read(records) => records,
             Polled::Nothing(until) => {
-                *alarm = until;
+                until.into_iter().for_each(|at| set_alarm(alarm, at));
                 return Ok(false);
             }
         };
         if records > 0 {
             slicer.record(records, took);
+            self.pace.took_rows(records);
         }
         // Errors go first, since the outbox may end with the end of the input.
         let errors = cx.finish_call(records).map_err(|fault| in_step(fault, cx))?.into_iter();
         self.outbox.splice(..0, errors.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, Some(start))))));
         self.dispatch(self.nodes.len())?;
         Ok(true)
-    }
-
-    /// Sends the outbox along the edges of one subtask.
-    fn dispatch(&mut self, from: usize) -> Result<(), Fault> {
-        if self.outbox.is_empty() {
-            return Ok(());
-        }
-        for (port, message) in self.outbox.drain(..) {
-            // Once a barrier is sent, its checkpoint may complete and its rider be withdrawn.
-            let rider = if let Message::Barrier(barrier) = message { self.control.rider(barrier) } else { None };
-            for outlet in self.outlets[from].iter_mut().filter(|outlet| port.is_none_or(|port| port == outlet.port)) {
-                let message = match &message {
-                    Message::Rows(rows) => {
-                        let mut batch = rows.batch.project(&outlet.columns);
-                        batch.times.take_if(|_| !outlet.timed);
-                        Message::Rows(Rows { batch, read_at: rows.read_at, is_table: rows.is_table })
-                    }
-                    Message::Watermark(_) | Message::Idle if !outlet.timed => continue,
-                    other => other.clone(),
-                };
-                match &mut outlet.target {
-                    Target::Node(node) => self.nodes[*node].queue.push_back((0, message)),
-                    Target::Exchange(writer) => writer.send(message)?,
-                }
-            }
-            if let Some(Rider::Switch(switch)) = rider {
-                self.outlets[from].iter_mut().for_each(|outlet| outlet.revise(&switch.job.plan));
-            }
-        }
-        match (self.nodes.get_mut(from), &mut self.head) {
-            (Some(node), _) => node.cx.lap(Phase::Exchange),
-            (None, Head::Source(source)) => source.cx.lap(Phase::Exchange),
-            (None, Head::Gate(_)) => unreachable!("a gate has no edges of its own"),
-        };
-        Ok(())
     }
 
     fn report_end(&mut self) {

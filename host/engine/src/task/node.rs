@@ -6,16 +6,20 @@ use std::time::Duration;
 
 use wasmill_plan::{StepId, StepKind};
 
+use super::overtaking::Recovering;
+use super::pace::Cause;
+use super::ration::Ration;
 use super::slicer::Slicer;
+use crate::batch::{Batch, change};
+use crate::checkpoint::InFlight;
 use crate::control::{Barrier, Control, Event, Events, Snapshot};
-use crate::exchange::{Message, Rows};
+use crate::exchange::{EdgeId, Message, Rows};
 use crate::fault::Fault;
 use crate::feed::Outbox;
 use crate::job::Part;
 use crate::metrics::Phase;
 use crate::operator::{Context, Operator, SinkOperator};
 use crate::revision::{Rider, Switch, Tap, Tapped};
-use crate::throttle::Throttle;
 
 /// What has arrived but may go on only once the operator has caught up with the clocks.
 #[derive(Default)]
@@ -39,15 +43,22 @@ pub(super) struct Node {
     pub cx: Context,
     /// Messages, each with its input. It holds no more than one call upstream gave.
     pub queue: VecDeque<(usize, Message)>,
+    /// At the head of a chain, where the queue's one batch comes from.
+    pub edge: EdgeId,
+    pub recovering: Option<Recovering>,
+    /// The most rows or timers for the next call, for the sake of later steps.
+    pub most_rows: usize,
+    /// The rows that its last call took, and the time that they needed, at its `rate` too.
+    pub last_call: (usize, Duration),
     /// The operator has timers or windows due.
     pub behind: bool,
     pub ended: bool,
-    subtask: usize,
+    pub subtask: usize,
     operator: Box<dyn Operator>,
-    throttle: Option<Arc<Throttle>>,
+    pub ration: Option<Ration>,
     slicer: Slicer,
     /// How many rows of the queue's first batch have been taken.
-    taken: usize,
+    pub taken: usize,
     withheld: Withheld,
     sealed: Option<Sealed>,
     tap: Option<Arc<dyn Tap>>,
@@ -59,25 +70,43 @@ impl Node {
         subtask: usize,
         operator: Box<dyn Operator>,
         cx: Context,
-        throttle: Option<Arc<Throttle>>,
+        ration: Option<Ration>,
         batch_rows: usize,
     ) -> Self {
         Self {
             step,
             cx,
             queue: VecDeque::new(),
+            edge: (0, 0),
+            recovering: None,
+            most_rows: usize::MAX,
+            last_call: (0, Duration::ZERO),
             // A checkpoint may have been taken in the middle of a burst.
             behind: true,
             ended: false,
             subtask,
             operator,
-            throttle,
+            ration,
             slicer: Slicer::new(batch_rows),
             taken: 0,
             withheld: Withheld { watermark: true, ..Withheld::default() },
             sealed: None,
             tap: None,
         }
+    }
+
+    pub fn has_input(&self) -> bool {
+        !self.queue.is_empty() || self.recovering.is_some()
+    }
+
+    pub fn is_at_barrier(&self) -> bool {
+        matches!(self.queue.front(), Some((_, Message::Barrier(_))))
+    }
+
+    /// What the operator is to be called on next, if rows are queued. They wait while it is behind.
+    pub fn next_cause(&self) -> Option<Cause> {
+        let cause = if self.behind { Cause::Timers } else { Cause::Rows };
+        matches!(self.queue.front(), Some((_, Message::Rows(_)))).then_some(cause)
     }
 
     /// Notes work that the wall clock has made due, or returns when it will.
@@ -98,12 +127,8 @@ impl Node {
         slice: usize,
         out: &mut Outbox,
     ) -> Result<Option<Duration>, Fault> {
-        let Some((input, message)) = self.queue.pop_front() else { return Ok(None) };
+        let Some((input, message)) = self.queue.pop_front() else { return self.replay().map(|()| None) };
         match message {
-            Message::Rows(_) if self.behind => {
-                self.queue.push_front((input, message));
-                self.advance(out)?;
-            }
             Message::Rows(_) if self.operator.is_full()? => {
                 self.queue.push_front((input, message));
                 return Ok(Some(self.cx.clock.elapsed() + Duration::from_millis(2)));
@@ -114,8 +139,7 @@ impl Node {
                 self.encode_snapshot(events, slice);
             }
             Message::Barrier(barrier) => {
-                self.pass_barrier(barrier, control)?;
-                self.encode_snapshot(events, 1);
+                self.pass_barrier(barrier, (Vec::new(), self.cx.clocks.watermark), events, control)?;
                 out.push((None, message));
             }
             Message::Watermark(watermark) => {
@@ -144,7 +168,7 @@ impl Node {
     /// Fires some of what is due, and sends on what was withheld once nothing is.
     pub fn advance(&mut self, out: &mut Outbox) -> Result<(), Fault> {
         let start = self.cx.start_lap();
-        self.cx.max_rows = self.slicer.rows();
+        self.cx.max_rows = self.slicer.rows().min(self.most_rows);
         let caught_up = self.operator.advance(&mut self.cx)?;
         let took = self.cx.lap(Phase::State).saturating_sub(start);
         if !caught_up {
@@ -202,18 +226,17 @@ impl Node {
             self.offer(Tapped::Rows { input, batch: &rows.batch.slice(0, 0), is_table: true });
             self.operator.forget_table(input);
         }
-        let wanted = self.slicer.rows().min(rows.batch.rows - self.taken);
+        let wanted = self.slicer.rows().min(self.most_rows).min(rows.batch.rows - self.taken);
         if wanted == 0 {
             return Ok(None);
         }
-        let allowed =
-            match self.throttle.as_ref().map_or(Ok(wanted), |throttle| throttle.take(self.subtask, wanted, start)) {
-                Ok(allowed) => allowed,
-                Err(until) => {
-                    self.queue.push_front((input, Message::Rows(rows)));
-                    return Ok(Some(until));
-                }
-            };
+        let allowed = match self.ration.as_mut().map_or(Ok(wanted), |ration| ration.take(wanted, start)) {
+            Ok(allowed) => self.keep_update_whole(&rows.batch, allowed),
+            Err(until) => {
+                self.queue.push_front((input, Message::Rows(rows)));
+                return Ok(Some(until));
+            }
+        };
         (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
         let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
         let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;
@@ -222,7 +245,9 @@ impl Node {
         }
         let phase = self.phase();
         let end = self.cx.lap(phase);
-        self.slicer.record(used, end.saturating_sub(start));
+        let (took, row_time) = (end.saturating_sub(start), self.ration.as_ref().map(|ration| ration.row_time));
+        self.slicer.record(used, took);
+        self.last_call = (used, took.max(row_time.unwrap_or_default() * used as u32));
         if let Some(read_at) = rows.read_at.filter(|_| phase == Phase::Sink) {
             self.cx.metrics.latency.record(end.saturating_sub(read_at), used as u64);
         }
@@ -235,6 +260,17 @@ impl Node {
         Ok(None)
     }
 
+    /// Moves the end of the next `rows` rows from between the halves of an update, since a barrier may follow them.
+    fn keep_update_whole(&self, batch: &Batch, rows: usize) -> usize {
+        let end = self.taken + rows;
+        if end == batch.rows || batch.change(end - 1) != change::UPDATE_BEFORE {
+            return rows;
+        }
+        let whole = if rows > 1 { rows - 1 } else { 2 };
+        self.ration.iter().for_each(|ration| ration.settle(rows, whole));
+        whole
+    }
+
     fn finish_call(&mut self, rows: usize, read_at: Option<Duration>, out: &mut Outbox) -> Result<(), Fault> {
         let emitted = self.cx.finish_call(rows)?.into_iter();
         out.extend(emitted.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, read_at)))));
@@ -245,12 +281,19 @@ impl Node {
         self.tap.take_if(|tap| !tap.offer(self.subtask, item));
     }
 
-    fn pass_barrier(&mut self, barrier: Barrier, control: &Control) -> Result<(), Fault> {
+    /// `overtaken` is the rows that the barrier has overtaken, and the watermark after them.
+    pub fn pass_barrier(
+        &mut self,
+        barrier: Barrier,
+        overtaken: (Vec<InFlight>, i64),
+        events: &Events,
+        control: &Control,
+    ) -> Result<(), Fault> {
         let start = self.cx.start_lap();
         let rider = control.rider(barrier);
         // A file has one set of columns.
         let closes = matches!(&rider, Some(Rider::Switch(switch)) if switch.new_part(self.step).is_some());
-        self.seal(Barrier { last: barrier.last || closes, ..barrier })?;
+        self.seal(Barrier { last: barrier.last || closes, ..barrier }, overtaken)?;
         match &rider {
             Some(Rider::Switch(switch)) => self.go_over(switch, &control.run, barrier)?,
             Some(Rider::Tap(step, tap)) if *step == self.step => {
@@ -264,6 +307,7 @@ impl Node {
         if let Some(Rider::Switch(switch)) = rider {
             switch.note_pause(took);
         }
+        self.encode_snapshot(events, 1);
         Ok(())
     }
 
@@ -283,12 +327,13 @@ impl Node {
         Ok(())
     }
 
-    fn seal(&mut self, barrier: Barrier) -> Result<(), Fault> {
+    fn seal(&mut self, barrier: Barrier, (in_flight, watermark): (Vec<InFlight>, i64)) -> Result<(), Fault> {
         let snapshot = Snapshot {
             checkpoint: barrier.checkpoint,
             step: self.step,
             subtask: self.subtask,
-            watermark: self.cx.clocks.watermark,
+            watermark,
+            in_flight,
             output: self.operator.prepare(barrier)?,
             ..Snapshot::default()
         };

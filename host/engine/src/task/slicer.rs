@@ -25,6 +25,11 @@ impl Slicer {
         Self { rows: 1, max_rows, call_time }
     }
 
+    /// Starts from at most `first_rows`, and aims at calls of `call_time`.
+    pub fn aiming_at(call_time: Duration, first_rows: usize, max_rows: usize) -> Self {
+        Self { rows: first_rows.min(FIRST_ROWS).clamp(1, max_rows), max_rows, call_time }
+    }
+
     /// Starts small again, for code whose speed is not known.
     pub fn forget(&mut self) {
         self.rows = self.rows.min(FIRST_ROWS);

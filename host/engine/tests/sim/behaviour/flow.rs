@@ -63,3 +63,33 @@ fn a_rate_is_smooth_over_all_subtasks_and_lets_barriers_pass() {
         assert!(largest <= Some(250), "{largest:?} rows came between two barriers with {source}{sink}");
     }
 }
+
+#[test]
+fn an_aligned_checkpoint_stays_quick_behind_a_slow_step() {
+    let job = |logic: Logic, sink: &str| {
+        JobFile::new("parallelism = 2; checkpoints.interval = '1s'")
+            .source("in", Split::file(numbered(0..20_000)), "")
+            .operator("op", logic, BY_KEY)
+            .sink("out", sink)
+    };
+    for (name, file) in [
+        ("a slow step", job(counter().cost(ms(1)), "input = 'op'")),
+        ("a rate in the chain", job(counter(), "input = 'op'; rate = 1000")),
+        ("a rate two shuffles on", job(counter(), "input = 'op'; key-by = ['id']; rate = 1000")),
+    ] {
+        let mut sim = Sim::of(&file);
+        for _ in 0..5 {
+            sim.run_checkpoints(1);
+            assert!(sim.figures().last_duration < ms(800), "{:?} behind {name}", sim.figures());
+        }
+        assert!(sim.written("out").len() > 4_500, "{name} is kept busy");
+    }
+}
+
+#[test]
+fn a_fast_step_soon_gets_full_batches() {
+    let logic = Logic::new(|_, _| {}).output("", Keeps::Row, &[]);
+    Sim::finished(&keyed_job("", Split::file(numbered(0..50_000)), "", logic.clone()).batch_rows(2_048));
+    let calls = logic.calls.lock();
+    assert!(calls.len() < 35, "{calls:?}");
+}

@@ -14,6 +14,7 @@ mod swaps;
 mod threads;
 mod timers;
 mod ttl;
+mod unaligned;
 mod watermarks;
 mod windows;
 

@@ -108,11 +108,13 @@ fn a_rescale_that_changes_what_is_chained_loses_nothing() {
 
 #[test]
 fn barriers_of_aborted_checkpoints_may_arrive_after_newer_ones() {
-    let file = JobFile::new(&format!("{OFTEN}; checkpoints.timeout = '15ms'; checkpoints.tolerable-failures = 9"))
+    let mut file = JobFile::new(&format!("{OFTEN}; checkpoints.timeout = '15ms'; checkpoints.tolerable-failures = 9"))
         .source("in", trickle(numbered(0..150)), "")
         .source("slow", Split::default().end(ms(150)), "")
         .operator("op", counter(), "input = ['in', 'slow']; key-by = ['key']")
         .sink("out", "input = 'op'");
+    // So that rows come between all the barriers.
+    file.tuning.first_credit_rows = 1_000;
     let mut sim = Sim::of(&file);
     sim.run_checkpoints(1);
     sim.stall(Some("slow"));

@@ -36,12 +36,15 @@ pub struct Scheduler {
     seats: Vec<Seat>,
     /// These tasks get no turns, as if each were blocked in a call.
     pub stalled: Range<usize>,
+    /// Every task has the same share.
+    pub is_even: bool,
 }
 
 impl Executor for Scheduler {
     fn prepare(&mut self, tasks: usize) -> Vec<Waker> {
         let woken = || Arc::new(Woken(AtomicBool::new(true)));
-        let seat = |_| Seat { task: None, woken: woken(), alarm: None, weight: 1 << self.rng.u32(0..6) };
+        let doublings = if self.is_even { 1 } else { 6 };
+        let seat = |_| Seat { task: None, woken: woken(), alarm: None, weight: 1 << self.rng.u32(0..doublings) };
         self.seats = (0..tasks).map(seat).collect();
         self.seats.iter().map(|seat| seat.woken.clone().into()).collect()
     }
@@ -58,7 +61,7 @@ impl Executor for Scheduler {
 
 impl Scheduler {
     pub fn new(rng: Rng) -> Self {
-        Self { rng, seats: Vec::new(), stalled: 0..0 }
+        Self { rng, seats: Vec::new(), stalled: 0..0, is_even: false }
     }
 
     /// Gives one task a turn, and returns false if none is owed one.

@@ -44,6 +44,8 @@ pub struct Sim {
     pub turn_time: Duration,
     /// The chance that a task gets its turn before the supervisor, when both are owed one.
     pub supervisor_lag: f64,
+    /// Gives every task the same share of the turns, for a test of how long something takes.
+    pub has_even_turns: bool,
     folders: BTreeMap<String, Arc<Mutex<Folder>>>,
     process: Option<Process>,
     rng: Rng,
@@ -59,6 +61,7 @@ impl Sim {
             roll_barriers: 0,
             turn_time: Duration::from_micros(20),
             supervisor_lag: 0.0,
+            has_even_turns: false,
             folders: BTreeMap::new(),
             process: None,
             rng,
@@ -70,6 +73,11 @@ impl Sim {
         let mut sim = Self::new(0);
         sim.start(file);
         sim
+    }
+
+    /// As [`Self::of`], with even turns.
+    pub fn evenly(file: &JobFile) -> Self {
+        Self { has_even_turns: true, ..Self::of(file) }
     }
 
     /// A new machine on which `file` has run to its end.
@@ -151,6 +159,7 @@ impl Sim {
             process.has_news = true;
             self.world.pass(Duration::from_nanos(self.rng.u64(1..=self.turn_time.as_nanos() as u64)));
         } else if is_owed {
+            process.scheduler.is_even = self.has_even_turns;
             let supervisor = process.supervisor.as_mut().expect("the run is not over");
             (process.progress, process.has_news) = (supervisor.step(&mut process.scheduler), false);
             process.supervisor.take_if(|_| matches!(process.progress, Progress::Done(_)));

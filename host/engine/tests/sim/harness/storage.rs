@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -19,11 +19,17 @@ pub struct FakeStorage {
     objects: Mutex<BTreeMap<String, Bytes>>,
     /// Only a compaction writes state straight after reading some.
     has_just_read_state: AtomicBool,
+    bytes_read: AtomicU64,
 }
 
 impl FakeStorage {
     pub fn new(world: &Arc<World>) -> Arc<Self> {
-        Arc::new(Self { world: world.clone(), objects: Mutex::default(), has_just_read_state: false.into() })
+        let (objects, has_just_read_state, bytes_read) = Default::default();
+        Arc::new(Self { world: world.clone(), objects, has_just_read_state, bytes_read })
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Relaxed)
     }
 }
 
@@ -49,7 +55,9 @@ impl Storage for FakeStorage {
         self.world.call(Site::Storage, name, || {
             let Range { start, end } = range.unwrap_or(0..u64::MAX);
             let cut = |object: &Bytes| object.slice(object.len().min(start as usize)..object.len().min(end as usize));
-            Ok(self.objects.lock().get(name).map(cut))
+            let bytes = self.objects.lock().get(name).map(cut);
+            self.bytes_read.fetch_add(bytes.as_ref().map_or(0, Bytes::len) as u64, Relaxed);
+            Ok(bytes)
         })
     }
 

@@ -29,6 +29,8 @@ pub fn job_file(rng: &mut Rng, graph: &Graph, may_time_out: bool) -> JobFile {
         batch_rows: pick(rng, [1, 3, 8, 8, 32, 8192]),
         calls_in_turn: pick(rng, [1, 3, 8, 256]),
         snapshot_entries: pick(rng, [1, 1, 100, 16_384]),
+        drain_time: pick(rng, [ms(1), ms(200), ms(200)]),
+        first_credit_rows: pick(rng, [1, 32, 1 << 20, 1 << 20]),
     };
     for (index, step) in graph.steps.iter().enumerate() {
         file = add_step(rng, file, &format!("s{index}"), step, &graph.subject);
@@ -39,6 +41,10 @@ pub fn job_file(rng: &mut Rng, graph: &Graph, may_time_out: bool) -> JobFile {
 fn checkpoints(rng: &mut Rng, may_time_out: bool) -> String {
     let mut keys =
         format!("[checkpoints]; retain = {}; tolerable-failures = {}", rng.u8(1..4), pick(rng, [0, 2, 1000, 1000]));
+    if rng.u8(..3) > 0 {
+        let (timeout, during_recovery) = (pick(rng, [0, 0, 0, 500, 3_000]), rng.u8(..3) > 0);
+        keys += &format!("; mode = 'unaligned'; aligned-timeout = '{timeout}us'; during-recovery = {during_recovery}");
+    }
     if may_time_out && rng.bool() {
         keys += &format!("; timeout = '{}us'", rng.u32(500..5_000));
     }
@@ -59,7 +65,9 @@ fn edges(input: &Input) -> String {
         let from = format!("'s{}{}'", from.step, if from.is_side { ".side" } else { "" });
         let exchange = match exchange {
             Exchange::Unstated | Exchange::Hash => return from,
-            Exchange::Forward => "forward",
+            Exchange::Forward => {
+                return format!("{{ from = {from}, exchange = 'forward', forward-mismatch = 'keep-forward' }}");
+            }
             Exchange::Rebalance => "rebalance",
             Exchange::Rescale => "rescale",
             Exchange::Broadcast(_) => "broadcast",
@@ -81,8 +89,10 @@ fn common_keys(rng: &mut Rng, step: &Step) -> String {
     if rng.u8(..6) == 0 {
         keys += "; chain = false";
     }
-    if matches!(step.kind, Kind::Source { .. } | Kind::Sink) && rng.u8(..8) == 0 {
-        keys += &format!("; rate = {}", pick(rng, [3_000, 20_000]));
+    match step.kind {
+        Kind::Source { .. } if rng.u8(..8) == 0 => keys += &format!("; rate = {}", pick(rng, [3_000, 20_000])),
+        Kind::Sink if rng.u8(..4) == 0 => keys += &format!("; rate = {}", pick(rng, [250, 3_000, 3_000, 20_000])),
+        _ => {}
     }
     for (index, input) in step.inputs.iter().enumerate() {
         keys += &match (&step.kind, exchange) {

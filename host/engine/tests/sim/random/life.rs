@@ -26,6 +26,8 @@ struct Life {
     next_start: StartFrom,
     /// Each step's parallelism at the last start.
     parallelisms: Vec<usize>,
+    /// The last process restored some, and completed a checkpoint.
+    had_rows_in_flight: bool,
     permanence: BTreeMap<String, Permanence<std::sync::Arc<[Written]>>>,
     is_verbose: bool,
 }
@@ -38,8 +40,9 @@ pub fn live(seed: u64, is_verbose: bool) -> (u64, Tally) {
     sim.supervisor_lag = pick(&mut rng, [0.0, 0.5, 0.9]);
     let graph = Graph::random(&mut rng);
     let swapper = Swapper::new(graph.subject.clone(), is_verbose);
-    let (next_start, parallelisms, permanence) = Default::default();
-    let mut life = Life { rng, sim, graph, swapper, next_start, parallelisms, permanence, is_verbose };
+    let (next_start, parallelisms, had_rows_in_flight, permanence) = Default::default();
+    let mut life =
+        Life { rng, sim, graph, swapper, next_start, parallelisms, had_rows_in_flight, permanence, is_verbose };
     for _ in 0..life.rng.u8(0..5) {
         life.suffer();
     }
@@ -152,6 +155,11 @@ impl Life {
         self.parallelisms = parallelisms;
         world.add("restores of state", has_state.into());
         world.add("rescales of state", (has_state && is_rescaled).into());
+        let had_rows = figures.restored.is_some_and(|restored| restored.in_flight_bytes > 0);
+        world.add("restores of rows in flight", had_rows.into());
+        world.add("rescales of rows in flight", (had_rows && is_rescaled).into());
+        world.add("restores of rows in flight after a restore of them", (had_rows && self.had_rows_in_flight).into());
+        self.had_rows_in_flight = had_rows && figures.checkpoints_completed > 0;
         world.add("restarts in process", figures.restarts);
         world.add("checkpoints", figures.checkpoints_completed);
     }

@@ -1,0 +1,128 @@
+//! Rows that a barrier overtook: how they are recorded, stored and given back.
+//!
+//! Each batch is recorded under its consumer, with its edge and the watermark at which the consumer
+//! would have taken it. Every name and type of a record is part of the stored format.
+
+mod codec;
+mod files;
+mod place;
+mod replay;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use wasmill_plan::{Changes, Plan, Schema, StepId};
+
+pub(super) use self::files::{check, copy, store};
+pub(super) use self::place::misfit;
+pub(crate) use self::replay::Replay;
+pub(super) use self::replay::deal;
+use super::manifest::{Manifest, total};
+use crate::batch::Batch;
+use crate::exchange::EdgeId;
+
+/// One batch on its way to a subtask.
+pub(crate) enum InFlight {
+    /// It is in memory, and the subtask takes it at this watermark.
+    Rows { edge: EdgeId, watermark: i64, batch: Batch },
+    /// It has been restored, but not yet read, so it stays where it is stored.
+    Stored(Stored),
+}
+
+#[derive(Clone)]
+pub(crate) struct Stored {
+    edge: Arc<EdgeRecord>,
+    batch: BatchRecord,
+}
+
+/// All that was on its way to one step.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct InFlightRecord {
+    edges: Vec<EdgeRecord>,
+    /// Those of one key group are oldest first.
+    batches: Vec<BatchRecord>,
+}
+
+/// An edge, and the shape of its rows when they were stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct EdgeRecord {
+    input: String,
+    /// The producer's output, as a job file spells it.
+    from: String,
+    /// How many edges of the input come from there before this one.
+    twin: usize,
+    columns: Schema,
+    /// Absent if the input is not keyed.
+    key: Option<Vec<String>>,
+    timed: bool,
+    changes: Changes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct BatchRecord {
+    /// An index into the step's edges.
+    edge: usize,
+    watermark: i64,
+    /// On a keyed edge, only the rows of these key groups count.
+    groups: Option<Range<u32>>,
+    file: String,
+    place: Range<u64>,
+    checksum: u64,
+}
+
+impl EdgeRecord {
+    fn of(plan: &Plan, step: StepId, (input, index): EdgeId) -> Self {
+        let input = &plan.logical.steps[step].inputs[input];
+        let edge = &input.edges[index];
+        Self {
+            input: input.name.clone(),
+            from: plan.origin(edge),
+            twin: input.edges[..index]
+                .iter()
+                .filter(|other| (other.from, other.port) == (edge.from, edge.port))
+                .count(),
+            columns: input.schema.clone(),
+            key: input.keyed.then(|| input.key_fields().into_iter().map(|field| field.name).collect()),
+            timed: input.timed,
+            changes: input.changes,
+        }
+    }
+}
+
+impl InFlightRecord {
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.batches.iter().map(|batch| &batch.file)
+    }
+
+    /// The stored size. Subtasks that have divided a batch's key groups each list it, and it counts once.
+    pub fn bytes(&self) -> u64 {
+        let places: BTreeMap<_, _> =
+            self.batches.iter().map(|batch| ((&batch.file, batch.place.start), batch.place.end)).collect();
+        total(places.into_iter().map(|((_, start), end)| end - start))
+    }
+
+    pub fn is_sound(&self, manifest: &Manifest) -> bool {
+        self.batches.iter().all(|batch| {
+            let has_groups =
+                |groups: &Range<u32>| !groups.is_empty() && groups.end as usize <= manifest.max_parallelism;
+            self.edges.get(batch.edge).is_some_and(|edge| edge.key.is_some() == batch.groups.is_some())
+                && batch.groups.as_ref().is_none_or(has_groups)
+                && !batch.place.is_empty()
+                && manifest.files.get(&batch.file).is_some_and(|&size| batch.place.end <= size)
+        })
+    }
+
+    /// The index of `edge`, which is added if it is new.
+    fn number(&mut self, edge: &EdgeRecord) -> usize {
+        self.edges.iter().position(|known| known == edge).unwrap_or_else(|| {
+            self.edges.push(edge.clone());
+            self.edges.len() - 1
+        })
+    }
+}
