@@ -20,6 +20,8 @@ import java.util.UUID;
 import java.util.concurrent.Future;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
@@ -29,6 +31,7 @@ import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
@@ -105,6 +108,17 @@ public final class Clients {
             case "grow-topic" -> {
                 admin.createPartitions(Map.of(topic, NewPartitions.increaseTo(partitions))).all().get();
                 awaitLeaders(admin, partitions);
+            }
+            case "configure-topic" -> {
+                var resource = new ConfigResource(ConfigResource.Type.TOPIC, topic);
+                var entries = configs().entrySet().stream().map(config -> new ConfigEntry(config.getKey(), config.getValue())).toList();
+                var changes = entries.stream().map(entry -> new AlterConfigOp(entry, AlterConfigOp.OpType.SET)).toList();
+                admin.incrementalAlterConfigs(Map.of(resource, changes)).all().get();
+                for (ConfigEntry entry : entries) {
+                    while (!admin.describeConfigs(List.of(resource)).all().get().get(resource).get(entry.name()).value().equals(entry.value())) {
+                        pause("the broker does not take the change up");
+                    }
+                }
             }
             case "delete-topic" -> admin.deleteTopics(List.of(topic)).all().get();
             case "delete-records" -> admin.deleteRecords(Map.of(partition, RecordsToDelete.beforeOffset(offset))).all().get();
@@ -187,7 +201,10 @@ public final class Clients {
         return null;
     }
 
-    /** Reads all that `isolation` lets a consumer see. With `settled`, it first waits until no transaction is open. */
+    /**
+     * Reads all that `isolation` lets a consumer see. With `settled`, it first waits until no transaction is open.
+     * With `digest`, it gives only a count and a checksum, which does not depend on the order.
+     */
     private Object read() throws Exception {
         try (var consumer = consumer(request.get("isolation").asText())) {
             var partitions = consumer.partitionsFor(topic).stream().map(p -> new TopicPartition(topic, p.partition())).toList();
@@ -205,19 +222,27 @@ public final class Clients {
             consumer.seekToBeginning(partitions);
             var ends = consumer.endOffsets(partitions);
             List<Object> messages = new ArrayList<>();
+            boolean digests = request.path("digest").asBoolean();
+            long count = 0;
+            long checksum = 0;
             while (partitions.stream().anyMatch(partition -> consumer.position(partition) < ends.get(partition))) {
                 var records = consumer.poll(Duration.ofMillis(20));
                 if (records.isEmpty()) {
                     pause("the topic cannot be read to its end");
                 }
                 for (var record : records) {
+                    if (digests) {
+                        count++;
+                        checksum += (31L * Arrays.hashCode(record.key()) + record.partition()) * 31 + Arrays.hashCode(record.value());
+                        continue;
+                    }
                     List<Object> headers = new ArrayList<>();
                     record.headers().forEach(header -> headers.add(Arrays.asList(header.key(), text(header.value()))));
                     messages.add(Arrays.asList(
                         record.partition(), record.offset(), record.timestamp(), text(record.key()), text(record.value()), headers));
                 }
             }
-            return messages;
+            return digests ? Map.of("messages", count, "checksum", checksum) : messages;
         }
     }
 

@@ -262,6 +262,8 @@ pub enum SinkConnector {
         /// Any but Parquet.
         format: Format,
     },
+    /// A Kafka topic.
+    Kafka(Box<crate::KafkaSink>),
     /// Nowhere.
     Discard,
 }

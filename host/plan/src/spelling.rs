@@ -137,6 +137,7 @@ impl SinkConnector {
         match self {
             Self::File(file) => Some(file.format),
             Self::Stdout { format } => Some(*format),
+            Self::Kafka(sink) => Some(sink.format),
             Self::Discard => None,
         }
     }

@@ -2,6 +2,8 @@
 
 mod client;
 mod report;
+mod sink;
 
 pub(crate) use client::{Connection, Context};
 pub(crate) use report::Reporter;
+pub(crate) use sink::Kafka as KafkaSink;

@@ -8,7 +8,7 @@ use wasmill_engine::fault::Fault;
 use wasmill_plan::{ColumnType, Field, Format, Schema};
 
 /// The columns that a sink writes, and their format.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// The input's columns, then the change column if there is one.
     pub schema: Schema,
     pub format: Format,
@@ -42,7 +42,7 @@ impl Layout {
 
 /// Turns one subtask's batches into batches of a [`Layout`]. For Debezium it keeps both halves of
 /// an update in one batch, by holding back an update-before that comes last.
-pub(super) struct Intake {
+pub(crate) struct Intake {
     change_column: bool,
     pairs_updates: bool,
     held: Option<Batch>,
@@ -51,6 +51,11 @@ pub(super) struct Intake {
 impl Intake {
     pub fn new(layout: &Layout) -> Self {
         Self { change_column: layout.change_column, pairs_updates: layout.format == Format::DebeziumJson, held: None }
+    }
+
+    /// Says whether it keeps the halves of an update together, whatever the format.
+    pub fn pairing_updates(self, pairs_updates: bool) -> Self {
+        Self { pairs_updates, ..self }
     }
 
     /// The rows to write now, which may be none.

@@ -1,4 +1,4 @@
-//! Sinks: files, standard output and nowhere. `docs/sinks.md` states what each promises.
+//! Sinks: files, standard output and nowhere, and the way to Kafka's. `docs/sinks.md` states what each promises.
 
 mod changes;
 mod file;
@@ -17,7 +17,8 @@ use wasmill_engine::fault::Fault;
 use wasmill_engine::sink::{Sink, SinkWriter};
 use wasmill_plan::{Changes, SinkConnector, Step, StepKind, Text};
 
-use changes::Layout;
+use crate::kafka::{Connection, KafkaSink};
+pub(crate) use changes::{Intake, Layout};
 use file::{Files, Folder};
 use stdout::Stdout;
 pub use stdout::is_closed_pipe;
@@ -46,6 +47,10 @@ pub fn sink(
         SinkConnector::Stdout { format } => {
             let out = std::io::stdout();
             Arc::new(Stdout::new(layout(*format)?, out.is_terminal(), Box::new(out))?)
+        }
+        SinkConnector::Kafka(topic) => {
+            let connection = Connection::new(&topic.client, folder, reveal)?;
+            Arc::new(KafkaSink::new(job, step, (topic, spec.delivery), connection, clock)?)
         }
         SinkConnector::File(files) => {
             let folder = Folder::new(folder, &files.path, &reveal(&files.path)?)?;

@@ -69,6 +69,7 @@ pub(super) fn describe_step(step: &Step) -> StepRecord {
                     "file"
                 }
                 SinkConnector::Stdout { .. } => "stdout",
+                SinkConnector::Kafka(_) => "kafka",
                 SinkConnector::Discard => "discard",
             };
             ("sink", vec![("type", connector.into())])

@@ -90,7 +90,7 @@ impl<'a> Graph<'a> {
         let draft = &self.drafts[from];
         let names = || draft.step.outputs.iter().map(|output| draft.step.port_name(output.port));
         let flaw = |message: String| edge.from.place.flaw(message);
-        if draft.step.outputs.is_empty() {
+        if draft.step.outputs.is_empty() || (wanted.is_none() && matches!(draft.step.kind, StepKind::Sink(_))) {
             return Err(
                 flaw(format!("{} is a sink, and has no output", quoted(name))).hint("read the sink's own input")
             );
@@ -110,7 +110,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The step that restores the before-images of a source's upserts. All readers share it.
-    fn normalized(&mut self, source: StepId) -> StepId {
+    pub(super) fn normalized(&mut self, source: StepId) -> StepId {
         let name = format!("{}.normalize", self.drafts[source].step.name);
         if let Some(&id) = self.ids.get(&name) {
             return id;

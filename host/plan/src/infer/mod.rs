@@ -2,6 +2,7 @@
 //! kinds and primary key. Nothing is pruned yet.
 
 mod input;
+mod kafka_sink;
 mod module;
 mod operator;
 mod sink;
@@ -106,7 +107,7 @@ impl<'a> Graph<'a> {
             DeclaredKind::Window(window) => window::infer(declared, window, arrivals, modules)?,
             DeclaredKind::Sink(sink) => sink::infer(declared, sink, arrivals, self)?,
         };
-        if let Some((_, main)) = inferred.outputs.first_mut() {
+        if let Some((Port::Main, main)) = inferred.outputs.first_mut() {
             main.narrow(declared)?;
             inferred.outputs.push((Port::Errors, Stream::made(error_schema())));
         }
@@ -180,7 +181,7 @@ pub(crate) fn unread_steps(drafts: &[Draft]) -> Vec<Flaw> {
     for edge in drafts.iter().flat_map(|draft| &draft.step.inputs).flat_map(|input| &input.edges) {
         read[edge.from] = true;
     }
-    let unread = drafts.iter().zip(read).filter(|(draft, read)| !read && !draft.step.outputs.is_empty());
+    let unread = drafts.iter().zip(read).filter(|(draft, read)| !read && draft.step.output(Port::Main).is_some());
     let names = unread.filter_map(|(draft, _)| draft.declared).map(|step| &step.name);
     names.map(|name| name.place.flaw(format!("no step reads {name}; it runs, and its rows go nowhere"))).collect()
 }

@@ -2,16 +2,16 @@
 
 use super::input::Arrival;
 use super::stream::{Stream, upserts_without_key};
-use super::{Graph, Inferred};
+use super::{Graph, Inferred, kafka_sink};
 use crate::job::{Declared, DeclaredPartition, DeclaredSink, Name};
 use crate::problem::Checked;
-use crate::{Changes, ColumnType, Format, Partition, SinkConnector, StepKind};
+use crate::{Changes, ColumnType, Format, Partition, Port, SinkConnector, StepKind, error_schema};
 
 pub(super) fn infer(
     step: &Declared,
     sink: &DeclaredSink,
     mut arrivals: Vec<Arrival>,
-    graph: &Graph,
+    graph: &mut Graph,
 ) -> Checked<Inferred> {
     let mut arrival = arrivals.remove(0);
     let given = arrival.stream.clone();
@@ -45,7 +45,12 @@ pub(super) fn infer(
     if let Some(format) = spec.connector.format() {
         check_format(step, sink, format, &arrival)?;
     }
-    Ok(Inferred { kind: StepKind::Sink(spec), inputs: vec![arrival.into_input()], outputs: Vec::new() })
+    let mut outputs = Vec::new();
+    if let SinkConnector::Kafka(kafka) = &mut spec.connector {
+        kafka_sink::infer(step, (sink, kafka), &mut arrival, &written, graph)?;
+        outputs.push((Port::Errors, Stream::made(error_schema())));
+    }
+    Ok(Inferred { kind: StepKind::Sink(spec), inputs: vec![arrival.into_input()], outputs })
 }
 
 fn partition(level: &DeclaredPartition, column: usize, written: &Stream) -> Checked<Partition> {
@@ -70,7 +75,7 @@ fn check_format(step: &Declared, sink: &DeclaredSink, format: Format, arrival: &
         Some(column) if arrival.stream.names().any(|it| it == column.text) => {
             Err(column.place.flaw(format!("sink {name} already has a column {column}")).hint("choose another name"))
         }
-        None if format != Format::DebeziumJson => {
+        None if format != Format::DebeziumJson && !matches!(sink.spec.connector, SinkConnector::Kafka(_)) => {
             let hint =
                 "set `format = \"debezium-json\"`, or `change-column = \"NAME\"` to write each row's change kind";
             arrival.need_inserts(&format!("sink {name}"), hint)

@@ -55,6 +55,7 @@ groups! {
     SINK = ["type", "rate", "delivery"];
     ENCODING = ["format", "change-column"];
     FILE_SINK = ["path", "compression", "roll", "partition-by"];
+    KAFKA_SINK = ["topic", "value", "key", "key-format", "headers", "timestamp", "transactional-id"];
     ROLL = ["size", "age"];
     PARTITION = ["name", "column", "format"];
 }

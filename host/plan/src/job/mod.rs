@@ -3,6 +3,7 @@
 mod config;
 mod input;
 mod kafka;
+mod kafka_sink;
 pub(crate) mod keys;
 mod module;
 mod settings;
@@ -187,7 +188,7 @@ fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
             (table, DeclaredKind::Window(window::read(table)?))
         }
         _ => {
-            let table = node.table(&[CONSUMER, SINK, ENCODING, FILE_SINK, STEP])?;
+            let table = node.table(&[CONSUMER, SINK, ENCODING, FILE_SINK, KAFKA, KAFKA_SINK, STEP, REJECTS])?;
             (table, DeclaredKind::Sink(sink::read(table)?))
         }
     };

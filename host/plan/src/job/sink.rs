@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
+use super::kafka_sink::{self, DeclaredMessage};
 use super::tree::Node;
 use super::value::Table;
-use super::{Declared, DeclaredKind, MAX_BYTES, Name, is_plain_name, keys, plain_name_rule, read_format};
+use super::{Declared, DeclaredKind, MAX_BYTES, Name, is_plain_name, kafka, keys, plain_name_rule, read_format};
 use crate::problem::{Checked, Place};
 use crate::wording::repeated;
 use crate::{Compression, Delivery, FileSink, Format, Roll, SinkConnector, SinkSpec, SourceConnector, Text};
@@ -17,6 +18,8 @@ pub(crate) struct DeclaredSink {
     pub spec: SinkSpec,
     pub partitions: Vec<DeclaredPartition>,
     pub change_column: Option<Name>,
+    /// Empty but for Kafka.
+    pub message: DeclaredMessage,
     path_place: Place,
 }
 
@@ -30,36 +33,50 @@ pub(crate) struct DeclaredPartition {
 enum Type {
     File,
     Stdout,
+    Kafka,
     Discard,
 }
 
 pub(super) fn read(step: Table) -> Checked<DeclaredSink> {
     let kind = step.need("type")?;
     let unfit = format!("to a `{}` sink", kind.string()?);
-    let format = step.read("format", read_format)?.unwrap_or(Format::Jsonl);
-    let (connector, delivery) =
-        match kind.choice(&[("file", Type::File), ("stdout", Type::Stdout), ("discard", Type::Discard)])? {
-            Type::File => (SinkConnector::File(file(step, format)?), Delivery::ExactlyOnce),
-            Type::Stdout if format == Format::Parquet => {
-                return Err(step
-                    .need("format")?
-                    .place
-                    .flaw("Parquet cannot be written to stdout")
-                    .hint("use a `file` sink"));
-            }
-            Type::Stdout if format == Format::Avro => {
-                let flaw = step.need("format")?.place.flaw("Avro cannot be written to stdout");
-                return Err(flaw.hint("use a `file` sink"));
-            }
-            Type::Stdout => {
-                step.forbid(keys::FILE_SINK, &unfit)?;
-                (SinkConnector::Stdout { format }, Delivery::AtLeastOnce)
-            }
-            Type::Discard => {
-                step.forbid(&[keys::FILE_SINK, keys::ENCODING].concat(), &unfit)?;
-                (SinkConnector::Discard, Delivery::AtLeastOnce)
-            }
-        };
+    let types = [("file", Type::File), ("stdout", Type::Stdout), ("kafka", Type::Kafka), ("discard", Type::Discard)];
+    let chosen = kind.choice(&types)?;
+    let format = if let Type::Kafka = chosen {
+        kafka::format(step)?
+    } else {
+        step.forbid(&[keys::KAFKA, keys::KAFKA_SINK, keys::REJECTS].concat(), &unfit)?;
+        step.read("format", read_format)?.unwrap_or(Format::Jsonl)
+    };
+    let mut message = DeclaredMessage::default();
+    let (connector, delivery) = match chosen {
+        Type::Kafka => {
+            step.forbid(keys::FILE_SINK, &unfit)?;
+            let (sink, delivery);
+            (sink, message, delivery) = kafka_sink::read(step, format)?;
+            (SinkConnector::Kafka(Box::new(sink)), delivery)
+        }
+        Type::File => (SinkConnector::File(file(step, format)?), Delivery::ExactlyOnce),
+        Type::Stdout if format == Format::Parquet => {
+            return Err(step
+                .need("format")?
+                .place
+                .flaw("Parquet cannot be written to stdout")
+                .hint("use a `file` sink"));
+        }
+        Type::Stdout if format == Format::Avro => {
+            let flaw = step.need("format")?.place.flaw("Avro cannot be written to stdout");
+            return Err(flaw.hint("use a `file` sink"));
+        }
+        Type::Stdout => {
+            step.forbid(keys::FILE_SINK, &unfit)?;
+            (SinkConnector::Stdout { format }, Delivery::AtLeastOnce)
+        }
+        Type::Discard => {
+            step.forbid(&[keys::FILE_SINK, keys::ENCODING].concat(), &unfit)?;
+            (SinkConnector::Discard, Delivery::AtLeastOnce)
+        }
+    };
     if let Some(asked) = step.get("delivery")
         && asked.string()? != delivery.name()
     {
@@ -68,6 +85,7 @@ pub(super) fn read(step: Table) -> Checked<DeclaredSink> {
     match format {
         Format::DebeziumJson => step.forbid(&["change-column"], "to `debezium-json`, whose events say what changed")?,
         Format::Lines => step.forbid(&["change-column"], "to `lines`, which has one column")?,
+        Format::Raw => step.forbid(&["change-column"], "to `raw`, which has one column")?,
         _ => {}
     }
     let change_column = step.read("change-column", Node::name)?;
@@ -75,6 +93,7 @@ pub(super) fn read(step: Table) -> Checked<DeclaredSink> {
         spec: SinkSpec { connector, delivery, change_column: change_column.as_ref().map(|name| name.text.clone()) },
         partitions: step.read("partition-by", partitions)?.unwrap_or_default(),
         change_column,
+        message,
         path_place: step.get("path").unwrap_or(kind).place,
     })
 }
@@ -143,6 +162,7 @@ pub(super) fn check_sinks(steps: &[Declared]) -> Checked<()> {
             return Err(flaw.hint("give each its own `path`, or give one sink a list of inputs"));
         }
     }
+    kafka_sink::check_ids(steps)?;
     check_feedback(steps)
 }
 

@@ -101,7 +101,7 @@ pub(super) fn summary(step: &Step) -> String {
         StepKind::Window(window) => window_summary(window, &step.inputs[0]),
         StepKind::Normalize => "restores the before-images of upserts".to_owned(),
         StepKind::Reconcile => "keeps a late delete from removing a live row".to_owned(),
-        StepKind::Sink(sink) => sink_summary(sink),
+        StepKind::Sink(sink) => sink_summary(sink, &step.inputs[0]),
     }
 }
 
@@ -187,13 +187,17 @@ fn window_summary(window: &WindowSpec, input: &Input) -> String {
     join(parts)
 }
 
-fn sink_summary(sink: &SinkSpec) -> String {
+fn sink_summary(sink: &SinkSpec, input: &Input) -> String {
     let mut parts = match &sink.connector {
         SinkConnector::File(file) => {
             let levels = file.partition_by.iter().map(|level| format!("/{}=*", level.name));
             vec![format!("folder {}{}", text(&file.path), levels.collect::<String>())]
         }
         SinkConnector::Stdout { .. } => vec!["stdout".to_owned()],
+        SinkConnector::Kafka(kafka) => {
+            let key = kafka.key.iter().map(|key| format!("key ({})", column_names(input, &key.columns)));
+            [format!("kafka topic {}", kafka.topic)].into_iter().chain(key).collect()
+        }
         SinkConnector::Discard => vec!["discard".to_owned()],
     };
     parts.extend(sink.connector.format().map(|format| format.name().to_owned()));

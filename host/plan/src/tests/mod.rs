@@ -2,6 +2,7 @@
 
 mod changelogs;
 mod job_file;
+mod kafka_sink;
 mod modules;
 mod placement;
 mod pruning;

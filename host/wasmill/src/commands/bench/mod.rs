@@ -77,6 +77,10 @@ fn redirect(plan: &mut Plan, scratch: &Path) -> Done {
                 let files = FileSink { path, format, compression: None, roll: None, partition_by: Vec::new() };
                 (sink.connector, sink.delivery) = (SinkConnector::File(files), Delivery::ExactlyOnce);
             }
+            // A measurement must not reach a real topic.
+            SinkConnector::Kafka(_) => {
+                (sink.connector, sink.delivery) = (SinkConnector::Discard, Delivery::AtLeastOnce)
+            }
             SinkConnector::Discard => {}
         }
     }

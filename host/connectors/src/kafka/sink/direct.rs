@@ -1,0 +1,62 @@
+//! At-least-once: a subtask's messages are sent as they come, and a checkpoint waits for their delivery.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use wasmill_engine::fault::Fault;
+use wasmill_engine::sink::{Deferred, Prepared};
+
+use super::sender::{LANES, Sender};
+use super::{Outlet, Shared};
+
+const CHUNK_BYTES: usize = 64 << 10;
+/// Past this much undelivered, rows wait.
+const MAX_UNDELIVERED_BYTES: usize = 32 << 20;
+
+pub(super) struct Direct {
+    shared: Arc<Shared>,
+    /// Made for the first message, so that a subtask without rows holds no connection.
+    sender: Option<Arc<Sender>>,
+    /// That of the messages since the last barrier.
+    lane: usize,
+    full_since: Option<Instant>,
+}
+
+impl Direct {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, sender: None, lane: 0, full_since: None }
+    }
+}
+
+impl Outlet for Direct {
+    fn enough_bytes(&self) -> usize {
+        CHUNK_BYTES
+    }
+
+    fn offer(&mut self, buffer: &mut Vec<u8>) -> Result<(), Fault> {
+        let Shared { connection, rules, topic, .. } = &*self.shared;
+        let sender = match &self.sender {
+            Some(sender) => sender,
+            None => self.sender.insert(Arc::new(Sender::new(connection, *rules.lock(), &[])?)),
+        };
+        sender.send(topic, buffer, self.lane)?;
+        buffer.clear();
+        Ok(())
+    }
+
+    fn is_full(&mut self, _buffered_bytes: usize) -> Result<bool, Fault> {
+        let Some(sender) = &self.sender else { return Ok(false) };
+        sender.poll();
+        sender.check(&self.shared.topic)?;
+        let is_full = sender.undelivered_bytes() > MAX_UNDELIVERED_BYTES;
+        self.full_since = is_full.then(|| self.full_since.unwrap_or_else(Instant::now));
+        Ok(self.full_since.inspect(|&since| sender.warn_if_slow(since)).is_some())
+    }
+
+    fn prepare(&mut self, _checkpoint: u64, _buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {
+        let (shared, lane) = (self.shared.clone(), self.lane);
+        self.lane = (lane + 1) % LANES;
+        let sync = self.sender.clone().map(|sender| Box::new(move || sender.drain(&shared.topic, lane)) as Deferred);
+        Ok(Prepared { sync, ..Prepared::default() })
+    }
+}

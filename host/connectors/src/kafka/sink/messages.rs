@@ -1,0 +1,222 @@
+//! Turns rows and their change kinds into messages, and rejects those that the topic would refuse.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampMicrosecondType;
+use arrow_array::{Array, ArrayRef, TimestampMicrosecondArray};
+use wasmill_engine::batch::{Batch, change};
+use wasmill_engine::fault::{Fault, Reject, RejectKind};
+use wasmill_engine::text::row_json;
+use wasmill_plan::{Changes, Format, SinkConnector, SinkSpec, Step, StepKind};
+
+use super::encoder::{Bound, Encoder};
+use super::parcel::{flag, push_field};
+use super::topic::Rules;
+use crate::write::{Intake, Layout};
+
+/// Some of the sink's columns, and how they are spelled.
+struct Part {
+    columns: Vec<usize>,
+    encoder: Encoder,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    /// A message for each row.
+    Rows,
+    /// A key's newest row, or a tombstone.
+    Upserts,
+    /// A Debezium event for each change. With the `op` of an update-after that comes alone.
+    Events(u8),
+}
+
+/// How one sink's rows become messages.
+pub(super) struct Messages {
+    layout: Layout,
+    style: Style,
+    /// The value, the key if there is one, and then the headers.
+    parts: Vec<Part>,
+    has_key: bool,
+    header_names: Vec<String>,
+    timestamp: Option<usize>,
+}
+
+impl Messages {
+    pub fn new(step: &Step) -> Result<Self, Fault> {
+        let (StepKind::Sink(SinkSpec { connector: SinkConnector::Kafka(spec), change_column, .. }), [input]) =
+            (&step.kind, &step.inputs[..])
+        else {
+            return Err(Fault::refused(format!("step {} is not a Kafka sink", step.name)));
+        };
+        let layout = Layout::new(&input.schema, change_column.as_deref(), spec.format)?;
+        let part = |format, columns: &[usize]| {
+            let fields: Vec<_> = columns.iter().map(|&column| layout.schema[column].clone()).collect();
+            Ok(Part { columns: columns.to_vec(), encoder: Encoder::new(format, &fields)? })
+        };
+        // The change column, if there is one, follows the input's.
+        let value: Vec<usize> = spec.value.iter().copied().chain(input.schema.len()..layout.schema.len()).collect();
+        let key = spec.key.iter().map(|key| part(key.format, &key.columns));
+        let headers = spec.headers.iter().map(|header| part(Format::Raw, &[header.column]));
+        let style = match (spec.format, input.changes) {
+            (Format::DebeziumJson, changes) => Style::Events(if changes == Changes::Retract { b'c' } else { b'u' }),
+            (_, Changes::Retract | Changes::Upsert) if change_column.is_none() => Style::Upserts,
+            _ => Style::Rows,
+        };
+        Ok(Self {
+            parts: [part(spec.format, &value)].into_iter().chain(key).chain(headers).collect::<Result<_, Fault>>()?,
+            layout,
+            style,
+            has_key: spec.key.is_some(),
+            header_names: spec.headers.iter().map(|header| header.name.clone()).collect(),
+            timestamp: spec.timestamp,
+        })
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.has_key
+    }
+
+    pub fn intake(&self) -> Intake {
+        Intake::new(&self.layout).pairing_updates(self.style != Style::Rows)
+    }
+
+    /// Each part's columns, for [`Self::bind`].
+    pub fn columns(&self, batch: &Batch) -> Vec<Vec<ArrayRef>> {
+        self.parts.iter().map(|part| batch.project(&part.columns).columns).collect()
+    }
+
+    pub fn bind<'a>(&'a self, batch: &'a Batch, columns: &'a [Vec<ArrayRef>], rules: Rules, now: i64) -> Rows<'a> {
+        let mut bound: Vec<_> = self.parts.iter().zip(columns).map(|(part, own)| part.encoder.bind(own)).collect();
+        Rows {
+            value: bound.remove(0),
+            key: self.has_key.then(|| bound.remove(0)),
+            headers: bound,
+            times: self.timestamp.map(|column| batch.columns[column].as_primitive::<TimestampMicrosecondType>()),
+            messages: self,
+            batch,
+            rules,
+            now_millis: now / 1000,
+            next: 0,
+        }
+    }
+}
+
+/// Rows that are still to be encoded.
+pub(super) struct Rows<'a> {
+    messages: &'a Messages,
+    batch: &'a Batch,
+    value: Bound<'a>,
+    key: Option<Bound<'a>>,
+    headers: Vec<Bound<'a>>,
+    times: Option<&'a TimestampMicrosecondArray>,
+    rules: Rules,
+    now_millis: i64,
+    next: usize,
+}
+
+impl Rows<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.next == self.batch.rows
+    }
+
+    /// Appends messages to a parcel until it holds `enough_bytes`. It takes at least one row.
+    pub fn fill(&mut self, enough_bytes: usize, out: &mut Vec<u8>, rejects: &mut Vec<Reject>) {
+        while !self.is_empty() {
+            let (before, row) = self.take_change(out);
+            let start = out.len();
+            if let Err(error) = self.push(before, row, out) {
+                out.truncate(start);
+                let record = Some(row_json(&self.messages.layout.schema, &self.batch.columns, row));
+                rejects.push(Reject { kind: RejectKind::Output, error, location: None, record, raw: None });
+            }
+            if out.len() >= enough_bytes {
+                break;
+            }
+        }
+    }
+
+    /// The next row; or both halves of an update, if that leaves the key as it is.
+    fn take_change(&mut self, scratch: &mut Vec<u8>) -> (Option<usize>, usize) {
+        let row = self.next;
+        self.next += 1;
+        let is_update = self.messages.style != Style::Rows
+            && self.batch.change(row) == change::UPDATE_BEFORE
+            && !self.is_empty()
+            && self.batch.change(row + 1) == change::UPDATE_AFTER;
+        if is_update && self.key.as_ref().is_none_or(|key| is_same(key, row, row + 1, scratch)) {
+            self.next += 1;
+            return (Some(row), row + 1);
+        }
+        (None, row)
+    }
+
+    fn push(&self, before: Option<usize>, row: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        let (start, style) = (out.len(), self.messages.style);
+        out.push(0);
+        if let Some(times) = self.times.filter(|times| times.is_valid(row)) {
+            let millis = times.value(row).div_euclid(1000);
+            self.rules.check_time(millis, self.now_millis)?;
+            out[start] |= flag::TIMESTAMP;
+            out.extend_from_slice(&millis.to_le_bytes());
+        }
+        if let Some(key) = self.key.as_ref().filter(|key| !key.is_absent(row)) {
+            out[start] |= flag::KEY;
+            push_field(out, |out| key.push(row, out))?;
+        } else if self.rules.needs_key || (self.key.is_some() && self.batch.changes.is_some() && style != Style::Rows) {
+            return Err(
+                "its key is null, and a table's message needs one; `key-format = \"json\"` can hold null".into()
+            );
+        }
+        let retracts = matches!(self.batch.change(row), change::UPDATE_BEFORE | change::DELETE);
+        if let Style::Events(lone_op) = style {
+            let (before, after, op) = match self.batch.change(row) {
+                _ if retracts => (Some(row), None, b'd'),
+                change::INSERT => (None, Some(row), b'c'),
+                _ => (before, Some(row), if before.is_some() { b'u' } else { lone_op }),
+            };
+            out[start] |= flag::VALUE;
+            push_field(out, |out| self.push_event([before, after], op, out))?;
+        } else if !(self.value.is_absent(row) || (retracts && style == Style::Upserts)) {
+            out[start] |= flag::VALUE;
+            push_field(out, |out| self.value.push(row, out))?;
+        }
+        if self.headers.iter().any(|header| !header.is_absent(row)) {
+            out[start] |= flag::HEADERS;
+            push_field(out, |out| self.push_headers(row, out))?;
+        }
+        self.rules.check_size(out.len() - start)
+    }
+
+    fn push_event(&self, images: [Option<usize>; 2], op: u8, out: &mut Vec<u8>) -> Result<(), String> {
+        for (lead, image) in [&br#"{"before":"#[..], br#","after":"#].into_iter().zip(images) {
+            out.extend_from_slice(lead);
+            match image {
+                Some(row) => self.value.push(row, out)?,
+                None => out.extend_from_slice(b"null"),
+            }
+        }
+        out.extend_from_slice(br#","op":""#);
+        out.extend_from_slice(&[op, b'"', b'}']);
+        Ok(())
+    }
+
+    fn push_headers(&self, row: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        for (name, value) in self.messages.header_names.iter().zip(&self.headers) {
+            if !value.is_absent(row) {
+                out.extend_from_slice(&(name.len() as u32).to_le_bytes());
+                out.extend_from_slice(name.as_bytes());
+                push_field(out, |out| value.push(row, out))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether two rows are spelled alike. It leaves `scratch` as it was.
+fn is_same(encoder: &Bound<'_>, first: usize, second: usize, scratch: &mut Vec<u8>) -> bool {
+    let start = scratch.len();
+    let mut spell = |row| (!encoder.is_absent(row) && encoder.push(row, scratch).is_ok()).then_some(scratch.len());
+    let ends = spell(first).zip(spell(second));
+    let is_same = ends.is_some_and(|(middle, end)| scratch[start..middle] == scratch[middle..end]);
+    scratch.truncate(start);
+    is_same
+}

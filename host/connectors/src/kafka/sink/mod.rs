@@ -1,0 +1,276 @@
+//! The Kafka sink. `docs/kafka-sink.md` states what it promises.
+//!
+//! librdkafka cannot take up a transaction that another process left open. So for exactly-once,
+//! subtasks only fill [parcels](parcel), which the checkpoint keeps. Once that is complete, one
+//! producer writes them in a transaction together with a [marker] that says how far it got.
+
+mod direct;
+mod encoder;
+mod marker;
+mod messages;
+mod parcel;
+mod sender;
+mod session;
+mod staged;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use wasmill_engine::batch::Batch;
+use wasmill_engine::clock::Clock;
+use wasmill_engine::fault::{Fault, FaultKind, Reject};
+use wasmill_engine::sink::{Prepared, Sink, SinkWriter, Start};
+use wasmill_engine::storage::Storage;
+use wasmill_plan::{Delivery, KafkaSink, Step};
+
+use self::direct::Direct;
+use self::marker::Target;
+use self::messages::Messages;
+use self::parcel::Receipt;
+use self::session::Session;
+use self::staged::Staged;
+use self::topic::Rules;
+use super::Connection;
+use crate::write::Intake;
+
+pub(crate) struct Kafka {
+    shared: Arc<Shared>,
+    messages: Arc<Messages>,
+}
+
+/// What outlasts a swap of the sink's columns.
+struct Shared {
+    step: String,
+    connection: Connection,
+    topic: String,
+    transactional_id: String,
+    delivery: Delivery,
+    clock: Arc<dyn Clock>,
+    storage: OnceLock<Arc<dyn Storage>>,
+    /// As of the last check.
+    rules: Mutex<Rules>,
+    /// The number of this start's parcels: see [`marker::Position::writer`].
+    writer: Mutex<u64>,
+    /// Present from a start until a fault, if delivery is exactly-once.
+    session: Mutex<Option<Session>>,
+    is_committing: AtomicBool,
+}
+
+impl Kafka {
+    /// It connects to nothing.
+    pub fn new(
+        job: &str,
+        step: &Step,
+        (spec, delivery): (&KafkaSink, Delivery),
+        connection: Connection,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, Fault> {
+        let usual_id = || format!("wasmill.{job}.{}.{}", step.name, spec.topic);
+        let shared = Shared {
+            step: step.name.clone(),
+            connection,
+            topic: spec.topic.clone(),
+            transactional_id: spec.transactional_id.clone().unwrap_or_else(usual_id),
+            delivery,
+            clock,
+            storage: OnceLock::new(),
+            rules: Mutex::default(),
+            writer: Mutex::default(),
+            session: Mutex::default(),
+            is_committing: AtomicBool::new(false),
+        };
+        Ok(Self { shared: Arc::new(shared), messages: Arc::new(Messages::new(step)?) })
+    }
+
+    fn check_cluster(&self, start: &Start<'_>) -> Result<(), Fault> {
+        let shared = &*self.shared;
+        let rules = Rules::fetch(&shared.connection, &shared.topic)?;
+        if rules.needs_key && !self.messages.has_key() {
+            return Err(Fault::refused(format!(
+                "the topic `{}` is compacted, so the sink needs a `key`",
+                shared.topic
+            )));
+        }
+        *shared.rules.lock() = rules;
+        for receipts in Receipt::read_all(start.recovered)?.chunk_by(|a, b| a.target == b.target) {
+            if !marker::exists(&shared.connection, &receipts[0].target)? {
+                shared.do_without_marker(&receipts[0].target)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    fn target(&self, run: &str) -> Target {
+        Target { id: self.transactional_id.clone(), topic: self.topic.clone(), run: run.into() }
+    }
+
+    fn storage(&self) -> Result<&Arc<dyn Storage>, Fault> {
+        self.storage.get().ok_or_else(|| Fault::lasting("the sink has no storage for its pending output"))
+    }
+
+    /// Without its marker, pending output can only be written at the risk of repeating it.
+    fn do_without_marker(&self, target: &Target) -> Result<(), Fault> {
+        if self.delivery == Delivery::AtLeastOnce {
+            return Ok(());
+        }
+        Err(Fault::refused(format!(
+            "the checkpoint holds output for the topic `{}`, and the marker that says whether it was committed is \
+             missing from the group `{}`. It has expired or been deleted, or this is another cluster. If the topic \
+             has that output, pass `--drop-state {step}`. To write it, perhaps again, start once with `--set \
+             sink.{step}.delivery=at-least-once`",
+            target.topic,
+            target.group(),
+            step = self.step
+        )))
+    }
+
+    fn open(&self, target: &Target) -> Result<Session, Fault> {
+        let is_own = target.topic == self.topic;
+        let rules = if is_own { *self.rules.lock() } else { Rules::fetch(&self.connection, &target.topic)? };
+        Session::open(&self.connection, target, rules)
+    }
+
+    /// Commits what is newer than the marker. A fault ends the session.
+    fn commit(&self, mut session: Session, receipts: &[Receipt]) -> Result<Session, Fault> {
+        let Err(fault) = session.commit(receipts, &**self.storage()?) else { return Ok(session) };
+        if fault.kind == FaultKind::Passing {
+            return Err(fault);
+        }
+        // No restart follows, and an open transaction would hold the topic's readers up until it timed out.
+        session.abandon();
+        Err(Fault::lasting(format!(
+            "{fault}\nThe checkpoint keeps this output. Put that right and run the job again, or pass `--drop-state \
+             {}` to let all of it go.",
+            self.step
+        )))
+    }
+
+    /// Runs before each checkpoint completes, so that none depends on a marker that is about to expire.
+    fn keep_marker(&self) -> Result<(), Fault> {
+        self.session.lock().as_mut().map_or(Ok(()), Session::refresh_if_due)
+    }
+}
+
+impl Sink for Kafka {
+    fn attach(&self, storage: &Arc<dyn Storage>) {
+        self.shared.storage.get_or_init(|| storage.clone());
+    }
+
+    fn successor(&self, step: &Step) -> Option<Result<Arc<dyn Sink>, Fault>> {
+        let shared = self.shared.clone();
+        Some(Messages::new(step).map(|messages| Arc::new(Self { shared, messages: Arc::new(messages) }) as _))
+    }
+
+    fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
+        let refuse =
+            |fault: Fault| if fault.kind == FaultKind::Passing { fault } else { Fault::refused(fault.message) };
+        self.check_cluster(start).map_err(refuse)
+    }
+
+    fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
+        let shared = &*self.shared;
+        *shared.session.lock() = None;
+        let mut last = None;
+        // A new run first finishes what the runs before it left, each under its own marker.
+        for receipts in Receipt::read_all(start.recovered)?.chunk_by(|a, b| a.target == b.target) {
+            let session = shared.open(&receipts[0].target)?;
+            if !session.has_marker() {
+                shared.do_without_marker(&receipts[0].target)?;
+            }
+            last = Some(shared.commit(session, receipts)?);
+        }
+        if shared.delivery == Delivery::ExactlyOnce {
+            let target = shared.target(start.run);
+            let mut session = last.filter(|last| *last.target() == target).map_or_else(|| shared.open(&target), Ok)?;
+            *shared.writer.lock() = session.begin_writing(shared.clock.now_micros())?;
+            *shared.session.lock() = Some(session);
+        }
+        Ok(())
+    }
+
+    fn writer(&self, run: &str, subtask: usize, _checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
+        let shared = self.shared.clone();
+        let outlet: Box<dyn Outlet> = match shared.delivery {
+            Delivery::ExactlyOnce => Box::new(Staged::new(shared.clone(), run, subtask)),
+            Delivery::AtLeastOnce => Box::new(Direct::new(shared.clone())),
+        };
+        let (intake, messages) = (self.messages.intake(), self.messages.clone());
+        Ok(Box::new(Writer { shared, messages, intake, outlet, buffer: Vec::new(), rejects: Vec::new() }))
+    }
+
+    fn commit(&self, ready: &[String]) -> Result<(), Fault> {
+        let (shared, receipts) = (&*self.shared, Receipt::read_all(ready)?);
+        let session = shared.session.lock().take().ok_or_else(|| Fault::passing("the sink has lost its producer"))?;
+        shared.is_committing.store(true, Ordering::Relaxed);
+        let committed = shared.commit(session, &receipts);
+        shared.is_committing.store(false, Ordering::Relaxed);
+        committed.map(|session| *shared.session.lock() = Some(session))
+    }
+}
+
+/// Where a subtask's encoded messages go.
+trait Outlet: Send {
+    /// How much it would like at once.
+    fn enough_bytes(&self) -> usize;
+
+    /// Takes all the messages in `buffer`, or leaves them there for later.
+    fn offer(&mut self, buffer: &mut Vec<u8>) -> Result<(), Fault>;
+
+    fn is_full(&mut self, buffered_bytes: usize) -> Result<bool, Fault>;
+
+    /// Takes what is left at a barrier.
+    fn prepare(&mut self, checkpoint: u64, buffer: &mut Vec<u8>) -> Result<Prepared, Fault>;
+}
+
+struct Writer {
+    shared: Arc<Shared>,
+    messages: Arc<Messages>,
+    intake: Intake,
+    outlet: Box<dyn Outlet>,
+    buffer: Vec<u8>,
+    rejects: Vec<Reject>,
+}
+
+impl Writer {
+    fn encode(&mut self, batch: &Batch) -> Result<(), Fault> {
+        let rules = *self.shared.rules.lock();
+        let columns = self.messages.columns(batch);
+        let mut rows = self.messages.bind(batch, &columns, rules, self.shared.clock.now_micros());
+        while !rows.is_empty() {
+            rows.fill(self.outlet.enough_bytes(), &mut self.buffer, &mut self.rejects);
+            self.outlet.offer(&mut self.buffer)?;
+        }
+        Ok(())
+    }
+}
+
+impl SinkWriter for Writer {
+    fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
+        let batch = self.intake.accept(batch)?;
+        self.encode(&batch)
+    }
+
+    fn take_rejects(&mut self) -> Vec<Reject> {
+        std::mem::take(&mut self.rejects)
+    }
+
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        self.outlet.is_full(self.buffer.len())
+    }
+
+    fn prepare(&mut self, checkpoint: u64, _close: bool) -> Result<Prepared, Fault> {
+        if let Some(held) = self.intake.release() {
+            self.encode(&held)?;
+        }
+        match self.rejects.pop() {
+            Some(reject) => Err(Fault::lasting(format!("a retraction cannot be written: {}", reject.error))),
+            None => self.outlet.prepare(checkpoint, &mut self.buffer),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+use super::marker::{Position, Target};
+use super::parcel::{Contents, Message, Receipt};
+
+const PARCEL: &[u8] = b"\x0f\x05\0\0\0\0\0\0\0\x01\0\0\0k\0\0\0\0\x0a\0\0\0\x01\0\0\0h\x01\0\0\0v\0";
+
+#[test]
+fn a_stored_parcel_reads_as_it_is_documented() {
+    let mut parcel = PARCEL;
+    let full = Message { timestamp: Some(5), key: Some(b"k"), value: Some(b""), headers: vec![("h", b"v")] };
+    assert_eq!([Message::take(&mut parcel), Message::take(&mut parcel)], [Some(full), Some(Message::default())]);
+    assert!(parcel.is_empty());
+}
+
+#[test]
+fn a_message_that_is_cut_short_or_has_unknown_parts_is_malformed() {
+    for length in 0..PARCEL.len() - 1 {
+        assert_eq!(Message::take(&mut &PARCEL[..length]), None, "{length}");
+    }
+    assert_eq!(Message::take(&mut &b"\x10"[..]), None);
+}
+
+#[test]
+fn a_stored_receipt_reads_as_it_is_documented_and_cannot_lead_out_of_the_storage() {
+    let place = r#"{"id":"i","topic":"t","run":"a1","writer":9,"checkpoint":3,"subtask":1,"part":0"#;
+    let file = "pending/a1-0123456789abcdef";
+    for (text, contents) in [
+        (format!(r#"{place},"messages":"AA=="}}"#), Contents::inline(&[0])),
+        (
+            format!(r#"{file} {place},"checksum":{}}}"#, u64::MAX),
+            Contents::Spilled { file: file.into(), checksum: u64::MAX },
+        ),
+    ] {
+        let target = Target { id: "i".into(), topic: "t".into(), run: "a1".into() };
+        let receipt =
+            Receipt { target, position: Position { writer: 9, checkpoint: 3, subtask: 1, part: 0 }, contents };
+        assert_eq!(receipt.write(), text);
+        assert_eq!(Receipt::read_all(&[text]).unwrap(), [receipt]);
+    }
+    for lead in ["", "../secret ", "pending/../a1-0123456789abcdef "] {
+        assert!(Receipt::read_all(&[format!(r#"{lead}{place},"checksum":1}}"#)]).is_err(), "{lead}");
+    }
+}

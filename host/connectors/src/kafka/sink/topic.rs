@@ -1,0 +1,125 @@
+//! What a topic accepts. A message that it refused after its checkpoint would block every later one,
+//! so each is held to these rules beforehand.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, ResourceSpecifier};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::Producer;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::text::timestamp;
+
+use super::sender::{PATIENCE, Sender, while_polling};
+use crate::kafka::{Connection, Context};
+
+/// More than the framing of a batch that holds one message, whose limit is the topic's.
+const FRAMING_BYTES: usize = 128;
+/// How long a topic that was just created may take to reach a broker.
+const SPREAD: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rules {
+    /// Of a batch of messages, and so of one.
+    pub max_bytes: usize,
+    /// The topic is compacted.
+    pub needs_key: bool,
+    /// How far a timestamp may lie before the broker's clock, and after it.
+    pub max_age_millis: i64,
+    pub max_lead_millis: i64,
+}
+
+/// What is assumed of a topic whose settings this client may not read.
+impl Default for Rules {
+    fn default() -> Self {
+        Self { max_bytes: 1_000_000, needs_key: false, max_age_millis: i64::MAX, max_lead_millis: 3_600_000 }
+    }
+}
+
+impl Rules {
+    /// Refuses a topic that does not exist.
+    pub fn fetch(connection: &Connection, topic: &str) -> Result<Self, Fault> {
+        find(connection, topic)?;
+        let config = connection.config(&[], &[]);
+        let admin: AdminClient<Context> = connection.create(&config, connection.context())?;
+        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+        let described =
+            futures::executor::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+        let doing = format_args!("cannot read the settings of the topic `{topic}`");
+        let described = described.map_err(|error| connection.reporter().fault(doing, &error))?.pop();
+        let asked = config.get("message.max.bytes").and_then(|bytes| bytes.parse().ok());
+        Ok(Self::of(described.and_then(Result::ok).as_ref(), asked))
+    }
+
+    fn of(settings: Option<&ConfigResource>, asked_bytes: Option<usize>) -> Self {
+        let get = |name: &str| settings?.get(name)?.value.as_deref();
+        let usual = Self::default();
+        let allowed_bytes = get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
+        let bound = |name: &str, usual: i64| match get("message.timestamp.type") {
+            Some("LogAppendTime") => i64::MAX,
+            _ => {
+                get(name).or(get("message.timestamp.difference.max.ms")).and_then(|it| it.parse().ok()).unwrap_or(usual)
+            }
+        };
+        Self {
+            // The last is librdkafka's own limit.
+            max_bytes: allowed_bytes.into_iter().chain(asked_bytes).min().unwrap_or(usual.max_bytes).min(1_000_000_000),
+            needs_key: get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+            max_age_millis: bound("message.timestamp.before.max.ms", usual.max_age_millis),
+            max_lead_millis: bound("message.timestamp.after.max.ms", usual.max_lead_millis),
+        }
+    }
+
+    /// `bytes` is the message's size in a parcel.
+    #[inline]
+    pub fn check_size(&self, bytes: usize) -> Result<(), String> {
+        if bytes + FRAMING_BYTES <= self.max_bytes {
+            return Ok(());
+        }
+        Err(format!(
+            "a message of {} bytes, with its framing, is larger than the {} that the topic's `max.message.bytes` and \
+             the property `message.max.bytes` allow",
+            bytes + FRAMING_BYTES,
+            self.max_bytes
+        ))
+    }
+
+    #[inline]
+    pub fn check_time(&self, millis: i64, now_millis: i64) -> Result<(), String> {
+        let (problem, setting) = match millis.saturating_sub(now_millis) {
+            // librdkafka would take zero for the present.
+            _ if millis <= 0 => return Err(format!("a message's timestamp must be after {}", timestamp(0))),
+            lead if lead > self.max_lead_millis => ("ahead", "after"),
+            lead if lead.saturating_neg() > self.max_age_millis => ("back", "before"),
+            _ => return Ok(()),
+        };
+        Err(format!("its timestamp is further {problem} than the topic's `message.timestamp.{setting}.max.ms` allows"))
+    }
+}
+
+fn find(connection: &Connection, topic: &str) -> Result<(), Fault> {
+    let probe = Sender::new(connection, Rules::default(), &[])?;
+    let (began, mut first_answer) = (Instant::now(), None);
+    for patience in (0..).map(|tries| Duration::from_secs(1 << tries.min(2))) {
+        let fetch = || probe.producer().client().fetch_metadata(Some(topic), patience);
+        let error = match while_polling(|| probe.poll(), fetch) {
+            Ok(metadata) => match metadata.topics().first().and_then(|topic| topic.error()) {
+                Some(error) => KafkaError::MetadataFetch(error.into()),
+                None => break,
+            },
+            Err(error) => error,
+        };
+        let fault = connection.reporter().fault(format_args!("cannot find the topic `{topic}`"), &error);
+        if error.rdkafka_error_code() == Some(Code::UnknownTopicOrPartition)
+            && first_answer.get_or_insert_with(Instant::now).elapsed() > SPREAD
+        {
+            return Err(Fault::refused(format!("the topic `{topic}` does not exist; create it, or correct `topic`")));
+        }
+        if fault.kind != wasmill_engine::fault::FaultKind::Passing || began.elapsed() > PATIENCE {
+            return Err(fault);
+        }
+        probe.warn_if_slow(began);
+        thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
+}

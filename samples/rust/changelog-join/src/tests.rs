@@ -1,0 +1,44 @@
+use wasmill_sdk::testing::{Feed, Harness, Outcome};
+
+use super::*;
+
+/// Serves as a row of either input.
+#[derive(Row, Clone, Copy)]
+struct Event<'a> {
+    customer: i64,
+    id: i64,
+    amount: i64,
+    name: &'a str,
+}
+
+fn order(id: i64, customer: i64) -> Event<'static> {
+    Event { customer, id, amount: 5, name: "" }
+}
+
+fn customer(customer: i64, name: &str) -> Event<'_> {
+    Event { customer, id: customer, amount: 0, name }
+}
+
+fn changes(out: &Outcome) -> Vec<(Change, i64, &str)> {
+    let rows = out.rows::<Joined>().into_iter().zip(out.main.changes());
+    rows.map(|(row, change)| (change, row.id, row.name.unwrap())).collect()
+}
+
+#[test]
+fn follows_changes_to_either_table() -> Result {
+    use Change::*;
+    let feeds = ["orders", "customers"].map(|name| Feed::of::<Event>().named(name).key_by(&["customer"]).changelog());
+    let mut step = Harness::new::<ChangelogJoin>("{}", feeds)?;
+    assert_eq!(changes(&step.push_changes("orders", [(Insert, order(7, 1))])), []);
+
+    let out = step.push_changes("customers", [(Insert, customer(1, "Ada")), (Insert, customer(2, "Bo"))]);
+    assert_eq!(changes(&out), [(Insert, 7, "Ada")]);
+    let out = step.push_changes("orders", [(UpdateBefore, order(7, 1)), (UpdateAfter, order(7, 2))]);
+    assert_eq!(changes(&out), [(UpdateBefore, 7, "Ada"), (UpdateAfter, 7, "Bo")]);
+    let out = step.push_changes("customers", [(Delete, customer(1, "Ada")), (Delete, customer(2, "Bo"))]);
+    assert_eq!(changes(&out), [(Delete, 7, "Bo")]);
+
+    assert_eq!(changes(&step.push_changes("orders", [(Delete, order(7, 2))])), []);
+    assert!(step.stored("orders").is_empty() && step.stored("state").is_empty());
+    Ok(())
+}
