@@ -70,7 +70,7 @@ impl Header {
         }
         let too_large = || damage("its header is larger than 4 MiB");
         let (input, mut schema, mut codec) = (&mut input.take(MAX_SCHEMA_BYTES as u64), None, b"null".to_vec());
-        while let count @ (..0 | 1..) = long(input)? {
+        while let Some(count) = Some(long(input)?).filter(|count| *count != 0) {
             if count < 0 {
                 long(input)?;
             }

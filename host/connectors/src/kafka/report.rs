@@ -78,7 +78,8 @@ impl Reporter {
             // These codes also stand for a connection that was lost in the middle of its handshake.
             Some(Code::Authentication) => !reason.contains("Local:") || reason.contains("not supported"),
             Some(Code::SSL) => reason.contains("certificate"),
-            _ => false,
+            // In TLS 1.3 a broker's verdict on a client's certificate comes after the handshake.
+            _ => reason.contains("SSL alert") && reason.contains("certificate"),
         };
         let mut last = self.last_failure.lock();
         if is_rejection || !last.as_ref().is_some_and(|last| last.is_rejection && last.at.elapsed() < QUIET) {

@@ -125,13 +125,23 @@ impl Checkpointer {
                 sink.commit(&mem::take(ready)).map_err(|fault| in_step(fault, step))?;
             }
         }
+        self.tell_sources(false);
         self.catalog.collect(self.job.plan.settings.checkpoints.retain);
         Ok(())
+    }
+
+    fn tell_sources(&self, is_last: bool) {
+        for (part, step) in self.job.parts.iter().zip(&self.manifest.steps) {
+            if let Part::Source(source) = part {
+                source.checkpointed(&step.splits.iter().cloned().map(Into::into).collect::<Vec<_>>(), is_last);
+            }
+        }
     }
 
     /// Records that the last checkpoint's output is committed, so that its sinks may be removed and
     /// their files moved. Without this the next start only commits again, so a failure is no fault.
     pub fn close(&mut self) {
+        self.tell_sources(true);
         if !self.manifest.has_output() {
             return;
         }

@@ -107,6 +107,7 @@ impl Recovery {
         in_flight::check(&*source, &manifest).map_err(|trouble| trouble.advise(advice))?;
         manifest.barrier = manifest.barrier.max(catalog.next_number());
         for_sinks(job, &manifest, |sink, start| sink.check(start))?;
+        begin_sources(job, &mut manifest)?;
         let restore = Restorer::new(&*source, &manifest, &advice);
         let first_checkpoint = manifest.barrier + 1;
         let launch = Launch { run: &manifest.run, first_checkpoint, restore: &restore, events: events.clone(), wakers };
@@ -302,6 +303,18 @@ pub(super) fn read_module(storage: &dyn Storage, hash: &str, known: Option<&Byte
         return Ok(module);
     }
     Err(Trouble::damaged(storage, &name, "is damaged: its SHA-256 does not match"))
+}
+
+/// Lets each source settle where its splits begin, in a manifest whose steps are the job's.
+fn begin_sources(job: &Job, manifest: &mut Manifest) -> Result<(), Fault> {
+    for (part, step) in job.parts.iter().zip(&mut manifest.steps) {
+        if let Part::Source(source) = part {
+            let begun = source.begin(step.splits.drain(..).map(Into::into).collect());
+            let begun = begun.map_err(|fault| fault.within(format_args!("step `{}`", step.name)))?;
+            step.splits.extend(begun.into_iter().map(Into::into));
+        }
+    }
+    Ok(())
 }
 
 /// Tells each sink how it starts, by a manifest whose steps are the job's.

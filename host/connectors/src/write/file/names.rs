@@ -84,7 +84,7 @@ impl<'a> Committed<'a> {
         let [checkpoint, subtask, number, run, owner, writer] = stem.split('-').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let valid = ["jsonl", "csv", "txt", "parquet"].contains(&format)
+        let valid = ["jsonl", "csv", "txt", "parquet", "avro"].contains(&format)
             && [checkpoint, subtask, number].into_iter().all(is_number)
             && [run, writer].into_iter().all(is_hex);
         valid.then_some(Self { run, owner: Owner::parse(owner)? })
