@@ -72,4 +72,5 @@ bench: samples
 	scripts/build-guests benches
 	benches/run
 	python3 benches/scale.py
+	python3 benches/backpressure.py
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths

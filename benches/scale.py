@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-WASMILL = ROOT / "target/release/wasmill"
+WASMILL = Path(os.environ.get("WASMILL", ROOT / "target/release/wasmill"))
 SAMPLES = ROOT / "target/samples/rust"
 STEADY_ROWS_A_SECOND = 100_000
 MIB = 2**20

@@ -171,6 +171,8 @@ pub struct Status {
     pub state: JobState,
     /// The last complete checkpoint.
     pub checkpoint: Option<u64>,
+    /// How long it took, from its barrier to its commit. Absent if it is a restored one.
+    pub checkpoint_seconds: Option<f64>,
     /// In the order of the plan.
     pub steps: Vec<StepStatus>,
     /// Oldest first.

@@ -67,7 +67,14 @@ fn report() -> Report {
 impl Controlled for Recorder {
     fn status(&self) -> Result<Status, ControlError> {
         let swaps = vec![swapped().swap];
-        Ok(Status { job: "job".into(), state: JobState::Running, checkpoint: None, steps: Vec::new(), swaps })
+        Ok(Status {
+            job: "job".into(),
+            state: JobState::Running,
+            checkpoint: None,
+            checkpoint_seconds: None,
+            steps: Vec::new(),
+            swaps,
+        })
     }
 
     fn plan(&self, format: PlanFormat) -> Result<String, ControlError> {

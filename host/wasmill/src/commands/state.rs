@@ -117,6 +117,7 @@ fn step_rows(step: &StepSummary) -> Vec<Vec<String>> {
         (!step.splits.is_empty())
             .then(|| format!("{}, {} read", counted(step.splits.len() as u64, "split"), count(finished))),
         step.watermark.as_ref().filter(|_| !step.stores.is_empty()).map(|time| format!("watermark {time}")),
+        (step.in_flight_bytes > 0).then(|| format!("{} of rows in flight", size(step.in_flight_bytes))),
         (step.pending_output > 0).then(|| format!("{} to commit", counted(step.pending_output as u64, "file"))),
     ];
     let mut rows: Vec<Vec<String>> = stores.chain(facts.into_iter().flatten().map(|fact| vec![fact])).collect();

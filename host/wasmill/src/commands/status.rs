@@ -10,14 +10,16 @@ pub fn execute(target: Target) -> Done {
     target.print(&target.client()?.status()?, describe)
 }
 
-fn describe(Status { job, state, checkpoint, steps, swaps }: &Status) -> String {
+fn describe(Status { job, state, checkpoint, checkpoint_seconds, steps, swaps }: &Status) -> String {
     let state = match state {
         JobState::Running => "running",
         JobState::Probation => "running with a module on probation, so its commits wait",
         JobState::Stopping => "stopping",
     };
-    let checkpoint = checkpoint
-        .map_or("It has no checkpoint yet.".to_owned(), |number| format!("Its last checkpoint is number {number}."));
+    let took = checkpoint_seconds.map_or(String::new(), |seconds| format!(", which took {}", terminal::time(seconds)));
+    let checkpoint = checkpoint.map_or("It has no checkpoint yet.".to_owned(), |number| {
+        format!("Its last checkpoint is number {number}{took}.")
+    });
     let mut rows = vec![["step", "", "module", "subtasks", "rows in", "rows out", "errors"].map(String::from).to_vec()];
     rows.extend(steps.iter().map(step_row));
     let mut lines = vec![format!("The job `{job}` is {state}. {checkpoint}"), terminal::table(&rows, 3)];

@@ -86,6 +86,7 @@ impl Live {
                 None => JobState::Running,
             },
             checkpoint: summary.checkpoints.last.or(summary.checkpoints.restored),
+            checkpoint_seconds: summary.checkpoints.last.map(|_| self.engine.figures().last_duration.as_secs_f64()),
             steps: steps.collect(),
             swaps: self.note(&job)?.records.into_iter().map(|record| self.shown(record)).collect(),
         })

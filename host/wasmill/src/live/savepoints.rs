@@ -37,11 +37,7 @@ impl Live {
             Ok(false) => return Err(Error::refused(format!("{folder:?} is not empty; name a new or empty folder"))),
             Err(error) => return Err(Error::refused(format!("cannot put a savepoint in {folder:?}: {error}"))),
         }
-        // In probation the swap's checkpoint stays the latest, and nothing after it is certain.
-        if self.job().probation.is_none() {
-            self.ask(Request::Checkpoint)?;
-        }
-        let checkpoint = self.copy_latest(folder)?;
+        let checkpoint = self.take_savepoint(folder)?;
         Ok(Saved { folder: folder.to_string_lossy().into_owned(), checkpoint, bytes: size_of_folder(folder) })
     }
 
@@ -52,9 +48,9 @@ impl Live {
         format!("{PREFIX}{digits:0<TIME_DIGITS$}-{step}")
     }
 
-    /// Copies the latest checkpoint into the state folder.
+    /// Takes a savepoint into the state folder.
     pub(super) fn keep_savepoint(&self, name: &str) -> Result<(), Error> {
-        self.copy_latest(&self.kept_folder().join(name)).map(drop).map_err(|error| {
+        self.take_savepoint(&self.kept_folder().join(name)).map(drop).map_err(|error| {
             self.discard_savepoint(name);
             Error::refused(format!("cannot keep a savepoint from before the migration: {error}"))
         })
@@ -88,9 +84,16 @@ impl Live {
         self.state.path.join(FOLDER)
     }
 
-    fn copy_latest(&self, folder: &Path) -> Result<u64, Error> {
-        let _pin = self.engine.pin();
-        Ok(checkpoint::savepoint(&*self.state.storage, wasmill_connectors::local_storage(folder)?)?)
+    /// Copies a checkpoint that is taken for it. The latest might be a later one, with rows in flight.
+    fn take_savepoint(&self, folder: &Path) -> Result<u64, Error> {
+        let (_pin, storage) = (self.engine.pin(), &*self.state.storage);
+        // In probation the swap's checkpoint stays the latest, and nothing after it is certain.
+        let taken = self.job().probation.is_none().then(|| self.ask(Request::Checkpoint)).transpose()?;
+        let target = wasmill_connectors::local_storage(folder)?;
+        Ok(match taken {
+            Some(taken) => checkpoint::savepoint_of(storage, taken.checkpoint, target),
+            None => checkpoint::savepoint(storage, target),
+        }?)
     }
 }
 

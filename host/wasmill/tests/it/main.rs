@@ -18,4 +18,5 @@ mod samples;
 mod support;
 mod swap;
 mod time;
+mod unaligned;
 mod validation;
