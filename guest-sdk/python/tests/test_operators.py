@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, make_dataclass
 from datetime import datetime
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from wit_world.imports import types
 
 from wasmill import Context, Json, Map, Picked, RowError, Setup
 from wasmill_runtime.aggregate import Aggregator
-from wasmill_runtime.buffers import binary_column, indexes, integers, pack
+from wasmill_runtime.buffers import binary_column, indexes, integers, pack, read_fixed
 from wasmill_runtime.module import Module
 from wasmill_runtime.operator import Operator
 
@@ -91,6 +92,13 @@ class OperatorTest(unittest.TestCase):
         for slots, row in (([0, 1], 1), ([0, 0], None)):
             failure = self.failure(Doubles, [1, 2**62], slots)
             self.assertEqual((failure.row, failure.message), (row, "cannot store Number.n: the number overflows int64"))
+
+    def test_state_of_a_fixed_size_is_read_in_runs_only_if_every_value_has_that_size(self) -> None:
+        for count in range(6):
+            for values in product([None, b"a", b"bc", b"de", b"fgh"], repeat=count):
+                filled = [value or b"--" for value in values]
+                fits = all(len(value) == 2 for value in filled)
+                self.assertEqual(read_fixed(binary_column(values), b"--"), filled if fits else None)
 
     def test_the_column_api_checks_its_result_and_may_blame_a_row(self) -> None:
         class Odd:

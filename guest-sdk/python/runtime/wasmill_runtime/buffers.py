@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from functools import cache
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 Column = list[bytes]
@@ -23,9 +24,36 @@ def integers(buffer: bytes) -> list[int]:
     return memoryview(buffer).cast("q").tolist()
 
 
+def multiples(step: int, count: int) -> bytes:
+    """0, `step` and so on, as u32."""
+    return _multiples_table(step, count.bit_length())[: 4 * count]
+
+
+@cache
+def _multiples_table(step: int, count_bits: int) -> bytes:
+    return pack("I", range(0, step << count_bits, step))
+
+
+def _bit_digits(buffer: bytes, count: int) -> str:
+    return f"{int.from_bytes(buffer, 'little') | 1 << count:b}"[: -count - 1 : -1]
+
+
 def read_bits(buffer: bytes, count: int) -> list[bool]:
-    digits = f"{int.from_bytes(buffer, 'little') | 1 << count:b}"
-    return [digit == "1" for digit in digits[: -count - 1 : -1]]
+    return [digit == "1" for digit in _bit_digits(buffer, count)]
+
+
+def read_fixed(column: Column, filler: bytes) -> list[bytes] | None:
+    """Reads whole runs of values as long as `filler`, which stands for a null. `None` if one has another length."""
+    validity, offsets, data = column
+    width, count = len(filler), len(offsets) // 4 - 1
+    runs = map(len, _bit_digits(validity, count).split("0")) if validity else [count]
+    expected, pieces, row, seen = multiples(width, count + 1), [], 0, 0
+    for run in runs:
+        if offsets[4 * row : 4 * (row + run + 1)] != expected[4 * seen : 4 * (seen + run + 1)]:
+            return None
+        pieces.append(data[width * seen : width * (seen + run)])
+        row, seen = row + run + 1, seen + run
+    return list(chain.from_iterable(struct.iter_unpack(f"{width}s", filler.join(pieces))))
 
 
 def pack_bits(bits: Sequence[bool]) -> bytes:

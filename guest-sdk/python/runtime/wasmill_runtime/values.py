@@ -11,7 +11,7 @@ from wasmill._codec import value_codec
 from wasmill._hints import Hint, fields_of
 from wasmill._types import Refusal, RowError
 
-from .buffers import Column, binary_column, pack, pack_binary, read_binary, read_bits
+from .buffers import Column, binary_column, multiples, pack, pack_binary, read_binary, read_bits, read_fixed
 from .generate import construction, function, numbered
 
 _NUMBER_CODES = {
@@ -49,6 +49,8 @@ class Values:
 
     def split(self, column: Column) -> list[bytes]:
         """Each value's bytes, with the default's for a null."""
+        if self._pack_all and (fixed := read_fixed(column, self._default)) is not None:
+            return fixed
         stored, default = read_binary(column), self._default
         if column[0]:
             return [each if valid else default for each, valid in zip(stored, read_bits(column[0], len(stored)))]
@@ -66,9 +68,14 @@ class Values:
         changed = list(map(ne, before, after))
         for slot in renewed:
             changed[slot] = True
-        slots, after = pack("I", list(compress(range(len(after)), changed))), list(compress(after, changed))
+        if all(changed):
+            slots = multiples(1, len(after))
+        else:
+            slots, after = pack("I", list(compress(range(len(after)), changed))), list(compress(after, changed))
         if self._default in after:
             return slots, binary_column([None if value == self._default else value for value in after])
+        if self._pack_all:
+            return slots, [b"", multiples(len(self._default), len(after) + 1), b"".join(after)]
         return slots, [b"", *pack_binary(after)]
 
 
