@@ -87,6 +87,7 @@ public final class Clients {
         return switch (request.get("do").asText()) {
             case "produce" -> produce();
             case "read" -> read();
+            case "avro-encode", "avro-decode", "avro-write", "avro-read" -> Avro.answer(request);
             default -> {
                 try (Admin admin = Admin.create(settings)) {
                     yield administer(admin);

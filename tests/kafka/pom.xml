@@ -1,4 +1,4 @@
-<!-- Names the jars that scripts/kafka installs. Kafka's own files pin everything that these depend on. -->
+<!-- Names the jars that scripts/kafka installs. Their own files pin everything that these depend on. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>wasmill</groupId>
@@ -9,6 +9,11 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
       <version>4.4.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.avro</groupId>
+      <artifactId>avro</artifactId>
+      <version>1.12.1</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Field;
+use crate::{Field, KafkaSource};
 
 /// A string of the job file, or a reference to a secret that stands for one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +110,8 @@ pub struct EventTime {
 pub enum SourceConnector {
     /// Files.
     File(FileSource),
+    /// Kafka topics.
+    Kafka(Box<KafkaSource>),
     /// Standard input.
     Stdin {
         /// How records are spelled.

@@ -108,6 +108,7 @@ impl SourceConnector {
     pub(crate) fn format(&self) -> Option<Format> {
         match self {
             Self::File(file) => file.format,
+            Self::Kafka(kafka) => Some(kafka.format),
             Self::Stdin { format, .. } => Some(*format),
             Self::Nexmark { .. } | Self::Bids { .. } => None,
         }
@@ -117,7 +118,7 @@ impl SourceConnector {
     pub(crate) fn fixed_schema(&self) -> Option<Schema> {
         use ColumnType::{Int64, Timestamp};
         let columns = match self {
-            Self::File(_) | Self::Stdin { .. } => return None,
+            Self::File(_) | Self::Kafka(_) | Self::Stdin { .. } => return None,
             Self::Nexmark { table, .. } => table.columns(),
             Self::Bids { .. } => &[("auction", Int64), ("bidder", Int64), ("price", Int64), ("ts", Timestamp)],
         };

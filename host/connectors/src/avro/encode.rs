@@ -20,7 +20,8 @@ const BLOCK_BYTES: usize = 256 << 10;
 
 /// The Avro schema of some columns. Each is a field that may be null, and is by default, so one can be added or removed.
 pub struct AvroFormat {
-    schema: SchemaRef,
+    /// Arrow's, with Avro's in its metadata.
+    pub(super) schema: SchemaRef,
     codec: Option<CompressionCodec>,
 }
 

@@ -42,6 +42,7 @@ pub fn source(
                 None => Arc::new(files),
             }
         }
+        SourceConnector::Kafka(declared) => Arc::new(crate::kafka::Topics::new(spec, declared, folder, reveal)?),
         SourceConnector::Stdin { format, options } => {
             Arc::new(stdin::Stdin::new(*format, Decoding::new(spec, options)?, Box::new(std::io::stdin()))?)
         }

@@ -50,7 +50,9 @@ pub fn sink(
         }
         SinkConnector::Kafka(topic) => {
             let connection = Connection::new(&topic.client, folder, reveal)?;
-            Arc::new(KafkaSink::new(job, step, (topic, spec.delivery), connection, clock)?)
+            let registry =
+                topic.registry.as_ref().map(|it| crate::avro::Registry::new(it, folder, reveal)).transpose()?;
+            Arc::new(KafkaSink::new(job, step, (topic, spec.delivery), connection, registry, clock)?)
         }
         SinkConnector::File(files) => {
             let folder = Folder::new(folder, &files.path, &reveal(&files.path)?)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use wasmill_plan::{
     Aggregation, BuiltIn, Field, Function, ModuleCall, NexmarkTable, Plan, SinkConnector, SourceConnector,
-    StateManifest, Step, StepKind, TimeDomain, WindowShape, WindowSpec,
+    StateManifest, Step, StepKind, TimeDomain, TopicEnd, WindowShape, WindowSpec,
 };
 
 use super::manifest::{FORMAT, Manifest, StepRecord};
@@ -94,6 +94,14 @@ fn source_layout(connector: &SourceConnector) -> Vec<(&'static str, String)> {
     let (kind, detail) = match connector {
         SourceConnector::File(file) => {
             ("file", Some(("split-size", file.split_bytes.map_or("unset".into(), |bytes| format!("{bytes} bytes")))))
+        }
+        SourceConnector::Kafka(kafka) => {
+            let end = match kafka.end {
+                None => "unset".into(),
+                Some(TopicEnd::Latest) => "latest".into(),
+                Some(TopicEnd::TimeMillis(millis)) => format!("{millis} ms since 1970"),
+            };
+            ("kafka", Some(("end", end)))
         }
         SourceConnector::Stdin { .. } => ("stdin", None),
         SourceConnector::Nexmark { table, .. } => {

@@ -36,6 +36,7 @@ pub(super) fn infer(
         (Some((Format::Raw, place)), 2..) => return Err(place.flaw("a `raw` key has one column").hint("use `json`")),
         (Some((format, _)), _) => format,
         (None, 1) if spec.format != Format::DebeziumJson => Format::Raw,
+        (None, _) if spec.format == Format::Avro => Format::Avro,
         (None, _) => Format::Jsonl,
     };
     for (name, column) in &message.headers {

@@ -26,7 +26,9 @@ pub(crate) struct DeclaredMessage {
 pub(super) fn read(step: Table, format: Format) -> Checked<(KafkaSink, DeclaredMessage, Delivery)> {
     let deliveries = [Delivery::ExactlyOnce, Delivery::AtLeastOnce].map(|delivery| (delivery.name(), delivery));
     let delivery = step.read("delivery", |node| node.choice(&deliveries))?.unwrap_or(Delivery::ExactlyOnce);
-    let key_format = |node: &Node| Ok((node.choice(&[("raw", Format::Raw), ("json", Format::Jsonl)])?, node.place));
+    let key_format = |node: &Node| {
+        Ok((node.choice(&[("raw", Format::Raw), ("json", Format::Jsonl), ("avro", Format::Avro)])?, node.place))
+    };
     let message = DeclaredMessage {
         value: step.read("value", Node::key_columns)?,
         key: step.read("key", Node::key_columns)?,
@@ -40,7 +42,10 @@ pub(super) fn read(step: Table, format: Format) -> Checked<(KafkaSink, DeclaredM
         topic: kafka::topic(step.need("topic")?)?,
         transactional_id: message.transactional_id.as_ref().map(|id| id.text.clone()),
         format,
-        registry: kafka::registry(step, format == Format::Avro)?,
+        registry: kafka::registry(
+            step,
+            format == Format::Avro || matches!(message.key_format, Some((Format::Avro, _))),
+        )?,
         value: Vec::new(),
         key: None,
         headers: Vec::new(),

@@ -35,6 +35,7 @@ groups! {
 
     SOURCE = ["type", "rate", "event-time", "primary-key"];
     FILE_SOURCE = ["path", "split-size", "watch", "reload"];
+    KAFKA_SOURCE = ["topic", "topic-pattern", "group", "start", "end"];
     DECODING = [
         "format", "columns", "encoding", "decimal-mark", "date-order", "utc-offset", "max-record-size", "upsert",
     ];

@@ -4,6 +4,7 @@ mod config;
 mod input;
 mod kafka;
 mod kafka_sink;
+mod kafka_source;
 pub(crate) mod keys;
 mod module;
 mod settings;
@@ -176,8 +177,19 @@ fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
     let name = plain_name(node, "a step")?;
     let (table, kind) = match kind {
         "source" => {
-            let table = node.table(&[SOURCE, FILE_SOURCE, DECODING, CSV, GENERATOR, NEXMARK, STEP, REJECTS])?;
-            (table, DeclaredKind::Source(source::read(table)?))
+            let table = node.table(&[
+                SOURCE,
+                FILE_SOURCE,
+                KAFKA,
+                KAFKA_SOURCE,
+                DECODING,
+                CSV,
+                GENERATOR,
+                NEXMARK,
+                STEP,
+                REJECTS,
+            ])?;
+            (table, DeclaredKind::Source(source::read(table, &header.name)?))
         }
         "operator" => {
             let table = node.table(&[CONSUMER, OPERATOR, MODULE, STEP, REJECTS])?;
@@ -234,5 +246,5 @@ fn read_parallelism(table: Table, single: Option<&str>, header: &Header) -> Chec
 
 fn read_format(node: &Node) -> Checked<Format> {
     use Format::*;
-    node.choice(&[Csv, Jsonl, Parquet, Lines, DebeziumJson].map(|format| (format.name(), format)))
+    node.choice(&[Csv, Jsonl, Parquet, Avro, Lines, DebeziumJson].map(|format| (format.name(), format)))
 }

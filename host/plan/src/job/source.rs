@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::tree::Node;
 use super::value::{Table, micros};
-use super::{Declared, DeclaredKind, MAX_BYTES, MAX_COLUMNS, Name, column_name, keys, read_format};
+use super::{
+    Declared, DeclaredKind, MAX_BYTES, MAX_COLUMNS, Name, column_name, kafka, kafka_source, keys, read_format,
+};
 use crate::problem::Checked;
 use crate::wording::suggest;
 use crate::{
@@ -31,21 +33,29 @@ impl DeclaredSource {
 #[derive(Clone, Copy)]
 enum Type {
     File,
+    Kafka,
     Stdin,
     Nexmark,
     Bids,
 }
 
-const TYPES: &[(&str, Type)] =
-    &[("file", Type::File), ("stdin", Type::Stdin), ("nexmark", Type::Nexmark), ("bids", Type::Bids)];
+const TYPES: &[(&str, Type)] = &[
+    ("file", Type::File),
+    ("kafka", Type::Kafka),
+    ("stdin", Type::Stdin),
+    ("nexmark", Type::Nexmark),
+    ("bids", Type::Bids),
+];
 
-pub(super) fn read(step: Table) -> Checked<DeclaredSource> {
-    let connector = connector(step)?;
+pub(super) fn read(step: Table, job: &str) -> Checked<DeclaredSource> {
+    let connector = connector(step, job)?;
     let columns = columns(step, &connector)?;
     let upsert = step.read("upsert", Node::boolean)?.unwrap_or(false);
+    let is_kafka = matches!(connector, SourceConnector::Kafka(_));
     let changes = match connector.format() {
-        Some(Format::DebeziumJson) if upsert => Changes::Upsert,
+        Some(format) if upsert && (is_kafka || format == Format::DebeziumJson) => Changes::Upsert,
         Some(Format::DebeziumJson) => Changes::Retract,
+        _ if is_kafka => Changes::InsertOnly,
         _ => step.forbid(&["upsert"], "without `format = \"debezium-json\"`").map(|()| Changes::InsertOnly)?,
     };
     let primary_key = step.read("primary-key", Node::key_columns)?.unwrap_or_default();
@@ -55,28 +65,41 @@ pub(super) fn read(step: Table) -> Checked<DeclaredSource> {
             .key_place
             .flaw("`upsert` needs `primary-key`, which says what a row replaces"));
     }
-    let primary_key = primary_key.into_iter().map(|name| find(&columns, &name).map(|_| name.text));
+    let find = |name: &Name, hint: &str| {
+        let column = find(&columns, name)?;
+        match &connector {
+            SourceConnector::Kafka(kafka) if upsert => {
+                kafka_source::check_in_tombstone(name, &columns[column], kafka.format, hint).map(|()| column)
+            }
+            _ => Ok(column),
+        }
+    };
+    let key_hint = "give it `from = \"$key\"`, or `from = \"$key.FIELD\"`";
+    let primary_key = primary_key.into_iter().map(|name| find(&name, key_hint).map(|_| name.text));
     let primary_key = primary_key.collect::<Checked<_>>()?;
-    let event_time = step.read("event-time", |node| event_time(node, &columns))?;
+    let find_time = |name: &Name| find(name, "use a column with `from = \"$timestamp\"`");
+    let event_time = step.read("event-time", |node| event_time(node, &columns, find_time))?;
     Ok(DeclaredSource { spec: SourceSpec { connector, columns, event_time, upsert }, changes, primary_key })
 }
 
-fn connector(step: Table) -> Checked<SourceConnector> {
-    use keys::{CSV, DECODING, FILE_SOURCE, GENERATOR, NEXMARK};
+fn connector(step: Table, job: &str) -> Checked<SourceConnector> {
+    use keys::{CSV, DECODING, FILE_SOURCE, GENERATOR, KAFKA, KAFKA_SOURCE, NEXMARK};
     let node = step.need("type")?;
     let kind = node.choice(TYPES)?;
     let foreign: &[&[&str]] = match kind {
-        Type::File => &[GENERATOR, NEXMARK],
-        Type::Stdin => &[GENERATOR, NEXMARK, FILE_SOURCE],
-        Type::Nexmark => &[FILE_SOURCE, DECODING, CSV],
-        Type::Bids => &[FILE_SOURCE, DECODING, CSV, NEXMARK],
+        Type::File => &[GENERATOR, NEXMARK, KAFKA, KAFKA_SOURCE],
+        Type::Kafka => &[GENERATOR, NEXMARK, CSV, &["path", "split-size", "reload", "encoding"]],
+        Type::Stdin => &[GENERATOR, NEXMARK, FILE_SOURCE, KAFKA, KAFKA_SOURCE],
+        Type::Nexmark => &[FILE_SOURCE, DECODING, CSV, KAFKA, KAFKA_SOURCE],
+        Type::Bids => &[FILE_SOURCE, DECODING, CSV, NEXMARK, KAFKA, KAFKA_SOURCE],
     };
     step.forbid(&foreign.concat(), &format!("to a `{}` source", node.string()?))?;
-    let format = step.read("format", read_format)?;
+    let format = if let Type::Kafka = kind { Some(kafka::format(step)?) } else { step.read("format", read_format)? };
     let options = options(step, format)?;
     let events = step.read("events", |node| node.integer(0..=1_000_000_000_000_000))?;
     Ok(match kind {
         Type::File => SourceConnector::File(file(step, format, options)?),
+        Type::Kafka => SourceConnector::Kafka(Box::new(kafka_source::read(step, job, kafka::format(step)?, options)?)),
         Type::Stdin => {
             let node = step.need("format").map_err(|flaw| flaw.hint("stdin has no extension to tell it by"))?;
             match read_format(node)? {
@@ -186,6 +209,15 @@ fn columns(step: Table, connector: &SourceConnector) -> Checked<Vec<SourceColumn
     if lines && step.get("columns").is_none() {
         return Ok(vec![plain(Field::new("line", ColumnType::String))]);
     }
+    if connector.format() == Some(Format::Raw) && step.get("columns").is_none() {
+        return Ok(vec![plain(Field::new("value", ColumnType::Bytes))]);
+    }
+    if let SourceConnector::Kafka(kafka) = connector {
+        let node = step.need("columns").map_err(|flaw| flaw.hint("for whole messages, set `format = \"raw\"`"))?;
+        let checked =
+            |entry| column(entry).and_then(|it| kafka_source::check_column(entry, &it, kafka.format).map(|()| it));
+        return node.some_entries(MAX_COLUMNS)?.iter().map(checked).collect();
+    }
     let hint = "`wasmill schema FILE` prints them; for plain text, set `format = \"lines\"`";
     let node = step.need("columns").map_err(|flaw| flaw.hint(hint))?;
     let columns: Vec<_> = node.some_entries(MAX_COLUMNS)?.iter().map(column).collect::<Checked<_>>()?;
@@ -226,10 +258,10 @@ fn find(columns: &[SourceColumn], name: &Name) -> Checked<usize> {
     })
 }
 
-fn event_time(node: &Node, columns: &[SourceColumn]) -> Checked<EventTime> {
+fn event_time(node: &Node, columns: &[SourceColumn], find: impl Fn(&Name) -> Checked<usize>) -> Checked<EventTime> {
     let table = node.table(&[keys::EVENT_TIME])?;
     let name = table.need("column")?.name()?;
-    let column = find(columns, &name)?;
+    let column = find(&name)?;
     let found = columns[column].field.column_type;
     if found != ColumnType::Timestamp {
         let flaw = name.place.flaw(format!("event time must be a timestamp, but {name} is {found}"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Aggregation, Delivery, Edge, Field, Input, ModuleCall, Plan, Route, SinkConnector, SinkSpec, SourceConnector,
-    SourceSpec, StateKind, Step, StepId, StepKind, Text, TimeDomain, WindowShape, WindowSpec, display_duration,
+    SourceSpec, StateKind, Step, StepId, StepKind, Text, TimeDomain, Topics, WindowShape, WindowSpec, display_duration,
 };
 
 /// An edge, with both its ends and its route.
@@ -151,6 +151,14 @@ fn source_summary(source: &SourceSpec) -> String {
             let polls = [("watched", file.watch), ("reloaded", file.reload)].into_iter();
             let polls = polls.filter_map(|(how, every)| Some(format!("{how} every {}", display_duration(every?))));
             [format!("file {}", text(&file.path))].into_iter().chain(polls).collect()
+        }
+        SourceConnector::Kafka(kafka) => {
+            let topics = match &kafka.topics {
+                Topics::Named(names) => names.join(" "),
+                Topics::Pattern(pattern) => format!("/{pattern}/"),
+            };
+            let topics = format!("kafka {topics} at {}", text(&kafka.client.brokers));
+            [topics].into_iter().chain(kafka.end.map(|_| "bounded".to_owned())).collect()
         }
         SourceConnector::Stdin { .. } => vec!["stdin".to_owned()],
         SourceConnector::Nexmark { table, events } => vec![format!("nexmark {}", table.name()), length(events)],

@@ -3,6 +3,7 @@
 mod changelogs;
 mod job_file;
 mod kafka_sink;
+mod kafka_source;
 mod modules;
 mod placement;
 mod pruning;

@@ -43,6 +43,7 @@ impl Progress {
         let is_bounded = sources().all(|source| match source {
             SourceConnector::File(files) => files.watch.is_none() && files.reload.is_none(),
             SourceConnector::Nexmark { events, .. } | SourceConnector::Bids { events } => events.is_some(),
+            SourceConnector::Kafka(kafka) => kafka.end.is_some(),
             SourceConnector::Stdin { .. } => false,
         });
         (io::stderr().is_terminal() && !is_quiet() && !is_typed_at && !shows_rows).then_some(Self { is_bounded })

@@ -1,5 +1,7 @@
 //! Turns rows and their change kinds into messages, and rejects those that the topic would refuse.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef, TimestampMicrosecondArray};
@@ -11,6 +13,7 @@ use wasmill_plan::{Changes, Format, SinkConnector, SinkSpec, Step, StepKind};
 use super::encoder::{Bound, Encoder};
 use super::parcel::{flag, push_field};
 use super::topic::Rules;
+use crate::avro::{AvroMessages, Registry};
 use crate::write::{Intake, Layout};
 
 /// Some of the sink's columns, and how they are spelled.
@@ -41,34 +44,47 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub fn new(step: &Step) -> Result<Self, Fault> {
+    pub fn new(step: &Step, registry: Option<&Arc<Registry>>) -> Result<Self, Fault> {
         let (StepKind::Sink(SinkSpec { connector: SinkConnector::Kafka(spec), change_column, .. }), [input]) =
             (&step.kind, &step.inputs[..])
         else {
             return Err(Fault::refused(format!("step {} is not a Kafka sink", step.name)));
         };
         let layout = Layout::new(&input.schema, change_column.as_deref(), spec.format)?;
-        let part = |format, columns: &[usize]| {
+        let part = |format, columns: &[usize], is_key| {
             let fields: Vec<_> = columns.iter().map(|&column| layout.schema[column].clone()).collect();
-            Ok(Part { columns: columns.to_vec(), encoder: Encoder::new(format, &fields)? })
+            let encoder = match registry.filter(|_| format == Format::Avro) {
+                Some(registry) => Encoder::Avro(AvroMessages::new(registry.clone(), &spec.topic, is_key, &fields)?),
+                None => Encoder::new(format, &fields)?,
+            };
+            Ok(Part { columns: columns.to_vec(), encoder })
         };
         // The change column, if there is one, follows the input's.
         let value: Vec<usize> = spec.value.iter().copied().chain(input.schema.len()..layout.schema.len()).collect();
-        let key = spec.key.iter().map(|key| part(key.format, &key.columns));
-        let headers = spec.headers.iter().map(|header| part(Format::Raw, &[header.column]));
+        let key = spec.key.iter().map(|key| part(key.format, &key.columns, true));
+        let headers = spec.headers.iter().map(|header| part(Format::Raw, &[header.column], false));
         let style = match (spec.format, input.changes) {
             (Format::DebeziumJson, changes) => Style::Events(if changes == Changes::Retract { b'c' } else { b'u' }),
             (_, Changes::Retract | Changes::Upsert) if change_column.is_none() => Style::Upserts,
             _ => Style::Rows,
         };
         Ok(Self {
-            parts: [part(spec.format, &value)].into_iter().chain(key).chain(headers).collect::<Result<_, Fault>>()?,
+            parts: [part(spec.format, &value, false)]
+                .into_iter()
+                .chain(key)
+                .chain(headers)
+                .collect::<Result<_, Fault>>()?,
             layout,
             style,
             has_key: spec.key.is_some(),
             header_names: spec.headers.iter().map(|header| header.name.clone()).collect(),
             timestamp: spec.timestamp,
         })
+    }
+
+    /// Waits for the ids of its schemas, if it has any.
+    pub fn register(&self) -> Result<(), Fault> {
+        self.parts.iter().try_for_each(|part| part.encoder.register())
     }
 
     pub fn has_key(&self) -> bool {

@@ -35,6 +35,7 @@ use self::session::Session;
 use self::staged::Staged;
 use self::topic::Rules;
 use super::Connection;
+use crate::avro::Registry;
 use crate::write::Intake;
 
 pub(crate) struct Kafka {
@@ -46,6 +47,7 @@ pub(crate) struct Kafka {
 struct Shared {
     step: String,
     connection: Connection,
+    registry: Option<Arc<Registry>>,
     topic: String,
     transactional_id: String,
     delivery: Delivery,
@@ -67,12 +69,14 @@ impl Kafka {
         step: &Step,
         (spec, delivery): (&KafkaSink, Delivery),
         connection: Connection,
+        registry: Option<Registry>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Fault> {
         let usual_id = || format!("wasmill.{job}.{}.{}", step.name, spec.topic);
         let shared = Shared {
             step: step.name.clone(),
             connection,
+            registry: registry.map(Arc::new),
             topic: spec.topic.clone(),
             transactional_id: spec.transactional_id.clone().unwrap_or_else(usual_id),
             delivery,
@@ -83,7 +87,7 @@ impl Kafka {
             session: Mutex::default(),
             is_committing: AtomicBool::new(false),
         };
-        Ok(Self { shared: Arc::new(shared), messages: Arc::new(Messages::new(step)?) })
+        Ok(Self { messages: Arc::new(Messages::new(step, shared.registry.as_ref())?), shared: Arc::new(shared) })
     }
 
     fn check_cluster(&self, start: &Start<'_>) -> Result<(), Fault> {
@@ -164,7 +168,8 @@ impl Sink for Kafka {
 
     fn successor(&self, step: &Step) -> Option<Result<Arc<dyn Sink>, Fault>> {
         let shared = self.shared.clone();
-        Some(Messages::new(step).map(|messages| Arc::new(Self { shared, messages: Arc::new(messages) }) as _))
+        let messages = Messages::new(step, shared.registry.as_ref()).and_then(|it| it.register().map(|()| it));
+        Some(messages.map(|messages| Arc::new(Self { shared, messages: Arc::new(messages) }) as _))
     }
 
     fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
@@ -176,6 +181,7 @@ impl Sink for Kafka {
     fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
         let shared = &*self.shared;
         *shared.session.lock() = None;
+        self.messages.register()?;
         let mut last = None;
         // A new run first finishes what the runs before it left, each under its own marker.
         for receipts in Receipt::read_all(start.recovered)?.chunk_by(|a, b| a.target == b.target) {

@@ -1,0 +1,114 @@
+//! A Kafka source, as a job declares it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Format, KafkaClient, ReadOptions, Registry, SourceColumn};
+
+/// A source that reads Kafka topics.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct KafkaSource {
+    /// The cluster.
+    pub client: KafkaClient,
+    /// Which of its topics.
+    pub topics: Topics,
+    /// The group to which offsets are committed after each checkpoint.
+    pub group: Option<String>,
+    /// Where the partitions of a job without state begin.
+    pub start: TopicStart,
+    /// Absent: it never ends.
+    pub end: Option<TopicEnd>,
+    /// How often to look for new partitions.
+    pub watch: Duration,
+    /// How values, and keys that have fields, are spelled.
+    pub format: Format,
+    /// Present for Avro.
+    pub registry: Option<Registry>,
+    /// The format's details.
+    pub options: ReadOptions,
+}
+
+/// The topics that a source reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topics {
+    /// These, each of which must exist.
+    Named(Vec<String>),
+    /// Those whose whole name fits this regular expression.
+    Pattern(String),
+}
+
+/// Where a partition begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TopicStart {
+    /// At its oldest message.
+    Earliest,
+    /// After its newest.
+    Latest,
+    /// At the group's offset, or at the oldest message if there is none.
+    Committed,
+    /// At its first message of this time or later, in milliseconds since 1970.
+    TimeMillis(i64),
+}
+
+/// Where a partition ends. It is fixed when the job first starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TopicEnd {
+    /// After its newest committed message.
+    Latest,
+    /// Before its first message of this time or later, in milliseconds since 1970.
+    TimeMillis(i64),
+}
+
+/// The part of a message that a column of a Kafka source holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MessagePart<'a> {
+    /// A field of the value: at this path, or else of the column's name.
+    ValueField(Option<&'a str>),
+    /// The field of the key at this path.
+    KeyField(&'a str),
+    /// The value's bytes.
+    Value,
+    /// The key's bytes.
+    Key,
+    /// All headers, as a JSON object.
+    Headers,
+    /// The last header of this name.
+    Header(&'a str),
+    /// The topic's name.
+    Topic,
+    /// The partition's number.
+    Partition,
+    /// The offset.
+    Offset,
+    /// The time that the producer or the broker gave it.
+    Timestamp,
+}
+
+impl<'a> MessagePart<'a> {
+    /// What a column's `from` stands for. Absent if it starts with `$` and names no part.
+    pub fn of(column: &'a SourceColumn, format: Format) -> Option<Self> {
+        let from = column.from.as_deref();
+        let Some(part) = from.and_then(|from| from.strip_prefix('$')) else {
+            return Some(if format == Format::Raw && from.is_none() { Self::Value } else { Self::ValueField(from) });
+        };
+        Some(match part.split_once('.').map_or((part, None), |(name, path)| (name, Some(path))) {
+            (_, Some("")) => return None,
+            ("value", None) => Self::Value,
+            ("value", path) => Self::ValueField(path),
+            ("key", None) => Self::Key,
+            ("key", Some(path)) => Self::KeyField(path),
+            ("headers", None) => Self::Headers,
+            ("headers", Some(name)) => Self::Header(name),
+            ("topic", None) => Self::Topic,
+            ("partition", None) => Self::Partition,
+            ("offset", None) => Self::Offset,
+            ("timestamp", None) => Self::Timestamp,
+            _ => return None,
+        })
+    }
+}
