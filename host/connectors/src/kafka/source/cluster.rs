@@ -146,7 +146,7 @@ impl Cluster {
         offsets(partitions, Offset::Invalid, ask).map_err(|error| self.fault("cannot read the group's offsets", &error))
     }
 
-    /// Commits offsets to the group, if there is one. Nothing rests on them, so a failure is only logged.
+    /// Commits offsets to the group, and may wait for ever. Nothing rests on them, so a failure is only logged.
     pub fn commit(&self, offsets: &[(Partition, i64)]) {
         let Some(group) = self.group.as_ref().filter(|_| !offsets.is_empty()) else { return };
         let mut list = TopicPartitionList::with_capacity(offsets.len());

@@ -1,4 +1,4 @@
-//! The thread that does a source's waiting: it finds new partitions, commits offsets and notices outages.
+//! The thread that does a source's waiting: it finds new partitions, notices outages and has offsets committed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -7,10 +7,11 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use wasmill_engine::fault::Fault;
+use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_plan::KafkaSource;
 
 use super::cluster::{Cluster, Listing};
+use super::committer::{Committer, Offsets};
 use super::partition::Partition;
 use super::queue::Fetcher;
 use crate::kafka::{Connection, Reporter};
@@ -48,7 +49,7 @@ struct State {
     /// When a connection or a listing last failed.
     troubled_at: Option<Instant>,
     is_down: bool,
-    offsets: Option<Vec<(Partition, i64)>>,
+    offsets: Option<Offsets>,
     /// One for each task, by the address of its waker.
     fetchers: Vec<(usize, Weak<Fetcher>)>,
     stopping: bool,
@@ -64,7 +65,8 @@ impl Keeper {
         let shared = Arc::new(Shared::default());
         shared.state.lock().partitions = partitions.into_iter().map(|partition| (partition, None)).collect();
         let connection = cluster.connection.clone();
-        let round = Rounds { cluster, shared: shared.clone(), watch: declared.watch, adds: declared.end.is_none() };
+        let (watch, adds, group) = (declared.watch, declared.end.is_none(), declared.group.clone());
+        let round = Rounds { cluster, shared: shared.clone(), watch, adds, group };
         let thread = std::thread::Builder::new().name("kafka-source".into()).spawn(move || round.run());
         let thread = thread.map_err(|error| Fault::io("cannot start a thread for Kafka", &error))?;
         Ok(Arc::new(Self { shared, thread: Mutex::new(Some(thread)), connection, cluster_id }))
@@ -110,7 +112,7 @@ impl Keeper {
     }
 
     /// Has these committed soon, in place of any that still wait.
-    pub fn commit(&self, offsets: Vec<(Partition, i64)>) {
+    pub fn commit(&self, offsets: Offsets) {
         self.shared.state.lock().offsets = Some(offsets);
         self.shared.asked.notify_one();
     }
@@ -139,23 +141,33 @@ struct Rounds {
     watch: Duration,
     /// Whether new partitions are to be read.
     adds: bool,
+    group: Option<String>,
 }
 
 impl Rounds {
     fn run(self) {
         let reporter = self.cluster.connection.reporter();
         let (mut listed_at, mut interval, mut failed_at) = (Instant::now(), self.watch, reporter.failed_at());
+        let mut committer = None;
         loop {
             let mut state = self.shared.state.lock();
-            if !state.stopping && (state.is_down || state.offsets.is_none()) {
+            if !state.stopping {
                 self.shared.asked.wait_for(&mut state, TICK);
             }
-            let offsets = if state.is_down { None } else { state.offsets.take() };
-            let (stopping, fetchers) = (state.stopping, state.fetchers.clone());
+            let (stopping, is_down, fetchers) = (state.stopping, state.is_down, state.fetchers.clone());
+            let is_free = committer.as_mut().is_none_or(Committer::is_free);
+            // After an outage a commit may be stuck, and the last must not wait behind it.
+            let is_stuck = |it: &mut Committer| {
+                it.is_stuck(state.troubled_at) || (stopping && !is_free && !is_down && state.troubled_at.is_some())
+            };
+            let is_free = committer.take_if(is_stuck).is_some() || is_free;
+            let offsets = state.offsets.take_if(|_| !is_down && (is_free || stopping));
             drop(state);
-            self.cluster.commit(&offsets.unwrap_or_default());
+            if let Some(Err(fault)) = offsets.map(|offsets| self.commit(&mut committer, offsets)) {
+                reporter.warn("commit", format_args!("cannot commit offsets: {fault}"));
+            }
             if stopping {
-                return;
+                return committer.into_iter().for_each(|committer| committer.close(!is_down));
             }
             self.cluster.poll();
             fetchers.iter().filter_map(|(_, fetcher)| fetcher.upgrade()).for_each(|fetcher| fetcher.poll());
@@ -170,12 +182,23 @@ impl Rounds {
         }
     }
 
+    fn commit(&self, committer: &mut Option<Committer>, offsets: Offsets) -> Result<(), Fault> {
+        let Some(group) = &self.group else { return Ok(()) };
+        let Cluster { connection, selection, .. } = &self.cluster;
+        let committer = match committer {
+            Some(running) => running,
+            none => none.insert(Committer::start(Cluster::new(connection, Some(group), selection.clone())?)?),
+        };
+        committer.commit(offsets);
+        Ok(())
+    }
+
     /// Returns whether all is well.
     fn record(&self, listed: Result<Listing, Fault>, reporter: &Reporter) -> bool {
         let (now, mut guard) = (Instant::now(), self.shared.state.lock());
         let state = &mut *guard;
         let trouble = match listed {
-            Err(fault) if fault.kind != wasmill_engine::fault::FaultKind::Passing => {
+            Err(fault) if fault.kind != FaultKind::Passing => {
                 state.fault = Some(fault);
                 return false;
             }

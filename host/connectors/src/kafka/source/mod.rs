@@ -3,6 +3,7 @@
 //! No consumer group is joined: the engine deals the partitions, and checkpoints hold the offsets.
 
 mod cluster;
+mod committer;
 mod decode;
 mod envelope;
 mod keeper;
@@ -21,7 +22,7 @@ use parking_lot::Mutex;
 use wasmill_engine::control::SplitState;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::source::{Source, SplitReader};
-use wasmill_plan::{KafkaSource, SourceSpec, Text};
+use wasmill_plan::{KafkaSource, SourceSpec, Text, TopicStart};
 
 use self::cluster::{Cluster, Selection};
 use self::decode::Decoder;
@@ -74,7 +75,8 @@ impl Topics {
     }
 
     fn cluster(&self) -> Result<Cluster, Fault> {
-        Cluster::new(&self.connection, self.declared.group.as_deref(), self.selection.clone())
+        let group = self.declared.group.as_deref().filter(|_| self.declared.start == TopicStart::Committed);
+        Cluster::new(&self.connection, group, self.selection.clone())
     }
 
     /// A swap makes a source that takes over open splits, and so has had no [`Source::begin`].

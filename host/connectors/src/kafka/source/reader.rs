@@ -1,7 +1,7 @@
 //! Reads one partition.
 
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -61,7 +61,7 @@ impl PartitionReader {
                 Some(Item::Message(message)) if message.offset >= *end => *next = *end,
                 Some(Item::Message(message)) => {
                     self.met_end = false;
-                    if let Poll::Pending = self.decoder.push(&self.partition, &message)? {
+                    if self.decoder.push(&self.partition, &message)?.is_pending() {
                         break;
                     }
                     (*next, messages) = (message.offset + 1, messages + 1);

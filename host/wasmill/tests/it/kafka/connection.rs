@@ -89,7 +89,7 @@ fn logins_are_checked_and_never_shown(broker: &Broker, keys: &Folder) {
 }
 
 fn a_restart_of_the_broker_is_waited_for(broker: &mut Broker) {
-    let folder = job(broker, &format!("topic = 'guarded'\n{NUMBERS}"));
+    let folder = job(broker, &format!("topic = 'guarded'\ngroup = 'outage'\n{NUMBERS}"));
     let mut running = folder.start(&format!("run job.toml {TO_FILES} --set restart.attempts=0"));
     running.wait_until("the first rows", |_| folder.committed("out").len() == 10);
     broker.kill();
@@ -102,6 +102,7 @@ fn a_restart_of_the_broker_is_waited_for(broker: &mut Broker) {
     broker.produce("guarded", numbered(10..20, 2));
     running.wait_until("the later rows", |_| folder.committed("out").len() >= 20);
     wait_for_rows(&mut starting, 20);
+    running.wait_until("the group's offsets", |_| broker.group_offsets("outage")["guarded-0"]["offset"] == 10);
     stop(running);
     assert_eq!((numbers(&folder.committed("out")), numbers(&stop(starting).rows())), (all(0..20), all(0..20)));
 
