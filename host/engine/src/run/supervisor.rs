@@ -294,9 +294,10 @@ impl Supervisor {
         self.restarts_in_a_row += 1;
         self.handle.record(|figures| figures.restarts += 1);
         tracing::warn!("{fault}; restart {} of {} follows in {delay:?}", self.restarts_in_a_row, settings.attempts);
-        // A stop that was under way has failed, and must be made good with a checkpoint.
+        // A stop that was under way has failed, and must be made good with a checkpoint, unless no task has ever run.
         // A request is settled only by the next start: a swap that failed may be in the storage until then.
-        let stoppable = !self.handle.is_stopping() && self.owed.is_none() && self.errand.is_none();
+        let owes_checkpoint = self.handle.is_stopping() && self.recovery.has_claimed();
+        let stoppable = !owes_checkpoint && self.owed.is_none() && self.errand.is_none();
         Phase::Waiting { until: self.job.clock.elapsed().saturating_add(delay), stoppable }
     }
 }

@@ -131,3 +131,16 @@ fn check_refuses_a_wrong_property_without_showing_its_secret() {
         assert!(!printed.says(&[words]).stderr.contains("hunter2"), "{}", printed.stderr);
     }
 }
+
+#[test]
+fn a_job_that_has_never_reached_its_broker_can_be_stopped() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = Folder::with_job(&format!(
+        "source.in = {{ type = 'kafka', brokers = '{}', topic = 't', format = 'raw' }}
+        sink.out = {{ input = 'in', type = 'discard' }}",
+        silent.local_addr().unwrap()
+    ));
+    let run = folder.start("run job.toml --set restart.attempts=1");
+    let _connection = silent.accept().unwrap();
+    stop(run).says(&["cannot list topics"]);
+}
