@@ -52,12 +52,13 @@ fn build(project: &Path) -> Result<Built> {
     // The SDK's allocator calls into Go's runtime, which the linker allows only when told to.
     let flags = ["-buildmode=c-shared", "-ldflags=-checklinkname=0", "-trimpath", "-buildvcs=false"];
     output_of("go", go().arg("build").args(flags).arg("-o").arg(&module).arg("."))?;
-    let wasm = fs::read(&module).with_context(|| format!("cannot read {module:?}"))?;
+    let mut wasm = fs::read(&module).with_context(|| format!("cannot read {module:?}"))?;
     if memchr::memmem::find(&wasm, b"wasmill:operator/setup@").is_none() {
         bail!(
             "the module exports no operator; call `Export` of \"wasmill/operator\" or \"wasmill/aggregate\" in `init`"
         );
     }
+    super::jumps::straighten(&mut wasm).context("cannot understand the module that Go made")?;
     Ok(Built { name: name_of(&project)?, wasm })
 }
 

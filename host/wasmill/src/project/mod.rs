@@ -10,6 +10,7 @@ macro_rules! carried {
 mod c;
 mod go;
 mod js;
+mod jumps;
 mod python;
 mod rust;
 mod tools;
