@@ -126,7 +126,10 @@ def measure(cluster: Cluster, messages: int, rounds: int) -> dict[str, list[Run]
     expected = cluster.digest("in")
     if expected["messages"] != messages:
         raise SystemExit(f"error: the input has {expected['messages']} messages")
-    ways = [BARE, *(f"{spelling}, {delivery}" for spelling in FORMATS for delivery in ("at-least-once", "exactly-once"))]
+    ways = [
+        BARE,
+        *(f"{spelling}, {delivery}" for spelling in FORMATS for delivery in ("at-least-once", "exactly-once")),
+    ]
     runs: dict[str, list[Run]] = {way: [] for way in ways}
     # The first round warms the broker up and checks each way's output. It is not counted.
     for round_number in range(rounds + 1):
