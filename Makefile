@@ -72,5 +72,6 @@ bench: samples
 	scripts/build-guests benches
 	benches/run
 	python3 benches/scale.py
+	python3 benches/disk_state.py
 	python3 benches/backpressure.py
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths

@@ -66,6 +66,7 @@ class Flink:
         output_of("javac", "-proc:none", "-nowarn", "-cp", f"{jars}/*", "-d", classes, *HERE.glob("flink/src/*.java"))
         self.class_path = f"{classes}:{jars}/*"
         self.scratch = scratch
+        self.properties: list[str] = []
 
     def __call__(self, *arguments: object) -> dict[str, Any]:
         with tempfile.TemporaryDirectory(dir=self.scratch) as work:
@@ -80,6 +81,7 @@ class Flink:
                 f"-Dlog4j.configurationFile={HERE}/flink/log4j2.properties",
                 f"-Djava.io.tmpdir={work}",
                 f"-Dwork={work}",
+                *self.properties,
             ]
             report: dict[str, Any] = json.loads(
                 output_of("java", *options, "-cp", self.class_path, "Peer", *map(str, arguments))

@@ -12,6 +12,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
 /**
  * Runs the core jobs on Flink, and prints one JSON object. The folder {@code -Dwork} is for scratch.
+ * With {@code -Drocksdb=SIZE}, state is in RocksDB, which has that much memory in all.
  *
  * <pre>
  * write FOLDER EVENTS                       job e's input
@@ -21,6 +22,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  */
 public class Peer {
   private static final String WORK = System.getProperty("work");
+  private static final String ROCKSDB_MEMORY = System.getProperty("rocksdb");
 
   public static void main(String[] args) {
     try {
@@ -110,7 +112,13 @@ public class Peer {
     config.setString("parallelism.default", Integer.toString(Jobs.PARALLELISM));
     config.setString("pipeline.object-reuse", "true");
     config.setString("pipeline.generic-types", "false");
-    config.setString("state.backend.type", "hashmap");
+    config.setString("state.backend.type", ROCKSDB_MEMORY == null ? "hashmap" : "rocksdb");
+    if (ROCKSDB_MEMORY != null) {
+      config.setString("state.backend.rocksdb.memory.managed", "false");
+      config.setString("state.backend.rocksdb.memory.fixed-per-tm", ROCKSDB_MEMORY);
+      config.setString("state.backend.rocksdb.use-bloom-filter", "true");
+      config.setString("execution.checkpointing.incremental", "true");
+    }
     config.setString("restart-strategy.type", "none");
     config.setString("execution.checkpointing.interval", "1 s");
     config.setString("execution.checkpointing.storage", "filesystem");

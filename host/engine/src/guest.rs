@@ -3,6 +3,7 @@
 //! Whatever a [`Guest`] returns has been validated against its manifest and the call, so the
 //! engine indexes with it freely.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, BinaryArray};
@@ -239,13 +240,13 @@ pub struct Scan<'a> {
 /// The caller has checked that `state` is a map or broadcast state, and for a map that the slot is in range.
 pub trait MapReader {
     /// The value under `key`.
-    fn get(&self, state: usize, slot: u32, key: &[u8]) -> Option<&[u8]>;
+    fn get(&self, state: usize, slot: u32, key: &[u8]) -> Option<Cow<'_, [u8]>>;
 
     /// Shows `visit` each key and value of the scan, in order, until it returns false.
     fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool);
 
-    /// Whether a read has met an entry that is yet to be migrated. Its answer is then incomplete, so
-    /// the guest must not see it: the call should fail at once, and the engine makes it again.
+    /// Whether a read has met an entry that is yet to be migrated, or a failing disk. Its answer is then
+    /// incomplete, so the guest must not see it: the call should fail at once, and the engine deals with the cause.
     fn is_interrupted(&self) -> bool {
         false
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use wasmill_plan::Plan;
 
+use crate::backend::Backend;
 use crate::clock::Clock;
 use crate::control::{Events, Restore};
 use crate::guest::Module;
@@ -67,6 +68,8 @@ pub struct Job {
     pub clock: Arc<dyn Clock>,
     /// Batch and slice sizes.
     pub tuning: Tuning,
+    /// Where its state is kept. By default that is in memory, without a limit.
+    pub backend: Arc<Backend>,
     /// Stored with every checkpoint.
     pub history: History,
     /// Present while a step's module is on trial.
@@ -83,6 +86,7 @@ impl Job {
             metrics,
             clock,
             tuning: Tuning::default(),
+            backend: Arc::new(Backend::memory(u64::MAX)),
             history: History::default(),
             probation: None,
         }

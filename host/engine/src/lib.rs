@@ -3,6 +3,7 @@
 //! The engine knows sources, sinks, guests, storage and the clock only as traits, so it builds
 //! without a Wasm runtime and runs unchanged under simulation.
 
+pub mod backend;
 pub mod batch;
 pub mod checkpoint;
 pub mod clock;

@@ -1,5 +1,6 @@
 //! One step on its own, driven by hand: the operator, state and timers of a job, without tasks.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::BinaryArray;
@@ -144,7 +145,7 @@ impl Solo {
 struct NoMaps;
 
 impl MapReader for NoMaps {
-    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<&[u8]> {
+    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
         None
     }
 

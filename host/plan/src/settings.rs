@@ -25,6 +25,8 @@ pub struct Settings {
     pub checkpoints: CheckpointSettings,
     /// What happens after a passing fault.
     pub restart: RestartSettings,
+    /// Where state is kept.
+    pub state: StateSettings,
 }
 
 impl Default for Settings {
@@ -36,6 +38,7 @@ impl Default for Settings {
             sensitive: false,
             checkpoints: CheckpointSettings::default(),
             restart: RestartSettings::default(),
+            state: StateSettings::default(),
         }
     }
 }
@@ -98,6 +101,29 @@ impl Default for CheckpointSettings {
             store: None,
         }
     }
+}
+
+/// The `[state]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct StateSettings {
+    /// Whether state may go to disk.
+    pub backend: StateBackend,
+    /// The job's budget. Absent: the back end's default.
+    pub memory_bytes: Option<u64>,
+    /// Where the working folder goes, relative to the job file's. Absent: in the state folder.
+    pub folder: Option<String>,
+}
+
+/// Where a running job's state is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StateBackend {
+    /// All in memory.
+    #[default]
+    Memory,
+    /// On disk, behind a cache.
+    Disk,
 }
 
 /// The `[restart]` table.

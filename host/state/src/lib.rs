@@ -1,7 +1,8 @@
 //! Keys, keyed state, timers and their snapshot format for wasmill.
 //!
 //! Every kind of state is a [`Store`] of entries, which tracks changes and takes snapshots, under an
-//! index that suits it: [`Table`], [`Maps`] or [`Timers`].
+//! index that suits it: [`Table`], [`Maps`] or [`Timers`]. Given a [`Disk`], a store is a cache:
+//! its owner fetches entries before it uses them, and evicts them all when memory is short.
 //!
 //! ```
 //! use wasmill_state::{KeyGroups, Scope, Table, Value, hash_key, records};
@@ -16,7 +17,9 @@
 //! assert_eq!(record.value, Some(Value::plain(&[1])));
 //! ```
 
+mod disk;
 mod key;
+mod log;
 mod maps;
 mod prefetch;
 mod record;
@@ -27,10 +30,14 @@ mod table;
 mod tests;
 mod timers;
 
+pub use disk::{
+    Blob, Disk, DiskAgenda, DiskError, DiskResult, LocalDisk, Order, Overflow, Scan, Shelf, SimulatedDisk, Tape,
+};
 pub use key::{KeyGroups, Keys, hash_key, hash_word};
+pub use log::Spool;
 pub use maps::Maps;
 pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
 pub use small::{Small, append_bytes, same_bytes};
-pub use store::{Delta, Entry, EntryId, Scope, Store};
+pub use store::{Delta, ENTRY_OVERHEAD_BYTES, Entry, EntryId, Scope, Store, Sweep};
 pub use table::Table;
 pub use timers::{Timer, Timers};

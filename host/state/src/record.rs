@@ -6,7 +6,9 @@
 //! expiry  = 8 bytes, little-endian; the other numbers are LEB128
 //! ```
 
-use hashbrown::HashSet;
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::small::append_bytes;
 
@@ -74,7 +76,7 @@ impl Record<'_> {
 }
 
 #[inline(always)]
-fn put_number(out: &mut Vec<u8>, mut number: u32) {
+pub(crate) fn put_number(out: &mut Vec<u8>, mut number: u32) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;
@@ -95,7 +97,7 @@ pub fn records(bytes: &[u8]) -> impl Iterator<Item = Result<Record<'_>, Malforme
     })
 }
 
-struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     #[inline]
@@ -117,12 +119,12 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn bytes(&mut self, len: u32) -> Option<&'a [u8]> {
+    pub fn bytes(&mut self, len: u32) -> Option<&'a [u8]> {
         self.0.split_off(..len as usize)
     }
 
     #[inline]
-    fn number(&mut self) -> Option<u32> {
+    pub fn number(&mut self) -> Option<u32> {
         let mut number = 0u64;
         for shift in (0..35).step_by(7) {
             let byte = *self.0.split_off_first()?;
@@ -136,28 +138,53 @@ impl<'a> Reader<'a> {
 }
 
 /// Shows `visit` the last record of each key and subkey in `runs`, which are one group's, oldest first.
+///
+/// It keeps only each record's position, since a group may be a good part of the memory budget.
 pub fn latest<'a>(runs: &[&'a [u8]], mut visit: impl FnMut(Record<'a>)) -> Result<(), Malformed> {
-    let mut seen = HashSet::new();
-    let mut run_records = Vec::new();
-    for run in runs.iter().rev() {
-        run_records.clear();
-        for record in records(run) {
-            run_records.push(record?);
+    let mut total = 0;
+    let mut starts = Vec::with_capacity(runs.len());
+    for run in runs {
+        starts.push(total);
+        total += run.len();
+    }
+    let name_at = |position: usize| {
+        let run = starts.partition_point(|&start| start <= position) - 1;
+        Reader(&runs[run][position - starts[run]..]).record().map(|record| (record.key, record.subkey))
+    };
+    let (hasher, mut replaced) = (DefaultHashBuilder::default(), vec![0u64; total.div_ceil(64)]);
+    let longest = runs.iter().max_by_key(|run| run.len());
+    let mut newest = HashTable::with_capacity(longest.map_or(0, |run| records(run).count()));
+    for_each_placed(runs, |position, record| {
+        let name = Some((record.key, record.subkey));
+        let rehash = |&other: &usize| hasher.hash_one(name_at(other));
+        let known = newest.entry(hasher.hash_one(name), |&other| name_at(other) == name, rehash).or_insert(position);
+        let earlier = std::mem::replace(known.into_mut(), position);
+        replaced[earlier / 64] |= u64::from(earlier != position) << (earlier % 64);
+    })?;
+    drop(newest);
+    for_each_placed(runs, |position, record| {
+        if replaced[position / 64] >> (position % 64) & 1 == 0 {
+            visit(record);
         }
-        seen.reserve(run_records.len());
-        run_records
-            .iter()
-            .rev()
-            .filter(|record| seen.insert((record.key, record.subkey)))
-            .copied()
-            .for_each(&mut visit);
+    })
+}
+
+/// Shows `visit` each record, and where it starts in the concatenation of `runs`.
+fn for_each_placed<'a>(runs: &[&'a [u8]], mut visit: impl FnMut(usize, Record<'a>)) -> Result<(), Malformed> {
+    let mut end = 0;
+    for run in runs {
+        let mut reader = Reader(run);
+        end += run.len();
+        while !reader.0.is_empty() {
+            visit(end - reader.0.len(), reader.record().ok_or(Malformed)?);
+        }
     }
     Ok(())
 }
 
 /// Compacts consecutive runs into one. Removals are kept unless nothing older remains for them to hide.
 pub fn merge(runs: &[&[u8]], keep_removals: bool) -> Result<Vec<u8>, Malformed> {
-    let mut merged = Vec::new();
+    let mut merged = Vec::with_capacity(runs.iter().map(|run| run.len()).max().unwrap_or(0));
     latest(runs, |record| {
         if keep_removals || record.value.is_some() {
             record.encode(&mut merged);

@@ -4,19 +4,26 @@
 //! slice at a time, between batches. One that is about to change before its turn is encoded first,
 //! so the snapshot is of the moment of the barrier.
 
-use std::collections::BTreeMap;
+mod snapshot;
+mod spill;
+
 use std::mem;
 use std::ops::Range;
 
+pub use self::snapshot::Delta;
+use self::snapshot::Encoding;
+use self::spill::Spill;
+pub use self::spill::Sweep;
 use crate::key::{KeyGroups, hash_key};
+use crate::log::Log;
 use crate::prefetch::prefetch;
 use crate::record::{Record, Value};
 use crate::small::{Small, same_bytes};
 
 /// Pages never move, so growth copies nothing and the data path does not pause for it.
 const PAGE_ENTRIES: usize = 1 << 12;
-/// Each run of a snapshot takes its full room this much later than the one before.
-const STAGGER_BYTES: usize = 2048;
+/// About what an entry and its place in a [`Table`](crate::Table) take in memory, beside its key and value.
+pub const ENTRY_OVERHEAD_BYTES: u64 = 80;
 
 /// Names an entry of a [`Store`] until it is removed.
 pub type EntryId = u32;
@@ -34,6 +41,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    #[inline(always)]
+    pub(crate) fn new(key: &[u8], subkey: &[u8], value: Value<'_>) -> Self {
+        Self {
+            name: Small::concat(key, subkey),
+            value: value.bytes.into(),
+            expires: value.expires,
+            key_len: key.len() as u32,
+            version: value.version,
+        }
+    }
+
     /// The encoded key.
     #[inline]
     pub fn key(&self) -> &[u8] {
@@ -62,6 +80,11 @@ impl Entry {
     pub(crate) fn is_named(&self, key: &[u8], subkey: &[u8]) -> bool {
         let (own_key, own_subkey) = self.name.split_at(self.key_len as usize);
         same_bytes(own_key, key) && same_bytes(own_subkey, subkey)
+    }
+
+    #[inline(always)]
+    fn record(&self) -> Record<'_> {
+        Record { key: self.key(), subkey: self.subkey(), value: Some(self.value()) }
     }
 
     fn bytes(&self) -> u64 {
@@ -97,23 +120,6 @@ impl Scope {
     }
 }
 
-/// What changed in one store between two barriers.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Delta {
-    /// The store's name.
-    pub store: String,
-    /// The groups that it speaks for.
-    pub scope: Scope,
-    /// The runs hold every entry and no removal, so they supersede all earlier ones of these groups.
-    pub complete: bool,
-    /// A run of records for each group of the scope, many perhaps empty.
-    pub runs: Vec<Vec<u8>>,
-    /// How many entries of each version the store held, changed or not.
-    pub versions: BTreeMap<u32, u64>,
-    /// The size of all their keys and values.
-    pub live_bytes: u64,
-}
-
 /// A bit for each of 64 entries.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(32))]
@@ -135,15 +141,17 @@ pub struct Store {
     pages: Vec<Vec<Entry>>,
     marks: Vec<Marks>,
     free: Vec<EntryId>,
+    /// The number, size and versions of the entries in memory.
     len: usize,
     live_bytes: u64,
     versions: Vec<(u32, u64)>,
-    /// Removals since the last barrier, by group. Allocated with the first.
-    removals: Vec<Vec<u8>>,
+    /// The removals since the last barrier, and the changes that have been evicted.
+    log: Log,
     removal_count: usize,
     snapshot: Option<Encoding>,
-    snapshot_cursor: usize,
     sweep_cursor: usize,
+    spill: Option<Box<Spill>>,
+    load_limit_bytes: u64,
 }
 
 impl Store {
@@ -158,11 +166,12 @@ impl Store {
             len: 0,
             live_bytes: 0,
             versions: Vec::new(),
-            removals: Vec::new(),
+            log: Log::default(),
             removal_count: 0,
             snapshot: None,
-            snapshot_cursor: 0,
             sweep_cursor: 0,
+            spill: None,
+            load_limit_bytes: u64::MAX,
         }
     }
 
@@ -178,17 +187,39 @@ impl Store {
 
     /// The number of entries.
     pub fn len(&self) -> usize {
+        self.len + self.spill.as_ref().map_or(0, |spill| spill.len)
+    }
+
+    /// The number of those that are in memory.
+    #[inline]
+    pub fn len_in_memory(&self) -> usize {
         self.len
+    }
+
+    /// About how much memory it takes, with a [`Table`](crate::Table) as its index.
+    pub fn memory_bytes(&self) -> u64 {
+        self.live_bytes + self.len as u64 * ENTRY_OVERHEAD_BYTES + self.removal_bytes() as u64
+    }
+
+    /// Sets how much memory a restore may fill with it.
+    pub fn limit_load(&mut self, bytes: u64) {
+        self.load_limit_bytes = bytes;
+    }
+
+    /// The limit for a restore, if it has been passed.
+    #[inline]
+    pub fn passed_load_limit(&self) -> Option<u64> {
+        Some(self.load_limit_bytes).filter(|&limit| self.memory_bytes() > limit)
     }
 
     /// The size of all their keys and values.
     pub fn live_bytes(&self) -> u64 {
-        self.live_bytes
+        self.live_bytes + self.spill.as_ref().map_or(0, |spill| spill.live_bytes)
     }
 
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
     /// A live entry.
@@ -209,13 +240,13 @@ impl Store {
         }
     }
 
-    /// Every live entry.
+    /// Every entry in memory.
     pub fn iter(&self) -> impl Iterator<Item = (EntryId, &Entry)> {
         let ids = self.marks.iter().enumerate().flat_map(|(word, marks)| ids_in(word, marks.live));
         ids.map(|id| (id, self.get(id)))
     }
 
-    /// The live entries from `first` on, in order of id.
+    /// The entries in memory from `first` on, in order of id.
     pub fn iter_from(&self, first: EntryId) -> impl Iterator<Item = (EntryId, &Entry)> {
         let words = self.marks.iter().enumerate().skip(first as usize / 64);
         let ids = words.flat_map(|(word, marks)| ids_in(word, marks.live)).skip_while(move |&id| id < first);
@@ -225,18 +256,25 @@ impl Store {
     /// Whether an id that the store once gave names an entry now, perhaps another.
     #[inline]
     pub fn is_live(&self, id: EntryId) -> bool {
-        self.marks[id as usize / 64].live & bit(id) != 0
+        self.marks.get(id as usize / 64).is_some_and(|marks| marks.live & bit(id) != 0)
     }
 
     /// Each version that some entry has, and how many have it.
     pub fn versions(&self) -> impl Iterator<Item = (u32, u64)> {
-        self.versions.iter().copied().filter(|&(_, count)| count > 0)
+        let mut versions = self.spill.as_ref().map_or(Vec::new(), |spill| spill.versions.clone());
+        self.versions.iter().for_each(|&(version, count)| *count_of(&mut versions, version) += count);
+        versions.into_iter().filter(|&(_, count)| count > 0)
+    }
+
+    /// Each version that some entry in memory has.
+    pub fn versions_in_memory(&self) -> impl Iterator<Item = u32> {
+        self.versions.iter().filter(|&&(_, count)| count > 0).map(|&(version, _)| version)
     }
 
     /// Adds an entry. The caller knows that none has this key and subkey.
     #[inline]
     pub fn insert(&mut self, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
-        let id = self.place(key, subkey, value);
+        let id = self.place(Entry::new(key, subkey, value));
         self.marks[id as usize / 64].dirty |= bit(id);
         id
     }
@@ -244,7 +282,7 @@ impl Store {
     /// Adds an entry that a restored checkpoint already holds. Indexes must be rebuilt afterwards.
     #[inline]
     pub fn load(&mut self, key: &[u8], subkey: &[u8], value: Value<'_>) {
-        let id = self.place(key, subkey, value);
+        let id = self.place(Entry::new(key, subkey, value));
         self.marks[id as usize / 64].stored |= bit(id);
     }
 
@@ -276,11 +314,11 @@ impl Store {
         }
         let entry = mem::take(&mut self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES]);
         if marks.stored & bit(id) != 0 {
-            self.removals.resize(self.scope.owned.len(), Vec::new());
-            let run = &mut self.removals[self.scope.run_of(entry.key())];
-            Record { key: entry.key(), subkey: entry.subkey(), value: None }.encode(run);
+            self.log.runs.resize(self.scope.owned.len(), Vec::new());
+            self.log.add(self.scope.run_of(entry.key()), Record { value: None, ..entry.record() });
             self.removal_count += 1;
         }
+        self.remove_copy(id, &entry);
         let marks = &mut self.marks[word];
         marks.live &= !bit(id);
         marks.dirty &= !bit(id);
@@ -292,7 +330,7 @@ impl Store {
         entry
     }
 
-    /// Looks at about `budget` entries, going on from the last call, and lists the expired ones.
+    /// Looks at about `budget` entries in memory, going on from the last call, and lists the expired ones.
     pub fn sweep(&mut self, now: i64, budget: usize) -> Vec<EntryId> {
         let mut expired = Vec::new();
         for _ in 0..budget.div_ceil(64).min(self.marks.len()) {
@@ -303,82 +341,10 @@ impl Store {
         expired
     }
 
-    /// Starts a snapshot of this moment. The one before must have been taken.
-    ///
-    /// It holds everything if `complete`, or if so much has changed that this costs at most double,
-    /// which saves compacting later.
-    pub fn seal(&mut self, complete: bool) {
-        assert!(self.snapshot.is_none(), "a task takes each snapshot before it seals the next");
-        let dirty: usize = self.marks.iter().map(|marks| marks.dirty.count_ones() as usize).sum();
-        let complete = complete || (dirty + mem::take(&mut self.removal_count)) * 2 >= self.len;
-        for marks in &mut self.marks {
-            marks.sealed = if complete { marks.live } else { marks.dirty };
-            marks.stored = marks.live;
-            marks.dirty = 0;
-        }
-        // Removals come first, so that an entry which was removed and made again ends up present.
-        let mut runs = mem::take(&mut self.removals);
-        if complete {
-            runs.clear();
-        }
-        runs.resize(self.scope.owned.len(), Vec::new());
-        let sealed = if complete { self.len } else { dirty };
-        let expected = sealed * (self.live_bytes as usize / self.len.max(1) + 5) / runs.len().max(1);
-        self.snapshot_cursor = 0;
-        let delta = Delta {
-            store: self.name.clone(),
-            scope: self.scope.clone(),
-            complete,
-            runs,
-            versions: self.versions().collect(),
-            live_bytes: self.live_bytes,
-        };
-        self.snapshot = Some(Encoding { delta, run_bytes: expected + expected / 8 });
-    }
-
-    /// Encodes about `budget` sealed entries, and returns the snapshot once none is left.
-    pub fn take_snapshot(&mut self, budget: usize) -> Option<Delta> {
-        let encoding = self.snapshot.as_mut()?;
-        let mut spent = 0;
-        while let Some(marks) = self.marks.get_mut(self.snapshot_cursor) {
-            if spent >= budget {
-                return None;
-            }
-            for id in ids_in(self.snapshot_cursor, mem::take(&mut marks.sealed)) {
-                let entry = &self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES];
-                encoding.add(entry);
-                spent += 1 + entry.value.len() / 256;
-            }
-            self.snapshot_cursor += 1;
-        }
-        self.snapshot.take().map(|encoding| encoding.delta)
-    }
-
-    /// Forgets the removals of a store that is never snapshotted, such as a replica.
-    pub fn skip_snapshot(&mut self) {
-        self.removals.clear();
-        self.removal_count = 0;
-    }
-
-    #[inline(never)]
-    fn encode_sealed(&mut self, id: EntryId) {
-        self.marks[id as usize / 64].sealed &= !bit(id);
-        if let Some(encoding) = &mut self.snapshot {
-            encoding.add(&self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES]);
-        }
-    }
-
-    #[inline]
-    fn place(&mut self, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
-        let entry = Entry {
-            name: Small::concat(key, subkey),
-            value: value.bytes.into(),
-            expires: value.expires,
-            key_len: key.len() as u32,
-            version: value.version,
-        };
+    #[inline(always)]
+    fn place(&mut self, entry: Entry) -> EntryId {
         self.live_bytes += entry.bytes();
-        *count_of(&mut self.versions, value.version) += 1;
+        *count_of(&mut self.versions, entry.version) += 1;
         let id = match self.free.pop() {
             Some(id) => {
                 self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES] = entry;
@@ -404,27 +370,6 @@ impl Store {
         }
         self.pages[index / PAGE_ENTRIES].push(entry);
         EntryId::try_from(index).expect("memory runs out before ids do")
-    }
-}
-
-/// A snapshot in progress.
-#[derive(Debug)]
-struct Encoding {
-    delta: Delta,
-    /// About how large each run will be.
-    run_bytes: usize,
-}
-
-impl Encoding {
-    #[inline(always)]
-    fn add(&mut self, entry: &Entry) {
-        let index = self.delta.scope.run_of(entry.key());
-        let run = &mut self.delta.runs[index];
-        // Runs grow in step. If all took their room at once, one slice would meet every page fault.
-        if run.capacity() < self.run_bytes && run.len() > index * STAGGER_BYTES {
-            run.reserve(self.run_bytes - run.len());
-        }
-        Record { key: entry.key(), subkey: entry.subkey(), value: Some(entry.value()) }.encode(run);
     }
 }
 

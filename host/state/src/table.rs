@@ -3,10 +3,11 @@
 //! It is our own because a general hash table can neither prefetch nor grow a piece at a time. The
 //! `state` benchmark compares it with `hashbrown`.
 
+use crate::disk::DiskResult;
 use crate::key::{Keys, hash_key};
 use crate::prefetch::prefetch;
 use crate::record::Value;
-use crate::store::{Entry, EntryId, Scope, Store};
+use crate::store::{Entry, EntryId, Scope, Store, Sweep};
 
 /// Shards grow one at a time, so that growth pauses the data path only briefly.
 const SHARDS: usize = 64;
@@ -117,13 +118,62 @@ impl Table {
 
     /// Rebuilds the index after a restore.
     pub fn reindex(&mut self) {
-        self.shards = empty_shards(self.store.len());
+        self.shards = empty_shards(self.store.len_in_memory());
         for (id, entry) in self.store.iter() {
             index(&mut self.shards, hash_of(entry), id);
         }
     }
 
-    /// The entry with this key and subkey, expired or not.
+    /// Moves every entry to disk, if the store has one. No id stays valid.
+    pub fn evict(&mut self) -> DiskResult<()> {
+        self.store.evict().map(|()| self.reindex())
+    }
+
+    /// Brings an entry into memory, where the other methods look. Returns its id if it came from disk.
+    #[inline]
+    pub fn fetch(&mut self, hash: u64, key: &[u8], subkey: &[u8]) -> DiskResult<Option<EntryId>> {
+        if !self.store.uses_disk() || self.find(hash, key, subkey).is_some() {
+            return Ok(None);
+        }
+        Ok(self.store.shelved(key, subkey)?.map(|entry| self.admit_new(hash, entry)))
+    }
+
+    /// Fetches the entry, with an empty subkey, of each key. Returns those that came from disk.
+    pub fn fetch_all(&mut self, keys: &Keys) -> DiskResult<Vec<EntryId>> {
+        if !self.store.has_shelved() {
+            // There is nothing to find, but a key that is too long should be refused now.
+            let longest = self.store.uses_disk().then(|| keys.iter().max_by_key(|key| key.len())).flatten();
+            return longest.map_or(Ok(None), |key| self.store.shelved(key, &[])).map(|_| Vec::new());
+        }
+        let mut missing = Vec::new();
+        self.find_all(keys, |index, id| {
+            missing.extend(id.is_none().then(|| (self.store.place_on_disk(keys.get(index)), index)));
+        });
+        // Neighbours share blocks of the shelf's indexes and filters.
+        missing.sort_unstable();
+        let fetch = |(_, index)| self.fetch(keys.hashes()[index], keys.get(index), &[]).transpose();
+        missing.into_iter().filter_map(fetch).collect()
+    }
+
+    /// In a store ordered by time, fetches up to `limit` of the earliest entries whose time `is_due`.
+    pub fn fetch_due(&mut self, limit: usize, is_due: impl Fn(i64) -> bool) -> DiskResult<Vec<EntryId>> {
+        Ok(self.store.take_front(limit, is_due)?.into_iter().filter_map(|entry| self.admit(entry)).collect())
+    }
+
+    /// Takes in a copy that was just read from disk, unless the entry is in memory.
+    pub fn admit(&mut self, entry: Entry) -> Option<EntryId> {
+        let hash = hash_of(&entry);
+        self.find(hash, entry.key(), entry.subkey()).is_none().then(|| self.admit_new(hash, entry))
+    }
+
+    #[inline]
+    fn admit_new(&mut self, hash: u64, entry: Entry) -> EntryId {
+        let id = self.store.admit(entry);
+        index(&mut self.shards, hash, id);
+        id
+    }
+
+    /// The entry in memory with this key and subkey, expired or not.
     #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
         let found = self.shards[shard_of(hash)].probe(
@@ -147,7 +197,7 @@ impl Table {
     /// Requests the memory that later lookups will need, from a loop over `hashes` now at `index`.
     #[inline(always)]
     pub fn prefetch_ahead(&self, hashes: &[u64], index: usize) {
-        if self.store.len() < PREFETCH_FROM_ENTRIES {
+        if self.store.len_in_memory() < PREFETCH_FROM_ENTRIES {
             return;
         }
         if let Some(&hash) = hashes.get(index + 2 * LOOKAHEAD) {
@@ -180,10 +230,14 @@ impl Table {
     }
 
     /// Looks at about `budget` entries, and removes those that have expired.
-    pub fn expire(&mut self, now: i64, budget: usize) {
+    pub fn expire(&mut self, now: i64, budget: usize) -> DiskResult<()> {
         for id in self.store.sweep(now, budget) {
             self.remove(id);
         }
+        for entry in self.store.sweep_shelved(Sweep::Expiry, (budget, budget), |entry| entry.is_expired(now))?.0 {
+            self.admit(entry).map(|id| self.remove(id));
+        }
+        Ok(())
     }
 }
 

@@ -1,10 +1,15 @@
 //! The timers of one clock.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::Vacant;
 
+use crate::disk::{DiskError, DiskResult, Order, Overflow};
 use crate::record::{Malformed, Value};
 use crate::small::Small;
 use crate::store::{EntryId, Scope, Store};
+
+/// About what a timer takes in the order, beyond what it would in a table.
+const SLOT_BYTES: u64 = 50;
 
 /// One pending timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +28,10 @@ impl<'a> Timer<'a> {
     pub fn stored(key: &'a [u8], subkey: &'a [u8]) -> Result<Self, Malformed> {
         let (time, tag) = subkey.split_first_chunk().ok_or(Malformed)?;
         Ok(Self { time: i64::from_le_bytes(*time), key, tag })
+    }
+
+    fn subkey(&self) -> Small {
+        Small::concat(&self.time.to_le_bytes(), self.tag)
     }
 
     /// No encoded key is a prefix of another, so this is unique.
@@ -56,28 +65,69 @@ impl Timers {
         Ok(())
     }
 
+    /// About how much memory they take.
+    pub fn memory_bytes(&self) -> u64 {
+        self.store.memory_bytes() + self.order.len() as u64 * SLOT_BYTES
+    }
+
+    /// Lets them be kept on disk.
+    pub fn use_disk(&mut self, overflow: &Overflow) {
+        self.store.use_disk(overflow, Order::ByTime);
+    }
+
+    /// Moves every timer to disk, if there is one.
+    pub fn evict(&mut self) -> DiskResult<()> {
+        if self.store.uses_disk() {
+            self.store.evict()?;
+            self.order.clear();
+        }
+        Ok(())
+    }
+
     /// Sets a timer, unless it is set already.
-    pub fn set(&mut self, timer: Timer<'_>) {
-        self.order.entry(timer.order()).or_insert_with(|| {
-            self.store.insert(timer.key, &Small::concat(&timer.time.to_le_bytes(), timer.tag), Value::plain(&[]))
-        });
+    pub fn set(&mut self, timer: Timer<'_>) -> DiskResult<()> {
+        if let Vacant(place) = self.order.entry(timer.order()) {
+            let subkey = timer.subkey();
+            place.insert(match self.store.shelved(timer.key, &subkey)? {
+                Some(entry) => self.store.admit(entry),
+                None => self.store.insert(timer.key, &subkey, Value::plain(&[])),
+            });
+        }
+        Ok(())
     }
 
     /// Deletes a timer, if it is set.
-    pub fn delete(&mut self, timer: Timer<'_>) {
-        if let Some(id) = self.order.remove(&timer.order()) {
-            self.store.remove(id);
-        }
+    pub fn delete(&mut self, timer: Timer<'_>) -> DiskResult<()> {
+        let id = match self.order.remove(&timer.order()) {
+            None => self.store.shelved(timer.key, &timer.subkey())?.map(|entry| self.store.admit(entry)),
+            held => held,
+        };
+        id.map(|id| self.store.remove(id));
+        Ok(())
     }
 
-    /// The time of the earliest timer.
+    /// The time of the earliest timer. While some are on disk it may be too early, until [`Self::fetch_due`].
     pub fn earliest(&self) -> Option<i64> {
-        self.order.first_key_value().map(|((time, _), _)| *time)
+        let held = self.order.first_key_value().map(|((time, _), _)| *time);
+        held.into_iter().chain(self.store.earliest_shelved()).min()
     }
 
-    /// The timers at or before `now`, earliest first. They stay set until deleted.
+    /// Brings the first `count` timers at or before `now` into memory.
+    pub fn fetch_due(&mut self, now: i64, count: usize) -> DiskResult<()> {
+        while self.store.earliest_shelved().is_some_and(|time| time <= now) && self.due(now).nth(count - 1).is_none() {
+            for entry in self.store.take_front(count, |time| time <= now)? {
+                let timer = Timer::stored(entry.key(), entry.subkey()).map_err(|_| DiskError::damaged())?;
+                self.order.entry(timer.order()).or_insert_with(|| self.store.admit(entry));
+            }
+        }
+        Ok(())
+    }
+
+    /// The timers at or before `now`, earliest first, as far as they have been fetched. They stay set until deleted.
     pub fn due(&self, now: i64) -> impl Iterator<Item = Timer<'_>> {
-        self.order.iter().take_while(move |((time, _), _)| *time <= now).map(|(&(time, _), &id)| {
+        let front = self.store.front();
+        let is_next = move |time: i64, name: &[u8]| time <= now && front.is_none_or(|front| (time, name) < front);
+        self.order.iter().take_while(move |((time, name), _)| is_next(*time, name)).map(|(&(time, _), &id)| {
             let entry = self.store.get(id);
             Timer { time, key: entry.key(), tag: &entry.subkey()[size_of::<i64>()..] }
         })

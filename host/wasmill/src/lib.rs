@@ -23,6 +23,7 @@
 //!
 //! Items that these pages hide serve the `wasmill` binary, and may change in any release.
 
+mod backend;
 mod error;
 mod job;
 mod job_file;

@@ -12,6 +12,7 @@ use wasmill_engine::run::{self as engine, StartFrom};
 use wasmill_engine::sink;
 use wasmill_plan::Plan;
 
+use crate::backend::{self, WorkingFolder};
 use crate::live::{self, Live};
 use crate::state_folder::{StateFolder, StateLock};
 use crate::{Error, Job, JobFile, Outcome, Summary};
@@ -66,6 +67,8 @@ pub struct Run {
     handle: Handle,
     options: engine::RunOptions,
     watches: bool,
+    /// Before the lock, since it may lie in the state folder.
+    _working_folder: Option<WorkingFolder>,
     lock: StateLock,
     /// Last, so that whoever waits for the end finds the state folder free.
     ending: Ending,
@@ -106,12 +109,16 @@ impl Run {
         let lock = state.lock()?;
         let stored = stored_history(&*state.storage, &start)?;
         let failed_calls = (!options.forget_failed_calls).then_some(&*state.path);
-        let (job, assembled) = live::resume(file, planned, &stored, &options.drop_swap, failed_calls)
+        let (job, mut assembled) = live::resume(file, planned, &stored, &options.drop_swap, failed_calls)
             // A manifest that cannot be read may hold the swap without which the file does not plan.
             .map_err(|error| check_start(&state.storage, &start).err().map_or(error, Error::from))?;
+        let (backend, working_folder) =
+            backend::open(&job.plan().settings.state, job.name(), file.folder(), &state.path)?;
+        assembled.backend = Arc::new(backend);
         let (storage, modules) = (state.storage.clone(), job.modules());
         let live = Arc::new(Live::new(job, assembled, state));
         Ok(Self {
+            _working_folder: working_folder,
             lock,
             options: engine::RunOptions {
                 storage,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use bytes::Bytes;
 use wasmill_plan::{Plan, StepId};
 use wasmill_state::{Delta, KeyGroups};
 
@@ -12,7 +11,8 @@ use super::compact::compact;
 use super::describe::describe;
 use super::inherit::unreadable_version;
 use super::manifest::{Manifest, SplitRecord, StepRecord, StoreRecord, Watermark};
-use super::segment::{Packer, Runs, supersede};
+use super::segment::{Packer, supersede};
+use super::unwritten::{Changes, changes_of, pack};
 use super::{InFlight, Trouble, history, in_flight};
 use crate::control::Snapshot;
 use crate::fault::Fault;
@@ -30,7 +30,7 @@ pub(crate) struct Checkpointer {
     /// The state at the last barrier that every subtask has answered, but for what is unwritten.
     manifest: Manifest,
     /// Layers that are not yet in a file, oldest first, by step and then by index among its stores.
-    unwritten: BTreeMap<(StepId, usize), Vec<Runs>>,
+    unwritten: BTreeMap<(StepId, usize), Vec<Changes>>,
     /// For each step, the output that the next checkpoint commits.
     ready: Vec<Vec<String>>,
     /// What the last barrier overtook, by step and subtask.
@@ -105,11 +105,12 @@ impl Checkpointer {
         }
         let mut packer = Packer::new(&mut self.catalog);
         let layers = self.unwritten.iter().flat_map(|(&store, layers)| layers.iter().map(move |runs| (store, runs)));
-        let segments: Vec<_> = layers.map(|(store, runs)| (store, packer.add(runs.clone()))).collect();
+        let layers = layers.map(|(store, runs)| Ok((store, pack(runs, &mut packer)?)));
+        let layers = layers.collect::<Result<Vec<_>, Fault>>()?;
         let written = packer.finish()?;
         self.unwritten.clear();
-        for ((step, store), segment) in segments {
-            self.manifest.steps[step].stores[store].layers.push(vec![segment]);
+        for ((step, store), layer) in layers {
+            self.manifest.steps[step].stores[store].layers.push(layer);
         }
         self.manifest.update_files(written);
         in_flight::store(&self.in_flight, &self.job.plan, &mut self.manifest, &mut self.catalog)?;
@@ -171,9 +172,9 @@ impl Checkpointer {
         step.output = self.ready[id].iter().cloned().chain(open).collect();
 
         step.stores.iter_mut().for_each(|store| (store.versions, store.live_bytes) = (BTreeMap::new(), 0));
-        let mut changes = BTreeMap::<usize, Runs>::new();
+        let mut changes = BTreeMap::<usize, Changes>::new();
         for delta in snapshots.iter_mut().flat_map(|snapshot| mem::take(&mut snapshot.deltas)) {
-            let Delta { store: name, scope, complete, runs, versions, live_bytes } = delta;
+            let Delta { store: name, scope, complete, runs, spool, versions, live_bytes } = delta;
             let index = step.stores.iter().position(|store| store.name == name).unwrap_or_else(|| {
                 step.stores.push(StoreRecord { name, replicated: scope.replicated, ..StoreRecord::default() });
                 step.stores.len() - 1
@@ -187,8 +188,7 @@ impl Checkpointer {
                 unwritten.iter_mut().for_each(|runs| runs.retain(|(group, _)| !scope.owned.contains(group)));
                 unwritten.retain(|runs| !runs.is_empty());
             }
-            let runs = scope.owned.zip(runs).filter(|(_, run)| !run.is_empty());
-            changes.entry(index).or_default().extend(runs.map(|(group, run)| (group, Bytes::from(run))));
+            changes.entry(index).or_default().extend(changes_of(&scope, runs, spool));
         }
         for (index, runs) in changes.into_iter().filter(|(_, runs)| !runs.is_empty()) {
             self.unwritten.entry((id, index)).or_default().push(runs);

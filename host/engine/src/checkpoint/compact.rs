@@ -7,11 +7,9 @@ use wasmill_state::{KeyGroups, merge};
 use super::Trouble;
 use super::catalog::Catalog;
 use super::manifest::{Manifest, StoreRecord, total};
-use super::segment::{Layer, Packer, Runs, Segment, read_groups};
+use super::segment::{Layer, LayerWriter, Packer, Segment, read_groups};
 use crate::storage::Storage;
 
-/// Merged runs are written out at this size, which bounds the memory that they take.
-const FILE_BYTES: u64 = 32 << 20;
 /// A layer is merged once the newer ones together are this many times its size. So sizes grow
 /// geometrically with age, and a record is rewritten only a logarithmic number of times.
 const TIER_RATIO: u64 = 2;
@@ -91,21 +89,14 @@ fn merge_into(
     keep_removals: bool,
     packer: &mut Packer<'_>,
 ) -> Result<Layer, Trouble> {
-    let (mut layer, mut runs, mut bytes) = (Layer::new(), Runs::new(), 0);
+    let mut writer = LayerWriter::default();
     read_groups(storage, layers, 0..groups.count(), |group| {
         let run = match &group.runs[..] {
             [(_, only)] => only.clone(),
             _ => merge(&group.slices(), keep_removals).map_err(|_| group.blame(|record| record.is_ok()))?.into(),
         };
-        bytes += run.len() as u64;
-        runs.extend((!run.is_empty()).then_some((group.number, run)));
-        if bytes > 0 && bytes + packer.open_bytes() >= FILE_BYTES {
-            layer.push(packer.add(std::mem::take(&mut runs)));
-            packer.flush()?;
-            bytes = 0;
-        }
-        Ok(())
+        writer.push(group.number, run);
+        Ok(writer.flush_if_full(packer)?)
     })?;
-    layer.extend((!runs.is_empty()).then(|| packer.add(runs)));
-    Ok(layer)
+    Ok(writer.finish(packer))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wasmill_plan::Step;
-use wasmill_state::{KeyGroups, Store};
+use wasmill_state::{ENTRY_OVERHEAD_BYTES, KeyGroups, Store};
 
 use super::catalog::read_manifest;
 use super::inherit::unreadable_version;
@@ -14,9 +14,6 @@ use super::{Damage, Trouble};
 use crate::control::Restore;
 use crate::fault::Fault;
 use crate::storage::Storage;
-
-/// About what an entry and its place in an index take in memory, beside its key and value.
-pub(crate) const ENTRY_OVERHEAD_BYTES: u64 = 80;
 
 /// One step of a checkpoint, which must be pinned.
 pub(crate) struct Fork {

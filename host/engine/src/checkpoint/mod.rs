@@ -20,6 +20,7 @@ mod segment;
 mod spilled;
 #[cfg(test)]
 mod tests;
+mod unwritten;
 
 use std::fmt;
 
@@ -27,7 +28,7 @@ pub(crate) use self::checkpointer::Checkpointer;
 pub(crate) use self::coordinator::{Command, Coordinator, Input};
 pub(crate) use self::describe::{module_of, stdin_step};
 pub use self::dry_run::{DryRun, FailedEntry, StateDryRun, dry_run};
-pub(crate) use self::fork::{ENTRY_OVERHEAD_BYTES, Fork};
+pub(crate) use self::fork::Fork;
 pub use self::history::stored_history;
 pub(crate) use self::in_flight::{InFlight, Replay};
 pub(crate) use self::inherit::layout_change;

@@ -10,6 +10,7 @@ use super::inherit::refusal;
 use super::manifest::Manifest;
 use super::segment::read_groups;
 use super::{Damage, Trouble};
+use crate::backend::over_budget;
 use crate::control::{Restore, SplitState};
 use crate::fault::Fault;
 use crate::storage::Storage;
@@ -67,16 +68,28 @@ impl Restore for Restorer<'_> {
             return Ok(());
         };
         let read = read_groups(self.storage, &stored.layers, scope.owned, |group| {
+            let mut loaded = Ok(());
             group.entries(scope.groups, |record| {
-                if let Some(value) = record.value {
+                if let Some(value) = record.value.filter(|_| loaded.is_ok()) {
                     store.load(record.key, record.subkey, value);
+                    loaded = make_room(store);
                 }
-            })
+            })?;
+            Ok(loaded?)
         });
         read.map_err(|trouble: Trouble| trouble.advise(self.advice))?;
         let mut loaded = self.loaded.borrow_mut();
         let count = loaded.entry((step, &stored.name)).or_default();
         *count = store.len() as u64 + if scope.replicated { 0 } else { *count };
         Ok(())
+    }
+}
+
+#[inline]
+fn make_room(store: &mut Store) -> Result<(), Fault> {
+    match store.passed_load_limit() {
+        None => Ok(()),
+        Some(_) if store.uses_disk() => Ok(store.evict()?),
+        Some(budget_bytes) => Err(over_budget(budget_bytes)),
     }
 }

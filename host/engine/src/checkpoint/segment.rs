@@ -19,7 +19,9 @@ use crate::storage::Storage;
 /// A group, its run's length, and its run's checksum.
 const INDEX_ENTRY_BYTES: usize = 4 + 8 + 8;
 /// How much is read at once, unless one group is larger.
-const READ_BYTES: u64 = 8 << 20;
+const READ_BYTES: u64 = 4 << 20;
+/// Runs that must be put together first are written out at this size, which bounds the memory that they take.
+const FILE_BYTES: u64 = 16 << 20;
 
 /// Segments of one age, no two of which have a group in common.
 pub(super) type Layer = Vec<Segment>;
@@ -217,11 +219,6 @@ impl<'a> Packer<'a> {
         Self { catalog, open: None, open_bytes: 0, written: BTreeMap::new() }
     }
 
-    /// The size of the file that is being filled.
-    pub fn open_bytes(&self) -> u64 {
-        self.open_bytes
-    }
-
     /// Adds a segment, which exists only after the next flush.
     pub fn add(&mut self, runs: Runs) -> Segment {
         let (file, parts) = self.open.get_or_insert_with(|| (self.catalog.new_data_name(), Vec::new()));
@@ -256,5 +253,35 @@ impl<'a> Packer<'a> {
     pub fn finish(mut self) -> Result<BTreeMap<String, u64>, Fault> {
         self.flush()?;
         Ok(self.written)
+    }
+}
+
+/// Puts one layer's runs, by rising group, into as many files as it takes.
+#[derive(Default)]
+pub(super) struct LayerWriter {
+    layer: Layer,
+    runs: Runs,
+    bytes: u64,
+}
+
+impl LayerWriter {
+    pub fn push(&mut self, group: u32, run: Bytes) {
+        self.bytes += run.len() as u64;
+        self.runs.extend((!run.is_empty()).then_some((group, run)));
+    }
+
+    pub fn flush_if_full(&mut self, packer: &mut Packer<'_>) -> Result<(), Fault> {
+        if self.bytes > 0 && self.bytes + packer.open_bytes >= FILE_BYTES {
+            self.layer.push(packer.add(std::mem::take(&mut self.runs)));
+            self.bytes = 0;
+            packer.flush()?;
+        }
+        Ok(())
+    }
+
+    /// The layer, whose last segment exists only after the packer's next flush.
+    pub fn finish(mut self, packer: &mut Packer<'_>) -> Layer {
+        self.layer.extend((!self.runs.is_empty()).then(|| packer.add(self.runs)));
+        self.layer
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hashbrown::HashSet;
 use wasmill_plan::StateManifest;
-use wasmill_state::{Entry, EntryId, Store, Value};
+use wasmill_state::{Entry, EntryId, Store, Sweep, Value};
 
 pub(crate) use self::batch::{MAX_CALL_VALUES, blamed, call_values, name_entry};
 use crate::fault::Fault;
@@ -22,6 +22,9 @@ use crate::task::Slicer;
 const SLICE_TIME: Duration = Duration::from_micros(400);
 /// The most entries that are looked at for one slice, give or take one item's.
 const SLICE_LOOKS: usize = 8192;
+/// The most entries on disk that are looked at for one slice, and the most of them that are fetched.
+const SHELVED_LOOKS: usize = 2048;
+pub(crate) const SLICE_FETCHES: usize = 256;
 
 /// The migration of one store, which exists only while the store may hold an entry to migrate.
 pub(crate) struct Migration {
@@ -101,8 +104,21 @@ impl Migration {
         Ok(needs.readers.get(done).copied().unwrap_or(needs.items))
     }
 
-    /// Migrates the next slice of the store. An old entry that has expired at `now` is not worth it,
-    /// and is returned for the caller to remove.
+    /// The next old entries on disk, once none is left in memory. The caller brings them in for [`Self::sweep_from`].
+    pub fn next_shelved(&self, store: &mut Store) -> Result<Vec<Entry>, Fault> {
+        if store.versions_in_memory().any(|version| self.declared.migrates_versions.contains(&version)) {
+            return Ok(Vec::new());
+        }
+        Ok(store.sweep_shelved(Sweep::Migration, (SHELVED_LOOKS, SLICE_FETCHES), |entry| self.is_old(entry))?.0)
+    }
+
+    /// Has the sweep go on at the first of the entries that have just come from disk.
+    pub fn sweep_from(&mut self, fetched: impl Iterator<Item = EntryId>) {
+        self.cursor = fetched.min().unwrap_or(self.cursor);
+    }
+
+    /// Migrates the next slice of the entries in memory. An old entry that has expired at `now` is not
+    /// worth it, and is returned for the caller to remove.
     pub fn sweep(
         &mut self,
         now: i64,

@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::ScalarBuffer;
 use hashbrown::HashSet;
 use wasmill_plan::{ModuleCall, Origin, OutputChanges, Port, Step, StepKind, TimeDomain};
-use wasmill_state::{Keys, Scope, Store, Timer, hash_key};
+use wasmill_state::{Keys, Overflow, Scope, Store, Timer, hash_key};
 
 use super::state::{Access, GuestState, writer_of};
 use super::{Context, Narrowing, Operator, Sources};
@@ -128,13 +128,13 @@ impl GuestOperator {
         self.state.note_call(batch.rows);
         let Some(effects) = result? else { return Ok(false) };
 
-        self.state.apply(&effects, &access, writer_of(&spec.name));
+        self.state.apply(&effects, &access, writer_of(&spec.name))?;
         if let Some(writes) = &effects.timers {
-            self.state.apply_timers(writes, &slots.keys, true);
+            self.state.apply_timers(writes, &slots.keys, true)?;
         }
         // Twice the rate of writing, so that expired entries never outnumber live ones for long.
         let written = slots.keys.len() + effects.maps.iter().map(|writes| writes.slots.len()).sum::<usize>();
-        self.state.sweep(cx.clocks, written * 2);
+        self.state.sweep(cx.clocks, written * 2)?;
         Ok(true)
     }
 
@@ -157,11 +157,11 @@ impl GuestOperator {
         self.state.note_call(count);
         let Some(effects) = result? else { return Ok(false) };
 
-        self.delete_timers(domain, due);
-        self.state.apply(&effects, &access, writer_of(""));
+        self.delete_timers(domain, due)?;
+        self.state.apply(&effects, &access, writer_of(""))?;
         if let Some(writes) = &effects.timers {
             // At the end each wall-clock timer fires once, or one that repeats would never let the job end.
-            self.state.apply_timers(writes, &due.keys, access.at_event_times || !cx.ending);
+            self.state.apply_timers(writes, &due.keys, access.at_event_times || !cx.ending)?;
         }
         Ok(true)
     }
@@ -173,6 +173,9 @@ impl GuestOperator {
         parents: &Parents<'_>,
         cx: &mut Context,
     ) -> Result<Option<Effects>, CallError> {
+        if let Some(error) = self.state.read_failure.get() {
+            return Err(Fault::from(error.clone()).into());
+        }
         (!self.state.is_interrupted()).then(|| self.emit(result?, parents, cx)).transpose()
     }
 
@@ -245,13 +248,18 @@ impl GuestOperator {
         DueTimers { keys, times: times.into(), tags: BinaryArray::from_iter_values(tags) }
     }
 
-    fn delete_timers(&mut self, domain: TimeDomain, due: &DueTimers) {
+    fn delete_timers(&mut self, domain: TimeDomain, due: &DueTimers) -> Result<(), Fault> {
         for (index, key) in due.keys.iter().enumerate() {
-            self.state.timers_mut(domain).delete(Timer { time: due.times[index], key, tag: due.tags.value(index) });
+            self.state.timers_mut(domain).delete(Timer { time: due.times[index], key, tag: due.tags.value(index) })?;
         }
+        Ok(())
     }
 
     fn fire(&mut self, domain: TimeDomain, until: i64, cx: &mut Context) -> Result<(), Fault> {
+        self.state.timers_mut(domain).fetch_due(until, cx.max_rows)?;
+        if !self.is_due(domain, until) {
+            return Ok(());
+        }
         let guilty = match self.timer_narrowing.next(cx.max_rows) {
             Err(failure) => Some(failure),
             Ok(limit) => {
@@ -271,7 +279,7 @@ impl GuestOperator {
         };
         if let Some(failure) = guilty {
             let first = self.due_timers(domain, until, 1);
-            self.delete_timers(domain, &first);
+            self.delete_timers(domain, &first)?;
             let keys = decode(&self.step.key_fields(), first.keys.iter())?;
             cx.reject_key(format!("the timer at {}", text::timestamp(first.times[0])), &keys, 0, failure);
         }
@@ -314,7 +322,7 @@ impl Operator for GuestOperator {
                 return Ok(false);
             }
         }
-        self.state.sweep_if_due(cx.clocks);
+        self.state.sweep_if_due(cx.clocks)?;
         self.state.migrate_if_due(self.guest.as_mut(), cx)?;
         Ok(true)
     }
@@ -349,6 +357,18 @@ impl Operator for GuestOperator {
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
         self.plan_migration();
         self.state.reindex()
+    }
+
+    fn use_disk(&mut self, overflow: &Overflow) {
+        self.state.use_disk(overflow);
+    }
+
+    fn memory_bytes(&mut self) -> u64 {
+        self.state.memory_bytes()
+    }
+
+    fn evict(&mut self) -> Result<(), Fault> {
+        self.state.evict()
     }
 }
 

@@ -6,13 +6,13 @@
 use std::cell::RefCell;
 
 use wasmill_plan::{Manifest, Ttl};
-use wasmill_state::{EntryId, Maps};
+use wasmill_state::{EntryId, Maps, Small};
 
 use super::Context;
 use super::state::{Access, Declared, GuestState, Held, WRITER_BYTES};
 use crate::fault::Fault;
 use crate::guest::Guest;
-use crate::migration::{Migration, Needs};
+use crate::migration::{Migration, Needs, SLICE_FETCHES};
 
 /// A map with more entries than this is not migrated whole before a call.
 const SMALL_MAP_ENTRIES: usize = 128;
@@ -20,8 +20,8 @@ const SMALL_MAP_ENTRIES: usize = 128;
 /// What a state has while it holds entries to migrate.
 pub(super) struct Migrating {
     pub migration: Box<Migration>,
-    /// The old entries that an interrupted call met.
-    pub missed: RefCell<Vec<EntryId>>,
+    /// The keys and subkeys of the old entries that an interrupted call met.
+    pub missed: RefCell<Vec<(Small, Small)>>,
 }
 
 impl GuestState {
@@ -52,20 +52,24 @@ impl GuestState {
         for Declared { held, ttl, migrating, .. } in &mut self.declared {
             let Some(Migrating { migration, missed }) = migrating.as_mut().filter(|_| ready > 0) else { continue };
             let missed = missed.get_mut();
-            missed.drain(..migration.migrate(missed, held.store_mut(), guest, cx)?);
+            if let Held::Map(maps) | Held::Broadcast(maps) = held {
+                migrate_missed(migration, missed, maps, guest, cx)?;
+            }
             if !missed.is_empty() {
                 return Ok(0);
             }
+            ready = fetch(held, access, ready)?;
             let needs = needs(migration, held, *ttl, access, ready);
             ready = migration.meet(&needs, held.store_mut(), guest, cx)?;
         }
         Ok(ready)
     }
 
-    /// Whether the call just made met an old entry. If so, nothing of it counts.
+    /// Whether the call just made met an old entry or a failing disk. If so, nothing of it counts.
     #[inline]
     pub fn is_interrupted(&self) -> bool {
-        self.declared.iter().flat_map(|state| &state.migrating).any(|migrating| !migrating.missed.borrow().is_empty())
+        let mut migrating = self.declared.iter().flat_map(|state| &state.migrating);
+        self.read_failure.get().is_some() || migrating.any(|migrating| !migrating.missed.borrow().is_empty())
     }
 
     /// Sizes the next call after one on `count` rows or timers. Small calls let output flow while
@@ -89,6 +93,11 @@ impl GuestState {
             && cx.clocks.now >= migration.next_sweep()
         {
             let now = ttl.map_or(i64::MIN, |ttl| cx.clocks.of(ttl.domain));
+            let shelved = migration.next_shelved(held.store_mut())?.into_iter();
+            migration.sweep_from(shelved.filter_map(|entry| match held {
+                Held::Value(table, _) => table.admit(entry),
+                Held::Map(maps) | Held::Broadcast(maps) => maps.admit(entry),
+            }));
             let expired = migration.sweep(now, held.store_mut(), guest, cx)?;
             match held {
                 Held::Value(table, _) => expired.into_iter().for_each(|id| drop(table.remove(id))),
@@ -98,6 +107,37 @@ impl GuestState {
         migrating.take_if(|migrating| migrating.migration.is_done(held.store()));
         Ok(())
     }
+}
+
+/// Migrates a slice of `missed`, and takes it off the list.
+fn migrate_missed(
+    migration: &mut Migration,
+    missed: &mut Vec<(Small, Small)>,
+    maps: &mut Maps,
+    guest: &mut dyn Guest,
+    cx: &mut Context,
+) -> Result<(), Fault> {
+    let slice = missed.iter().take(migration.slice_values());
+    // An entry that has gone needs nothing, like an id that is not live.
+    let ids = slice.map(|(key, subkey)| maps.fetch(key, subkey).map(|id| id.unwrap_or(EntryId::MAX)));
+    let ids: Vec<EntryId> = ids.collect::<Result<_, _>>()?;
+    missed.drain(..migration.migrate(&ids, maps.store_mut(), guest, cx)?);
+    Ok(())
+}
+
+/// Brings into memory what [`needs`] looks at, and returns for how many of the first `slots`.
+fn fetch(held: &mut Held, access: &Access<'_>, slots: usize) -> Result<usize, Fault> {
+    if !held.store().has_shelved() {
+        return Ok(slots);
+    }
+    let slots = slots.min(SLICE_FETCHES);
+    for (key, &hash) in access.keys.iter().zip(access.keys.hashes()).take(slots) {
+        match held {
+            Held::Value(table, _) => drop(table.fetch(hash, key, &[])?),
+            Held::Map(maps) | Held::Broadcast(maps) => maps.fetch_first(key, SMALL_MAP_ENTRIES + 1)?,
+        }
+    }
+    Ok(slots)
 }
 
 fn needs(migration: &Migration, held: &Held, ttl: Option<Ttl>, access: &Access<'_>, slots: usize) -> Needs {

@@ -1,10 +1,12 @@
 //! The steps that take rows: one trait, which a task drives, and its implementations.
 
+mod budgeted;
 mod context;
 mod guest;
 mod migrating;
 mod narrowing;
 mod normalize;
+mod reader;
 mod reconcile;
 mod sink;
 mod state;
@@ -12,8 +14,9 @@ mod state;
 use std::sync::Arc;
 
 use wasmill_plan::Step;
-use wasmill_state::Store;
+use wasmill_state::{Overflow, Store};
 
+pub(crate) use self::budgeted::Budgeted;
 pub(crate) use self::context::{Context, Sources};
 pub(crate) use self::guest::GuestOperator;
 pub(crate) use self::narrowing::Narrowing;
@@ -85,6 +88,20 @@ pub(crate) trait Operator: Send {
     /// The stores have been loaded, if there was a checkpoint: rebuilds whatever is derived from
     /// them. `watermark` is the restored one, with which `advance` may not have caught up.
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Lets its stores go to disk, from where it must then fetch what it reads. It is called before
+    /// they are loaded, and again after each swap.
+    fn use_disk(&mut self, _overflow: &Overflow) {}
+
+    /// About how much memory its state takes.
+    fn memory_bytes(&mut self) -> u64 {
+        self.stores().iter().map(|store| store.memory_bytes()).sum()
+    }
+
+    /// Moves its state to disk, between two calls. It may decline, if the next calls take no more memory.
+    fn evict(&mut self) -> Result<(), Fault> {
         Ok(())
     }
 }

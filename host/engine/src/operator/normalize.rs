@@ -1,7 +1,7 @@
 //! Turns upserts into a full changelog, by remembering each key's last row.
 
 use wasmill_plan::Port;
-use wasmill_state::{Scope, Small, Store, Table, Value, hash_key};
+use wasmill_state::{Order, Overflow, Scope, Small, Store, Table, Value, hash_key};
 
 use super::{Context, Operator};
 use crate::batch::{Batch, change};
@@ -32,6 +32,7 @@ impl Operator for Normalize {
             keys.encode(row, &mut key);
             values.encode(row, &mut new);
             let hash = hash_key(&key);
+            self.rows.fetch(hash, &key, &[])?;
             let is_mid_update = std::mem::take(&mut self.is_mid_update);
             match (batch.change(row), self.rows.find(hash, &key, &[])) {
                 // A before-image may name another key than the row that follows, so it deletes.
@@ -69,5 +70,13 @@ impl Operator for Normalize {
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
         self.rows.reindex();
         Ok(())
+    }
+
+    fn use_disk(&mut self, overflow: &Overflow) {
+        self.rows.store_mut().use_disk(overflow, Order::ByKey);
+    }
+
+    fn evict(&mut self) -> Result<(), Fault> {
+        Ok(self.rows.evict()?)
     }
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use wasmill_plan::Port;
-use wasmill_state::{Scope, Small, Store, Table, Value, hash_key};
+use wasmill_state::{Order, Overflow, Scope, Small, Store, Table, Value, hash_key};
 
 use super::{Context, Operator};
 use crate::batch::{Batch, change};
@@ -56,6 +56,7 @@ impl Operator for Reconcile {
             values.encode(row, &mut given);
             let hash = hash_key(&key);
             let is_mid_update = std::mem::take(&mut self.is_mid_update);
+            self.live.fetch(hash, &key, &[])?;
             let id = self.live.find(hash, &key, &[]);
             list.clear();
             if let Some(id) = id {
@@ -119,5 +120,13 @@ impl Operator for Reconcile {
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
         self.live.reindex();
         Ok(())
+    }
+
+    fn use_disk(&mut self, overflow: &Overflow) {
+        self.live.store_mut().use_disk(overflow, Order::ByKey);
+    }
+
+    fn evict(&mut self) -> Result<(), Fault> {
+        Ok(self.live.evict()?)
     }
 }

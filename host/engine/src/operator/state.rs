@@ -1,15 +1,18 @@
 //! The state that the host keeps for one subtask of a guest operator.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 
 use arrow_array::{Array, BinaryArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use wasmill_plan::{Manifest, StateKind, TimeDomain, Ttl};
-use wasmill_state::{EntryId, Keys, Maps, NEVER, Scope, Store, Table, Timer, Timers, Value, append_bytes, hash_key};
+use wasmill_state::{
+    DiskError, EntryId, Keys, Maps, NEVER, Order, Overflow, Scope, Store, Table, Timer, Timers, Value, append_bytes,
+    hash_key,
+};
 
 use super::migrating::Migrating;
 use crate::fault::Fault;
-use crate::guest::{Clocks, Effects, MapReader, MapWrites, Scan, TimerWrites, ValueWrites};
+use crate::guest::{Clocks, Effects, MapWrites, TimerWrites, ValueWrites};
 
 const ABSENT: EntryId = EntryId::MAX;
 /// How often expired entries are looked for when no rows come.
@@ -88,6 +91,8 @@ pub(super) struct GuestState {
     pub declared: Vec<Declared>,
     /// The most rows or timers for a call while calls may be interrupted.
     pub call_limit: usize,
+    /// Why the disk could not answer a guest.
+    pub read_failure: OnceCell<DiskError>,
     event_timers: Timers,
     processing_timers: Timers,
     sets_timers: bool,
@@ -108,6 +113,7 @@ impl GuestState {
         Self {
             declared: declared.collect(),
             call_limit: usize::MAX,
+            read_failure: OnceCell::new(),
             event_timers: Timers::new("timers:event", scope.clone()),
             processing_timers: Timers::new("timers:processing", scope.clone()),
             sets_timers: manifest.sets_timers,
@@ -155,51 +161,51 @@ impl GuestState {
         tables.collect()
     }
 
-    pub fn reader<'a>(&'a self, access: &'a Access<'a>) -> impl MapReader + 'a {
-        Reader { state: self, access, shown: Cell::new(0) }
-    }
-
     /// Commits the writes of a call that succeeded.
-    pub fn apply(&mut self, effects: &Effects, access: &Access<'_>, writer: Writer) {
+    pub fn apply(&mut self, effects: &Effects, access: &Access<'_>, writer: Writer) -> Result<(), Fault> {
         for writes in &effects.values {
             write_values(&mut self.declared[writes.state], writes, access);
         }
         for writes in &effects.maps {
-            write_maps(&mut self.declared[writes.state], writes, access, writer);
+            write_maps(&mut self.declared[writes.state], writes, access, writer)?;
         }
+        Ok(())
     }
 
     /// Commits a call's timers. Without `wall_clock_runs`, those that would wait for it are not set.
-    pub fn apply_timers(&mut self, writes: &TimerWrites, keys: &Keys, wall_clock_runs: bool) {
+    pub fn apply_timers(&mut self, writes: &TimerWrites, keys: &Keys, wall_clock_runs: bool) -> Result<(), Fault> {
         for (index, &action) in writes.actions.iter().enumerate() {
             let key = keys.get(writes.slots[index] as usize);
             let timer = Timer { time: writes.times[index], key, tag: writes.tags.value(index) };
             let on_wall_clock = action & TimerWrites::PROCESSING_TIME != 0;
             let timers = self.timers_mut(if on_wall_clock { TimeDomain::Processing } else { TimeDomain::Event });
             if action & TimerWrites::DELETE != 0 {
-                timers.delete(timer);
+                timers.delete(timer)?;
             } else if wall_clock_runs || !on_wall_clock {
-                timers.set(timer);
+                timers.set(timer)?;
             }
         }
+        Ok(())
     }
 
     /// Frees expired entries, looking at about `budget` in each state.
-    pub fn sweep(&mut self, clocks: Clocks, budget: usize) {
+    pub fn sweep(&mut self, clocks: Clocks, budget: usize) -> Result<(), Fault> {
         for state in &mut self.declared {
             match (&mut state.held, state.ttl) {
                 (_, None) => {}
-                (Held::Value(table, _), Some(ttl)) => table.expire(clocks.of(ttl.domain), budget),
-                (Held::Map(maps) | Held::Broadcast(maps), Some(ttl)) => maps.expire(clocks.of(ttl.domain), budget),
+                (Held::Value(table, _), Some(ttl)) => table.expire(clocks.of(ttl.domain), budget)?,
+                (Held::Map(maps) | Held::Broadcast(maps), Some(ttl)) => maps.expire(clocks.of(ttl.domain), budget)?,
             }
         }
+        Ok(())
     }
 
-    pub fn sweep_if_due(&mut self, clocks: Clocks) {
-        if clocks.now >= self.next_sweep {
-            self.next_sweep = clocks.now.saturating_add(SWEEP_INTERVAL_MICROS);
-            self.sweep(clocks, SWEEP_ENTRIES);
+    pub fn sweep_if_due(&mut self, clocks: Clocks) -> Result<(), Fault> {
+        if clocks.now < self.next_sweep {
+            return Ok(());
         }
+        self.next_sweep = clocks.now.saturating_add(SWEEP_INTERVAL_MICROS);
+        self.sweep(clocks, SWEEP_ENTRIES)
     }
 
     pub fn wake_at(&self) -> Option<i64> {
@@ -222,6 +228,36 @@ impl GuestState {
         declared.chain(self.sets_timers.then_some(timers).into_iter().flatten()).collect()
     }
 
+    /// Broadcast state stays in memory, as any row may read any of it.
+    pub fn use_disk(&mut self, overflow: &Overflow) {
+        for state in self.declared.iter_mut().filter(|state| !matches!(state.held, Held::Broadcast(_))) {
+            state.held.store_mut().use_disk(overflow, Order::ByKey);
+        }
+        self.event_timers.use_disk(overflow);
+        self.processing_timers.use_disk(overflow);
+    }
+
+    /// With a disk, only what eviction can free counts.
+    pub fn memory_bytes(&mut self) -> u64 {
+        let uses_disk = self.event_timers.store_mut().uses_disk();
+        let declared = self.declared.iter().map(|state| match &state.held {
+            Held::Value(table, _) => table.store().memory_bytes(),
+            Held::Broadcast(_) if uses_disk => 0,
+            Held::Map(maps) | Held::Broadcast(maps) => maps.memory_bytes(),
+        });
+        declared.sum::<u64>() + self.event_timers.memory_bytes() + self.processing_timers.memory_bytes()
+    }
+
+    pub fn evict(&mut self) -> Result<(), Fault> {
+        for state in &mut self.declared {
+            match &mut state.held {
+                Held::Value(table, _) => table.evict()?,
+                Held::Map(maps) | Held::Broadcast(maps) => maps.evict()?,
+            }
+        }
+        Ok(self.event_timers.evict().and_then(|()| self.processing_timers.evict())?)
+    }
+
     pub fn reindex(&mut self) -> Result<(), Fault> {
         for state in &mut self.declared {
             match &mut state.held {
@@ -235,12 +271,13 @@ impl GuestState {
 }
 
 fn read_column(
-    table: &Table,
+    table: &mut Table,
     found: &mut Vec<EntryId>,
     ttl: Option<Ttl>,
     access: &Access<'_>,
 ) -> Result<BinaryArray, Fault> {
-    let count = access.keys.len();
+    table.fetch_all(access.keys)?;
+    let (table, count) = (&*table, access.keys.len());
     found.resize(count, ABSENT);
     let mut offsets = vec![0i32; count + 1];
     let mut data = Vec::with_capacity(count * 16);
@@ -288,7 +325,7 @@ fn write_values(state: &mut Declared, writes: &ValueWrites, access: &Access<'_>)
     }
 }
 
-fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, writer: Writer) {
+fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, writer: Writer) -> Result<(), Fault> {
     let (maps, broadcast) = match &mut state.held {
         Held::Map(maps) => (maps, false),
         Held::Broadcast(maps) => (maps, true),
@@ -299,9 +336,9 @@ fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, wri
         let slot = writes.slots[index] as usize;
         let key = if broadcast { &[] } else { access.keys.get(slot) };
         if writes.keys.is_null(index) {
-            maps.clear(key);
+            maps.clear(key)?;
         } else if writes.values.is_null(index) {
-            maps.remove(key, writes.keys.value(index));
+            maps.remove(key, writes.keys.value(index))?;
         } else {
             let mut bytes = writes.values.value(index);
             if broadcast {
@@ -310,77 +347,8 @@ fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, wri
                 bytes = &marked;
             }
             let value = Value { bytes, version: state.version, expires: access.expiry(state.ttl, slot) };
-            maps.put(key, writes.keys.value(index), value);
+            maps.put(key, writes.keys.value(index), value)?;
         }
     }
-}
-
-struct Reader<'a> {
-    state: &'a GuestState,
-    access: &'a Access<'a>,
-    /// How many entries of states that are being migrated the guest has read.
-    shown: Cell<usize>,
-}
-
-impl Reader<'_> {
-    /// The maps, the key within them, how much of each value is not the guest's, and the time.
-    fn locate(&self, state: usize, slot: u32) -> (&Maps, &[u8], usize, i64) {
-        let Declared { held, ttl, .. } = &self.state.declared[state];
-        match held {
-            Held::Map(maps) => {
-                (maps, self.access.keys.get(slot as usize), 0, self.access.read_time(*ttl, slot as usize))
-            }
-            Held::Broadcast(maps) => (maps, &[], WRITER_BYTES, self.access.read_time(*ttl, usize::MAX)),
-            Held::Value(..) => unreachable!("the guest's reads were validated"),
-        }
-    }
-
-    /// Whether the guest may see the entry `id`. If it is old, it is noted, with the old ones among
-    /// the `following`.
-    #[inline]
-    fn may_show(&self, state: usize, id: EntryId, following: impl Iterator<Item = EntryId>) -> bool {
-        let Declared { held, migrating, .. } = &self.state.declared[state];
-        let Some(Migrating { migration, missed }) = migrating else { return true };
-        let is_old = |id: &EntryId| migration.is_old(held.store().get(*id));
-        if !is_old(&id) {
-            self.shown.update(|shown| shown + 1);
-            return true;
-        }
-        // A lone row gets twice as far with each try, or a long scan would take quadratic time.
-        let wanted = migration.slice_values().max(if self.state.call_limit == 1 { self.shown.get() } else { 0 });
-        let mut missed = missed.borrow_mut();
-        let room = wanted.saturating_sub(missed.len());
-        missed.extend(std::iter::once(id).chain(following).take(room).filter(is_old));
-        false
-    }
-}
-
-impl MapReader for Reader<'_> {
-    fn get(&self, state: usize, slot: u32, subkey: &[u8]) -> Option<&[u8]> {
-        let (maps, key, prefix, now) = self.locate(state, slot);
-        let id = maps.find(key, subkey)?;
-        let entry = maps.store().get(id);
-        entry
-            .value()
-            .bytes
-            .get(prefix..)
-            .filter(|_| !entry.is_expired(now) && self.may_show(state, id, std::iter::empty()))
-    }
-
-    fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {
-        let (maps, key, prefix, now) = self.locate(state, scan.slot);
-        let mut ids = maps.ids(key, scan.start, scan.end).filter(|&id| !maps.store().get(id).is_expired(now));
-        let mut ids = std::iter::from_fn(|| if scan.reverse { ids.next_back() } else { ids.next() });
-        while let Some(id) = ids.next() {
-            let entry = maps.store().get(id);
-            let value = entry.value().bytes.get(prefix..).unwrap_or_default();
-            if !self.may_show(state, id, &mut ids) || !visit(entry.subkey(), value) {
-                break;
-            }
-        }
-    }
-
-    fn is_interrupted(&self) -> bool {
-        self.state.is_interrupted()
-    }
+    Ok(())
 }

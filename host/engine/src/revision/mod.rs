@@ -159,7 +159,13 @@ pub(crate) fn succeed(running: &Job, mut next: Job) -> Job {
             *part = old_part.clone();
         }
     }
-    Job { metrics: running.metrics.clone(), clock: running.clock.clone(), tuning: running.tuning, ..next }
+    Job {
+        metrics: running.metrics.clone(),
+        clock: running.clock.clone(),
+        tuning: running.tuning,
+        backend: running.backend.clone(),
+        ..next
+    }
 }
 
 fn needs_new_part(old: &Step, new: &Step) -> bool {

@@ -10,7 +10,7 @@ use wasmill_state::{Scope, Store, hash_key};
 
 use super::watched::Watched;
 use crate::batch::Batch;
-use crate::checkpoint::{ENTRY_OVERHEAD_BYTES, Fork};
+use crate::checkpoint::Fork;
 use crate::clock::Clock;
 use crate::fault::Fault;
 use crate::guest::{Clocks, Failure, Module};
@@ -126,8 +126,7 @@ impl Replica {
 
     /// About how much memory its state takes.
     pub fn state_bytes(&mut self) -> u64 {
-        let stores = self.operator.stores();
-        stores.iter().map(|store| store.live_bytes() + store.len() as u64 * ENTRY_OVERHEAD_BYTES).sum()
+        self.operator.stores().iter().map(|store| store.memory_bytes()).sum()
     }
 
     pub fn pass_time(&mut self, now: i64) {

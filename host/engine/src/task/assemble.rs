@@ -16,7 +16,7 @@ use crate::exchange::{ChannelSpec, Credit, Gate, Inbox, Writer, consumers_of};
 use crate::fault::Fault;
 use crate::feed::{Board, Feed, Latch, Ties};
 use crate::job::{Job, Launch, Part};
-use crate::operator::{Context, GuestOperator, Normalize, Operator, Reconcile, SinkOperator};
+use crate::operator::{Budgeted, Context, GuestOperator, Normalize, Operator, Reconcile, SinkOperator};
 use crate::throttle::Throttle;
 
 /// An edge, seen from its producer.
@@ -279,7 +279,8 @@ impl<'a> Assembler<'a> {
         cx.is_on_trial = self.job.is_on_probation(step);
         let restore = self.launch.restore;
         cx.clocks.watermark = restore.watermark(step, subtask, self.job.parallelism(step));
-        let restored = self.operator(step, subtask).and_then(|mut operator| {
+        let restored = self.operator(step, subtask).and_then(|operator| {
+            let mut operator = Budgeted::of(self.job, operator);
             operator.stores().into_iter().try_for_each(|store| restore.load(step, store))?;
             operator.restored(cx.clocks.watermark)?;
             Ok(operator)

@@ -32,9 +32,9 @@ struct Progress {
 
 impl Progress {
     #[inline]
-    fn read(bytes: &[u8]) -> Option<Self> {
+    fn of(key: EntryId, state: &State) -> Option<Self> {
         let time = i64::from_le_bytes;
-        match bytes.as_chunks() {
+        match state.keys.store().get(key).value().bytes.as_chunks() {
             (&[fired], []) => Some(Self { fired: time(fired), again: None }),
             (&[fired, first, last], []) => Some(Self { fired: time(fired), again: Some((time(first), time(last))) }),
             _ => None,
@@ -135,6 +135,10 @@ impl Hops {
     fn next_end(&self, spans: &Spans, end: i64) -> Option<i64> {
         let (pane, _) = spans.first_from(end.saturating_sub(self.panes.grid.size))?;
         if pane < end { Some(end) } else { self.panes.grid.end_after(pane) }
+    }
+
+    fn first_unfired_end(&self, spans: &Spans, fired: i64) -> Option<i64> {
+        self.panes.grid.first_open_end(fired).and_then(|end| self.next_end(spans, end))
     }
 
     /// Makes the window that ends at `end` the key's next, unless an earlier one is.
@@ -260,7 +264,7 @@ impl Shape for Hops {
     }
 
     fn settle(&mut self, window: &Window, state: &mut State) {
-        let progress = match Progress::read(state.keys.store().get(window.key).value().bytes) {
+        let progress = match Progress::of(window.key, state) {
             Some(Progress { fired, again: Some((_, last)) }) => {
                 let next = window.end.checked_add(self.panes.grid.slide).filter(|&next| next <= last);
                 Progress { fired, again: next.map(|next| (next, last)) }
@@ -293,23 +297,30 @@ impl Shape for Hops {
         self.blocks.clear();
     }
 
-    fn restored(&mut self, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault> {
-        for (key, entry) in state.keys.store().iter() {
-            let (Progress { fired, again }, spans) =
-                (Progress::read(entry.value().bytes).ok_or_else(malformed)?, state.spans(key));
-            let mut next = spans.first_from(i64::MIN);
-            while let Some((start, _)) = next {
-                let pane = self.panes.of(start).ok().filter(|pane| pane.start == start).ok_or_else(malformed)?;
-                self.expiries.push(self.closes(pane.last_end), key);
-                next = spans.first_from(start + 1);
-            }
-            if let Some(again) = again {
-                self.queue_again(key, again, due);
-            }
-            if let Some(end) = self.panes.grid.first_open_end(fired).and_then(|end| self.next_end(spans, end)) {
-                self.schedule(key, end);
-            }
+    fn adopt(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault> {
+        let (Progress { fired, again }, spans) = (Progress::of(key, state).ok_or_else(malformed)?, state.spans(key));
+        let mut next = spans.first_from(i64::MIN);
+        while let Some((start, _)) = next {
+            let pane = self.panes.of(start).ok().filter(|pane| pane.start == start).ok_or_else(malformed)?;
+            self.expiries.push(self.closes(pane.last_end), key);
+            next = spans.first_from(start + 1);
+        }
+        if let Some(again) = again {
+            self.queue_again(key, again, due);
+        }
+        if let Some(end) = self.first_unfired_end(spans, fired) {
+            self.schedule(key, end);
         }
         Ok(())
+    }
+
+    fn wake_time(&self, key: EntryId, state: &State) -> Option<i64> {
+        let spans = state.spans(key);
+        let expiry = self.closes(self.panes.grid.pane(spans.first_from(i64::MIN)?.0).ok()?.last_end);
+        Some(self.first_unfired_end(spans, Progress::of(key, state)?.fired).map_or(expiry, |end| expiry.min(end - 1)))
+    }
+
+    fn forget_keys(&mut self) {
+        *self = Self::new(self.panes.grid, self.lateness);
     }
 }

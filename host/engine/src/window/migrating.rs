@@ -44,6 +44,9 @@ impl WindowOperator {
 
     /// Sweeps a slice of the accumulators, if it is time to.
     pub(super) fn migrate_if_due(&mut self, cx: &mut Context) -> Result<(), Fault> {
+        if self.migration.as_ref().is_some_and(|migration| cx.clocks.now >= migration.next_sweep()) {
+            self.page_in_old()?;
+        }
         if let (Some(migration), Some(guest)) = (&mut self.migration, self.aggregate.guest())
             && cx.clocks.now >= migration.next_sweep()
         {
@@ -51,6 +54,21 @@ impl WindowOperator {
             migration.sweep(i64::MIN, &mut self.state.accumulators, guest, cx)?;
         }
         self.migration.take_if(|migration| migration.is_done(&self.state.accumulators));
+        Ok(())
+    }
+
+    /// Brings back some keys whose accumulators on disk are old.
+    fn page_in_old(&mut self) -> Result<(), Fault> {
+        let Some(migration) = &self.migration else { return Ok(()) };
+        let mut fetched = Vec::new();
+        for entry in migration.next_shelved(&mut self.state.accumulators)? {
+            if let Some(key) = self.page_in(entry.key())? {
+                self.state.spans(key).for_each_within(i64::MIN, i64::MAX, |id| fetched.push(id));
+            }
+        }
+        if let Some(migration) = &mut self.migration {
+            migration.sweep_from(fetched.into_iter());
+        }
         Ok(())
     }
 

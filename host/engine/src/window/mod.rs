@@ -10,6 +10,7 @@ mod built_in;
 mod grid;
 mod hop;
 mod migrating;
+mod paging;
 mod results;
 mod session;
 mod shape;
@@ -25,11 +26,12 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
 use wasmill_plan::{Port, Schema, Step, StepKind, TimeDomain, WindowShape, WindowSpec};
-use wasmill_state::{Scope, Store};
+use wasmill_state::{Overflow, Scope, Store};
 
 use self::aggregate::{Aggregate, Blobs};
 use self::grid::Grid;
 use self::hop::Hops;
+use self::paging::Paging;
 use self::results::{Results, emit};
 pub(crate) use self::session::HEADER_BYTES as SESSION_HEADER_BYTES;
 use self::session::Sessions;
@@ -66,6 +68,7 @@ pub(crate) fn window(step: &Step, spec: &WindowSpec, scope: Scope, guest: Option
         wall: (spec.domain == TimeDomain::Processing).then(|| Wall::new(scope)),
         aggregate,
         migration: None,
+        paging: None,
         slots: Slots::default(),
         due: VecDeque::new(),
         row_narrowing: Narrowing::default(),
@@ -84,6 +87,8 @@ struct WindowOperator {
     aggregate: Aggregate,
     /// Present while accumulators of an old layout may be left.
     migration: Option<Box<Migration>>,
+    /// Present with a disk.
+    paging: Option<Paging>,
     slots: Slots,
     /// Windows about to fire, in order. The stores count one as unfired until it leaves the queue.
     due: VecDeque<Window>,
@@ -212,7 +217,7 @@ impl WindowOperator {
         let keys = windows.clone().map(|window| self.state.keys.store().get(window.key).key());
         match &mut self.state.results {
             Some(results) => {
-                results.revise(keys.zip(windows), &made);
+                results.revise(keys.zip(windows), &made)?;
                 results.flush(&self.key_fields, cx)
             }
             None => emit(&decode(&self.key_fields, keys)?, windows, made, None, cx),
@@ -236,7 +241,7 @@ impl WindowOperator {
     /// When something next fires or expires.
     fn next_work(&self) -> Option<i64> {
         let results = self.state.results.as_ref().and_then(Results::next_expiry);
-        [self.shape.next_due(), self.shape.next_expiry(), results].into_iter().flatten().min()
+        [self.shape.next_due(), self.shape.next_expiry(), results, self.next_page_in()].into_iter().flatten().min()
     }
 
     fn has_work(&self, until: i64) -> bool {
@@ -249,6 +254,7 @@ impl Operator for WindowOperator {
         let guilty = match self.row_narrowing.next(batch.rows) {
             Err(failure) => Some(failure),
             Ok(limit) => {
+                self.page_in_rows(batch, limit)?;
                 let limit @ 1.. = self.ready_rows(batch, limit, cx)? else { return Ok(0) };
                 match self.take_rows(&batch.slice(0, limit), cx) {
                     Ok(rows) => {
@@ -271,6 +277,7 @@ impl Operator for WindowOperator {
         }
         let until = if cx.ending { i64::MAX } else { self.until(cx.clocks.watermark) };
         if self.due.is_empty() {
+            self.page_in_due(until, cx.max_rows)?;
             self.shape.plan(until, cx.max_rows, &mut self.state, &mut self.due);
         }
         if !self.due.is_empty() {
@@ -279,8 +286,9 @@ impl Operator for WindowOperator {
         // Nothing expires while a window that may need it has yet to fire.
         if !self.has_windows_due(until) {
             self.shape.expire(until, cx.max_rows, &mut self.state);
-            if let Some(results) = &mut self.state.results {
-                results.expire(until, cx.max_rows);
+            let waits_for_disk = self.next_page_in().is_some_and(|time| time <= until);
+            if let Some(results) = self.state.results.as_mut().filter(|_| !waits_for_disk) {
+                results.expire(until, cx.max_rows)?;
             }
         }
         self.migrate_if_due(cx)?;
@@ -317,9 +325,22 @@ impl Operator for WindowOperator {
     }
 
     fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+        self.page_out_restored()?;
         self.state.reindex()?;
         self.plan_migration();
         self.wall.as_mut().map_or(Ok(()), Wall::reindex)?;
-        self.shape.restored(&self.state, &mut self.due)
+        self.state.keys.store().iter().try_for_each(|(key, _)| self.shape.adopt(key, &self.state, &mut self.due))
+    }
+
+    fn use_disk(&mut self, overflow: &Overflow) {
+        self.start_paging(overflow);
+    }
+
+    fn memory_bytes(&mut self) -> u64 {
+        self.cached_bytes()
+    }
+
+    fn evict(&mut self) -> Result<(), Fault> {
+        self.page_out()
     }
 }

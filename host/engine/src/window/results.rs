@@ -71,31 +71,35 @@ impl Results {
     }
 
     /// Inserts or updates the rows of windows that have fired, each with its key.
-    pub fn revise<'a>(&mut self, windows: impl Iterator<Item = (&'a [u8], &'a Window)>, aggregates: &[ArrayRef]) {
+    pub fn revise<'a>(
+        &mut self,
+        windows: impl Iterator<Item = (&'a [u8], &'a Window)>,
+        aggregates: &[ArrayRef],
+    ) -> Result<(), Fault> {
         let (encoder, mut new) = (Encoder::values(aggregates), Vec::new());
         for (row, (key, window)) in windows.enumerate() {
             encoder.encode(row, &mut new);
-            let subkey = window.end.to_le_bytes();
-            let hash = Table::hash(hash_key(key), &subkey);
-            if let Some(id) = self.table.find(hash, key, &subkey) {
+            if let Some(id) = self.find(key, window.end)? {
                 self.changelog.push(change::UPDATE_BEFORE, key, window, self.table.store().get(id).value().bytes);
                 self.changelog.push(change::UPDATE_AFTER, key, window, &new);
                 self.table.store_mut().update(id, Value::plain(&new));
             } else {
                 self.changelog.push(change::INSERT, key, window, &new);
-                let id = self.table.insert(hash, key, &subkey, Value::plain(&new));
+                let subkey = window.end.to_le_bytes();
+                let id = self.table.insert(Table::hash(hash_key(key), &subkey), key, &subkey, Value::plain(&new));
                 self.schedule(id, window.end);
             }
         }
+        Ok(())
     }
 
     /// Deletes a window's row, if it has one.
-    pub fn retract(&mut self, key: &[u8], window: &Window) {
-        let subkey = window.end.to_le_bytes();
-        if let Some(id) = self.table.find(Table::hash(hash_key(key), &subkey), key, &subkey) {
+    pub fn retract(&mut self, key: &[u8], window: &Window) -> Result<(), Fault> {
+        if let Some(id) = self.find(key, window.end)? {
             self.changelog.push(change::DELETE, key, window, self.table.remove(id).value().bytes);
             self.expiries[id as usize] = None;
         }
+        Ok(())
     }
 
     /// Emits the changes made since the last flush.
@@ -109,7 +113,12 @@ impl Results {
     }
 
     /// Forgets up to `limit` rows whose windows are closed at `until`.
-    pub fn expire(&mut self, until: i64, mut limit: usize) {
+    pub fn expire(&mut self, until: i64, mut limit: usize) -> Result<(), Fault> {
+        if self.agenda.earliest().is_none_or(|time| time > until) {
+            for id in self.table.fetch_due(limit, |end| end.saturating_add(self.kept_past_end) <= until)? {
+                self.schedule(id, stored_time(self.table.store().get(id).subkey())?);
+            }
+        }
         while let Some((time, ids)) = self.agenda.take(until, &mut limit) {
             for id in ids {
                 if self.expiries[id as usize].take_if(|expiry| *expiry == time).is_some() {
@@ -117,10 +126,22 @@ impl Results {
                 }
             }
         }
+        Ok(())
     }
 
     pub fn next_expiry(&self) -> Option<i64> {
-        self.agenda.earliest()
+        let shelved = self.table.store().earliest_shelved().map(|end| end.saturating_add(self.kept_past_end));
+        self.agenda.earliest().into_iter().chain(shelved).min()
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        self.table.store().memory_bytes() + (self.expiries.capacity() * size_of::<Option<i64>>()) as u64
+    }
+
+    /// Moves every row to disk.
+    pub fn evict(&mut self) -> Result<(), Fault> {
+        (self.agenda, self.expiries) = Default::default();
+        Ok(self.table.evict()?)
     }
 
     pub fn store_mut(&mut self) -> &mut Store {
@@ -134,6 +155,16 @@ impl Results {
             self.schedule(id, end);
         }
         Ok(())
+    }
+
+    /// The row of a key's window, which is brought into memory.
+    fn find(&mut self, key: &[u8], end: i64) -> Result<Option<EntryId>, Fault> {
+        let subkey = end.to_le_bytes();
+        let hash = Table::hash(hash_key(key), &subkey);
+        if let Some(id) = self.table.fetch(hash, key, &subkey)? {
+            self.schedule(id, end);
+        }
+        Ok(self.table.find(hash, key, &subkey))
     }
 
     fn schedule(&mut self, id: EntryId, end: i64) {

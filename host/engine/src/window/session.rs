@@ -10,7 +10,7 @@ use wasmill_state::{EntryId, Value};
 use super::aggregate::{Aggregate, Blobs, blame};
 use super::shape::{Aside, Rows, Shape, Triage, Window};
 use super::spans::{Span, Spans};
-use super::state::{State, at, malformed, stored_time};
+use super::state::{State, at, malformed};
 use crate::fault::Fault;
 use crate::guest::CallError;
 use crate::keys::Encoder;
@@ -122,13 +122,13 @@ impl Sessions {
     }
 
     /// Stores a cell in place of the sessions that it takes in.
-    fn commit(&mut self, cell: usize, key: EntryId, accumulator: &[u8], state: &mut State) {
+    fn commit(&mut self, cell: usize, key: EntryId, accumulator: &[u8], state: &mut State) -> Result<(), Fault> {
         let Cell { start, end, ref absorbed, .. } = self.cells[cell];
         let mut reused = None;
         for &(old_start, id) in &self.absorbed[absorbed.clone()] {
             let old = Window { key, start: old_start, end: end_of(state.value(id)) };
             if let Some(results) = state.results.as_mut().filter(|_| (old.start, old.end) != (start, end)) {
-                results.retract(state.keys.store().get(key).key(), &old);
+                results.retract(state.keys.store().get(key).key(), &old)?;
             }
             if old_start == start {
                 reused = Some(id);
@@ -147,6 +147,7 @@ impl Sessions {
             id
         });
         self.visit_by(id, end);
+        Ok(())
     }
 
     /// Makes sure that a session is looked at no later than `time`.
@@ -233,7 +234,7 @@ impl Shape for Sessions {
         for cell in 0..self.cells.len() {
             let slot = self.cells[cell].slot as usize;
             let key = *keys[slot].get_or_insert_with(|| state.insert_key(&rows.slots.keys, slot, &[]));
-            self.commit(cell, key, added.value(cell), state);
+            self.commit(cell, key, added.value(cell), state)?;
         }
         Ok(())
     }
@@ -300,13 +301,26 @@ impl Shape for Sessions {
         self.gap
     }
 
-    fn restored(&mut self, state: &State, _: &mut VecDeque<Window>) -> Result<(), Fault> {
-        for (id, entry) in state.accumulators.iter() {
-            let stored = entry.value().bytes;
-            let key = state.find(entry.key()).filter(|_| stored.len() >= HEADER_BYTES).ok_or_else(malformed)?;
-            *at(&mut self.open, id) = Open { key, start: stored_time(entry.subkey())?, visit: None };
+    fn adopt(&mut self, key: EntryId, state: &State, _: &mut VecDeque<Window>) -> Result<(), Fault> {
+        let mut next = state.spans(key).first_from(i64::MIN);
+        while let Some((start, id)) = next {
+            let stored = Some(state.value(id)).filter(|stored| stored.len() >= HEADER_BYTES).ok_or_else(malformed)?;
+            *at(&mut self.open, id) = Open { key, start, visit: None };
             self.visit_by(id, self.due_time(stored));
+            next = start.checked_add(1).and_then(|later| state.spans(key).first_from(later));
         }
         Ok(())
+    }
+
+    fn wake_time(&self, key: EntryId, state: &State) -> Option<i64> {
+        let mut earliest = None;
+        state.spans(key).for_each_within(i64::MIN, i64::MAX, |id| {
+            earliest = Some(self.due_time(state.value(id)).min(earliest.unwrap_or(i64::MAX)));
+        });
+        earliest
+    }
+
+    fn forget_keys(&mut self) {
+        *self = Self::new(self.gap, self.lateness);
     }
 }

@@ -108,6 +108,12 @@ pub(super) trait Shape: Send {
     /// Drops any copies of accumulators, which another module may not be able to read.
     fn forget_merged(&mut self) {}
 
-    /// Rebuilds itself from restored state.
-    fn restored(&mut self, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
+    /// Learns of a key that was restored or has come from disk, with all its accumulators.
+    fn adopt(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
+
+    /// When a key, none of whose windows is queued, next has something to do. It depends on the stores alone.
+    fn wake_time(&self, key: EntryId, state: &State) -> Option<i64>;
+
+    /// Forgets every key, as all are going to disk.
+    fn forget_keys(&mut self);
 }

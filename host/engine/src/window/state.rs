@@ -1,10 +1,14 @@
 //! A window step's stores, and the index from each key to its accumulators.
 
-use wasmill_state::{EntryId, Keys, NEVER, Scope, Store, Table, Value, hash_key};
+use wasmill_state::{Entry, EntryId, Keys, NEVER, Scope, Store, Table, Value, hash_key};
 
 use super::results::Results;
 use super::spans::Spans;
 use crate::fault::Fault;
+
+/// About what the lists beside the stores take for a key and for an accumulator, with their room to grow.
+const KEY_BYTES: u64 = 180;
+const SPAN_BYTES: u64 = 40;
 
 /// Everything that one subtask keeps for its keys.
 pub(super) struct State {
@@ -100,11 +104,38 @@ impl State {
         [self.keys.store_mut(), &mut self.accumulators].into_iter().chain(results)
     }
 
+    /// About how much memory it takes, with what a shape derives from it.
+    pub fn memory_bytes(&self) -> u64 {
+        let (keys, accumulators) = (self.keys.store(), &self.accumulators);
+        let derived = keys.len_in_memory() as u64 * KEY_BYTES + accumulators.len_in_memory() as u64 * SPAN_BYTES;
+        keys.memory_bytes()
+            + accumulators.memory_bytes()
+            + derived
+            + self.results.as_ref().map_or(0, Results::memory_bytes)
+    }
+
+    /// Moves every key and accumulator to disk.
+    pub fn evict(&mut self) -> Result<(), Fault> {
+        self.spans = Vec::new();
+        Ok(self.keys.evict().and_then(|()| self.accumulators.evict())?)
+    }
+
+    /// Brings in the accumulators of a key that has just come from disk.
+    pub fn fetch_spans(&mut self, key: EntryId) -> Result<(), Fault> {
+        let entries: Vec<Entry> =
+            self.accumulators.shelved_range(self.key(key), &[], None).collect::<Result<_, _>>()?;
+        let spans = at(&mut self.spans, key);
+        for entry in entries {
+            spans.insert(stored_time(entry.subkey())?, self.accumulators.admit(entry));
+        }
+        Ok(())
+    }
+
     /// Rebuilds the indexes after a restore.
     pub fn reindex(&mut self) -> Result<(), Fault> {
         self.keys.reindex();
         self.spans.clear();
-        self.spans.resize_with(self.keys.store().len(), Spans::default);
+        self.spans.resize_with(self.keys.store().len_in_memory(), Spans::default);
         for (id, entry) in self.accumulators.iter() {
             let key = self.find(entry.key()).ok_or_else(malformed)?;
             at(&mut self.spans, key).insert(stored_time(entry.subkey())?, id);

@@ -13,7 +13,7 @@ macro_rules! groups {
 groups! {
     JOB = [
         "name", "parallelism", "max-parallelism", "workers", "buffer", "sensitive", "max-errors", "checkpoints",
-        "restart", "forward-mismatch",
+        "restart", "state", "forward-mismatch",
     ];
     STEP_KINDS = ["source", "operator", "window", "sink"];
     CHECKPOINTS = [
@@ -21,6 +21,7 @@ groups! {
         "mode", "aligned-timeout", "during-recovery", "retain", "tolerable-failures", "store",
     ];
     RESTART = ["attempts", "delay", "max-delay"];
+    STATE = ["backend", "memory", "folder"];
     SECRET = ["secret", "secret-file"];
 
     STEP = ["parallelism", "chain", "select", "drop"];

@@ -8,7 +8,10 @@ use super::keys;
 use super::tree::Node;
 use super::value::Table;
 use crate::problem::{Checked, Flaw};
-use crate::{CheckpointMode, CheckpointSettings, ErrorCeiling, JobText, MAX_KEY_GROUPS, RestartSettings, Settings};
+use crate::{
+    CheckpointMode, CheckpointSettings, ErrorCeiling, JobText, MAX_KEY_GROUPS, RestartSettings, Settings, StateBackend,
+    StateSettings, Text,
+};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -46,6 +49,7 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
     table.update("sensitive", &mut settings.sensitive, Node::boolean)?;
     table.update("checkpoints", &mut settings.checkpoints, checkpoints)?;
     table.update("restart", &mut settings.restart, restart)?;
+    table.update("state", &mut settings.state, state)?;
     let mut error_ceiling = ErrorCeiling::default();
     update_error_ceiling(table, &mut error_ceiling)?;
     Ok(Header {
@@ -144,6 +148,20 @@ fn checkpoints(node: &Node) -> Checked<CheckpointSettings> {
 fn paused_for_ever(pause: &Node, other: &str) -> Flaw {
     let flaw = pause.key_place.flaw(format!("`checkpoints.pause-sources-until-first` contradicts {other}"));
     flaw.hint("sources would wait for a checkpoint that is held back; remove one of the two")
+}
+
+fn state(node: &Node) -> Checked<StateSettings> {
+    let table = node.table(&[keys::STATE])?;
+    let backends = [("memory", StateBackend::Memory), ("disk", StateBackend::Disk)];
+    let folder = |node: &Node| match node.path()? {
+        Text::Plain(path) => Ok(path),
+        _ => Err(node.must_be("a path, not a secret")),
+    };
+    Ok(StateSettings {
+        backend: table.read("backend", |node| node.choice(&backends))?.unwrap_or_default(),
+        memory_bytes: table.read("memory", |node| node.size(1 << 20..=1 << 50))?,
+        folder: table.read("folder", folder)?,
+    })
 }
 
 fn restart(node: &Node) -> Checked<RestartSettings> {

@@ -91,7 +91,7 @@ impl maps::Host for Host {
             found.append(value.is_some());
             let value = value.unwrap_or_default();
             self.check_fits(values.data.len() + value.len())?;
-            values.push(value);
+            values.push(&value);
         }
         map.check_complete()?;
         Ok(values.finish(found.as_slice().unwrap_or_default().to_vec()))

@@ -1,5 +1,6 @@
 //! Builds the guests of `tests/guests`, on demand, for the tests and the benchmark.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -58,7 +59,7 @@ pub fn module(sandbox: &Sandbox, spec: ModuleSpec, columns: &[&str]) -> Arc<dyn 
 pub struct NoMaps;
 
 impl MapReader for NoMaps {
-    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<&[u8]> {
+    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
         None
     }
 

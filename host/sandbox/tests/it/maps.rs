@@ -1,5 +1,6 @@
 //! Reading maps from inside a call.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use wasmill_engine::fault::RejectKind;
@@ -20,8 +21,8 @@ impl OneMap {
 }
 
 impl MapReader for OneMap {
-    fn get(&self, _: usize, _: u32, key: &[u8]) -> Option<&[u8]> {
-        self.0.get(key).map(Vec::as_slice)
+    fn get(&self, _: usize, _: u32, key: &[u8]) -> Option<Cow<'_, [u8]>> {
+        self.0.get(key).map(Cow::from)
     }
 
     fn scan(&self, _: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {
@@ -55,7 +56,7 @@ fn an_interrupted_read_never_returns_to_the_guest() {
     struct Unmigrated;
 
     impl MapReader for Unmigrated {
-        fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<&[u8]> {
+        fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
             None
         }
 

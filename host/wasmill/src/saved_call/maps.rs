@@ -1,6 +1,7 @@
 //! The maps of a saved call. One that is saved in part knows which part, so that a replay never
 //! takes an entry that was left out for one that did not exist.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -103,7 +104,7 @@ impl<'a> Recorder<'a> {
 }
 
 impl MapReader for Recorder<'_> {
-    fn get(&self, state: usize, _: u32, key: &[u8]) -> Option<&[u8]> {
+    fn get(&self, state: usize, _: u32, key: &[u8]) -> Option<Cow<'_, [u8]>> {
         self.note_span(state, only(key));
         self.maps.get(state, self.slot, key).inspect(|value| self.note_entry(state, key, value))
     }
@@ -166,9 +167,9 @@ fn joined(spans: &BTreeSet<Span>) -> Vec<Span> {
 }
 
 impl MapReader for Playback<'_> {
-    fn get(&self, state: usize, _: u32, key: &[u8]) -> Option<&[u8]> {
+    fn get(&self, state: usize, _: u32, key: &[u8]) -> Option<Cow<'_, [u8]>> {
         self.require(state, only(key));
-        self.states[state].map.entries.get(&Hex(key.into())).map(|value| &value.0[..])
+        self.states[state].map.entries.get(&Hex(key.into())).map(|value| value.0[..].into())
     }
 
     fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {

@@ -1,5 +1,6 @@
 //! The saver around a guest that is not Wasm, so that every kind of call can be made to fail.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
@@ -188,7 +189,7 @@ fn a_call_that_a_migration_interrupts_is_not_saved() {
     struct Unmigrated(Cell<bool>);
 
     impl MapReader for Unmigrated {
-        fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<&[u8]> {
+        fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
             None
         }
 

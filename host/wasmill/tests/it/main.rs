@@ -4,6 +4,7 @@ mod bench;
 mod control;
 mod crash;
 mod forward;
+mod disk_state;
 mod isolation;
 mod kafka;
 mod languages;

@@ -13,7 +13,7 @@ use self::fake::{FAILS_ADD, FAILS_FINISH, TRAPS_ADD};
 use self::model::Model;
 use self::rig::{Outcome, Rig, Row, Setup, hop, session};
 
-/// Runs random rows through the step and the model, with random batches, parallelism and restores.
+/// Runs random rows through the step and the model, with random batches, parallelism, back ends and restores.
 fn check_against_model(seeds: u64, domain: TimeDomain, shape: impl Fn(&mut Rng) -> WindowShape) {
     let mut seen = Outcome::default();
     for seed in 0..seeds {

@@ -11,15 +11,16 @@ use wasmill_plan::{
     Aggregation, BuiltIn, Changes, ColumnType, ErrorCeiling, Field, Function, Input, Manifest, ModuleCall, Origin,
     Output, OutputManifest, Port, StateManifest, Step, StepKind, TimeDomain, WindowShape, WindowSpec,
 };
-use wasmill_state::{KeyGroups, Scope, hash_key, latest};
+use wasmill_state::{KeyGroups, Scope, SimulatedDisk, hash_key, latest};
 
 use super::fake::{Fake, Work};
+use crate::backend::{Backend, Lease};
 use crate::batch::Batch;
 use crate::clock::SystemClock;
 use crate::guest::Guest;
 use crate::keys::Encoder;
 use crate::metrics::StepMetrics;
-use crate::operator::{Context, Operator};
+use crate::operator::{Budgeted, Context, Operator};
 use crate::text::timestamp;
 use crate::window::window;
 
@@ -129,6 +130,11 @@ fn batch<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> Batch {
     Batch { times: Some(rows.map(|row| row.time).collect()), ..Batch::new(columns[0].len(), columns) }
 }
 
+/// From no disk, through evicting after every call, to seldom.
+fn any_budget(rng: &mut Rng) -> Option<u64> {
+    [None, None, Some(0), Some(5_000)][rng.usize(..4)]
+}
+
 pub struct Subtask {
     pub operator: Box<dyn Operator>,
     cx: Context,
@@ -141,6 +147,8 @@ pub struct Rig {
     pub work: Arc<Work>,
     /// The most rows or windows in a call.
     pub max_rows: usize,
+    /// If present, subtasks keep their state on disk from the next restore on.
+    pub disk_budget_bytes: Option<u64>,
     setup: Setup,
     step: Arc<Step>,
     metrics: Arc<StepMetrics>,
@@ -155,17 +163,30 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(setup: Setup) -> Self {
-        let (subtasks, outcome, work, metrics, checkpoint) = Default::default();
+        let (subtasks, outcome, work, metrics, checkpoint, disk_budget_bytes) = Default::default();
         let (step, shaker, time, ending) = (Arc::new(step(setup)), None, i64::MIN, false);
-        let mut rig =
-            Self { subtasks, outcome, work, max_rows: 4096, setup, step, metrics, shaker, checkpoint, time, ending };
+        let mut rig = Self {
+            subtasks,
+            outcome,
+            work,
+            max_rows: 4096,
+            disk_budget_bytes,
+            setup,
+            step,
+            metrics,
+            shaker,
+            checkpoint,
+            time,
+            ending,
+        };
         rig.restore(1);
         rig
     }
 
     pub fn shaken(setup: Setup, seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
-        let mut rig = Self { max_rows: 1 << rng.u32(0..8), ..Self::new(setup) };
+        let mut rig =
+            Self { max_rows: 1 << rng.u32(0..8), disk_budget_bytes: any_budget(&mut rng), ..Self::new(setup) };
         rig.restore(rng.usize(1..5));
         Self { shaker: Some(rng), ..rig }
     }
@@ -241,10 +262,15 @@ impl Rig {
         self.take_checkpoint();
         let watermark = self.subtasks.iter().map(|subtask| subtask.cx.clocks.watermark).max().unwrap_or(i64::MIN);
         let StepKind::Window(spec) = &self.step.kind else { unreachable!() };
+        let backend = Arc::new(match self.disk_budget_bytes {
+            Some(bytes) => Backend::disk(Arc::new(SimulatedDisk::new(|| Ok(()))), bytes),
+            None => Backend::memory(u64::MAX),
+        });
         let start = |index| {
             let scope = Scope::keyed(KeyGroups::new(GROUPS), index, parallelism);
             let guest = self.setup.module.then(|| Box::new(Fake(self.work.clone())) as Box<dyn Guest>);
-            let mut operator = window(&self.step, spec, scope.clone(), guest);
+            let lease = Lease::new(backend.clone(), parallelism);
+            let mut operator = Budgeted::with(lease, window(&self.step, spec, scope.clone(), guest));
             for store in operator.stores() {
                 for group in scope.owned.clone() {
                     let runs = self.checkpoint.get(&(store.name().into(), group)).into_iter().flatten();
@@ -252,6 +278,9 @@ impl Rig {
                         record.value.into_iter().for_each(|value| store.load(record.key, record.subkey, value));
                     })
                     .unwrap();
+                    if store.passed_load_limit().is_some() {
+                        store.evict().unwrap();
+                    }
                 }
             }
             operator.restored(watermark).unwrap();
@@ -268,10 +297,10 @@ impl Rig {
             let delta = store.take_snapshot(usize::MAX).unwrap();
             let version = if self.setup.module && delta.store == "window:accumulators" { VERSION } else { 0 };
             assert!(delta.versions.keys().all(|&stored| stored == version));
-            for (group, run) in delta.scope.owned.zip(delta.runs) {
+            for (index, group) in delta.scope.owned.clone().enumerate() {
                 let runs = self.checkpoint.entry((delta.store.clone(), group)).or_default();
                 runs.retain(|_| !delta.complete);
-                runs.push(run);
+                runs.push(delta.run(index).unwrap());
             }
         }
     }
@@ -307,9 +336,12 @@ impl Rig {
         for (port, batch) in self.subtasks[index].cx.finish_call(rows).unwrap() {
             (0..batch.rows).for_each(|row| self.collect(port, &batch, row));
         }
-        match self.shaker.as_mut().map(|rng| (rng.u8(..30), rng.usize(1..5))) {
-            Some((0, parallelism)) => self.restore(parallelism),
-            Some((1, _)) => self.take_checkpoint(),
+        match self.shaker.as_mut().map(|rng| (rng.u8(..30), rng.usize(1..5), any_budget(rng))) {
+            Some((0, parallelism, budget)) => {
+                self.disk_budget_bytes = budget;
+                self.restore(parallelism);
+            }
+            Some((1, ..)) => self.take_checkpoint(),
             _ => {}
         }
     }

@@ -76,7 +76,7 @@ fn totals(ttl: Option<Ttl>) -> Logic {
 }
 
 #[test]
-fn a_value_is_migrated_once_whether_a_row_or_the_sweep_reaches_it_through_crashes_and_rescales() {
+pub fn a_value_is_migrated_once_whether_a_row_or_the_sweep_reaches_it_through_crashes_and_rescales() {
     let later = (0..).zip(keys(0..3_000).rev().step_by(3));
     let split = later.fold(phases(keys(0..3_000), []), |split, (index, row)| split.rows(LATER + ms(index / 10), [row]));
     let job = |logic| keyed_job(OFTEN, split.clone(), "", logic);
@@ -96,7 +96,7 @@ fn a_value_is_migrated_once_whether_a_row_or_the_sweep_reaches_it_through_crashe
 }
 
 #[test]
-fn output_flows_while_a_slow_module_migrates() {
+pub fn output_flows_while_a_slow_module_migrates() {
     // A burst whose keys alone take 300 ms to migrate, and then a trickle beside the sweep.
     let burst = phases(keys(0..9_000), keys(6_000..9_000));
     let split = (0..900).fold(burst, |split, index| split.rows(LATER + ms(index as u64), keys(index..index + 1)));
@@ -110,7 +110,7 @@ fn output_flows_while_a_slow_module_migrates() {
 }
 
 #[test]
-fn each_old_version_is_migrated_in_its_own_way_and_a_readable_one_is_left() {
+pub fn each_old_version_is_migrated_in_its_own_way_and_a_readable_one_is_left() {
     let split = phases(keys(0..30), keys(0..30).step_by(3)).rows(LATER * 2, keys(1..30).step_by(3));
     let job = |logic| keyed_job(OFTEN, split.clone().rows(LATER * 3, keys(0..3)), "", logic);
     let mut sim = restarted(job, totals(None), |logic| logic.version(2, &[1]));
@@ -128,7 +128,7 @@ fn each_old_version_is_migrated_in_its_own_way_and_a_readable_one_is_left() {
 }
 
 #[test]
-fn a_timer_finds_its_keys_state_migrated_and_its_tag_as_it_was() {
+pub fn a_timer_finds_its_keys_state_migrated_and_its_tag_as_it_was() {
     let logic = Logic::new(|cx, row| {
         cx.set_value(0, Some(&[1]));
         cx.put(1, &[0], Some(&[2]));
@@ -157,7 +157,7 @@ fn entries(key: i64, ids: Range<i64>, value: i64) -> impl DoubleEndedIterator<It
 }
 
 #[test]
-fn a_read_of_a_large_map_waits_only_for_the_entries_that_it_reads() {
+pub fn a_read_of_a_large_map_waits_only_for_the_entries_that_it_reads() {
     let split = phases(entries(0, 0..20_000, 1), entries(0, 19_800..20_000, 2).rev());
     let mut sim = restarted(|logic| keyed_job(SELDOM, split.clone(), "", logic), ledger(), slowly);
     sim.run_until(|sim| sim.written("out").len() == 200);
@@ -166,7 +166,7 @@ fn a_read_of_a_large_map_waits_only_for_the_entries_that_it_reads() {
 }
 
 #[test]
-fn a_scan_sees_only_migrated_entries_and_is_not_repeated_for_each() {
+pub fn a_scan_sees_only_migrated_entries_and_is_not_repeated_for_each() {
     let stored = entries(0, 0..5_000, 1).chain((1..100).flat_map(|key| entries(key, 0..3, 1)));
     let split = phases(stored, keys(0..100).rev().map(|row| Row { value: 3, ..row })).end(LATER);
     let job = |logic| keyed_job(SELDOM, split.clone(), "", logic);
@@ -179,7 +179,7 @@ fn a_scan_sees_only_migrated_entries_and_is_not_repeated_for_each() {
 }
 
 #[test]
-fn a_migrated_broadcast_entry_still_goes_when_its_table_is_reloaded() {
+pub fn a_migrated_broadcast_entry_still_goes_when_its_table_is_reloaded() {
     for size in [10, 1_000] {
         let logic = Logic::new(|cx, row| match cx.input {
             0 => cx.emit(0, &[cx.scan(0, 0).iter().map(|(_, value)| value[0]).sum()]),
@@ -204,7 +204,7 @@ fn a_migrated_broadcast_entry_still_goes_when_its_table_is_reloaded() {
 }
 
 #[test]
-fn accumulators_are_migrated_before_they_are_added_to_merged_or_finished() {
+pub fn accumulators_are_migrated_before_they_are_added_to_merged_or_finished() {
     // The later row of an even key falls between its earlier two, and joins their sessions.
     let at_time = |time| move |row| Row { time, ..row };
     let first = keys(0..300).map(at_time(10)).chain(keys(0..300).map(at_time(190)));
@@ -236,14 +236,14 @@ fn sessions(logic: Logic) -> JobFile {
 }
 
 #[test]
-fn accumulators_are_swept_while_no_rows_come() {
+pub fn accumulators_are_swept_while_no_rows_come() {
     let mut sim = restarted(sessions, Logic::aggregate(), slowly);
     sim.run_to(LATER * 2);
     assert_eq!(versions(&sim), [(2, 300)]);
 }
 
 #[test]
-fn a_migrated_value_expires_when_it_would_have_and_an_expired_one_is_not_migrated() {
+pub fn a_migrated_value_expires_when_it_would_have_and_an_expired_one_is_not_migrated() {
     let logic = totals(Some(Ttl { micros: 900 * MILLISECOND, domain: TimeDomain::Processing }));
     let poisoned = keys(0..40).map(|row| Row { value: -1, ..row });
     let split = Split::default().rows(ms(0), poisoned).rows(ms(130), keys(40..42)).rows(LATER, keys(39..40));
@@ -261,7 +261,7 @@ fn poisoned_job(keys_of_job: &'static str, poison: i64) -> impl Fn(Logic) -> Job
 }
 
 #[test]
-fn a_failed_migration_fails_the_job_and_names_its_key_unless_that_is_sensitive() {
+pub fn a_failed_migration_fails_the_job_and_names_its_key_unless_that_is_sensitive() {
     for (poison, kind) in [(-1, "error"), (-2, "trap")] {
         for (job, details) in [
             ("sensitive = false", r#" at key {"key":321}: poisoned"#),
@@ -275,7 +275,7 @@ fn a_failed_migration_fails_the_job_and_names_its_key_unless_that_is_sensitive()
 }
 
 #[test]
-fn a_migration_that_passes_a_limit_is_made_in_smaller_calls() {
+pub fn a_migration_that_passes_a_limit_is_made_in_smaller_calls() {
     let mut sim = restarted(poisoned_job("", 1), totals(None), |logic| scaled(logic).most_rows(3));
     sim.run_to(LATER * 2);
     assert_eq!(versions(&sim), [(2, 500)]);
@@ -294,7 +294,7 @@ fn try_dry_run(sim: &mut Sim, file: &JobFile, name: &str) -> Result<DryRun, Faul
 }
 
 #[test]
-fn a_dry_run_reports_what_a_migration_would_do_and_changes_nothing() {
+pub fn a_dry_run_reports_what_a_migration_would_do_and_changes_nothing() {
     for (keys_of_job, poison, examples) in [("", -1, 1), ("", -2, 1), ("sensitive = true", -1, 0)] {
         let job = poisoned_job(keys_of_job, poison);
         let mut sim = begun(&job(totals(None)));
@@ -311,7 +311,7 @@ fn a_dry_run_reports_what_a_migration_would_do_and_changes_nothing() {
 }
 
 #[test]
-fn a_dry_run_tells_readable_from_unreadable_and_gives_up_on_a_hopeless_module() {
+pub fn a_dry_run_tells_readable_from_unreadable_and_gives_up_on_a_hopeless_module() {
     let job = poisoned_job("", 1);
     let mut sim = begun(&job(totals(None)));
     let mut counts = |logic| {
@@ -326,7 +326,7 @@ fn a_dry_run_tells_readable_from_unreadable_and_gives_up_on_a_hopeless_module() 
 }
 
 #[test]
-fn a_dry_run_shows_a_module_only_its_own_part_of_a_session() {
+pub fn a_dry_run_shows_a_module_only_its_own_part_of_a_session() {
     let mut sim = begun(&sessions(Logic::aggregate()));
     let halving = Logic::aggregate().migrates(2, &[1], |_, old| if old == [1, 1] { Ok(vec![1]) } else { Err(true) });
     let state = try_dry_run(&mut sim, &sessions(halving), "op").unwrap().states.remove(0);

@@ -8,6 +8,7 @@ mod flow;
 mod keys;
 mod migration;
 mod normalize;
+mod on_disk;
 mod shadow;
 mod shipped_faults;
 mod swaps;

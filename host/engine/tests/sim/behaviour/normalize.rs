@@ -29,7 +29,7 @@ fn normalized(before: &[Change], after: &[Change], batch_rows: usize) -> Vec<Cha
 }
 
 #[test]
-fn upserts_get_their_before_images_across_a_rescale() {
+pub fn upserts_get_their_before_images_across_a_rescale() {
     let before = [(INSERT, 1, 10), (UPDATE_AFTER, 2, 20), (UPDATE_AFTER, 1, 11), (DELETE, 3, NULL)];
     let after = [(INSERT, 1, 12), (DELETE, 2, NULL), (DELETE, 2, NULL), (UPDATE_AFTER, 2, 21)];
     let first = [(INSERT, 1, 10), (UPDATE_BEFORE, 1, 10), (UPDATE_AFTER, 1, 11), (UPDATE_BEFORE, 1, 11)];
@@ -40,7 +40,7 @@ fn upserts_get_their_before_images_across_a_rescale() {
 }
 
 #[test]
-fn a_given_before_image_is_replaced_by_the_stored_row_whatever_the_batch_size() {
+pub fn a_given_before_image_is_replaced_by_the_stored_row_whatever_the_batch_size() {
     let update = [(UPDATE_BEFORE, 1, NULL), (UPDATE_AFTER, 1, 11)];
     for batch_rows in [1, 8192] {
         let expected = [(INSERT, 1, 10), (UPDATE_BEFORE, 1, 10), (UPDATE_AFTER, 1, 11)];

@@ -115,7 +115,7 @@ fn against_counter(keys: &str, candidate: Logic) -> ShadowReport {
 }
 
 #[test]
-fn the_copies_go_on_from_the_jobs_state() {
+pub fn the_copies_go_on_from_the_jobs_state() {
     let stateless = giving_count(counter_that(|cx, row, _| cx.emit(0, &[row.id / 7 + 1])));
     let report = against_counter("", stateless);
     assert!(report.is_clean(), "{report}");
@@ -180,7 +180,7 @@ fn a_sensitive_job_gets_counts_and_no_examples() {
 }
 
 #[test]
-fn the_fork_is_migrated_and_a_failure_to_is_reported() {
+pub fn the_fork_is_migrated_and_a_failure_to_is_reported() {
     let negated = giving_count(Logic::new(|cx, _| {
         let count = cx.value(0).map_or(1, |old| 1 - old[0]);
         cx.set_value(0, Some(&[-count]));
@@ -196,7 +196,7 @@ fn the_fork_is_migrated_and_a_failure_to_is_reported() {
 }
 
 #[test]
-fn windows_that_were_open_at_the_fork_are_compared() {
+pub fn windows_that_were_open_at_the_fork_are_compared() {
     let rows = staged([numbered(0..70).collect(), numbered(70..700).collect()]);
     let job = |logic| {
         let window = format!("{BY_KEY}; tumble = '100ms'");

@@ -132,7 +132,7 @@ fn fates_of_a_sound_swap() -> BTreeSet<(Vec<usize>, Option<bool>)> {
 }
 
 #[test]
-fn a_swap_is_whole_or_absent_after_a_crash_or_fault_at_any_stage() {
+pub fn a_swap_is_whole_or_absent_after_a_crash_or_fault_at_any_stage() {
     assert_eq!(at_every_stage(&job(), |live| live.swap(None, false), editions_and_answer), fates_of_a_sound_swap());
 }
 

@@ -22,7 +22,7 @@ fn set_tagged(cx: &mut Cx<'_>, row: Row) {
 }
 
 #[test]
-fn timers_are_unique_by_key_tag_and_time_and_fire_in_time_order() {
+pub fn timers_are_unique_by_key_tag_and_time_and_fire_in_time_order() {
     let timers = [(1, 30, 0), (1, 10, 0), (2, 10, 0), (1, 10, 1), (1, 10, 0), (1, 20, 0), (2, 10, 0), (1, -5, 0)];
     let rows = timers.map(|(key, time, value)| Row { key, value, ..at(time) });
     for batch_rows in [1, 8192] {
@@ -36,7 +36,7 @@ fn timers_are_unique_by_key_tag_and_time_and_fire_in_time_order() {
 }
 
 #[test]
-fn a_timer_fires_when_the_watermark_reaches_it_and_before_that_watermark_goes_on() {
+pub fn a_timer_fires_when_the_watermark_reaches_it_and_before_that_watermark_goes_on() {
     let file = keyed_job("", trickle([at(100), at(100), at(101), at(500), at(500)]), TIMED, alarms())
         .window("tumble", None, "input = 'op'; tumble = '1us'")
         .sink("windows", "input = 'tumble'")
@@ -47,7 +47,7 @@ fn a_timer_fires_when_the_watermark_reaches_it_and_before_that_watermark_goes_on
 }
 
 #[test]
-fn a_due_timer_that_a_timer_sets_fires_in_the_same_pass_and_a_deleted_one_never() {
+pub fn a_due_timer_that_a_timer_sets_fires_in_the_same_pass_and_a_deleted_one_never() {
     let logic = reporting(set_tagged, |cx, time, _| {
         cx.timer(TimerWrites::DELETE, 125, 1);
         cx.timer(0, time + 10, 2);
@@ -59,7 +59,7 @@ fn a_due_timer_that_a_timer_sets_fires_in_the_same_pass_and_a_deleted_one_never(
 }
 
 #[test]
-fn a_burst_of_timers_yields_to_barriers() {
+pub fn a_burst_of_timers_yields_to_barriers() {
     let rows = (0..300).map(|key| Row { key, ..at(key) }).chain([at(7_200 * SECOND)]);
     let logic = reporting(set_tagged, |_, _, _| {}).cost(ms(1));
     let mut sim = Sim::of(&keyed_job(OFTEN, Split::default().rows(ms(0), rows), PATIENT, logic));
@@ -70,7 +70,7 @@ fn a_burst_of_timers_yields_to_barriers() {
 }
 
 #[test]
-fn a_wall_clock_timer_fires_on_time_without_rows_or_barriers() {
+pub fn a_wall_clock_timer_fires_on_time_without_rows_or_barriers() {
     let logic = reporting(|cx, row| cx.timer(WALL_CLOCK, START_MICROS + row.id, 0), |_, _, _| {});
     let split = Split::default().rows(ms(0), [at(3_500 * MILLISECOND), at(40 * MILLISECOND)]);
     let mut sim = Sim::of(&keyed_job("checkpoints.interval = 'off'", split, "", logic));
@@ -79,7 +79,7 @@ fn a_wall_clock_timer_fires_on_time_without_rows_or_barriers() {
 }
 
 #[test]
-fn a_wall_clock_timer_that_came_due_while_the_job_was_down_fires_at_the_start() {
+pub fn a_wall_clock_timer_that_came_due_while_the_job_was_down_fires_at_the_start() {
     let logic = reporting(|cx, _| cx.timer(WALL_CLOCK, START_MICROS + SECOND, 7), |_, _, _| {});
     let file = keyed_job(OFTEN, Split::default().rows(ms(0), [at(0)]), "", logic);
     let mut sim = Sim::of(&file);
@@ -91,7 +91,7 @@ fn a_wall_clock_timer_that_came_due_while_the_job_was_down_fires_at_the_start() 
 }
 
 #[test]
-fn a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_finish() {
+pub fn a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_finish() {
     let logic = reporting(
         |cx, _| cx.timer(WALL_CLOCK, START_MICROS + 10 * MILLISECOND, 1),
         |cx, time, tag| cx.timer(WALL_CLOCK, time + 10 * MILLISECOND, tag + 1),
@@ -102,7 +102,7 @@ fn a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_fini
 }
 
 #[test]
-fn a_failing_timer_goes_to_errors_with_its_key_and_the_others_fire() {
+pub fn a_failing_timer_goes_to_errors_with_its_key_and_the_others_fire() {
     fn fail_some<const NAMES_ROW: bool>(cx: &mut Cx<'_>, time: i64, _tag: i64) {
         if cx.timer_key % 5 == 3 && time < 100 {
             cx.fail(NAMES_ROW);

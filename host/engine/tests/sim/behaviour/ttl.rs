@@ -30,7 +30,7 @@ fn then(split: Split, (millisecond, row): (i64, Row)) -> Split {
 }
 
 #[test]
-fn state_is_hidden_once_expired_and_renewed_only_by_a_write_to_that_entry() {
+pub fn state_is_hidden_once_expired_and_renewed_only_by_a_write_to_that_entry() {
     let rows = [(10, 1), (60, 2), (105, 0), (115, 0), (155, 0), (165, 0)];
     let split = rows.map(|(id, value)| (id, Row { id, value, ..at(0) })).into_iter().fold(Split::default(), then);
     for domain in DOMAINS {
@@ -47,14 +47,14 @@ fn state_is_hidden_once_expired_and_renewed_only_by_a_write_to_that_entry() {
 }
 
 #[test]
-fn state_on_event_time_outlives_any_wait_on_the_wall_clock() {
+pub fn state_on_event_time_outlives_any_wait_on_the_wall_clock() {
     let split = Split::default().rows(ms(0), [at(5)]).rows(ms(5_000), [at(6)]).end(ms(0));
     let sim = Sim::finished(&keyed_job("", split, TIMED, memory(TimeDomain::Event)));
     assert_eq!(column(&sim.committed("out"), "held"), [0, 5]);
 }
 
 #[test]
-fn the_space_of_expired_state_comes_back_though_no_key_is_read_again() {
+pub fn the_space_of_expired_state_comes_back_though_no_key_is_read_again() {
     for domain in DOMAINS {
         let split = Split::default().rows(ms(0), (0..500).map(|key| Row { key, ..at(0) }));
         let split = then(split, (150, Row { key: -1, value: 0, ..at(0) }));

@@ -14,7 +14,7 @@ fn windowed(split: Split, module: Option<Logic>, shape: &str) -> JobFile {
 }
 
 #[test]
-fn a_window_fires_when_the_watermark_reaches_its_last_moment() {
+pub fn a_window_fires_when_the_watermark_reaches_its_last_moment() {
     let split = Split::default().rows(ms(0), [at(-107), at(-8)]).rows(ms(20), [at(-7)]);
     let mut sim = Sim::of(&windowed(split, None, "tumble = '100us'; offset = '-7us'"));
     sim.run_to(ms(15));
@@ -25,7 +25,7 @@ fn a_window_fires_when_the_watermark_reaches_its_last_moment() {
 }
 
 #[test]
-fn a_window_fires_again_for_each_row_within_the_allowed_lateness() {
+pub fn a_window_fires_again_for_each_row_within_the_allowed_lateness() {
     let split = trickle([10, 149, 20, 150, 30].map(at));
     let sim = Sim::finished(&windowed(split, None, "tumble = '100us'; allowed-lateness = '50us'"));
     let changes: Vec<_> = sim.committed("out").iter().map(|row| (row.change, row.number("id"))).collect();
@@ -35,7 +35,7 @@ fn a_window_fires_again_for_each_row_within_the_allowed_lateness() {
 }
 
 #[test]
-fn a_session_waits_for_a_row_exactly_one_gap_later() {
+pub fn a_session_waits_for_a_row_exactly_one_gap_later() {
     let other_key = Row { key: 1, ..at(110) };
     let sim = Sim::finished(&windowed(trickle([at(10), other_key, at(110), at(211)]), None, "session = '100us'"));
     let sessions = sorted(pairs(&sim.committed("out"), "window_start", "window_end"));
@@ -43,7 +43,7 @@ fn a_session_waits_for_a_row_exactly_one_gap_later() {
 }
 
 #[test]
-fn a_restore_reopens_no_window() {
+pub fn a_restore_reopens_no_window() {
     let split = Split::default().rows(ms(0), [at(10), at(500)]).rows(ms(50), [at(20)]).end(ms(50));
     let file = windowed(split, None, "tumble = '100us'");
     let mut sim = Sim::of(&file);
@@ -56,7 +56,7 @@ fn a_restore_reopens_no_window() {
 }
 
 #[test]
-fn a_failing_aggregate_goes_to_errors_with_its_key() {
+pub fn a_failing_aggregate_goes_to_errors_with_its_key() {
     let rows = (0..5).map(|key| Row { key, value: if key == 3 { -1 } else { 1 }, ..at(0) });
     let file = windowed(Split::file(rows), Some(Logic::aggregate()), "tumble = '1s'");
     let sim = Sim::finished(&file.sink("errors", "input = 'window.errors'"));

@@ -133,7 +133,7 @@ impl<'a> Cx<'a> {
         match self.entries.get(&place).and_then(|entries| entries.get(key)) {
             Some(written) => written.clone(),
             None if self.cleared.contains(&place) => None,
-            None => self.stored.get(state, place.1, &encode(key)).map(|value| load(value, self.shift)),
+            None => self.stored.get(state, place.1, &encode(key)).map(|value| load(&value, self.shift)),
         }
     }
 

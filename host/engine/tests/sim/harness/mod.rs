@@ -1,5 +1,6 @@
 //! Runs the real planner, engine and checkpointer on one thread, in a world that a seed decides.
 
+mod disk;
 mod edition;
 mod effects;
 mod guest;
@@ -14,6 +15,7 @@ mod world;
 
 use std::time::Duration;
 
+pub use disk::with_disk_budget;
 pub use edition::Edition;
 pub use effects::Cx;
 pub use guest::Logic;

@@ -14,6 +14,7 @@ use wasmill_engine::run::{Figures, Outcome, Progress, Request, RunHandle, RunOpt
 use wasmill_engine::sink::EarlierOutput;
 use wasmill_plan::{Step, StepKind};
 
+use super::disk::{backend, first_budget};
 use super::guest::FakeModule;
 use super::job_file::module_file;
 use super::scheduler::Scheduler;
@@ -46,6 +47,8 @@ pub struct Sim {
     pub supervisor_lag: f64,
     /// Gives every task the same share of the turns, for a test of how long something takes.
     pub has_even_turns: bool,
+    /// If present, the next process keeps its state on disk.
+    pub disk_budget_bytes: Option<u64>,
     folders: BTreeMap<String, Arc<Mutex<Folder>>>,
     process: Option<Process>,
     rng: Rng,
@@ -62,6 +65,7 @@ impl Sim {
             turn_time: Duration::from_micros(20),
             supervisor_lag: 0.0,
             has_even_turns: false,
+            disk_budget_bytes: first_budget(),
             folders: BTreeMap::new(),
             process: None,
             rng,
@@ -114,7 +118,11 @@ impl Sim {
     pub fn job(&mut self, file: &JobFile, clock: Arc<dyn Clock>) -> Job {
         let plan = file.plan();
         let parts = plan.logical.steps.iter().map(|step| self.part(file, step)).collect();
-        Job { tuning: file.tuning, ..Job::new(plan, parts, clock) }
+        Job {
+            tuning: file.tuning,
+            backend: backend(&self.world, self.disk_budget_bytes),
+            ..Job::new(plan, parts, clock)
+        }
     }
 
     pub fn options(&mut self, start: StartFrom) -> RunOptions {

@@ -20,6 +20,7 @@ pub enum Site {
     Storage,
     Sink,
     Source,
+    Disk,
 }
 
 /// The chance that one call fails, or is slow.
@@ -179,6 +180,8 @@ impl World {
         inner.mishap.iter_mut().filter(|mishap| mishap.site == site).for_each(|mishap| mishap.calls -= 1);
         let (chance, what) = match site {
             Site::Storage => (inner.faults.storage, "storage faults"),
+            // Its calls are many.
+            Site::Disk => (inner.faults.storage / 8.0, "disk faults"),
             Site::Sink => (inner.faults.sink, "sink faults"),
             Site::Source => (inner.faults.source, "source faults"),
         };

@@ -53,6 +53,8 @@ pub fn live(seed: u64, is_verbose: bool) -> (u64, Tally) {
 impl Life {
     fn start(&mut self, may_time_out: bool) {
         let file = job_file(&mut self.rng, &self.graph, may_time_out);
+        // From evicting after every call to seldom.
+        self.sim.disk_budget_bytes = pick(&mut self.rng, [None, None, None, Some(0), Some(3_000), Some(20_000)]);
         self.describe(&file);
         self.sim.world.set_faults(Faults::default());
         let start = std::mem::take(&mut self.next_start);
@@ -66,7 +68,13 @@ impl Life {
 
     fn describe(&self, file: &JobFile) {
         if self.is_verbose {
-            println!("--- a start at {:?}, with {:?}\n{}", self.sim.now(), file.tuning, file.text);
+            println!(
+                "--- a start at {:?}, with {:?} and a disk budget of {:?}\n{}",
+                self.sim.now(),
+                file.tuning,
+                self.sim.disk_budget_bytes,
+                file.text
+            );
         }
     }
 

@@ -33,6 +33,8 @@ const EXERCISED: &[(&str, u64)] = &[
     ("restores of rows in flight after a restore of them", 250),
     ("restarts in process", 10),
     ("storage faults", 10),
+    ("calls to disk", 1),
+    ("disk faults", 50),
     ("sink faults", 10),
     ("source faults", 20),
     ("slow writes", 10),

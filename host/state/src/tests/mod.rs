@@ -1,10 +1,9 @@
-use std::collections::BTreeMap;
+mod disk;
+mod model;
 
 use fastrand::Rng;
 
 use crate::*;
-
-type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
 fn whole_scope() -> Scope {
     Scope::keyed(KeyGroups::new(5), 0, 1)
@@ -40,69 +39,6 @@ fn every_group_has_exactly_the_owner_whose_range_holds_it() {
             assert_eq!(owners, (0..count as u32).map(|group| groups.owner(group, parallelism)).collect::<Vec<_>>());
         }
     }
-}
-
-fn replay(chains: &[Vec<Vec<u8>>]) -> Model {
-    let mut model = Model::new();
-    for chain in chains {
-        let runs: Vec<&[u8]> = chain.iter().map(Vec::as_slice).collect();
-        latest(&runs, |record| model.extend(record.value.map(|value| (record.key.to_vec(), value.bytes.to_vec()))))
-            .unwrap();
-    }
-    model
-}
-
-fn random_write(rng: &mut Rng, table: &mut Table, model: &mut Model) {
-    let number = rng.u32(..400);
-    let key = number.to_le_bytes().repeat(1 + number as usize % 7);
-    let found = table.find(hash_key(&key), &key, &[]);
-    assert_eq!(found.map(|id| table.store().get(id).value().bytes), model.get(&key).map(Vec::as_slice));
-    let value: Vec<u8> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
-    match found {
-        Some(id) if rng.u8(..3) == 0 => {
-            table.remove(id);
-            model.remove(&key);
-            return;
-        }
-        Some(id) => table.store_mut().update(id, Value::plain(&value)),
-        None => drop(table.insert(hash_key(&key), &key, &[], Value::plain(&value))),
-    }
-    model.insert(key, value);
-}
-
-#[test]
-fn a_snapshot_is_of_the_moment_of_its_seal_whatever_is_written_while_it_is_taken() {
-    let mut partial = 0;
-    for seed in 0..20 {
-        let mut rng = Rng::with_seed(seed);
-        let (mut table, mut model) = (Table::new("t", whole_scope()), Model::new());
-        let mut chains = vec![Vec::new(); 5];
-        for _ in 0..30 {
-            (0..rng.usize(..150)).for_each(|_| random_write(&mut rng, &mut table, &mut model));
-            table.store_mut().seal(false);
-            let sealed = model.clone();
-            let delta = loop {
-                (0..rng.usize(..20)).for_each(|_| random_write(&mut rng, &mut table, &mut model));
-                if let Some(delta) = table.store_mut().take_snapshot(8) {
-                    break delta;
-                }
-            };
-            partial += usize::from(!delta.complete);
-            assert_eq!(delta.versions.values().sum::<u64>(), sealed.len() as u64);
-            for (chain, run) in chains.iter_mut().zip(delta.runs) {
-                if delta.complete {
-                    chain.clear();
-                }
-                chain.push(run);
-                let from = rng.usize(..chain.len());
-                let newest: Vec<&[u8]> = chain[from..].iter().map(Vec::as_slice).collect();
-                let merged = merge(&newest, from > 0).unwrap();
-                chain.splice(from.., [merged]);
-            }
-            assert_eq!(replay(&chains), sealed, "seed {seed}");
-        }
-    }
-    assert!(partial > 100, "too few snapshots were incremental: {partial}");
 }
 
 #[test]
@@ -144,19 +80,20 @@ fn a_damaged_run_is_an_error_and_never_a_panic() {
 fn maps_are_ordered_and_give_their_space_back_when_entries_expire() {
     let mut maps = Maps::new("m", whole_scope());
     for (subkey, expires) in [(3, 30), (1, 10), (2, NEVER)] {
-        maps.put(b"a", &[subkey], Value { bytes: b"", version: 1, expires });
+        maps.put(b"a", &[subkey], Value { bytes: b"", version: 1, expires }).unwrap();
     }
-    maps.put(b"b", &[0], Value::plain(b""));
-    let subkeys =
-        |maps: &Maps, start, end| maps.range(b"a", start, end).map(|entry| entry.subkey()[0]).collect::<Vec<_>>();
+    maps.put(b"b", &[0], Value::plain(b"")).unwrap();
+    let subkeys = |maps: &Maps, start, end| {
+        maps.ids(b"a", start, end).map(|id| maps.store().get(id).subkey()[0]).collect::<Vec<_>>()
+    };
     assert_eq!(subkeys(&maps, &[], None), [1, 2, 3]);
     assert_eq!(subkeys(&maps, &[2], Some(&[3])), [2]);
     assert!(subkeys(&maps, &[3], Some(&[1])).is_empty());
 
-    maps.expire(10, 1000);
+    maps.expire(10, 1000).unwrap();
     assert_eq!(subkeys(&maps, &[], None), [2, 3]);
-    maps.expire(i64::MAX, 1000);
-    maps.clear(b"b");
+    maps.expire(i64::MAX, 1000).unwrap();
+    maps.clear(b"b").unwrap();
     assert_eq!(maps.store().len(), 1);
 }
 
@@ -164,9 +101,9 @@ fn maps_are_ordered_and_give_their_space_back_when_entries_expire() {
 fn timers_are_unique_and_come_in_time_order_also_after_a_restore() {
     let mut timers = Timers::new("t", whole_scope());
     for (time, tag) in [(5, b"x"), (-9, b"x"), (5, b"x"), (5, b"y"), (6, b"x"), (0, b"z")] {
-        timers.set(Timer { time, key: b"k", tag });
+        timers.set(Timer { time, key: b"k", tag }).unwrap();
     }
-    timers.delete(Timer { time: 0, key: b"k", tag: b"z" });
+    timers.delete(Timer { time: 0, key: b"k", tag: b"z" }).unwrap();
     timers.store_mut().seal(false);
     let mut restored = Timers::new("t", whole_scope());
     for run in timers.store_mut().take_snapshot(usize::MAX).unwrap().runs {

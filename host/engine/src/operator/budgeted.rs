@@ -1,0 +1,114 @@
+//! Keeps an operator's state within the job's memory budget, between its calls.
+
+use std::sync::Arc;
+
+use wasmill_plan::Step;
+use wasmill_state::Store;
+
+use super::{Context, Operator};
+use crate::backend::Lease;
+use crate::batch::Batch;
+use crate::control::Barrier;
+use crate::fault::Fault;
+use crate::guest::Guest;
+use crate::job::Job;
+use crate::sink::Prepared;
+
+/// An operator that is evicted, or fails, when memory is short.
+pub(crate) struct Budgeted {
+    operator: Box<dyn Operator>,
+    lease: Lease,
+}
+
+impl Budgeted {
+    /// A subtask of `job`, whose stores are still empty.
+    pub fn of(job: &Job, operator: Box<dyn Operator>) -> Box<dyn Operator> {
+        let steps = job.plan.logical.steps.iter().enumerate();
+        let keyed = steps.filter(|(_, step)| step.inputs.iter().any(|input| input.keyed));
+        Self::with(Lease::new(job.backend.clone(), keyed.map(|(id, _)| job.parallelism(id)).sum()), operator)
+    }
+
+    pub fn with(lease: Lease, operator: Box<dyn Operator>) -> Box<dyn Operator> {
+        let mut budgeted = Self { operator, lease };
+        budgeted.attach();
+        Box::new(budgeted)
+    }
+
+    fn attach(&mut self) {
+        let overflow = self.lease.overflow();
+        overflow.iter().for_each(|overflow| self.operator.use_disk(overflow));
+        let stores = self.operator.stores();
+        let limit_bytes = self.lease.load_limit_bytes(stores.len());
+        for store in stores.into_iter().filter(|store| store.uses_disk() == overflow.is_some()) {
+            store.limit_load(limit_bytes);
+        }
+    }
+
+    fn balance(&mut self) -> Result<(), Fault> {
+        if self.lease.report(self.operator.memory_bytes())? {
+            self.operator.evict()?;
+            self.lease.report(self.operator.memory_bytes())?;
+        }
+        Ok(self.operator.stores().into_iter().try_for_each(Store::tidy)?)
+    }
+}
+
+#[warn(clippy::missing_trait_methods, reason = "a default would hide the operator's own")]
+impl Operator for Budgeted {
+    fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
+        let taken = self.operator.process(input, batch, cx)?;
+        self.balance().map(|()| taken)
+    }
+
+    fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
+        let caught_up = self.operator.advance(cx)?;
+        self.balance().map(|()| caught_up)
+    }
+
+    fn is_behind(&self, watermark: i64) -> bool {
+        self.operator.is_behind(watermark)
+    }
+
+    fn wake_at(&self) -> Option<i64> {
+        self.operator.wake_at()
+    }
+
+    fn watermark_lag(&self) -> i64 {
+        self.operator.watermark_lag()
+    }
+
+    fn forget_table(&mut self, input: usize) {
+        self.operator.forget_table(input);
+    }
+
+    fn prepare(&mut self, barrier: Barrier) -> Result<Prepared, Fault> {
+        self.operator.prepare(barrier)
+    }
+
+    fn rebind(&mut self, step: &Arc<Step>, guest: Option<Box<dyn Guest>>) {
+        self.operator.rebind(step, guest);
+        // A new module may declare new states.
+        self.attach();
+    }
+
+    fn stores(&mut self) -> Vec<&mut Store> {
+        self.operator.stores()
+    }
+
+    fn restored(&mut self, watermark: i64) -> Result<(), Fault> {
+        self.operator.restored(watermark)?;
+        self.balance()
+    }
+
+    fn use_disk(&mut self, overflow: &wasmill_state::Overflow) {
+        self.operator.use_disk(overflow);
+    }
+
+    fn memory_bytes(&mut self) -> u64 {
+        self.operator.memory_bytes()
+    }
+
+    fn evict(&mut self) -> Result<(), Fault> {
+        self.operator.evict()
+    }
+}

@@ -1,0 +1,104 @@
+//! What only a store with a disk can meet.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::whole_scope;
+use crate::*;
+
+fn maps_on(disk: impl Disk + 'static) -> Maps {
+    let mut maps = Maps::new("m", whole_scope());
+    maps.store_mut().use_disk(&Overflow { disk: Arc::new(disk), buffer_bytes: 100 }, Order::ByKey);
+    maps
+}
+
+fn fill(maps: &mut Maps, count: u32) {
+    (0..count).for_each(|number| maps.put(b"k", &number.to_be_bytes(), Value::plain(b"value")).unwrap());
+}
+
+#[test]
+fn a_missing_folder_is_an_error_that_names_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut maps = maps_on(LocalDisk::new(&folder.path().join("gone"), 0));
+    fill(&mut maps, 100);
+    let error = maps.evict().unwrap_err();
+    assert_eq!(error.kind, ErrorKind::NotFound);
+    assert!(error.message.contains("gone") && error.message.contains("No such file"), "{error}");
+}
+
+#[test]
+fn damaged_files_are_an_error_and_never_a_wrong_answer() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut maps = maps_on(LocalDisk::new(folder.path(), 0));
+    fill(&mut maps, 100);
+    maps.evict().unwrap();
+    let shelf = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+    for table in std::fs::read_dir(shelf.join("tables")).unwrap().map(|entry| entry.unwrap().path()) {
+        let mut bytes = std::fs::read(&table).unwrap();
+        let at = bytes.windows(5).position(|window| window == b"value").unwrap();
+        bytes[at] ^= 1;
+        std::fs::write(table, bytes).unwrap();
+    }
+    let error = maps.get(b"k", &0u32.to_be_bytes()).unwrap_err();
+    assert!(error.message.contains("damaged"), "{error}");
+}
+
+#[test]
+fn a_snapshot_that_met_a_failing_disk_cannot_be_read() {
+    let is_full = Arc::new(AtomicBool::new(false));
+    let (flag, error) = (is_full.clone(), DiskError { kind: ErrorKind::StorageFull, message: "full".into() });
+    let given = error.clone();
+    let mut maps = maps_on(SimulatedDisk::new(move || if flag.load(Relaxed) { Err(given.clone()) } else { Ok(()) }));
+    fill(&mut maps, 100);
+    maps.evict().unwrap();
+    is_full.store(true, Relaxed);
+    maps.store_mut().seal(true);
+    let delta = maps.store_mut().take_snapshot(usize::MAX).unwrap();
+    is_full.store(false, Relaxed);
+    assert!((0..delta.runs.len()).all(|index| delta.run(index) == Err(error.clone())));
+    assert_eq!(maps.store_mut().tidy(), Err(error));
+}
+
+#[test]
+fn a_key_too_long_for_the_disk_is_refused_and_the_longest_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut maps, long) = (maps_on(LocalDisk::new(folder.path(), 0)), vec![7; 70_000]);
+    let error = maps.put(b"k", &long[..65_000], Value::plain(b"")).unwrap_err();
+    assert!(error.message.contains("65001 bytes") && error.message.contains("allows 65000"), "{error}");
+    maps.put(b"k", &long[..64_999], Value::plain(b"")).unwrap();
+    maps.evict().unwrap();
+    for (bounds, expected) in [((&[][..], Some(&long[..])), 1), ((&long[..], None), 0)] {
+        let mut count = 0;
+        let visit = |_: &Entry| {
+            count += 1;
+            true
+        };
+        maps.scan(b"k", bounds, false, visit).unwrap();
+        assert_eq!(count, expected);
+    }
+}
+
+#[test]
+fn a_large_map_is_cleared_without_coming_into_memory() {
+    let mut maps = maps_on(SimulatedDisk::new(|| Ok(())));
+    fill(&mut maps, 3_000);
+    maps.evict().unwrap();
+    maps.clear(b"k").unwrap();
+    assert!(maps.store().is_empty() && maps.memory_bytes() < 20_000);
+}
+
+#[test]
+fn changes_that_outgrow_the_state_give_way_to_a_complete_snapshot() {
+    for (rewrites, complete) in [(1, false), (10, true)] {
+        let mut maps = maps_on(SimulatedDisk::new(|| Ok(())));
+        for _ in 0..rewrites {
+            fill(&mut maps, 100);
+            maps.evict().unwrap();
+        }
+        maps.store_mut().seal(false);
+        let delta = maps.store_mut().take_snapshot(usize::MAX).unwrap();
+        let count: usize = (0..delta.runs.len()).map(|index| records(&delta.run(index).unwrap()).count()).sum();
+        assert_eq!((delta.complete, count), (complete, 100));
+    }
+}
