@@ -21,7 +21,7 @@ const INDEX_ENTRY_BYTES: usize = 4 + 8 + 8;
 /// How much is read at once, unless one group is larger.
 const READ_BYTES: u64 = 4 << 20;
 /// Runs that must be put together first are written out at this size, which bounds the memory that they take.
-const FILE_BYTES: u64 = 16 << 20;
+const FILE_BYTES: u64 = 8 << 20;
 
 /// Segments of one age, no two of which have a group in common.
 pub(super) type Layer = Vec<Segment>;

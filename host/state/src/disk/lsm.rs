@@ -22,7 +22,10 @@ use super::{Blob, Disk, DiskError, DiskResult, Scan, Shelf, Tape};
 /// Nothing reads an old version by its number: a scan holds on to the files that it began with.
 const LATEST: SeqNo = SeqNo::MAX;
 /// A read that misses the cache fetches and checks a whole block, so small ones are quicker.
-const BLOCK_BYTES: u32 = 1024;
+const MIN_BLOCK_BYTES: usize = 1024;
+/// The index repeats a name from each block, and its top stays in memory, so long names need large blocks.
+const NAMES_IN_BLOCK: usize = 32;
+const MAX_BLOCK_BYTES: usize = 1 << 20;
 /// A write waits for compaction once reads must look in this many unmerged runs.
 const MAX_UNMERGED_RUNS: usize = 8;
 /// Well under the usual limit of 1,024 for a process.
@@ -62,20 +65,20 @@ impl fmt::Debug for LocalDisk {
 }
 
 impl Disk for LocalDisk {
-    fn shelf(&self) -> DiskResult<Box<dyn Shelf>> {
+    fn shelf(&self, name_bytes: usize) -> DiskResult<Box<dyn Shelf>> {
         let path = self.new_path();
-        // Only the newest runs keep their indexes and filters in memory, so that the rest is within the cache.
-        let (newest, older) = (PinningPolicy::new([true, false]), PinningPolicy::new([false, true]));
+        let block_bytes = (name_bytes * NAMES_IN_BLOCK).clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES);
+        // Indexes and filters are read in pieces through the cache, so that they do not grow past it.
         let tree = Config::new(&path, Default::default(), Default::default())
             .use_cache(self.blocks.clone())
             .use_descriptor_table(Some(self.files.clone()))
-            .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
+            .data_block_size_policy(BlockSizePolicy::all(block_bytes as u32))
             .data_block_restart_interval_policy(RestartIntervalPolicy::all(8))
             .data_block_compression_policy(CompressionPolicy::disabled())
-            .index_block_pinning_policy(newest.clone())
-            .filter_block_pinning_policy(newest)
-            .index_block_partitioning_policy(older.clone())
-            .filter_block_partitioning_policy(older)
+            .index_block_pinning_policy(PinningPolicy::all(false))
+            .filter_block_pinning_policy(PinningPolicy::all(false))
+            .index_block_partitioning_policy(PinningPolicy::all(true))
+            .filter_block_partitioning_policy(PinningPolicy::all(true))
             .open()
             .map_err(|error| describe("write", &path, error))?;
         let (table_bytes, is_closing) = (self.table_bytes, Arc::default());

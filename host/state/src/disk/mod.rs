@@ -45,8 +45,8 @@ pub type Scan = Box<dyn DoubleEndedIterator<Item = DiskResult<(Blob, Blob)>> + S
 
 /// Makes scratch space, which is given back when it is dropped.
 pub trait Disk: Debug + Send + Sync {
-    /// An empty ordered map.
-    fn shelf(&self) -> DiskResult<Box<dyn Shelf>>;
+    /// An empty ordered map, for names of about `name_bytes`.
+    fn shelf(&self, name_bytes: usize) -> DiskResult<Box<dyn Shelf>>;
 
     /// An empty file.
     fn tape(&self) -> DiskResult<Box<dyn Tape>>;

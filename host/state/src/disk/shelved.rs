@@ -59,6 +59,7 @@ impl Shelved {
         if values.peek().is_none() && removed.peek().is_none() {
             return Ok(());
         }
+        let name_bytes = values.peek().map_or(0, |(name, _)| name.len());
         let mut changes = std::iter::from_fn(|| {
             if let Some(name) = removed.next_if(|name| values.peek().is_none_or(|(next, _)| name[..] < next[..])) {
                 return Some((Blob::new(&name), None));
@@ -69,7 +70,7 @@ impl Shelved {
         });
         match &mut self.shelf {
             Some(shelf) => shelf.write(&mut changes),
-            none => none.insert(self.disk.shelf()?).write(&mut changes),
+            none => none.insert(self.disk.shelf(name_bytes)?).write(&mut changes),
         }
     }
 }

@@ -28,7 +28,7 @@ impl fmt::Debug for SimulatedDisk {
 }
 
 impl Disk for SimulatedDisk {
-    fn shelf(&self) -> DiskResult<Box<dyn Shelf>> {
+    fn shelf(&self, _: usize) -> DiskResult<Box<dyn Shelf>> {
         Ok(Box::new(OnDisk(self.clone(), Map::default())))
     }
 
