@@ -22,7 +22,7 @@ from scale import MIB
 WASMILL = Path(os.environ.get("WASMILL") or scale.WASMILL)
 STATE_IN_BUDGETS = 10
 # The least that the keys and values of one `id` take in each job.
-WORKLOADS = {"Values": (scale.TOTALS, 15), "Timers and maps": (scale.TIMERS, 34), "Sessions": (scale.SESSIONS, 36)}
+WORKLOADS = {"Values": (scale.TOTALS, 22), "Timers and maps": (scale.TIMERS, 34), "Sessions": (scale.SESSIONS, 36)}
 # The default, in which job c's state fits, and a tenth of what that takes in the memory back end.
 JOB_C_BUDGETS_MIB = [512, 10]
 
@@ -66,7 +66,9 @@ def run_until_read(job: Path, *flags: str) -> resource.struct_rusage:
 def memory(folder: Path, arguments: argparse.Namespace) -> None:
     budget = arguments.budget
     print(f"With a budget of {budget} MiB, the target is {1.5 * budget + 100:.0f} MiB.\n")
-    print("| State | Keys | MiB of keys and values | Peak MiB, filling | Restoring | CPU-seconds, filling | Restoring |")
+    print(
+        "| State | Keys | MiB of keys and values | Peak MiB, filling | Restoring | CPU-seconds, filling | Restoring |"
+    )
     print("|---|---|---|---|---|---|---|")
     for name in arguments.state:
         work, key_bytes = WORKLOADS[name]
@@ -96,7 +98,9 @@ def job_c(folder: Path, arguments: argparse.Namespace) -> None:
         ours, theirs = list[Run](), list[Run]()
         for _ in range(arguments.rounds):
             job = compare.HERE / "jobs/c.toml"
-            ours.append(Run.parse(json.loads(compare.output_of(WASMILL, "bench", job, "--json", *timing, *on_disk(budget)))))
+            ours.append(
+                Run.parse(json.loads(compare.output_of(WASMILL, "bench", job, "--json", *timing, *on_disk(budget))))
+            )
             theirs.append(Run.parse(flink("rate", "c", compare.FLINK_WARM_CPU_SECONDS, arguments.seconds, folder)))
         rates = [[run.rows / run.cpu_seconds / 1e6 for run in runs] for runs in (ours, theirs)]
         ratio = statistics.median(rates[0]) / statistics.median(rates[1])
