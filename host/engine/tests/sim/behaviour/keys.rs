@@ -60,7 +60,7 @@ fn a_keys_rows_keep_their_order_through_batching_recovery_and_rescaling() {
 /// For each producer, the consumers that got its rows; and the number of rows in all.
 fn routes(exchange: &str, producers: i64, consumers: usize) -> (Vec<Vec<usize>>, usize) {
     let splits = (0..producers).map(|index| Split::file(numbered(index * 100..index * 100 + 24))).collect();
-    let file = JobFile::new("")
+    let file = JobFile::new("forward-mismatch = 'keep-forward'")
         .source("in", Script { splits, ..Script::default() }, &format!("parallelism = {producers}"))
         .sink("out", &format!("input = {{ from = 'in', exchange = '{exchange}' }}; parallelism = {consumers}"));
     let committed = Sim::finished(&file).committed("out");
