@@ -37,14 +37,14 @@ demo: $(WASMILL)
 	"$(WASMILL)" run samples/jobs/late-flights.toml --fresh
 
 test:
-	@scripts/setup host guests python kafka
+	@scripts/setup host guests python kafka s3
 	$(CARGO) test --workspace --locked
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" test --workspace --locked)
 	@$(call sdk-task,test)
 	scripts/check-install
 
 test-kafka:
-	@scripts/setup host guests kafka
+	@scripts/setup host guests kafka s3
 	$(CARGO) test --workspace --locked --test it -- kafka:: s3::
 
 lint:

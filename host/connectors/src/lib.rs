@@ -3,10 +3,12 @@
 mod avro;
 mod durable;
 mod kafka;
+mod objects;
 mod read;
 mod store;
 mod write;
 
+pub use objects::ObjectStores;
 pub use read::{check_source, infer_columns, source};
 pub use store::local_storage;
 pub use write::{is_closed_pipe, sink};

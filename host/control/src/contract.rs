@@ -25,7 +25,7 @@ pub trait Controlled: Send + Sync {
     /// Changes a step's parallelism.
     fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, ControlError>;
 
-    /// Writes a savepoint into `folder`, which is an absolute path.
+    /// Writes a savepoint into `folder`, which is an absolute path or an object store's URL.
     fn savepoint(&self, folder: &Path) -> Result<Saved, ControlError>;
 
     /// Stops the job at a checkpoint or, with `drain`, ends its input. It returns once the run has ended.

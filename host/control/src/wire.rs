@@ -85,10 +85,11 @@ impl Query {
 
     pub fn folder(&self) -> Result<PathBuf, String> {
         let folder = Path::new(self.need("dir")?);
-        if folder.is_absolute() {
+        let is_url = folder.to_str().and_then(|it| it.split_once("://")).is_some_and(|(start, _)| !start.contains('/'));
+        if folder.is_absolute() || is_url {
             Ok(folder.to_owned())
         } else {
-            Err(format!("the folder {folder:?} must be an absolute path on the job's machine"))
+            Err(format!("the folder {folder:?} must be an absolute path on the job's machine, or a URL"))
         }
     }
 

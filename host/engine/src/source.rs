@@ -104,6 +104,8 @@ pub enum Read {
     Table(Batch, Vec<Reject>),
     /// Nothing yet. Ask again when woken, or after this long.
     Pending(Option<Duration>),
+    /// Data is there, and on its way. The reader wakes its waker, and no later split is read first.
+    Fetching,
     /// The split has ended.
     End,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::Text;
+use crate::{ObjectStoreSettings, Text};
 
 /// The most key groups, and so the highest parallelism.
 pub const MAX_KEY_GROUPS: usize = 32_768;
@@ -27,6 +27,8 @@ pub struct Settings {
     pub restart: RestartSettings,
     /// Where state is kept.
     pub state: StateSettings,
+    /// How URLs are reached.
+    pub object_store: ObjectStoreSettings,
 }
 
 impl Default for Settings {
@@ -39,6 +41,7 @@ impl Default for Settings {
             checkpoints: CheckpointSettings::default(),
             restart: RestartSettings::default(),
             state: StateSettings::default(),
+            object_store: ObjectStoreSettings::default(),
         }
     }
 }
@@ -79,7 +82,7 @@ pub struct CheckpointSettings {
     pub retain: usize,
     /// How many may fail in a row before the job does.
     pub tolerable_failures: u32,
-    /// A folder for them, relative to the job file's. Absent: in the state folder.
+    /// A folder for them, relative to the job file's, or a URL. Absent: in the state folder.
     pub store: Option<Text>,
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use wasmill_connectors::ObjectStores;
 use wasmill_engine::clock::{Clock, SystemClock};
 use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job as Assembled, Part};
@@ -120,13 +121,14 @@ impl Job {
 
     fn part(&self, step: &Step, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
         let (folder, reveal) = (self.file.folder(), &|text: &Text| secrets::reveal(self.file.folder(), text));
+        let stores = || ObjectStores::new(&self.plan.settings.object_store, reveal);
         Ok(match (&step.kind, step.module_call()) {
             (StepKind::Source(spec), _) => {
-                wasmill_connectors::check_source(spec, folder, reveal)?;
-                Part::Source(wasmill_connectors::source(spec, folder, reveal)?)
+                wasmill_connectors::check_source(spec, folder, &stores()?, reveal)?;
+                Part::Source(wasmill_connectors::source(spec, folder, &stores()?, reveal)?)
             }
             (StepKind::Sink(_), _) => {
-                Part::Sink(wasmill_connectors::sink(self.name(), step, folder, reveal, clock.clone())?)
+                Part::Sink(wasmill_connectors::sink(self.name(), step, folder, &stores()?, reveal, clock.clone())?)
             }
             (_, Some(call)) => {
                 Part::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)

@@ -46,7 +46,7 @@ pub enum Start {
     Latest,
     /// Nothing.
     Fresh,
-    /// The savepoint in this folder.
+    /// The savepoint in this folder, or at this URL of an object store.
     Savepoint(PathBuf),
     /// The retained checkpoint of this number, which repeats the output committed since.
     Checkpoint(u64),
@@ -99,8 +99,8 @@ impl Run {
             Start::Latest => StartFrom::Latest,
             Start::Fresh => StartFrom::Fresh,
             Start::Checkpoint(number) => StartFrom::Checkpoint(number),
-            Start::Savepoint(folder) if folder.is_dir() => {
-                StartFrom::Savepoint(wasmill_connectors::local_storage(&folder)?)
+            Start::Savepoint(folder) if folder.is_dir() || StateFolder::url_in(&folder).is_some() => {
+                StartFrom::Savepoint(state.savepoint(&folder)?)
             }
             Start::Savepoint(folder) => {
                 return Err(Error::refused(format!("the savepoint {folder:?} is not a folder")));

@@ -8,9 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use wasmill_connectors::ObjectStores;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::storage::Storage;
-use wasmill_plan::{Text, display_size};
+use wasmill_plan::{ObjectStoreSettings, ObjectUrl, Text, display_size};
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 
@@ -41,11 +42,22 @@ pub(crate) fn read_text(path: &Path, limit_bytes: u64) -> Result<String, String>
     String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8".to_owned())
 }
 
-/// Checkpoint storage in the folder that `store` names. If that is a secret, messages give its reference.
-pub(crate) fn storage_at(job_folder: &Path, store: &Text) -> Result<Arc<dyn Storage>, Fault> {
+pub(crate) fn object_stores(job_folder: &Path, settings: &ObjectStoreSettings) -> Result<ObjectStores, Fault> {
+    ObjectStores::new(settings, &|text| reveal(job_folder, text))
+}
+
+/// Checkpoint storage in the folder or at the URL that `store` names. If that is a secret, messages give its reference.
+pub(crate) fn storage_at(
+    job_folder: &Path,
+    store: &Text,
+    settings: &ObjectStoreSettings,
+) -> Result<Arc<dyn Storage>, Fault> {
     let revealed = reveal(job_folder, store)?;
     if revealed.is_empty() {
         return Err(Fault::refused("`checkpoints.store` is empty; name a folder"));
+    }
+    if ObjectUrl::is_url(&revealed) {
+        return object_stores(job_folder, settings)?.storage(&revealed, store);
     }
     let storage = wasmill_connectors::local_storage(&job_folder.join(&revealed));
     let (Text::Secret { secret: reference } | Text::SecretFile { secret_file: reference }) = store else {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use wasmill_control::{Endpoint, Published};
 use wasmill_engine::storage::Storage;
-use wasmill_plan::Settings;
+use wasmill_plan::{ObjectStoreSettings, ObjectUrl, Settings, Text};
 
 use crate::{Error, secrets};
 
@@ -22,6 +22,8 @@ pub struct StateFolder {
     pub path: PathBuf,
     /// The job's checkpoints: under that folder, unless `checkpoints.store` names another.
     pub storage: Arc<dyn Storage>,
+    job_folder: PathBuf,
+    object_store: ObjectStoreSettings,
 }
 
 impl StateFolder {
@@ -33,10 +35,44 @@ impl StateFolder {
     ) -> Result<Self, Error> {
         let path = chosen.map_or_else(|| Self::default_path(job_folder, name), Path::to_owned);
         let storage = match &settings.checkpoints.store {
-            Some(store) => secrets::storage_at(job_folder, store)?,
+            Some(store) => secrets::storage_at(job_folder, store, &settings.object_store)?,
             None => wasmill_connectors::local_storage(&path)?,
         };
-        Ok(Self { path, storage })
+        Ok(Self { path, storage, job_folder: job_folder.into(), object_store: settings.object_store.clone() })
+    }
+
+    /// The URL that a savepoint's place is, unless it is a path.
+    pub fn url_in(place: &Path) -> Option<&str> {
+        place.to_str().filter(|text| ObjectUrl::is_url(text))
+    }
+
+    /// The storage of the savepoint in a folder or at a URL.
+    ///
+    /// # Errors
+    /// A refusal, if it is a file, or the URL or its credentials are wrong.
+    pub fn savepoint(&self, place: &Path) -> Result<Arc<dyn Storage>, Error> {
+        let Some(url) = Self::url_in(place) else { return Ok(wasmill_connectors::local_storage(place)?) };
+        Ok(secrets::object_stores(&self.job_folder, &self.object_store)?.storage(url, &Text::Plain(url.into()))?)
+    }
+
+    /// As [`Self::savepoint`], for one that is to be written.
+    ///
+    /// # Errors
+    /// Also a refusal if anything is there already.
+    pub fn new_savepoint(&self, place: &Path) -> Result<Arc<dyn Storage>, Error> {
+        let storage = self.savepoint(place)?;
+        let is_empty = match Self::url_in(place) {
+            Some(_) => storage.list("")?.is_empty(),
+            None => match fs::read_dir(place) {
+                Ok(mut entries) => entries.next().is_none(),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => true,
+                Err(error) => return Err(Error::refused(format!("cannot put a savepoint in {place:?}: {error}"))),
+            },
+        };
+        if !is_empty {
+            return Err(Error::refused(format!("{place:?} is not empty; a savepoint needs a new or empty folder")));
+        }
+        Ok(storage)
     }
 
     pub(crate) fn default_path(job_folder: &Path, name: &str) -> PathBuf {

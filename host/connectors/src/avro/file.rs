@@ -1,6 +1,5 @@
 //! Reads an Avro container file as a split.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::container::{Block, Header, SYNC_BYTES};
 use super::records::{READ_COST_BYTES, Records, Refusal, decoder};
 use super::schema::Schema;
-use crate::read::file::Named;
+use crate::read::file::{Named, Stored};
 use crate::read::message::reject;
 use crate::read::position::{self, Kind};
 use crate::read::text::OVERSIZE_RAW_BYTES;
@@ -24,7 +23,7 @@ const MAX_BLOCK_BYTES: usize = 64 << 20;
 
 pub struct AvroReader {
     name: String,
-    input: BufReader<File>,
+    input: BufReader<Stored>,
     header: Header,
     records: Records,
     max_record_bytes: usize,
@@ -41,9 +40,8 @@ pub struct AvroReader {
     given: Vec<u64>,
 }
 
-fn open(named: &Named) -> Result<(BufReader<File>, Header, Schema), Fault> {
-    let file =
-        File::open(&named.path).map_err(|error| Fault::io(format_args!("cannot read {}", named.name), &error))?;
+fn open(named: &Named) -> Result<(BufReader<Stored>, Header, Schema), Fault> {
+    let file = named.open().map_err(|error| Fault::io(format_args!("cannot read {}", named.name), &error))?;
     let mut input = BufReader::with_capacity(64 << 10, file);
     let header = Header::read(&mut input).map_err(|error| fault(&named.name, &error))?;
     let schema = Schema::parse(&[&header.schema]);

@@ -21,6 +21,7 @@ use wasmill_plan::{Format, ReadOptions, SourceColumn, SourceConnector, SourceSpe
 pub use self::infer::infer_columns;
 use self::text::input::Input;
 use self::text::{TextReader, stream};
+use crate::objects::ObjectStores;
 
 /// Keeps a batch's string offsets within 32 bits.
 const MAX_RECORD_LIMIT_BYTES: u64 = 1 << 30;
@@ -32,13 +33,15 @@ const MAX_RECORD_LIMIT_BYTES: u64 = 1 << 30;
 pub fn source(
     spec: &SourceSpec,
     folder: &Path,
+    stores: &ObjectStores,
     reveal: &dyn Fn(&Text) -> Result<String, Fault>,
 ) -> Result<Arc<dyn Source>, Fault> {
     Ok(match &spec.connector {
         SourceConnector::File(declared) => {
-            let files = file::Files::new(spec, declared, folder, reveal)?;
+            let files = file::Files::new(spec, declared, folder, stores, reveal)?;
             match declared.reload {
                 Some(interval) => Arc::new(file::Lookup::new(files, interval)?),
+                None if files.is_remote() => Arc::new(file::Objects::new(files)),
                 None => Arc::new(files),
             }
         }
@@ -55,11 +58,12 @@ pub fn source(
 pub fn check_source(
     spec: &SourceSpec,
     folder: &Path,
+    stores: &ObjectStores,
     reveal: &dyn Fn(&Text) -> Result<String, Fault>,
 ) -> Result<(), Fault> {
-    source(spec, folder, reveal)?;
+    source(spec, folder, stores, reveal)?;
     let SourceConnector::File(declared) = &spec.connector else { return Ok(()) };
-    file::Files::new(spec, declared, folder, reveal)?.check_first().map_err(refusal)
+    file::Files::new(spec, declared, folder, stores, reveal)?.check_first().map_err(refusal)
 }
 
 /// The same fault, met before anything has changed.

@@ -18,6 +18,7 @@ use wasmill_engine::sink::{Sink, SinkWriter};
 use wasmill_plan::{Changes, SinkConnector, Step, StepKind, Text};
 
 use crate::kafka::{Connection, KafkaSink};
+use crate::objects::ObjectStores;
 pub(crate) use changes::{Intake, Layout};
 use file::{Files, Folder};
 use stdout::Stdout;
@@ -31,6 +32,7 @@ pub fn sink(
     job: &str,
     step: &Step,
     folder: &Path,
+    stores: &ObjectStores,
     reveal: &dyn Fn(&Text) -> Result<String, Fault>,
     clock: Arc<dyn Clock>,
 ) -> Result<Arc<dyn Sink>, Fault> {
@@ -55,8 +57,8 @@ pub fn sink(
             Arc::new(KafkaSink::new(job, step, (topic, spec.delivery), connection, registry, clock)?)
         }
         SinkConnector::File(files) => {
-            let folder = Folder::new(folder, &files.path, &reveal(&files.path)?)?;
-            Arc::new(Files::new(job, &step.name, files, layout(files.format)?, folder, clock)?)
+            let folder = Folder::new(folder, stores, &files.path, &reveal(&files.path)?)?;
+            Files::new(job, &step.name, files, layout(files.format)?, folder, clock)?.into_sink()
         }
     })
 }

@@ -31,6 +31,8 @@ use crate::throttle::Throttle;
 
 /// How many records are looked through for a waiting split's first event time.
 const PROBE_ROWS: usize = 64;
+/// How many such looks may wait for a server at once.
+const MAX_PROBES: usize = 16;
 
 /// How a source subtask is tied to the rest of its job.
 pub(crate) struct Ties {
@@ -133,8 +135,10 @@ impl Feed {
             alarm = Some(self.ties.board.look(now, interval)?);
             self.collect(false, cx);
         }
-        if self.probe(cx)? {
-            return Ok(Polled::Read(0));
+        match self.probe(cx)? {
+            Some(true) => return Ok(Polled::Read(0)),
+            Some(false) => return Ok(Polled::Nothing(alarm)),
+            None => {}
         }
         let mut wait_for = None;
         let read = self.read_next(now, cx, out, &mut alarm, &mut wait_for)?;
@@ -160,17 +164,31 @@ impl Feed {
         }
     }
 
-    /// Looks up the first event time of one waiting split, if any lacks it.
-    fn probe(&mut self, cx: &Context) -> Result<bool, Fault> {
-        let Some(rule) = self.rule.as_ref().filter(|_| !self.source.prefetches()) else { return Ok(false) };
-        let Some(split) = self.splits.open.iter_mut().skip(1).find(|split| !split.probed) else { return Ok(false) };
-        split.probed = true;
-        let mut reader = self.source.open(&split.state.name, split.state.position.as_deref(), Waker::noop())?;
-        if let Read::Rows(batch, _) = reader.read(PROBE_ROWS)? {
-            let batch = assign_times(rule, cx.clocks.now, &self.schema, &*reader, batch, &mut Vec::new())?;
-            split.state.greatest_time = batch.times.and_then(|times| times.first().copied()).unwrap_or(i64::MIN);
+    /// Looks up the first event time of one waiting split, and says whether it has come. Absent if none lacks it.
+    fn probe(&mut self, cx: &Context) -> Result<Option<bool>, Fault> {
+        let Some(rule) = self.rule.as_ref().filter(|_| !self.source.prefetches()) else { return Ok(None) };
+        let mut outcome = None;
+        for split in self.splits.open.iter_mut().skip(1).filter(|split| !split.probed).take(MAX_PROBES) {
+            let mut reader = match split.probe.take() {
+                Some(reader) => reader,
+                None => self.source.open(&split.state.name, split.state.position.as_deref(), &self.ties.waker)?,
+            };
+            match reader.read(PROBE_ROWS)? {
+                Read::Fetching => {
+                    (split.probe, outcome) = (Some(reader), Some(false));
+                    continue;
+                }
+                Read::Rows(batch, _) => {
+                    let batch = assign_times(rule, cx.clocks.now, &self.schema, &*reader, batch, &mut Vec::new())?;
+                    split.state.greatest_time =
+                        batch.times.and_then(|times| times.first().copied()).unwrap_or(i64::MIN);
+                }
+                _ => {}
+            }
+            split.probed = true;
+            return Ok(Some(true));
         }
-        Ok(true)
+        Ok(outcome)
     }
 
     /// Reads from the first split that is neither too far ahead nor without data.
@@ -208,7 +226,7 @@ impl Feed {
             if let Some(throttle) = &self.ties.throttle {
                 throttle.settle(allowed, read.unwrap_or(0));
             }
-            if read.is_some() {
+            if read.is_some() || self.splits.open[index].fetching {
                 return Ok(read);
             }
         }
@@ -235,6 +253,7 @@ impl Feed {
             none => none.insert(source.open(&split.state.name, split.state.position.as_deref(), &self.ties.waker)?),
         };
         let read = reader.read(max_rows)?;
+        split.fetching = matches!(read, Read::Fetching);
         let lag = reader.lag();
         if let Some(lag) = lag {
             (split.backlog, split.loading) = (lag.is_backlog, split.loading && !lag.has_caught_up);
@@ -248,6 +267,7 @@ impl Feed {
                 self.splits.finish(index);
                 return Ok(Some(0));
             }
+            Read::Fetching => return Ok(None),
             Read::Pending(retry) => {
                 retry.into_iter().for_each(|retry| set_alarm(alarm, now + retry));
                 if let Some(idle_after) = self.rule.as_ref().and_then(|rule| rule.idle_after) {

@@ -17,6 +17,10 @@ pub(super) struct Split {
     pub counted_progress: u64,
     /// Its first rows have been looked at, or need not be.
     pub probed: bool,
+    /// The reader that is fetching those rows.
+    pub probe: Option<Box<dyn SplitReader>>,
+    /// Its last read found data on its way.
+    pub fetching: bool,
     /// It must be read to its present end before the subtask is loaded.
     pub loading: bool,
     /// It counts as backlog.
@@ -36,6 +40,8 @@ impl Split {
             reader: None,
             counted_progress: 0,
             probed,
+            probe: None,
+            fetching: false,
             loading,
             backlog,
             quiet_since: None,
@@ -46,7 +52,7 @@ impl Split {
 
     /// Lets go of the reader, but not of its position.
     pub fn close(&mut self) {
-        (self.state, self.reader) = (self.current_state(), None);
+        (self.state, self.reader, self.probe) = (self.current_state(), None, None);
     }
 
     pub fn current_state(&self) -> SplitState {

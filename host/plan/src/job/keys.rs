@@ -13,7 +13,7 @@ macro_rules! groups {
 groups! {
     JOB = [
         "name", "parallelism", "max-parallelism", "workers", "buffer", "sensitive", "max-errors", "checkpoints",
-        "restart", "state", "forward-mismatch",
+        "restart", "state", "forward-mismatch", "object-store",
     ];
     STEP_KINDS = ["source", "operator", "window", "sink"];
     CHECKPOINTS = [
@@ -22,6 +22,10 @@ groups! {
     ];
     RESTART = ["attempts", "delay", "max-delay"];
     STATE = ["backend", "memory", "folder"];
+    OBJECT_STORE = [
+        "endpoint", "region", "access-key-id", "secret-access-key", "session-token", "variables", "anonymous",
+        "instance-credentials",
+    ];
     SECRET = ["secret", "secret-file"];
 
     STEP = ["parallelism", "chain", "select", "drop"];

@@ -7,6 +7,7 @@ mod kafka_sink;
 mod kafka_source;
 pub(crate) mod keys;
 mod module;
+mod object_store;
 mod settings;
 mod sink;
 mod source;

@@ -50,6 +50,7 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
     table.update("checkpoints", &mut settings.checkpoints, checkpoints)?;
     table.update("restart", &mut settings.restart, restart)?;
     table.update("state", &mut settings.state, state)?;
+    table.update("object-store", &mut settings.object_store, super::object_store::read)?;
     let mut error_ceiling = ErrorCeiling::default();
     update_error_ceiling(table, &mut error_ceiling)?;
     Ok(Header {
@@ -154,6 +155,7 @@ fn state(node: &Node) -> Checked<StateSettings> {
     let table = node.table(&[keys::STATE])?;
     let backends = [("memory", StateBackend::Memory), ("disk", StateBackend::Disk)];
     let folder = |node: &Node| match node.path()? {
+        Text::Plain(path) if crate::ObjectUrl::is_url(&path) => Err(node.must_be("a path on this machine, not a URL")),
         Text::Plain(path) => Ok(path),
         _ => Err(node.must_be("a path, not a secret")),
     };

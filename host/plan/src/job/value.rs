@@ -10,7 +10,7 @@ use super::tree::{Node, Value, is_variable_name};
 use super::{MAX_COLUMNS, Name};
 use crate::problem::{Checked, Flaw};
 use crate::wording::{quoted, repeated, suggest};
-use crate::{Text, display_size, parse_duration, parse_size};
+use crate::{ObjectUrl, Text, display_size, parse_duration, parse_size};
 
 impl Node {
     /// Says that the value must be something else.
@@ -195,7 +195,7 @@ impl Node {
         }
     }
 
-    /// As [`Self::text`], and not empty. A URL or `~` would silently name a folder beside the job file.
+    /// As [`Self::text`], and not empty. It may be an object store's URL. A `~` would silently name a folder beside the job file.
     pub fn path(&self) -> Checked<Text> {
         if self.is_table() {
             return self.text();
@@ -205,8 +205,8 @@ impl Node {
         if first == "~" {
             return Err(self.place.flaw("`~` is not expanded in a path").hint("write `${HOME}` in its place"));
         }
-        if first.ends_with(':') && path[first.len()..].starts_with("//") {
-            return Err(self.must_be("a path on this machine, not a URL"));
+        if ObjectUrl::is_url(&path) {
+            super::object_store::check_url(self, &path)?;
         }
         Ok(Text::Plain(path))
     }

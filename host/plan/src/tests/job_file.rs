@@ -128,6 +128,7 @@ fn bad_job_keys_are_refused() {
     assert_each_refused(
         &copy(),
         r#"
+        state.folder=s3://bucket/state => not a URL
         name=../up => it names the state folder
         parallelism=0 => a whole number from 1
         parallelism=129 => at most `max-parallelism`, which is 128
@@ -202,7 +203,13 @@ fn bad_sinks_and_edges_are_refused() {
         sink.out.input=out => cycle: out -> out
         sink.b={input='out',type='discard'} => is a sink
         sink.b={input='flights',type='file',path='./x/../out/'} => write to the same folder
-        sink.out.path=s3://bucket/out => not a URL
+        sink.out.path=ftp://host/out => starts with `s3://`
+        sink.out.path=s3://host:9000/out => names a bucket
+        sink.out.path=s3://bucket/a/../out => `..`
+        sink.out.path=s3://b/in/out & source.flights.path=s3://b/in/ & source.flights.format=csv => would read what
+        object-store.secret-access-key=hush => must be a secret
+        object-store.variables.AZURE_STORAGE_ACCOUNT_KEY=hush => must be a secret
+        object-store.variables.PATH=here => starts with `AWS_`
         sink.out.path=~/out => `${HOME}`
         source.flights.path=. & source.flights.format=csv => would read what sink `out` writes
         source.flights.path=out/ & source.flights.format=csv => would read what sink `out` writes

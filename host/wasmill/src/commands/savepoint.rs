@@ -1,9 +1,9 @@
 //! `wasmill savepoint`.
 
-use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use serde_json::json;
+use wasmill::StateFolder;
 use wasmill_control::Controlled;
 use wasmill_engine::checkpoint::savepoint;
 
@@ -15,12 +15,13 @@ use crate::terminal;
 pub struct Args {
     #[command(flatten)]
     target: Target,
-    /// A new or empty folder for the savepoint
+    /// A new or empty folder for the savepoint, or a URL such as s3://bucket/prefix
     dir: PathBuf,
 }
 
 pub fn execute(Args { target, dir }: Args) -> Done {
     let checkpoint = match target.running()? {
+        Some(job) if StateFolder::url_in(&dir).is_some() => job.savepoint(&dir)?.checkpoint,
         Some(job) => {
             let folder = path::absolute(&dir).map_err(|error| refuse(format!("cannot use {dir:?}: {error}")))?;
             job.savepoint(&folder)?.checkpoint
@@ -38,8 +39,5 @@ pub fn execute(Args { target, dir }: Args) -> Done {
 
 fn copy_latest(target: &Target, dir: &Path) -> anyhow::Result<u64> {
     let state = target.job.file()?.state_folder(target.state_dir.as_deref())?;
-    if dir.is_file() || fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(refuse(format!("{dir:?} exists already; a savepoint needs a new or empty folder")));
-    }
-    Ok(savepoint(&*state.storage, wasmill_connectors::local_storage(dir)?)?)
+    Ok(savepoint(&*state.storage, state.new_savepoint(dir)?)?)
 }

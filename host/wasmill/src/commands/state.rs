@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
+use wasmill::StateFolder;
+use wasmill_connectors::ObjectStores;
 use wasmill_engine::checkpoint::{self, DumpOptions, StepSummary, Summary};
 use wasmill_engine::fault::Fault;
 use wasmill_engine::storage::Storage;
+use wasmill_plan::Text;
 
 use super::{Done, JobArgs};
 use crate::terminal::{self, count, counted, size};
@@ -20,7 +23,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// List what each step holds. JOB may also be a savepoint's folder
+    /// List what each step holds. JOB may also be a savepoint's folder or URL
     Ls {
         #[command(flatten)]
         place: Place,
@@ -28,7 +31,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print every entry as a line of JSON. JOB may also be a savepoint's folder
+    /// Print every entry as a line of JSON. JOB may also be a savepoint's folder or URL
     Dump {
         #[command(flatten)]
         place: Place,
@@ -52,6 +55,9 @@ struct Place {
 
 impl Place {
     fn storage(&self) -> anyhow::Result<Arc<dyn Storage>> {
+        if let Some(url) = StateFolder::url_in(&self.job.job) {
+            return Ok(ObjectStores::default().storage(url, &Text::Plain(url.into()))?);
+        }
         if self.job.job.is_dir() {
             return Ok(wasmill_connectors::local_storage(&self.job.job)?);
         }

@@ -2,11 +2,17 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
 use wasmill_control::Saved;
 use wasmill_engine::checkpoint;
+use wasmill_engine::fault::Fault;
 use wasmill_engine::run::Request;
+use wasmill_engine::storage::Storage;
 
 use super::Live;
 use crate::Error;
@@ -31,14 +37,9 @@ pub(super) fn is_name(name: &str) -> bool {
 impl Live {
     pub(super) fn save(&self, folder: &Path) -> Result<Saved, Error> {
         let _turn = self.take_turn("a savepoint")?;
-        match fs::read_dir(folder).map(|mut entries| entries.next().is_none()) {
-            Ok(true) => {}
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Ok(false) => return Err(Error::refused(format!("{folder:?} is not empty; name a new or empty folder"))),
-            Err(error) => return Err(Error::refused(format!("cannot put a savepoint in {folder:?}: {error}"))),
-        }
-        let checkpoint = self.take_savepoint(folder)?;
-        Ok(Saved { folder: folder.to_string_lossy().into_owned(), checkpoint, bytes: size_of_folder(folder) })
+        let target = Arc::new(Counting(self.state.new_savepoint(folder)?, AtomicU64::new(0)));
+        let checkpoint = self.take_savepoint(target.clone())?;
+        Ok(Saved { folder: folder.to_string_lossy().into_owned(), checkpoint, bytes: target.1.load(Ordering::Relaxed) })
     }
 
     /// A new name for a kept savepoint. Names sort by age, which checkpoint numbers do not after `--fresh`.
@@ -50,7 +51,8 @@ impl Live {
 
     /// Takes a savepoint into the state folder.
     pub(super) fn keep_savepoint(&self, name: &str) -> Result<(), Error> {
-        self.take_savepoint(&self.kept_folder().join(name)).map(drop).map_err(|error| {
+        let target = self.state.savepoint(&self.kept_folder().join(name));
+        target.and_then(|target| self.take_savepoint(target)).map(drop).map_err(|error| {
             self.discard_savepoint(name);
             Error::refused(format!("cannot keep a savepoint from before the migration: {error}"))
         })
@@ -85,11 +87,10 @@ impl Live {
     }
 
     /// Copies a checkpoint that is taken for it. The latest might be a later one, with rows in flight.
-    fn take_savepoint(&self, folder: &Path) -> Result<u64, Error> {
+    fn take_savepoint(&self, target: Arc<dyn Storage>) -> Result<u64, Error> {
         let (_pin, storage) = (self.engine.pin(), &*self.state.storage);
         // In probation the swap's checkpoint stays the latest, and nothing after it is certain.
         let taken = self.job().probation.is_none().then(|| self.ask(Request::Checkpoint)).transpose()?;
-        let target = wasmill_connectors::local_storage(folder)?;
         Ok(match taken {
             Some(taken) => checkpoint::savepoint_of(storage, taken.checkpoint, target),
             None => checkpoint::savepoint(storage, target),
@@ -97,10 +98,28 @@ impl Live {
     }
 }
 
-fn size_of_folder(folder: &Path) -> u64 {
-    let size = |entry: fs::DirEntry| {
-        let metadata = entry.metadata().ok()?;
-        Some(if metadata.is_dir() { size_of_folder(&entry.path()) } else { metadata.len() })
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(size).sum()
+/// Counts the bytes that are written to a storage.
+struct Counting(Arc<dyn Storage>, AtomicU64);
+
+impl Storage for Counting {
+    fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
+        self.1.fetch_add(parts.iter().map(|part| part.len() as u64).sum(), Ordering::Relaxed);
+        self.0.create(name, parts)
+    }
+
+    fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault> {
+        self.0.read(name, range)
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
+        self.0.list(folder)
+    }
+
+    fn delete(&self, name: &str) -> Result<(), Fault> {
+        self.0.delete(name)
+    }
+
+    fn locate(&self, name: &str) -> String {
+        self.0.locate(name)
+    }
 }

@@ -23,7 +23,7 @@ pub(super) fn read(spec: &SourceSpec, text: &str) -> Result<Batch, Fault> {
     if !text.trim().is_empty() {
         let folder = tempfile::tempdir().and_then(|folder| fs::write(folder.path().join(FILE), text).map(|()| folder));
         let folder = folder.map_err(|error| Fault::io("cannot write a temporary file", &error))?;
-        let source = wasmill_connectors::source(spec, folder.path(), &|_| Ok(FILE.into()))?;
+        let source = wasmill_connectors::source(spec, folder.path(), &Default::default(), &|_| Ok(FILE.into()))?;
         for split in source.splits(1, &[])? {
             let mut reader = source.open(&split, None, Waker::noop())?;
             while let Read::Rows(batch, rejects) = reader.read(ROWS_IN_READ)? {

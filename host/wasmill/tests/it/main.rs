@@ -3,8 +3,8 @@
 mod bench;
 mod control;
 mod crash;
-mod forward;
 mod disk_state;
+mod forward;
 mod isolation;
 mod kafka;
 mod languages;
@@ -15,6 +15,7 @@ mod projects;
 mod replay;
 mod results;
 mod running;
+mod s3;
 mod samples;
 mod support;
 mod swap;

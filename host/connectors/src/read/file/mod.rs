@@ -1,8 +1,13 @@
 //! The file source: which files there are, and a reader for each.
 
+mod background;
+mod keys;
 mod listing;
+mod named;
 mod reload;
+mod remote;
 mod split;
+mod stored;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,68 +18,40 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::source::{Read, Source, SplitReader};
-use wasmill_plan::{FileSource, Format, SourceSpec, Text};
+use wasmill_plan::{FileSource, Format, ObjectUrl, SourceSpec, Text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::listing::Listing;
+pub use self::named::Named;
 pub use self::reload::Lookup;
+pub use self::remote::Objects;
 use self::split::{LineCounts, Part, escape};
+pub use self::stored::Stored;
 use super::message::{name_in_data, quote};
 use super::parquet::ParquetReader;
+use super::text::TextReader;
 use super::text::input::Input;
-use super::text::{TextReader, stream};
 use super::{Decoding, position, refusal};
 use crate::avro::AvroReader;
+use crate::objects::{Bucket, Object, ObjectStores};
 
 /// How many records `check` reads of a text file.
 const CHECKED_RECORDS: usize = 1000;
 
-/// One file, and what messages call it.
-#[derive(Clone)]
-pub struct Named {
-    pub path: PathBuf,
-    pub name: String,
-}
-
-impl Named {
-    pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), name: escape(path, "") }
-    }
-
-    /// The `stated` format, or else the one that the extension stands for.
-    pub fn format(&self, stated: Option<Format>) -> Result<Format, Fault> {
-        let file_name = self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        let packing = ["gz", "gzip", "zst", "zstd"];
-        let by_extension = match file_name.split('.').skip(1).filter(|part| !packing.contains(part)).last() {
-            Some("csv" | "tsv" | "tab" | "psv") => Some(Format::Csv),
-            Some("jsonl" | "ndjson" | "json") => Some(Format::Jsonl),
-            Some("parquet" | "pq") => Some(Format::Parquet),
-            Some("avro") => Some(Format::Avro),
-            Some("txt" | "log") => Some(Format::Lines),
-            _ => None,
-        };
-        stated.or(by_extension).ok_or_else(|| {
-            Fault::refused(format!(
-                "cannot tell the format of {} from its name; set `format` to csv, jsonl, parquet, avro, lines or debezium-json",
-                self.name
-            ))
-        })
-    }
-
-    pub fn input(&self, decoding: &Decoding, origin: u64) -> Result<Input, Fault> {
-        Input::open(&self.path, decoding.encoding, origin).map_err(|error| stream::fault(&self.name, &error))
-    }
+enum Place {
+    Local(Listing),
+    Remote(Bucket),
 }
 
 pub struct Files {
-    listing: Listing,
+    place: Place,
     /// Stands for the path in messages and split names, if that is a secret.
     secret: Option<String>,
     declared: FileSource,
     decoding: Decoding,
     /// The files of the last listing, by their names in splits.
     listed: Mutex<HashMap<String, Named>>,
-    /// With `watch`, each listed file's length when it appeared; absent once a change has been warned of.
+    /// With `watch`, each listed file's length or object's version when it appeared; absent once a change has been warned of.
     first_lengths: Mutex<HashMap<String, Option<u64>>>,
     line_counts: Arc<LineCounts>,
 }
@@ -84,6 +61,7 @@ impl Files {
         spec: &SourceSpec,
         declared: &FileSource,
         folder: &Path,
+        stores: &ObjectStores,
         reveal: &dyn Fn(&Text) -> Result<String, Fault>,
     ) -> Result<Self, Fault> {
         let (path, secret) = match &declared.path {
@@ -96,7 +74,10 @@ impl Files {
             return Err(Fault::refused("`path` is empty; name a file, folder or glob"));
         }
         let files = Self {
-            listing: Listing::new(folder, &path),
+            place: match ObjectUrl::is_url(&path) {
+                true => Place::Remote(stores.bucket(&path, &declared.path)?),
+                false => Place::Local(Listing::new(folder, &path)),
+            },
             secret,
             declared: declared.clone(),
             decoding: Decoding::new(spec, &declared.options)?,
@@ -106,6 +87,13 @@ impl Files {
         };
         let found = files.list().map_err(refusal)?;
         if found.is_empty() && declared.watch.is_none() {
+            if let Place::Remote(bucket) = &files.place {
+                return Err(Fault::refused(format!(
+                    "no object matches {}; under a prefix or glob, empty objects and names that start with . or _ \
+                     are left out",
+                    bucket.show("")
+                )));
+            }
             let path = files.secret.unwrap_or_else(|| escape(&folder.join(path), ""));
             return Err(Fault::refused(format!(
                 "no file matches {path}; `path` is relative to the job file, and in a folder or glob names that start \
@@ -121,22 +109,37 @@ impl Files {
         Ok(files)
     }
 
+    pub fn is_remote(&self) -> bool {
+        matches!(self.place, Place::Remote(_))
+    }
+
     /// The files that are there now, each after its name in splits.
     fn list(&self) -> Result<Vec<(String, Named)>, Fault> {
-        let paths = self.listing.files().map_err(|(path, error)| {
-            Fault::io(format_args!("cannot read {}", self.secret.clone().unwrap_or_else(|| escape(&path, ""))), &error)
-        })?;
-        let named = |relative: PathBuf| {
-            let path = self.listing.folder.join(&relative);
-            match &self.secret {
-                None => (escape(&relative, "%#"), Named { path, name: escape(&relative, "") }),
-                Some(secret) => {
-                    let name = format!("{secret}/{:016x}", xxh3_64(relative.as_os_str().as_encoded_bytes()));
-                    (name.clone(), Named { path, name })
-                }
+        let named = |relative: &Path, path: PathBuf, object: Option<Object>| match &self.secret {
+            None => (escape(relative, "%#"), Named { path, name: escape(relative, ""), object }),
+            Some(secret) => {
+                let name = format!("{secret}/{:016x}", xxh3_64(relative.as_os_str().as_encoded_bytes()));
+                (name.clone(), Named { path, name, object })
             }
         };
-        let files: Vec<_> = paths.into_iter().map(named).collect();
+        let files: Vec<_> = match &self.place {
+            Place::Local(listing) => {
+                let paths = listing.files().map_err(|(path, error)| {
+                    let shown = self.secret.clone().unwrap_or_else(|| escape(&path, ""));
+                    Fault::io(format_args!("cannot read {shown}"), &error)
+                })?;
+                paths.iter().map(|relative| named(relative, listing.folder.join(relative), None)).collect()
+            }
+            Place::Remote(bucket) => {
+                let objects = keys::objects(bucket)
+                    .map_err(|error| Fault::io(format_args!("cannot read {}", bucket.show("")), &error))?;
+                let named = |object: Object| {
+                    let url = PathBuf::from(format!("{}/{}", bucket.root(), object.entry.key));
+                    named(&url, url.clone(), Some(object))
+                };
+                objects.into_iter().map(named).collect()
+            }
+        };
         *self.listed.lock() = files.iter().cloned().collect();
         Ok(files)
     }
@@ -146,7 +149,9 @@ impl Files {
         let mut first_lengths = self.first_lengths.lock();
         let mut earlier = std::mem::take(&mut *first_lengths);
         for (name, file) in files {
-            let Ok(length) = file.path.metadata().map(|metadata| metadata.len()) else { continue };
+            let Some(length) = file.object.as_ref().map(|it| it.entry.version).or_else(|| file.length()) else {
+                continue;
+            };
             let mut first = earlier.remove(name).unwrap_or(Some(length));
             if first.take_if(|first| *first != length).is_some() {
                 tracing::warn!(
@@ -163,7 +168,37 @@ impl Files {
     fn find(&self, split: &str) -> Option<(Named, Option<Part>)> {
         let (name, part) = Part::in_name(split);
         let file = self.listed.lock().get(name).cloned()?;
-        (!matches!(file.path.try_exists(), Ok(false))).then_some((file, part))
+        (file.object.is_some() || !matches!(file.path.try_exists(), Ok(false))).then_some((file, part))
+    }
+
+    /// As [`Self::find`], for a split that is to be read.
+    fn need(&self, split: &str) -> Result<(Named, Option<Part>), Fault> {
+        if self.find(split).is_none() {
+            self.list()?;
+        }
+        self.find(split).ok_or_else(|| {
+            Fault::lasting(format!(
+                "{} is gone, or no longer matches `path`, and was not read to its end; put it back, or start again \
+                 with --fresh",
+                Part::in_name(split).0
+            ))
+        })
+    }
+
+    /// The splits of a listing. A file keeps its division in `known`.
+    fn splits_of(&self, files: &[(String, Named)], known: &[&str]) -> Vec<String> {
+        let known: HashMap<_, _> = known.iter().map(|split| Part::in_name(split)).collect();
+        let mut splits = Vec::new();
+        if self.declared.watch.is_some() {
+            self.warn_of_changes(files);
+        }
+        for (name, file) in files {
+            match known.get(&**name).copied().unwrap_or_else(|| self.divide(file)) {
+                Some(part) => splits.extend(part.siblings().map(|part| format!("{name}{part}"))),
+                None => splits.push(name.clone()),
+            }
+        }
+        splits
     }
 
     /// Reads the header or schema of the first file.
@@ -191,9 +226,11 @@ impl Files {
     /// The first part of a file that `split-size` divides.
     fn divide(&self, file: &Named) -> Option<Part> {
         let split_bytes = self.declared.split_bytes?;
-        let first = Part::first(file.path.metadata().ok()?.len(), split_bytes)?;
+        let first = Part::first(file.length()?, split_bytes)?;
         match file.format(self.declared.format).ok()? {
             Format::Parquet => Some(first),
+            // A look inside would wait for the network.
+            Format::Jsonl | Format::Lines if file.object.is_some() => (!file.looks_packed()).then_some(first),
             Format::Jsonl | Format::Lines => file.input(&self.decoding, 0).ok()?.is_plain().then_some(first),
             // Within CSV a line end may lie in quotes, and a changelog must keep its order.
             Format::Csv | Format::DebeziumJson | Format::Avro | Format::Raw => None,
@@ -203,6 +240,8 @@ impl Files {
     fn reader(&self, file: &Named, part: Option<Part>, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>, Fault> {
         let format = file.format(self.declared.format).map_err(|fault| Fault::lasting(fault.message))?;
         let range = part.map_or(0..u64::MAX, Part::range);
+        let object = file.object.clone().map(|object| Object { wanted_end: range.end, ..object });
+        let file = &Named { object, ..file.clone() };
         if format == Format::Parquet {
             return Ok(Box::new(ParquetReader::open(file, &self.decoding, range, position)?));
         }
@@ -212,14 +251,23 @@ impl Files {
         // The byte before a part shows whether its first line starts in it.
         let origin = range.start.saturating_sub(1);
         let input = file.input(&self.decoding, origin)?;
+        if part.is_some() && file.object.is_some() && !input.is_plain() {
+            // It was divided on the strength of its name, so its first part takes it all.
+            if range.start == 0 {
+                return self.reader(file, None, position);
+            }
+            let nothing = Input::new(Box::new(std::io::empty()));
+            return Ok(Box::new(TextReader::new(&file.name, nothing, format, &self.decoding)?));
+        }
         if part.is_some() && !(input.is_plain() && matches!(format, Format::Jsonl | Format::Lines)) {
             return Err(position::changed(&file.name, "it was divided by `split-size`, which it no longer allows"));
         }
         let mut reader = TextReader::new(&file.name, input, format, &self.decoding)?;
         reader.end_at(range.end);
         if range.start > 0 {
-            let (counts, path) = (self.line_counts.clone(), file.path.clone());
-            reader.start_within(Box::new(move || counts.before(&path, origin).ok()));
+            // Counting an object's lines would fetch all that precedes the part.
+            let (counts, path) = (self.line_counts.clone(), file.object.is_none().then(|| file.path.clone()));
+            reader.start_within(Box::new(move || counts.before(path.as_ref()?, origin).ok()));
         }
         if let Some(position) = position {
             reader.resume(position, || file.input(&self.decoding, 0))?;
@@ -230,32 +278,11 @@ impl Files {
 
 impl Source for Files {
     fn splits(&self, _parallelism: usize, known: &[&str]) -> Result<Vec<String>, Fault> {
-        let known: HashMap<_, _> = known.iter().map(|split| Part::in_name(split)).collect();
-        let mut splits = Vec::new();
-        let files = self.list()?;
-        if self.declared.watch.is_some() {
-            self.warn_of_changes(&files);
-        }
-        for (name, file) in files {
-            match known.get(&*name).copied().unwrap_or_else(|| self.divide(&file)) {
-                Some(part) => splits.extend(part.siblings().map(|part| format!("{name}{part}"))),
-                None => splits.push(name),
-            }
-        }
-        Ok(splits)
+        Ok(self.splits_of(&self.list()?, known))
     }
 
     fn open(&self, split: &str, position: Option<&[u8]>, _waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {
-        if self.find(split).is_none() {
-            self.list()?;
-        }
-        let (file, part) = self.find(split).ok_or_else(|| {
-            Fault::lasting(format!(
-                "{} is gone, or no longer matches `path`, and was not read to its end; put it back, or start again \
-                 with --fresh",
-                Part::in_name(split).0
-            ))
-        })?;
+        let (file, part) = self.need(split)?;
         self.reader(&file, part, position)
     }
 
@@ -282,6 +309,6 @@ impl Source for Files {
     fn size(&self, split: &str) -> Option<u64> {
         let (file, part) = self.find(split)?;
         let range = part.map_or(0..u64::MAX, Part::range);
-        Some(file.path.metadata().ok()?.len().min(range.end).saturating_sub(range.start))
+        Some(file.length()?.min(range.end).saturating_sub(range.start))
     }
 }

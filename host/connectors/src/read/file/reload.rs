@@ -12,6 +12,7 @@ use wasmill_engine::source::{Read, Source, SplitReader};
 use wasmill_plan::Format;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::background::Background;
 use super::{Files, Named};
 use crate::read::position::{self, Kind};
 use crate::read::refusal;
@@ -48,9 +49,13 @@ impl Source for Lookup {
     }
 
     /// Whatever the position, the first read gives the table as it is now.
-    fn open(&self, _split: &str, _position: Option<&[u8]>, _waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {
+    fn open(&self, _split: &str, _position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {
         let (files, file) = (self.files.clone(), self.file.clone());
-        Ok(Box::new(Reader { files, file, interval: self.interval, looked: None, seen: None, given: None }))
+        let reader = Box::new(Reader { files, file, interval: self.interval, looked: None, seen: None, given: None });
+        if !self.files.is_remote() {
+            return Ok(reader);
+        }
+        Ok(Box::new(Background::new(&reader.position(), waker, || Ok(reader))))
     }
 }
 
@@ -69,7 +74,11 @@ impl Reader {
     /// The hash of the file's content. Absent while it is gone, as it may be when it is being replaced.
     fn look(&mut self) -> Result<Option<u64>, Fault> {
         let last = self.seen.take();
-        let look = || -> io::Result<Option<(u64, u64)>> {
+        let mut look = || -> io::Result<Option<(u64, u64)>> {
+            if let Some(object) = &mut self.file.object {
+                *object = object.refreshed()?.ok_or(io::ErrorKind::NotFound)?;
+                return Ok((object.entry.bytes <= MAX_TABLE_BYTES).then_some((0, object.entry.version)));
+            }
             let file = File::open(&self.file.path)?;
             let metadata = file.metadata()?;
             let stamp = position::stamp(&metadata);

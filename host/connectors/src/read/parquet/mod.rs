@@ -1,5 +1,7 @@
 //! Parquet files. The library decodes them, and [`columnar`] makes their values ours.
 
+mod ranges;
+
 use std::fs::File;
 use std::io::{self, Read as _, Seek, SeekFrom};
 use std::ops::Range;
@@ -14,11 +16,13 @@ use parquet::arrow::arrow_reader::{
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::reader::{ChunkReader, Length};
 use wasmill_engine::batch::Batch;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::source::{Read, SplitReader};
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::ranges::Ranges;
 use super::Decoding;
 use super::columnar::{self, Unresolved};
 use super::file::Named;
@@ -33,6 +37,7 @@ const CHECKED_BYTES: u64 = 1 << 20;
 
 pub struct ParquetReader {
     name: String,
+    ranges: Ranges,
     batches: ParquetRecordBatchReader,
     /// What is left of the last batch decoded.
     ahead: Option<RecordBatch>,
@@ -52,14 +57,21 @@ impl ParquetReader {
     pub fn open(named: &Named, decoding: &Decoding, range: Range<u64>, position: Option<&[u8]>) -> Result<Self, Fault> {
         let name = &named.name;
         let unreadable = |error| Fault::io(format_args!("cannot read {name}"), &error);
-        let file = File::open(&named.path).map_err(unreadable)?;
-        let length = file.metadata().map_err(unreadable)?.len();
-        let digest = fingerprint(&file, range.start, length).map_err(unreadable)?;
+        let (ranges, digest) = match &named.object {
+            Some(object) => (Ranges::of_object(name, object.clone()), object.entry.version),
+            None => {
+                let file = File::open(&named.path).map_err(unreadable)?;
+                let length = file.metadata().map_err(unreadable)?.len();
+                let digest = fingerprint(&file, range.start, length).map_err(unreadable)?;
+                (Ranges::File(Arc::new(file)), digest)
+            }
+        };
+        let length = ranges.len();
         let [done, saved] = position.map_or(Ok([0, digest]), |saved| position::decode(Kind::Parquet, saved))?;
         if saved != digest {
             return Err(position::changed(name, "its content is different"));
         }
-        let metadata = load_metadata(&file, name)?;
+        let metadata = load_metadata(&ranges, name).map_err(|fault| ranges.explain(fault))?;
         let (mut columns, mut roots) = (Vec::new(), Vec::new());
         for column in &decoding.columns {
             let (root, path) = columnar::resolve(column, metadata.schema().fields())
@@ -70,16 +82,19 @@ impl ParquetReader {
         let (batches, rows) = guarded(name, || {
             let selection = Selection::new(metadata.metadata().row_groups(), &range, done, length)?;
             let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
-            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+            ranges.expect(metadata.metadata().row_groups(), &selection.groups, &mask);
+            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), metadata)
                 .with_projection(mask)
                 .with_row_groups(selection.groups)
                 .with_offset(selection.skip as usize)
                 .with_batch_size((BATCH_BYTES / selection.row_bytes).clamp(1, MAX_BATCH_ROWS) as usize)
                 .build()?;
             Ok((batches, selection.rows))
-        })?;
+        })
+        .map_err(|fault| ranges.explain(fault))?;
         let (next_row, bytes) = (rows.start + done, length.min(range.end).saturating_sub(range.start));
-        Ok(Self { name: name.clone(), batches, ahead: None, columns, rows, next_row, given: Vec::new(), bytes, digest })
+        let name = name.clone();
+        Ok(Self { name, ranges, batches, ahead: None, columns, rows, next_row, given: Vec::new(), bytes, digest })
     }
 
     fn place(&self, row: u64) -> String {
@@ -90,7 +105,8 @@ impl ParquetReader {
 impl SplitReader for ParquetReader {
     fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
         let decoded = match self.ahead.take() {
-            None => guarded(&self.name, || Ok(self.batches.next().transpose()?))?,
+            None => guarded(&self.name, || Ok(self.batches.next().transpose()?))
+                .map_err(|fault| self.ranges.explain(fault))?,
             ahead => ahead,
         };
         let Some(decoded) = decoded else {
@@ -189,7 +205,7 @@ fn fingerprint(mut file: &File, start: u64, length: u64) -> io::Result<u64> {
 }
 
 /// The file's index, with the few Arrow types that Parquet's own types stand for.
-pub fn load_metadata(file: &File, name: &str) -> Result<ArrowReaderMetadata, Fault> {
+pub fn load_metadata(file: &impl ChunkReader, name: &str) -> Result<ArrowReaderMetadata, Fault> {
     guarded(name, || {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = ArrowReaderMetadata::load(file, options)?;

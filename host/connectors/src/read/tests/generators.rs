@@ -4,7 +4,7 @@ use super::resume::assert_resumes_anywhere;
 use super::*;
 
 fn generator(connector: SourceConnector, declared: &str) -> Result<Arc<dyn Source>, Fault> {
-    crate::source(&spec(connector, declared), Path::new(""), &reveal)
+    crate::source(&spec(connector, declared), Path::new(""), &Default::default(), &reveal)
 }
 
 /// The peer's definition of a bid, one event at a time.

@@ -85,11 +85,11 @@ impl Job {
     }
 
     fn source(&self) -> Result<Arc<dyn Source>, Fault> {
-        super::source(&self.spec(), self.folder.path(), &reveal)
+        super::source(&self.spec(), self.folder.path(), &Default::default(), &reveal)
     }
 
     fn check(&self) -> Result<(), Fault> {
-        super::check_source(&self.spec(), self.folder.path(), &reveal)
+        super::check_source(&self.spec(), self.folder.path(), &Default::default(), &reveal)
     }
 
     fn read(&self) -> Result<Output, Fault> {

@@ -3,6 +3,7 @@ use std::io::{Seek, SeekFrom};
 use std::time::{Duration, SystemTime};
 
 use super::*;
+use crate::read::file::Named;
 use crate::read::position::HEAD_BYTES;
 use crate::read::text::input::Input;
 
@@ -101,7 +102,7 @@ fn a_huge_file_resumes_by_its_head_and_what_was_last_read() {
     poke(offset);
     poke(HEAD_BYTES + 9);
     let streamed = digest(Input::new(Box::new(File::open(&path).unwrap())));
-    assert_eq!(digest(Input::open(&path, None, 0).unwrap()), streamed);
+    assert_eq!(digest(Input::open(Named::new(&path).open().unwrap(), None, 0).unwrap()), streamed);
     poke(offset - (1 << 20));
-    assert_ne!(digest(Input::open(&path, None, 0).unwrap()), streamed);
+    assert_ne!(digest(Input::open(Named::new(&path).open().unwrap(), None, 0).unwrap()), streamed);
 }

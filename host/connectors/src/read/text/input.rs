@@ -1,22 +1,21 @@
 //! A window on a stream of text, which knows its offset and the fingerprint of what is behind it.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::Encoding;
 
 use super::stream::{self, Stream};
-use crate::read::position::{self, Fingerprint, HEAD_BYTES};
+use crate::read::file::Stored;
+use crate::read::position::{Fingerprint, HEAD_BYTES};
 
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Input {
     stream: Stream,
     /// The stream's own file, if the text is the file's bytes, so that it can seek.
-    plain: Option<Arc<File>>,
+    plain: Option<Stored>,
     stored_bytes_read: Arc<AtomicU64>,
     buffer: Vec<u8>,
     /// `buffer[..hashed]` is in the fingerprint, and `buffer[start..end]` is yet to be consumed.
@@ -29,7 +28,7 @@ pub struct Input {
     fingerprint: Fingerprint,
     /// Nothing will follow [`Self::data`].
     pub ended: bool,
-    /// The file's [`position::stamp`] when it was opened.
+    /// The file's [`Stored::stamp`] when it was opened.
     pub stamp: u64,
 }
 
@@ -53,9 +52,8 @@ impl Input {
     }
 
     /// Reads a file. `origin` applies only to one that [is plain](Self::is_plain).
-    pub fn open(path: &Path, encoding: Option<&'static Encoding>, origin: u64) -> io::Result<Self> {
-        let mut file = Arc::new(File::open(path)?);
-        let stamp = position::stamp(&file.metadata()?);
+    pub fn open(mut file: Stored, encoding: Option<&'static Encoding>, origin: u64) -> io::Result<Self> {
+        let stamp = file.stamp()?;
         let count = Arc::<AtomicU64>::default();
         let (stream, plain) = stream::unwrap(Box::new(Counted(file.clone(), count.clone())), encoding)?;
         if !plain {
@@ -131,7 +129,7 @@ impl Input {
     pub fn skip_to(&mut self, offset: u64) -> io::Result<bool> {
         let head_end = self.origin + HEAD_BYTES;
         if let Some(mut file) = self.plain.clone().filter(|_| offset > head_end) {
-            if file.metadata()?.len() < offset || !self.read_to(head_end)? {
+            if file.length()? < offset || !self.read_to(head_end)? {
                 return Ok(false);
             }
             self.base = head_end + self.fingerprint.leap(offset - self.origin);
@@ -154,7 +152,7 @@ impl Input {
 }
 
 /// Counts the bytes that a decompressor takes from a file.
-struct Counted(Arc<File>, Arc<AtomicU64>);
+struct Counted(Stored, Arc<AtomicU64>);
 
 impl Read for Counted {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {

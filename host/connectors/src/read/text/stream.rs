@@ -6,6 +6,7 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use wasmill_engine::fault::Fault;
 use wasmill_plan::ReadOptions;
 
+use crate::objects::Trouble;
 use crate::read::message::quote;
 
 pub type Stream = Box<dyn Read + Send>;
@@ -81,7 +82,7 @@ fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
 
 /// What an error from [`unwrap`] or its stream means for the job.
 pub fn fault(name: &str, error: &io::Error) -> Fault {
-    if error.raw_os_error().is_some() {
+    if error.raw_os_error().is_some() || error.get_ref().is_some_and(|cause| cause.is::<Trouble>()) {
         Fault::io(format_args!("cannot read {name}"), error)
     } else if error.kind() == io::ErrorKind::Unsupported {
         Fault::lasting(format!("{name}: {error}"))

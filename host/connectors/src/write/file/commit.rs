@@ -60,6 +60,19 @@ pub(super) fn publish<'a>(folder: &Folder, receipts: &'a [Receipt]) -> Result<Ve
     Ok(missing)
 }
 
+/// For the output of a restored checkpoint.
+pub(super) fn warn_of_missing(folder: &Folder, missing: &[&Receipt]) {
+    if let Some(first) = missing.first() {
+        tracing::warn!(
+            "{} of the restored checkpoint's output files cannot be found, such as {}. If they were moved after \
+             their commit, all is well. If hidden files were deleted, their rows are lost, and only --fresh \
+             writes them again",
+            missing.len(),
+            folder.show(&first.name)
+        );
+    }
+}
+
 fn expect_whole(folder: &Folder, receipt: &Receipt, found_bytes: u64) -> Result<(), Fault> {
     if found_bytes >= receipt.bytes {
         return Ok(());
@@ -91,8 +104,8 @@ fn cut_and_rename(root: &Path, receipt: &Receipt, found_bytes: u64) -> io::Resul
 pub(super) fn refuse_stranded(folder: &Folder, recovered: &[Receipt]) -> Result<(), Fault> {
     for receipt in recovered.iter().filter(|receipt| receipt.path != *folder.written()) {
         let Some(old) = folder.other(&receipt.path) else { continue };
-        let is_here = folder.find(&receipt.pending)?.is_some() || folder.find(&receipt.name)?.is_some();
-        if !is_here && old.find(&receipt.pending)?.is_some() {
+        let is_here = folder.holds(&receipt.pending)? || folder.holds(&receipt.name)?;
+        if !is_here && old.holds(&receipt.pending)? {
             return Err(Fault::refused(format!(
                 "`path` has changed while output is pending in {}; run and stop the job once with the old path, or \
                  move that folder's `.pending-*` files to {}",

@@ -9,21 +9,22 @@ use super::folder::Folder;
 use super::names::{Committed, Owner, Receipt, is_partition};
 use crate::durable::{if_present, sync_folder};
 
+pub(super) fn refusal(folder: &Folder) -> Fault {
+    Fault::refused(format!(
+        "{} holds the output of another run; pass `--earlier-output keep|delete` to write beside it or to delete it, \
+         or choose another `path`",
+        folder.show("")
+    ))
+}
+
 /// Fails if there is any, or if committing `recovered` would add some.
 pub(super) fn refuse(folder: &Folder, run: &str, recovered: &[Receipt]) -> Result<(), Fault> {
-    let refusal = || {
-        Err(Fault::refused(format!(
-            "{} holds the output of another run; pass `--earlier-output keep|delete` to write beside it or to \
-             delete it, or choose another `path`",
-            folder.show("")
-        )))
-    };
     for receipt in recovered {
         if receipt.committed().is_some_and(|file| file.run != run) && folder.find(&receipt.pending)?.is_some() {
-            return refusal();
+            return Err(refusal(folder));
         }
     }
-    walk(folder, run, |_, _, _| refusal())
+    walk(folder, run, |_, _, _| Err(refusal(folder)))
 }
 
 /// Deletes what `owner` committed, and the partition folders that this empties.
@@ -45,10 +46,14 @@ pub(super) fn delete(folder: &Folder, run: &str, owner: Owner) -> Result<(), Fau
             if_present(sync_folder(&path)).map_err(folder.fault("sync", subfolder))?;
         }
     }
+    warn_of_foreign(folder, foreign);
+    Ok(())
+}
+
+pub(super) fn warn_of_foreign(folder: &Folder, foreign: usize) {
     if foreign > 0 {
         tracing::warn!("kept {foreign} of the files in {}, which another job or step wrote", folder.show(""));
     }
-    Ok(())
 }
 
 /// Gives the subfolder (empty, or ending in `/`), name and owner of each file of another run.

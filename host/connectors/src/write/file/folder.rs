@@ -1,28 +1,35 @@
-//! A sink's folder, whose path may be a secret.
+//! A sink's folder, on this machine or in an object store, whose path may be a secret.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use wasmill_engine::fault::Fault;
-use wasmill_plan::Text;
+use wasmill_plan::{ObjectUrl, Text};
 
 use crate::durable::{if_present, is_blocked};
+use crate::objects::{Bucket, ObjectStores};
 
 pub(in crate::write) struct Folder {
     job_folder: PathBuf,
     written: Text,
+    /// A path, or the URL of `bucket`.
     root: PathBuf,
+    bucket: Option<Bucket>,
+    stores: ObjectStores,
 }
 
 impl Folder {
     /// `written` is the job's `path`, and `revealed` what it stands for.
-    pub fn new(job_folder: &Path, written: &Text, revealed: &str) -> Result<Self, Fault> {
+    pub fn new(job_folder: &Path, stores: &ObjectStores, written: &Text, revealed: &str) -> Result<Self, Fault> {
         if revealed.is_empty() {
             return Err(Fault::refused("`path` is empty; name a folder"));
         }
-        let folder = Self { job_folder: job_folder.into(), written: written.clone(), root: job_folder.join(revealed) };
-        if is_blocked(&folder.root) {
+        let bucket = ObjectUrl::is_url(revealed).then(|| stores.bucket(revealed, written)).transpose()?;
+        let root = if bucket.is_some() { revealed.into() } else { job_folder.join(revealed) };
+        let folder =
+            Self { job_folder: job_folder.into(), written: written.clone(), root, bucket, stores: stores.clone() };
+        if folder.bucket.is_none() && is_blocked(&folder.root) {
             let shown = folder.show("");
             return Err(Fault::refused(format!("{shown} is a file, or lies under one; `path` must name a folder")));
         }
@@ -33,6 +40,11 @@ impl Folder {
         &self.root
     }
 
+    /// Present in an object store, where of the ways to look at files only [`Self::holds`] applies.
+    pub fn bucket(&self) -> Option<&Bucket> {
+        self.bucket.as_ref()
+    }
+
     /// The job's `path`, as it may be stored.
     pub fn written(&self) -> &Text {
         &self.written
@@ -41,7 +53,7 @@ impl Folder {
     /// The folder that another `path` in the same job file names, unless that is a secret.
     pub fn other(&self, written: &Text) -> Option<Self> {
         let Text::Plain(path) = written else { return None };
-        Self::new(&self.job_folder, written, path).ok()
+        Self::new(&self.job_folder, &self.stores, written, path).ok()
     }
 
     /// Something in the folder, or with an empty name the folder itself, for messages.
@@ -58,6 +70,13 @@ impl Folder {
     /// Describes an error met while trying to `verb` something in the folder.
     pub fn fault<'a>(&'a self, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
         move |error| Fault::io(format_args!("cannot {verb} {}", self.show(name)), &error)
+    }
+
+    /// Whether anything stands under a name.
+    pub fn holds(&self, name: &str) -> Result<bool, Fault> {
+        let Some(bucket) = &self.bucket else { return Ok(self.find(name)?.is_some()) };
+        let key = bucket.key(name);
+        bucket.wait(|bucket| async move { Ok(bucket.head(&key).await?.is_some()) }).map_err(self.fault("look at", name))
     }
 
     /// What stands under a name, if anything does.

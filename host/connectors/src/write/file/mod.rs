@@ -8,6 +8,8 @@ mod names;
 mod parquet;
 mod part;
 mod partition;
+mod remote;
+mod uploads;
 mod writer;
 
 use std::collections::HashSet;
@@ -60,6 +62,12 @@ impl Files {
         folder: Folder,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Fault> {
+        if folder.bucket().is_some() && spec.roll.is_some() {
+            return Err(Fault::refused(
+                "`roll` does not apply to an object store, where a file cannot grow across checkpoints; remove it, \
+                 and raise `checkpoints.interval` for larger files",
+            ));
+        }
         let encoding = match TextFormat::new(&layout) {
             Some(format) => Encoding::Text(format, spec.compression),
             None if layout.format == Format::Avro => {
@@ -82,6 +90,13 @@ impl Files {
             uncommitted: Mutex::default(),
         })))
     }
+
+    pub fn into_sink(self) -> Arc<dyn Sink> {
+        match self.0.folder.bucket().cloned() {
+            Some(bucket) => Arc::new(remote::Objects::new(self.0, bucket)),
+            None => Arc::new(self),
+        }
+    }
 }
 
 impl Sink for Files {
@@ -100,16 +115,7 @@ impl Sink for Files {
         let Shared { folder, owner, uncommitted, .. } = &*self.0;
         durable::create_folder(folder.root()).map_err(folder.fault("create", ""))?;
         let recovered = Receipt::read_all(start.recovered)?;
-        let missing = commit::publish(folder, &recovered)?;
-        if let Some(first) = missing.first() {
-            tracing::warn!(
-                "{} of the restored checkpoint's output files cannot be found, such as {}. If they were moved after \
-                 their commit, all is well. If hidden files were deleted, their rows are lost, and only --fresh \
-                 writes them again",
-                missing.len(),
-                folder.show(&first.name)
-            );
-        }
+        commit::warn_of_missing(folder, &commit::publish(folder, &recovered)?);
         commit::discard_pending(folder, *owner)?;
         uncommitted.lock().clear();
         if start.earlier_output == EarlierOutput::Delete {
@@ -123,14 +129,25 @@ impl Sink for Files {
     }
 
     fn commit(&self, ready: &[String]) -> Result<(), Fault> {
-        let Shared { folder, uncommitted, .. } = &*self.0;
+        self.0.commit(ready, |receipts| commit::publish(&self.0.folder, receipts))
+    }
+}
+
+impl Shared {
+    /// `publish` returns the receipts whose file is under neither of its names.
+    fn commit(
+        &self,
+        ready: &[String],
+        publish: impl FnOnce(&[Receipt]) -> Result<Vec<&Receipt>, Fault>,
+    ) -> Result<(), Fault> {
+        let Self { folder, uncommitted, .. } = self;
         let receipts = Receipt::read_all(ready)?;
         // After any attempt, even a failed one, a missing file may be one that a reader has taken.
         let first_attempts: HashSet<String> = {
             let mut uncommitted = uncommitted.lock();
             receipts.iter().filter_map(|receipt| uncommitted.take(&receipt.pending)).collect()
         };
-        match commit::publish(folder, &receipts)?.iter().find(|missing| first_attempts.contains(&missing.pending)) {
+        match publish(&receipts)?.iter().find(|missing| first_attempts.contains(&missing.pending)) {
             None => Ok(()),
             Some(lost) => Err(Fault::lasting(format!(
                 "{} was deleted before its commit, so its rows are lost. Leave the hidden files in a sink's folder \

@@ -2,12 +2,14 @@
 //!
 //! Encoders write to memory, and the file is opened only to append what they have made. So many
 //! partitions cost no descriptors, and a part that is dropped after a fault writes nothing more.
+//! One that is bound for an object store stays in memory.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use arrow_array::RecordBatch;
+use bytes::Bytes;
 use flate2::write::GzEncoder;
 use parquet::arrow::ArrowWriter;
 use wasmill_plan::Compression;
@@ -22,7 +24,9 @@ const GZIP_LEVEL: u32 = 3;
 const ZSTD_LEVEL: i32 = 1;
 
 pub(super) struct Part {
-    path: PathBuf,
+    /// Absent if the file is `held`.
+    path: Option<PathBuf>,
+    held: Vec<Bytes>,
     /// How much the file holds.
     stored_bytes: u64,
     stream: Stream,
@@ -52,14 +56,19 @@ impl Stream {
 }
 
 impl Part {
-    pub fn new(path: PathBuf, encoding: &Encoding) -> io::Result<Self> {
+    pub fn new(path: Option<PathBuf>, encoding: &Encoding) -> io::Result<Self> {
         let stream = match encoding {
             Encoding::Text(..) => Stream::Plain(Vec::new()),
             Encoding::Parquet(format) => Stream::Parquet(Box::new(format.encoder()?)),
             Encoding::Avro(format) => Stream::Avro(Box::new(format.file()?)),
         };
-        File::create_new(&path)?;
-        Ok(Self { path, stored_bytes: 0, stream })
+        path.as_ref().map(File::create_new).transpose()?;
+        Ok(Self { path, held: Vec::new(), stored_bytes: 0, stream })
+    }
+
+    /// The content of a sealed file that has no path.
+    pub fn into_held(self) -> Vec<Bytes> {
+        self.held
     }
 
     /// The size so far, less what a compressor still holds.
@@ -134,7 +143,10 @@ impl Part {
     fn store(&mut self, least_bytes: usize) -> io::Result<()> {
         let encoded = self.stream.encoded();
         if encoded.len() >= least_bytes {
-            File::options().append(true).open(&self.path)?.write_all(encoded)?;
+            match &self.path {
+                Some(path) => File::options().append(true).open(path)?.write_all(encoded)?,
+                None => self.held.push(Bytes::copy_from_slice(encoded)),
+            }
             self.stored_bytes += encoded.len() as u64;
             encoded.clear();
             encoded.shrink_to(2 * CHUNK_BYTES);

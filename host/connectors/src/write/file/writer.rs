@@ -11,6 +11,7 @@ use wasmill_engine::sink::{Prepared, SinkWriter};
 
 use super::names::{Namer, Receipt};
 use super::part::Part;
+use super::uploads::{Load, Uploads};
 use super::{Encoding, Shared, commit};
 use crate::write::changes::Intake;
 use crate::write::records::CHUNK_BYTES;
@@ -20,6 +21,9 @@ const MAX_OPEN_FILES: usize = 256;
 
 /// Past this much memory in unfinished Parquet row groups, the largest ends.
 const MAX_ROW_GROUP_MEMORY_BYTES: usize = 64 << 20;
+
+/// Past this much in unfinished files for an object store, which are held in memory, the largest ends.
+const MAX_HELD_BYTES: u64 = 64 << 20;
 
 /// A file's number in its checkpoint has six digits, and each file costs a receipt there.
 const MAX_FILES_A_CHECKPOINT: usize = 999_999;
@@ -32,6 +36,9 @@ pub(super) struct FileWriter {
     open: BTreeMap<String, OpenFile>,
     /// Files that ended since the last barrier, in order.
     ended: Vec<Sealed>,
+    /// Those of them that go to an object store.
+    uploads: Uploads,
+    load: Load,
     uses: u64,
     chunk: Vec<u8>,
 }
@@ -64,7 +71,18 @@ impl OpenFile {
 impl FileWriter {
     pub fn new(sink: Arc<Shared>, run: &str, subtask: usize) -> Result<Self, Fault> {
         let (intake, namer) = (Intake::new(&sink.layout), Namer::new(run, sink.owner, subtask)?);
-        Ok(Self { sink, intake, namer, open: BTreeMap::new(), ended: Vec::new(), uses: 0, chunk: Vec::new() })
+        let (uploads, load) = Default::default();
+        Ok(Self {
+            sink,
+            intake,
+            namer,
+            open: BTreeMap::new(),
+            ended: Vec::new(),
+            uploads,
+            load,
+            uses: 0,
+            chunk: Vec::new(),
+        })
     }
 
     fn deal(&mut self, batch: &Batch) -> Result<(), Fault> {
@@ -74,7 +92,8 @@ impl FileWriter {
         for (subfolder, rows) in &shares {
             self.write_share(subfolder, batch, rows)?;
         }
-        self.limit_row_groups()
+        self.limit_row_groups()?;
+        self.limit_held()
     }
 
     fn write_share(&mut self, subfolder: &str, batch: &Batch, rows: &[u32]) -> Result<(), Fault> {
@@ -120,7 +139,8 @@ impl FileWriter {
             self.make_room()?;
             let Shared { folder, encoding, clock, .. } = &*self.sink;
             let pending = self.namer.pending();
-            let part = Part::new(folder.root().join(&pending), encoding).map_err(folder.fault("create", &pending))?;
+            let path = folder.bucket().is_none().then(|| folder.root().join(&pending));
+            let part = Part::new(path, encoding).map_err(folder.fault("create", &pending))?;
             self.open.insert(subfolder.into(), OpenFile { part, pending, opened_at: clock.elapsed(), last_use: 0 });
         }
         self.uses += 1;
@@ -160,9 +180,28 @@ impl FileWriter {
         Ok(())
     }
 
+    fn limit_held(&mut self) -> Result<(), Fault> {
+        while self.sink.folder.bucket().is_some()
+            && self.open.values_mut().map(|file| file.part.bytes()).sum::<u64>() > MAX_HELD_BYTES
+            && let Some((_, largest)) = self.open.iter_mut().map(|(name, file)| (file.part.bytes(), name)).max()
+        {
+            let largest = largest.clone();
+            self.end(&largest)?;
+        }
+        Ok(())
+    }
+
+    fn note_end(&mut self, file: OpenFile, sealed: Sealed) {
+        if let Some(bucket) = self.sink.folder.bucket() {
+            self.uploads.start(bucket, &self.load, &file.pending, file.part.into_held());
+        }
+        self.ended.push(sealed);
+    }
+
     fn end(&mut self, subfolder: &str) -> Result<(), Fault> {
         if let Some(mut file) = self.open.remove(subfolder) {
-            self.ended.push(file.seal(&self.sink, subfolder)?);
+            let sealed = file.seal(&self.sink, subfolder)?;
+            self.note_end(file, sealed);
         }
         Ok(())
     }
@@ -181,7 +220,7 @@ impl FileWriter {
                 growing.push(sealed);
                 self.open.insert(subfolder, file);
             } else {
-                self.ended.push(sealed);
+                self.note_end(file, sealed);
             }
         }
         Ok(growing)
@@ -192,6 +231,11 @@ impl SinkWriter for FileWriter {
     fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
         let batch = self.intake.accept(batch)?;
         self.deal(&batch)
+    }
+
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        self.uploads.check(&self.sink.folder)?;
+        Ok(self.load.is_full())
     }
 
     fn prepare(&mut self, checkpoint: u64, close: bool) -> Result<Prepared, Fault> {
@@ -214,6 +258,11 @@ impl SinkWriter for FileWriter {
         }
         let mut ready: Vec<String> = receipts.iter().map(Receipt::text).collect();
         let open = ready.split_off(ended_count);
-        Ok(Prepared { ready, open, sync: Some(Box::new(move || commit::sync(&sink.folder, &receipts))) })
+        let uploads = std::mem::take(&mut self.uploads);
+        let sync = move || match sink.folder.bucket() {
+            Some(_) => uploads.finish(&sink.folder),
+            None => commit::sync(&sink.folder, &receipts),
+        };
+        Ok(Prepared { ready, open, sync: Some(Box::new(sync)) })
     }
 }

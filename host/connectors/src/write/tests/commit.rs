@@ -157,7 +157,7 @@ fn damage_to_a_hidden_file_is_a_fault() {
 
 #[test]
 fn a_full_disk_is_a_lasting_fault_that_says_what_to_do() {
-    let folder = Folder::new(Path::new("jobs"), &Text::Plain("out".into()), "out").unwrap();
+    let folder = Folder::new(Path::new("jobs"), &Default::default(), &Text::Plain("out".into()), "out").unwrap();
     let fault = folder.fault("write", "file")(rustix::io::Errno::NOSPC.into());
     assert_eq!(fault.kind, FaultKind::Lasting);
     assert!(fault.message.starts_with(r#"cannot write "jobs/out/file": No space left"#), "{fault}");

@@ -84,6 +84,8 @@ impl Folder {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).stdin(Stdio::null());
         command.env("SAMPLES", checkout("target/samples/rust")).env("DATA", checkout("samples/data"));
+        // Test servers are on loopback, and no request may leave it.
+        command.env("NO_PROXY", "127.0.0.1");
         command.env("WASMILL_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("wasmill-cache"));
         command
     }

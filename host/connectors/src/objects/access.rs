@@ -1,0 +1,216 @@
+//! Makes a client for a URL, from the environment and the job's `[object-store]` table.
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
+use wasmill_engine::fault::Fault;
+use wasmill_engine::storage::Storage;
+use wasmill_plan::{Cloud, ObjectStoreSettings, ObjectUrl, Text, is_credential_variable};
+
+use super::storage::ObjectStorage;
+use super::{Bucket, Trouble};
+
+type Client = Result<Arc<dyn ObjectStore>, Trouble>;
+
+/// How a job reaches object stores. Making it, or anything from it, sends no request.
+#[derive(Clone, Default)]
+pub struct ObjectStores {
+    /// The job's, which override the environment's.
+    variables: Vec<(String, String)>,
+    secrets: Vec<String>,
+    anonymous: bool,
+    instance_credentials: bool,
+}
+
+impl ObjectStores {
+    /// `reveal` gives the value of a secret.
+    pub fn new(settings: &ObjectStoreSettings, reveal: &dyn Fn(&Text) -> Result<String, Fault>) -> Result<Self, Fault> {
+        let ObjectStoreSettings { variables, anonymous, instance_credentials } = settings;
+        let mut stores = Self { anonymous: *anonymous, instance_credentials: *instance_credentials, ..Self::default() };
+        for (name, text) in variables {
+            let value = reveal(text).map_err(|fault| fault.within("`object-store`"))?;
+            if value.is_empty() {
+                return Err(Fault::refused(format!("`object-store`: the value for {name} is empty")));
+            }
+            stores.secrets.extend((!matches!(text, Text::Plain(_))).then(|| value.clone()));
+            stores.variables.push((name.clone(), value));
+        }
+        Ok(stores)
+    }
+
+    /// Storage for checkpoints or a savepoint under `url`. Messages give `written` if that is a secret.
+    pub fn storage(&self, url: &str, written: &Text) -> Result<Arc<dyn Storage>, Fault> {
+        Ok(Arc::new(ObjectStorage::new(self.bucket(url, written)?)))
+    }
+
+    /// The place that `url` names. Every fault is a refusal.
+    pub(crate) fn bucket(&self, url: &str, written: &Text) -> Result<Bucket, Fault> {
+        let reference = match written {
+            Text::Plain(_) => None,
+            Text::Secret { secret: name } | Text::SecretFile { secret_file: name } => Some(format!("<secret {name}>")),
+        };
+        let url = ObjectUrl::parse(url).map_err(|wanted| {
+            Fault::refused(format!("{} must be {wanted}", reference.as_deref().unwrap_or("the place")))
+        })?;
+        let variables = self.variables_of(url.cloud);
+        let bucket = url.root.rsplit('/').next().unwrap_or_default();
+        let mut secrets = self.secrets.clone();
+        secrets.extend(variables.iter().filter(|(name, _)| is_credential_variable(name)).map(|(_, it)| it.clone()));
+        if reference.is_some() {
+            secrets.extend([bucket, url.key].into_iter().filter(|part| !part.is_empty()).map(str::to_owned));
+        }
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let client = check_values(&variables).and_then(|()| match url.cloud {
+            Cloud::S3 => self.s3(bucket, &variables),
+            Cloud::Google => self.google(bucket, &variables),
+            Cloud::Azure => self.azure(url.root, &variables),
+        });
+        match client {
+            Ok(client) => Ok(Bucket::new(client, url, reference, secrets)),
+            Err(trouble) => {
+                let place = reference.as_deref().unwrap_or(url.root);
+                Err(Fault::refused(format!("cannot use {place}: {}", trouble.scrubbed(&secrets))))
+            }
+        }
+    }
+
+    /// The environment's, and then the job's.
+    fn variables_of(&self, cloud: Cloud) -> Vec<(String, String)> {
+        // A token belongs to one key.
+        let has_own_key = self.variables.iter().any(|(name, _)| name == "AWS_ACCESS_KEY_ID");
+        let inherited = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .filter(|(name, value)| !(value.is_empty() || (has_own_key && name == "AWS_SESSION_TOKEN")))
+            .filter(|(name, _)| !self.variables.iter().any(|(own, _)| own == name));
+        inherited.chain(self.variables.clone()).filter(|(name, _)| name.starts_with(cloud.variable_prefix())).collect()
+    }
+
+    /// The variables as the library's keys. Only the environment may hold others.
+    fn keys<K: FromStr>(&self, variables: &[(String, String)]) -> Result<Vec<(K, String)>, Trouble> {
+        let mut keys = Vec::new();
+        for (name, value) in variables {
+            match name.to_ascii_lowercase().parse() {
+                Ok(key) => keys.push((key, value.clone())),
+                Err(_) if self.variables.iter().any(|(own, _)| own == name) => {
+                    return Err(Trouble::lasting(format!("{name} in `object-store.variables` is not a known setting")));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Without credentials the library would ask the metadata address, which only the job may allow.
+    fn need_credentials(&self, has_some: bool, advice: &str) -> Result<(), Trouble> {
+        if has_some || self.anonymous || self.instance_credentials {
+            return Ok(());
+        }
+        Err(Trouble::lasting(format!(
+            "there are no credentials; {advice}. Or set `object-store.instance-credentials = true` to ask this \
+             machine's metadata address for some, or `object-store.anonymous = true` for a public bucket"
+        )))
+    }
+
+    fn s3(&self, bucket: &str, variables: &[(String, String)]) -> Client {
+        use AmazonS3ConfigKey as Key;
+        let base = AmazonS3Builder::new().with_client_options(client_options()).with_retry(no_retries());
+        let builder = self.keys(variables)?.into_iter().fold(base, |builder, (key, it)| builder.with_config(key, it));
+        let has = |key: Key| builder.get_config_value(&key).is_some();
+        self.need_credentials(
+            has(Key::AccessKeyId) || has(Key::SecretAccessKey) || (has(Key::WebIdentityTokenFile) && has(Key::RoleArn)),
+            "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or their keys under `[object-store]`",
+        )?;
+        let endpoint = builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
+        let builder = builder
+            .with_config(Key::Client(ClientConfigKey::AllowHttp), is_plain_http(endpoint)?.to_string())
+            .with_skip_signature(self.anonymous)
+            // Objects go one at a time, which every imitation of S3 understands.
+            .with_disable_bulk_delete(true);
+        Ok(Arc::new(builder.with_bucket_name(bucket).build()?))
+    }
+
+    fn google(&self, bucket: &str, variables: &[(String, String)]) -> Client {
+        use GoogleConfigKey as Key;
+        let base = GoogleCloudStorageBuilder::new().with_client_options(client_options()).with_retry(no_retries());
+        let builder = self.keys(variables)?.into_iter().fold(base, |builder, (key, it)| builder.with_config(key, it));
+        let keys = [Key::ServiceAccount, Key::ServiceAccountKey, Key::ApplicationCredentials, Key::BearerToken];
+        let has_login = std::env::var_os("HOME")
+            .is_some_and(|home| Path::new(&home).join(".config/gcloud/application_default_credentials.json").exists());
+        self.need_credentials(
+            has_login || keys.iter().any(|key| builder.get_config_value(key).is_some()),
+            "set GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_SERVICE_ACCOUNT_KEY",
+        )?;
+        let allows_http = is_plain_http(builder.get_config_value(&Key::BaseUrl))?;
+        let builder = builder
+            .with_config(Key::Client(ClientConfigKey::AllowHttp), allows_http.to_string())
+            .with_config(Key::SkipSignature, self.anonymous.to_string());
+        Ok(Arc::new(builder.with_bucket_name(bucket).build()?))
+    }
+
+    fn azure(&self, root: &str, variables: &[(String, String)]) -> Client {
+        use AzureConfigKey as Key;
+        let base = MicrosoftAzureBuilder::new().with_client_options(client_options()).with_retry(no_retries());
+        let builder = self.keys(variables)?.into_iter().fold(base, |builder, (key, it)| builder.with_config(key, it));
+        let has = |key: Key| builder.get_config_value(&key).is_some();
+        let is = |key: Key, wanted: &str| builder.get_config_value(&key).is_some_and(|value| value == wanted);
+        let has_client =
+            has(Key::ClientId) && has(Key::AuthorityId) && (has(Key::ClientSecret) || has(Key::FederatedTokenFile));
+        let has_some = has(Key::AccessKey) || has(Key::SasKey) || has(Key::Token) || has_client;
+        self.need_credentials(
+            (has_some || is(Key::UseAzureCli, "true")) && !is(Key::CredentialType, "managed_identity"),
+            "set AZURE_STORAGE_ACCOUNT_NAME, and AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN",
+        )?;
+        let allows_http = is_plain_http(builder.get_config_value(&Key::Endpoint))?;
+        let builder = builder
+            .with_config(Key::Client(ClientConfigKey::AllowHttp), allows_http.to_string())
+            .with_config(Key::SkipSignature, self.anonymous.to_string());
+        Ok(Arc::new(builder.with_url(root).build()?))
+    }
+}
+
+/// [`Bucket`] retries, since it must say why and know whether an answer was lost.
+fn no_retries() -> RetryConfig {
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+}
+
+/// [`Bucket`] sets time limits too, by a request's size.
+fn client_options() -> ClientOptions {
+    ClientOptions::new().with_timeout_disabled()
+}
+
+/// The library panics on a value that cannot stand in a header or a host's name.
+fn check_values(variables: &[(String, String)]) -> Result<(), Trouble> {
+    let is_unfit = |name: &str, value: &str| match name {
+        "AWS_REGION" | "AWS_DEFAULT_REGION" | "AZURE_STORAGE_ACCOUNT_NAME" => {
+            !value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        }
+        "GOOGLE_SERVICE_ACCOUNT_KEY" => false,
+        _ => {
+            (is_credential_variable(name) || name.ends_with("_ID"))
+                && !value.bytes().all(|byte| byte.is_ascii_graphic())
+        }
+    };
+    match variables.iter().find(|(name, value)| is_unfit(name, value)) {
+        Some((name, _)) => {
+            Err(Trouble::lasting(format!("the value for {name} holds a space or another stray character")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whoever writes `http://` has chosen to go without TLS.
+fn is_plain_http(endpoint: Option<String>) -> Result<bool, Trouble> {
+    let Some(endpoint) = endpoint else { return Ok(false) };
+    let is_simple = endpoint.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/[]".contains(&byte));
+    match endpoint.split_once("://").filter(|_| is_simple && reqwest::Url::parse(&endpoint).is_ok()) {
+        Some((scheme @ ("http" | "https"), rest)) if !rest.starts_with('/') => Ok(scheme == "http"),
+        _ => {
+            Err(Trouble::lasting("the endpoint must be `https://HOST[:PORT]` or `http://HOST[:PORT]`, without a login"))
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Lends a reader that waits for the network to another thread for each read, so that its task does not wait.
+
+use std::task::Waker;
+
+use wasmill_engine::fault::Fault;
+use wasmill_engine::source::{Read, SplitReader};
+
+use crate::objects::Errand;
+
+type Reader = Box<dyn SplitReader>;
+type Open = Box<dyn FnOnce() -> Result<Reader, Fault> + Send>;
+
+pub struct Background {
+    state: State,
+    waker: Waker,
+    /// As of the last read that was handed over.
+    position: Vec<u8>,
+    progress: u64,
+}
+
+enum State {
+    Unopened(Open),
+    Home(Reader),
+    Away(Errand<Result<(Reader, Read), Fault>>),
+    Failed(Fault),
+}
+
+impl Background {
+    /// `position` is where `open` starts, and empty for the beginning.
+    pub fn new(position: &[u8], waker: &Waker, open: impl FnOnce() -> Result<Reader, Fault> + Send + 'static) -> Self {
+        Self { state: State::Unopened(Box::new(open)), waker: waker.clone(), position: position.into(), progress: 0 }
+    }
+}
+
+impl SplitReader for Background {
+    fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
+        let send = |open: Open| {
+            Errand::on_thread(move || open().and_then(|mut reader| reader.read(max_rows).map(|read| (reader, read))))
+        };
+        let mut errand = match std::mem::replace(&mut self.state, State::Failed(Fault::passing(""))) {
+            State::Unopened(open) => send(open),
+            State::Home(reader) => send(Box::new(|| Ok(reader))),
+            State::Away(errand) => errand,
+            State::Failed(fault) => return self.fail(fault),
+        };
+        let Some(result) = errand.poll(&self.waker) else {
+            self.state = State::Away(errand);
+            return Ok(Read::Fetching);
+        };
+        match result.unwrap_or_else(|error| Err(Fault::io("cannot read an object", &error))) {
+            Ok((reader, read)) => {
+                (self.position, self.progress) = (reader.position(), reader.progress());
+                self.state = State::Home(reader);
+                Ok(read)
+            }
+            Err(fault) => self.fail(fault),
+        }
+    }
+
+    fn position(&self) -> Vec<u8> {
+        self.position.clone()
+    }
+
+    fn locate(&self, row: usize) -> String {
+        if let State::Home(reader) = &self.state { reader.locate(row) } else { String::new() }
+    }
+
+    fn progress(&self) -> u64 {
+        self.progress
+    }
+}
+
+impl Background {
+    fn fail(&mut self, fault: Fault) -> Result<Read, Fault> {
+        self.state = State::Failed(fault.clone());
+        Err(fault)
+    }
+}

@@ -1,0 +1,77 @@
+//! One file or object that a source reads.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use wasmill_engine::fault::Fault;
+use wasmill_plan::Format;
+
+use super::Stored;
+use super::split::escape;
+use crate::objects::{Object, ObjectReader};
+use crate::read::Decoding;
+use crate::read::text::input::Input;
+use crate::read::text::stream;
+
+const PACKING: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
+
+/// One file, and what messages call it.
+#[derive(Clone)]
+pub struct Named {
+    /// For an object, its URL.
+    pub path: PathBuf,
+    pub name: String,
+    pub object: Option<Object>,
+}
+
+impl Named {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), name: escape(path, ""), object: None }
+    }
+
+    /// The `stated` format, or else the one that the extension stands for.
+    pub fn format(&self, stated: Option<Format>) -> Result<Format, Fault> {
+        let file_name = self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let by_extension = match file_name.split('.').skip(1).filter(|part| !PACKING.contains(part)).last() {
+            Some("csv" | "tsv" | "tab" | "psv") => Some(Format::Csv),
+            Some("jsonl" | "ndjson" | "json") => Some(Format::Jsonl),
+            Some("parquet" | "pq") => Some(Format::Parquet),
+            Some("avro") => Some(Format::Avro),
+            Some("txt" | "log") => Some(Format::Lines),
+            _ => None,
+        };
+        stated.or(by_extension).ok_or_else(|| {
+            Fault::refused(format!(
+                "cannot tell the format of {} from its name; set `format` to csv, jsonl, parquet, avro, lines or debezium-json",
+                self.name
+            ))
+        })
+    }
+
+    /// Whether its name says that it is compressed.
+    pub fn looks_packed(&self) -> bool {
+        self.path.extension().is_some_and(|last| PACKING.iter().any(|packing| last.eq_ignore_ascii_case(packing)))
+    }
+
+    /// An object's is that of the last listing.
+    pub fn length(&self) -> Option<u64> {
+        match &self.object {
+            Some(object) => Some(object.entry.bytes),
+            None => Some(self.path.metadata().ok()?.len()),
+        }
+    }
+
+    pub fn open(&self) -> io::Result<Stored> {
+        Ok(match &self.object {
+            Some(object) => ObjectReader::new(object.clone(), 0).into(),
+            None => Stored::File(Arc::new(File::open(&self.path)?)),
+        })
+    }
+
+    pub fn input(&self, decoding: &Decoding, origin: u64) -> Result<Input, Fault> {
+        let input = self.open().and_then(|stored| Input::open(stored, decoding.encoding, origin));
+        input.map_err(|error| stream::fault(&self.name, &error))
+    }
+}

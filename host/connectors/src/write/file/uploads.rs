@@ -1,0 +1,76 @@
+//! One subtask's files on their way to an object store.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::PutPayload;
+use parking_lot::Mutex;
+use wasmill_engine::fault::Fault;
+
+use super::Folder;
+use crate::objects::{Bucket, Errand};
+
+/// Rows wait while this much, or this many files, are on their way.
+const MAX_BYTES: usize = 64 << 20;
+const MAX_FILES: usize = 1024;
+
+/// Oldest first. Dropping them ends them.
+#[derive(Default)]
+pub(super) struct Uploads(VecDeque<Upload>);
+
+struct Upload {
+    name: String,
+    errand: Errand<()>,
+}
+
+impl Uploads {
+    pub fn start(&mut self, bucket: &Bucket, load: &Load, name: &str, content: Vec<Bytes>) {
+        let (bucket, key, payload) = (bucket.clone(), bucket.key(name), PutPayload::from_iter(content));
+        let share = load.take(payload.content_length());
+        let errand = Errand::start(async move {
+            let _share = share;
+            bucket.put(&key, payload).await
+        });
+        self.0.push_back(Upload { name: name.into(), errand });
+    }
+
+    /// Fails if one of the oldest has.
+    pub fn check(&mut self, folder: &Folder) -> Result<(), Fault> {
+        while let Some(upload) = self.0.pop_front_if(|upload| upload.errand.is_done()) {
+            upload.errand.wait().map_err(folder.fault("write", &upload.name))?;
+        }
+        Ok(())
+    }
+
+    /// Waits for them all.
+    pub fn finish(self, folder: &Folder) -> Result<(), Fault> {
+        self.0.into_iter().try_for_each(|upload| upload.errand.wait().map_err(folder.fault("write", &upload.name)))
+    }
+}
+
+/// The bytes and files of a subtask's uploads, also of those that a checkpoint has taken over.
+#[derive(Clone, Default)]
+pub(super) struct Load(Arc<Mutex<(usize, usize)>>);
+
+struct Share(Load, usize);
+
+impl Load {
+    pub fn is_full(&self) -> bool {
+        let (bytes, files) = *self.0.lock();
+        bytes >= MAX_BYTES || files >= MAX_FILES
+    }
+
+    fn take(&self, bytes: usize) -> Share {
+        let mut load = self.0.lock();
+        *load = (load.0 + bytes, load.1 + 1);
+        Share(self.clone(), bytes)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut load = self.0.0.lock();
+        *load = (load.0 - self.1, load.1 - 1);
+    }
+}
