@@ -1,6 +1,6 @@
 //! At-least-once: a subtask's messages are sent as they come, and a checkpoint waits for their delivery.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use wasmill_engine::fault::Fault;
@@ -15,6 +15,7 @@ const MAX_UNDELIVERED_BYTES: usize = 32 << 20;
 
 pub(super) struct Direct {
     shared: Arc<Shared>,
+    subtask: usize,
     /// Made for the first message, so that a subtask without rows holds no connection.
     sender: Option<Arc<Sender>>,
     /// That of the messages since the last barrier.
@@ -23,8 +24,22 @@ pub(super) struct Direct {
 }
 
 impl Direct {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, sender: None, lane: 0, full_since: None }
+    /// The lane follows `checkpoint`, so that it is not the one that the writer before a swap still drains.
+    pub fn new(shared: Arc<Shared>, subtask: usize, checkpoint: u64) -> Self {
+        Self { shared, subtask, sender: None, lane: checkpoint as usize % LANES, full_since: None }
+    }
+
+    /// That of the writer before a swap, while it may have messages: a new one could overtake them.
+    fn find_sender(&self) -> Result<Arc<Sender>, Fault> {
+        let Shared { connection, rules, senders, .. } = &*self.shared;
+        let earlier = senders.lock().get(&self.subtask).and_then(Weak::upgrade);
+        if let Some(sender) = earlier {
+            return Ok(sender);
+        }
+        let rules = *rules.lock();
+        let sender = Arc::new(Sender::new(connection, rules, &[])?);
+        senders.lock().insert(self.subtask, Arc::downgrade(&sender));
+        Ok(sender)
     }
 }
 
@@ -34,12 +49,14 @@ impl Outlet for Direct {
     }
 
     fn offer(&mut self, buffer: &mut Vec<u8>) -> Result<(), Fault> {
-        let Shared { connection, rules, topic, .. } = &*self.shared;
         let sender = match &self.sender {
             Some(sender) => sender,
-            None => self.sender.insert(Arc::new(Sender::new(connection, *rules.lock(), &[])?)),
+            None => {
+                let sender = self.find_sender()?;
+                self.sender.insert(sender)
+            }
         };
-        sender.send(topic, buffer, self.lane)?;
+        sender.send(&self.shared.topic, buffer, self.lane)?;
         buffer.clear();
         Ok(())
     }

@@ -16,8 +16,9 @@ mod staged;
 mod tests;
 mod topic;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use wasmill_engine::batch::Batch;
@@ -31,6 +32,7 @@ use self::direct::Direct;
 use self::marker::Target;
 use self::messages::Messages;
 use self::parcel::Receipt;
+use self::sender::Sender;
 use self::session::Session;
 use self::staged::Staged;
 use self::topic::Rules;
@@ -60,6 +62,8 @@ struct Shared {
     /// Present from a start until a fault, if delivery is exactly-once.
     session: Mutex<Option<Session>>,
     is_committing: AtomicBool,
+    /// Each subtask's producer since the last start, if delivery is at-least-once.
+    senders: Mutex<BTreeMap<usize, Weak<Sender>>>,
 }
 
 impl Kafka {
@@ -86,6 +90,7 @@ impl Kafka {
             writer: Mutex::default(),
             session: Mutex::default(),
             is_committing: AtomicBool::new(false),
+            senders: Mutex::default(),
         };
         Ok(Self { messages: Arc::new(Messages::new(step, shared.registry.as_ref())?), shared: Arc::new(shared) })
     }
@@ -181,6 +186,7 @@ impl Sink for Kafka {
     fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
         let shared = &*self.shared;
         *shared.session.lock() = None;
+        shared.senders.lock().clear();
         self.messages.register()?;
         let mut last = None;
         // A new run first finishes what the runs before it left, each under its own marker.
@@ -200,11 +206,11 @@ impl Sink for Kafka {
         Ok(())
     }
 
-    fn writer(&self, run: &str, subtask: usize, _checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
+    fn writer(&self, run: &str, subtask: usize, checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
         let shared = self.shared.clone();
         let outlet: Box<dyn Outlet> = match shared.delivery {
             Delivery::ExactlyOnce => Box::new(Staged::new(shared.clone(), run, subtask)),
-            Delivery::AtLeastOnce => Box::new(Direct::new(shared.clone())),
+            Delivery::AtLeastOnce => Box::new(Direct::new(shared.clone(), subtask, checkpoint)),
         };
         let (intake, messages) = (self.messages.intake(), self.messages.clone());
         Ok(Box::new(Writer { shared, messages, intake, outlet, buffer: Vec::new(), rejects: Vec::new() }))

@@ -84,6 +84,12 @@ impl Sender {
         config.set("message.max.bytes", rules.max_bytes.max(1000).to_string());
         let asked_bytes = config.get("batch.size").and_then(|bytes| bytes.parse().ok());
         config.set("batch.size", rules.max_bytes.min(asked_bytes.unwrap_or(1_000_000)).max(1).to_string());
+        // A message that is larger than the whole queue would find it full for ever.
+        let least_kib = rules.max_bytes.div_ceil(1024);
+        let asked_kib = config.get("queue.buffering.max.kbytes").and_then(|kib| kib.parse::<usize>().ok());
+        if asked_kib.is_some_and(|kib| kib < least_kib) {
+            config.set("queue.buffering.max.kbytes", least_kib.to_string());
+        }
         if config.get("transactional.id").is_none() && config.get("message.timeout.ms").is_none() {
             config.set("message.timeout.ms", "60000");
         }

@@ -72,8 +72,7 @@ impl Session {
 
     /// Commits the parcels that are newer than the marker, in one transaction unless that could time out.
     pub fn commit(&mut self, receipts: &[Receipt], storage: &dyn Storage) -> Result<(), Fault> {
-        let marker = self.marker;
-        let mut pending = receipts.iter().filter(|receipt| Some(receipt.position) > marker).peekable();
+        let mut pending = newer_than(self.marker, receipts).peekable();
         let mut began = None;
         while let Some(receipt) = pending.next() {
             let parcel = receipt.contents.read(storage)?;
@@ -117,6 +116,15 @@ impl Session {
         (self.marker, self.marked_at) = (Some(position), Instant::now());
         Ok(())
     }
+}
+
+/// The parcels past the marker, each once: a savepoint and the run that it replaces may both hold one.
+pub(super) fn newer_than(mut marker: Option<Position>, receipts: &[Receipt]) -> impl Iterator<Item = &Receipt> {
+    receipts.iter().filter(move |receipt| {
+        let is_newer = Some(receipt.position) > marker;
+        marker = marker.max(Some(receipt.position));
+        is_newer
+    })
 }
 
 /// A producer that has ended the last transaction of the target's id, one way or the other.

@@ -12,6 +12,14 @@ fn a_stored_parcel_reads_as_it_is_documented() {
 }
 
 #[test]
+fn a_timestamp_that_could_be_too_old_by_its_commit_is_refused() {
+    let (hour, now) = (3_600_000, 1_000_000_000);
+    let rules = super::topic::Rules { max_age_millis: hour, ..Default::default() };
+    assert!(rules.check_time(now - hour + 1000, now).is_err());
+    assert!(rules.check_time(now - hour / 2, now).is_ok());
+}
+
+#[test]
 fn a_message_that_is_cut_short_or_has_unknown_parts_is_malformed() {
     for length in 0..PARCEL.len() - 1 {
         assert_eq!(Message::take(&mut &PARCEL[..length]), None, "{length}");
@@ -39,4 +47,16 @@ fn a_stored_receipt_reads_as_it_is_documented_and_cannot_lead_out_of_the_storage
     for lead in ["", "../secret ", "pending/../a1-0123456789abcdef "] {
         assert!(Receipt::read_all(&[format!(r#"{lead}{place},"checksum":1}}"#)]).is_err(), "{lead}");
     }
+}
+
+#[test]
+fn a_parcel_that_is_restored_twice_is_committed_once() {
+    let at = |part| Position { part, ..Position::default() };
+    let receipts = [0, 1, 2, 0, 1, 2].map(|part| Receipt {
+        target: Target { id: "i".into(), topic: "t".into(), run: "a1".into() },
+        position: at(part),
+        contents: Contents::inline(&[0]),
+    });
+    let parts: Vec<_> = super::session::newer_than(Some(at(0)), &receipts).map(|it| it.position.part).collect();
+    assert_eq!(parts, [1, 2]);
 }

@@ -17,6 +17,8 @@ use crate::kafka::{Connection, Context};
 const FRAMING_BYTES: usize = 128;
 /// How long a topic that was just created may take to reach a broker.
 const SPREAD: Duration = Duration::from_secs(2);
+/// A message ages until it is sent, so this much of the age that a topic allows, or else half, is kept back.
+const AGEING_MILLIS: i64 = 600_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rules {
@@ -86,11 +88,12 @@ impl Rules {
 
     #[inline]
     pub fn check_time(&self, millis: i64, now_millis: i64) -> Result<(), String> {
+        let max_age_millis = self.max_age_millis - AGEING_MILLIS.min(self.max_age_millis / 2);
         let (problem, setting) = match millis.saturating_sub(now_millis) {
             // librdkafka would take zero for the present.
             _ if millis <= 0 => return Err(format!("a message's timestamp must be after {}", timestamp(0))),
             lead if lead > self.max_lead_millis => ("ahead", "after"),
-            lead if lead.saturating_neg() > self.max_age_millis => ("back", "before"),
+            lead if lead.saturating_neg() > max_age_millis => ("back, by the time that it may be sent,", "before"),
             _ => return Ok(()),
         };
         Err(format!("its timestamp is further {problem} than the topic's `message.timestamp.{setting}.max.ms` allows"))
