@@ -1,15 +1,19 @@
 //! Hands stored state to the steps of a job that may have changed, or refuses by name.
 
+use std::collections::BTreeSet;
+
 use wasmill_plan::{Plan, Step};
 
 use super::describe::{declared_state, describe_step, is_stdin, list, module_of};
-use super::in_flight::misfit;
+use super::in_flight::{misfit, misrouted};
 use super::manifest::{Manifest, StepRecord, Watermark};
 use crate::fault::Fault;
 
 /// Gives the steps of `new`, which describes `plan`, what their namesakes held in `old`.
 pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state: &[String]) -> Result<(), Fault> {
     let is_regrouped = old.max_parallelism != new.max_parallelism;
+    let kept: BTreeSet<String> =
+        old.steps.iter().map(|stored| stored.name.clone()).filter(|name| !drop_state.contains(name)).collect();
     let mut refusals = Vec::new();
     for mut stored in old.steps.into_iter().filter(|stored| !drop_state.contains(&stored.name)) {
         stored.stores.retain(|store| store.entries() > 0);
@@ -17,7 +21,8 @@ pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state
             refusals.extend(stored.has_state().then(|| refusal(&stored, "the job has no such step")));
             continue;
         };
-        if let Some(misfit) = misfit(plan, index, &stored.in_flight, old.max_parallelism) {
+        let misfit = misfit(plan, index, &stored.in_flight, old.max_parallelism);
+        if let Some(misfit) = misfit.or_else(|| misrouted(plan, index, &stored.in_flight, &kept)) {
             refusals.push(misfit);
             continue;
         }
@@ -43,6 +48,7 @@ pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state
         }
         let StepRecord { splits, watermarks, stores, output, in_flight, .. } = stored;
         record.in_flight = in_flight;
+        record.in_flight.note_reach(plan, index);
         (record.splits, record.watermarks, record.stores, record.output) = (splits, watermarks, stores, output);
     }
     if !refusals.is_empty() {

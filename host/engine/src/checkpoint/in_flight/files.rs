@@ -51,6 +51,7 @@ pub fn store(
             };
             record.batches.push(batch);
         }
+        record.note_reach(plan, step);
         records.push(record);
     }
     writer.finish(records, manifest)
@@ -73,7 +74,7 @@ pub fn copy(storage: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalo
 /// Reads every batch, and keeps none.
 pub fn check(storage: &dyn Storage, manifest: &Manifest) -> Result<(), Trouble> {
     let mut reader = FileReader::default();
-    for InFlightRecord { edges, batches } in manifest.steps.iter().map(|step| &step.in_flight) {
+    for InFlightRecord { edges, batches, .. } in manifest.steps.iter().map(|step| &step.in_flight) {
         batches.iter().try_for_each(|batch| reader.rows(storage, &edges[batch.edge], batch).map(drop))?;
     }
     Ok(())

@@ -8,7 +8,7 @@ mod files;
 mod place;
 mod replay;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use wasmill_plan::{Changes, Plan, Schema, StepId};
 
 pub(super) use self::files::{check, copy, store};
-pub(super) use self::place::misfit;
+pub(super) use self::place::{misfit, misrouted};
 pub(crate) use self::replay::Replay;
 pub(super) use self::replay::deal;
 use super::manifest::{Manifest, total};
@@ -43,6 +43,9 @@ pub(super) struct InFlightRecord {
     edges: Vec<EdgeRecord>,
     /// Those of one key group are oldest first.
     batches: Vec<BatchRecord>,
+    /// The steps that were still to get these rows, or what comes of them.
+    #[serde(default)]
+    reaches: Option<BTreeSet<String>>,
 }
 
 /// An edge, and the shape of its rows when they were stored.
@@ -94,6 +97,14 @@ impl EdgeRecord {
 impl InFlightRecord {
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
+    }
+
+    /// Records where the rows go in `plan`, in which they wait for `step`.
+    pub fn note_reach(&mut self, plan: &Plan, step: StepId) {
+        self.reaches = (!self.is_empty()).then(|| {
+            let steps = plan.logical.steps.iter().zip(place::reached(plan, step));
+            steps.filter(|(_, is_reached)| *is_reached).map(|(later, _)| later.name.clone()).collect()
+        });
     }
 
     pub fn files(&self) -> impl Iterator<Item = &String> {

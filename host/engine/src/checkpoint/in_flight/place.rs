@@ -1,6 +1,8 @@
 //! Finds the edge of a job, which may have changed, that stored rows belong on.
 
-use wasmill_plan::{Field, Plan, StepId};
+use std::collections::BTreeSet;
+
+use wasmill_plan::{Field, Input, Plan, StepId};
 
 use super::{EdgeRecord, InFlightRecord};
 use crate::checkpoint::describe::list;
@@ -62,4 +64,67 @@ pub fn misfit(plan: &Plan, step: StepId, stored: &InFlightRecord, old_groups: us
             edge.from
         ))
     })
+}
+
+/// For each step, whether the rows that wait for `step` get to it.
+pub(super) fn reached(plan: &Plan, step: StepId) -> Vec<bool> {
+    let mut reached: Vec<bool> = Vec::new();
+    for (id, later) in plan.logical.steps.iter().enumerate() {
+        let is_fed = later.inputs.iter().flat_map(|input| &input.edges).any(|edge| reached[edge.from]);
+        reached.push(id == step || is_fed);
+    }
+    reached
+}
+
+/// Says why `stored`, which fits `step`, cannot go on from there. `kept` names the steps that are restored.
+pub fn misrouted(plan: &Plan, step: StepId, stored: &InFlightRecord, kept: &BTreeSet<String>) -> Option<String> {
+    if stored.is_empty() {
+        return None;
+    }
+    let (name, reached) = (&plan.logical.steps[step].name, reached(plan, step));
+    let reason = rewired(plan, stored, &reached, kept).or_else(|| unloaded(plan, step, stored, &reached, kept))?;
+    Some(format!(
+        "step `{name}` has rows in flight in the checkpoint, but {reason}. Run the job as it was and stop it, which \
+         leaves none in flight; pass `--drop-state {name}` to let them go with the step's state; or start over with \
+         --fresh"
+    ))
+}
+
+/// The sources are past these rows, so a step that is moved to another branch would lose or repeat them.
+fn rewired(plan: &Plan, stored: &InFlightRecord, reached: &[bool], kept: &BTreeSet<String>) -> Option<String> {
+    let before = stored.reaches.as_ref()?;
+    plan.logical.steps.iter().zip(reached).find_map(|(later, &is_reached)| {
+        let name = &later.name;
+        let change = if is_reached { "now reach" } else { "no longer reach" };
+        (kept.contains(name) && before.contains(name) != is_reached).then(|| format!("they would {change} `{name}`"))
+    })
+}
+
+/// Only sources wait for a bootstrap input, so restored rows would get ahead of one that starts from nothing.
+fn unloaded(
+    plan: &Plan,
+    step: StepId,
+    stored: &InFlightRecord,
+    reached: &[bool],
+    kept: &BTreeSet<String>,
+) -> Option<String> {
+    // By step, whether it or one before it starts from nothing.
+    let mut fresh: Vec<bool> = Vec::new();
+    for (id, later) in plan.logical.steps.iter().enumerate() {
+        let is_new = !kept.contains(&later.name);
+        let is_fresh = |input: &Input| is_new || input.edges.iter().any(|edge| fresh[edge.from]);
+        let gets_rows = |input: &Input| {
+            let is_stored = id == step && stored.edges.iter().any(|edge| edge.input == input.name);
+            is_stored || input.edges.iter().any(|edge| reached[edge.from])
+        };
+        if let Some(table) = later.inputs.iter().find(|&input| input.bootstrap && is_fresh(input))
+            && later.inputs.iter().any(|input| !input.bootstrap && gets_rows(input))
+        {
+            let (name, table) = (&later.name, &table.name);
+            return Some(format!("they would reach `{name}` before its bootstrap input `{table}` is loaded"));
+        }
+        let follows_fresh = is_new || later.inputs.iter().any(is_fresh);
+        fresh.push(follows_fresh);
+    }
+    None
 }

@@ -70,3 +70,30 @@ fn damage_to_rows_in_flight_is_found_before_the_job_starts() {
         assert_refused(&mut sim, &file, &[name, problem]);
     }
 }
+
+#[test]
+fn a_step_is_not_moved_into_or_out_of_the_path_of_rows_in_flight() {
+    let copy_of = |from: &str| backlogged(300).sink("copy", &format!("input = '{from}'; select = ['id']"));
+    for (before, after, reason) in [("in", "op", "now reach `copy`"), ("op", "in", "no longer reach `copy`")] {
+        let mut sim = Sim::of(&copy_of(before));
+        sim.run_checkpoints(1);
+        assert_refused(&mut sim, &copy_of(after), &["step `op` has rows in flight", reason]);
+        sim.start(&copy_of(before));
+        sim.finish();
+        assert_eq!(sorted(column(&sim.committed("copy"), "id")), Vec::from_iter(0..300));
+    }
+}
+
+#[test]
+fn rows_in_flight_do_not_get_ahead_of_a_new_bootstrap_input() {
+    let mut sim = Sim::of(&backlogged(300));
+    sim.run_checkpoints(1);
+    let check = Logic::new(|cx, row| cx.emit(0, &[row.id])).output("", Keeps::Nothing, &["id"]);
+    let inputs = "inputs.rows = { from = 'op', exchange = 'rebalance' }; \
+                  inputs.table = { from = 'table', exchange = 'broadcast', bootstrap = true }";
+    let file = backlogged(300)
+        .source("table", Split::file(numbered(0..5)), "")
+        .operator("check", check, inputs)
+        .sink("checked", "input = 'check'");
+    assert_refused(&mut sim, &file, &["step `op` has rows in flight", "`check` before its bootstrap input `table`"]);
+}

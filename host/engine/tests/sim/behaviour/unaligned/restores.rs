@@ -57,6 +57,22 @@ fn only_with_during_recovery_does_a_checkpoint_complete_while_rows_replay() {
 }
 
 #[test]
+fn a_checkpoint_during_recovery_keeps_the_recovered_rows_that_are_not_yet_read() {
+    let file = backlogged(1_000).set(DURING_RECOVERY).set("checkpoints.retain=1");
+    let mut sim = Sim::evenly(&file);
+    crash_into(&mut sim, &file.clone().set("parallelism=2"));
+    let stored = in_flight_bytes(&sim);
+    // The checkpoint that first stored the rows is deleted by now.
+    sim.run_checkpoints(2);
+    let (left, committed) = (in_flight_bytes(&sim), sim.committed("out").len());
+    assert!(left > stored / 4 && committed < 750, "{left} of {stored} bytes are left after {committed} rows");
+    sim.start(&file.clone().set("parallelism=3"));
+    sim.finish();
+    assert_counted(&sim.committed("out"), 1_000);
+    assert_eq!(in_flight_bytes(&sim), 0);
+}
+
+#[test]
 fn rows_in_flight_are_read_as_they_are_needed_and_not_stored_again() {
     let logic = counter().cost(Duration::from_micros(100));
     let file = keyed_job(UNALIGNED, Split::file(numbered(0..30_000)), "", logic).set(DURING_RECOVERY);
