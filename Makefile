@@ -3,10 +3,6 @@
 CARGO ?= cargo
 # Name another binary to use that one and build none.
 WASMILL ?= target/release/wasmill
-TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wasmill-tools
-PYTHON_TOOLS := $(TOOLS)/python-lint/bin
-# The Python SDK's own tasks cover it and its operators.
-PYTHON_SOURCES = $(shell find . \( -name target -o -name '.?*' -o -name python -o -name node_modules \) -prune -o -name '*.py' -print)
 LANGUAGES := c go js python
 GUEST_CARGO := $(CURDIR)/scripts/guest-cargo
 NATIVELY_TESTED := guest-sdk/rust samples/rust
@@ -14,7 +10,7 @@ GUEST_WORKSPACES := $(NATIVELY_TESTED) tests/guests tests/conformance/rust bench
 
 # Runs a command in each of some folders, and stops at the first failure.
 in-each = set -e; for folder in $(1); do echo "== $$folder"; (cd $$folder && $(2)); done
-# Runs a task of each SDK beside Rust's. They generate their bindings with the binary of the dev profile.
+# Runs a task of each SDK but Rust's; Python's cover the benchmarks' scripts too. They generate their bindings with the binary of the dev profile.
 sdk-task = set -e; for language in $(LANGUAGES); do echo "== $$language"; WASMILL="$(CURDIR)/target/debug/wasmill" guest-sdk/$$language/tasks $(1); done
 
 .PHONY: build samples demo test test-kafka lint fmt bench target/release/wasmill
@@ -54,9 +50,6 @@ lint:
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all --check)
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" clippy --workspace --locked --target wasm32-unknown-unknown -- -D warnings)
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" clippy --workspace --locked --all-targets -- -D warnings)
-	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 --check $(PYTHON_SOURCES)
-	"$(PYTHON_TOOLS)/ruff" check --no-cache --line-length 120 $(PYTHON_SOURCES)
-	"$(PYTHON_TOOLS)/mypy" --cache-dir target/mypy --strict $(PYTHON_SOURCES)
 	$(CARGO) build --workspace --locked --bins --tests
 	@$(call sdk-task,lint)
 
@@ -64,14 +57,17 @@ fmt:
 	@scripts/setup host guests linters
 	$(CARGO) fmt --all
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all)
-	"$(PYTHON_TOOLS)/ruff" format --no-cache --line-length 120 $(PYTHON_SOURCES)
 	@$(call sdk-task,fmt)
 
 bench: samples
-	@scripts/setup guests flink
+	@scripts/setup guests flink kafka
 	scripts/build-guests benches
+	scripts/build-guests languages
+	$(CARGO) build --release --locked --workspace --example copy_loop
 	benches/run
 	python3 benches/scale.py
 	python3 benches/disk_state.py
 	python3 benches/backpressure.py
+	python3 benches/kafka.py
+	python3 benches/languages.py speed start memory
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths
