@@ -12,6 +12,7 @@ from wasmill._hints import Hint, NoneType, annotations_of, fields_of, is_record,
 from wasmill._types import Refusal
 
 from .generate import function, indented, numbered
+from .unbox import unbox
 
 _MANY = (abc.Iterator, abc.Iterable, abc.Generator, abc.Sequence, list)
 
@@ -109,15 +110,26 @@ def row_loop(
     """A function of the states, each row's slot, the inputs' lists and the main output's.
 
     `item` is the expression for what the method handles, in terms of `value0` and so on. `names` has `call`,
-    `context`, `method` and whatever `item` uses. Fields are copied out of a result at once, as it may be the state.
+    `context`, `method` and whatever `item` uses, with a row's type as `Row`.
+    Fields are copied out of a result at once, as it may be the state.
     """
     fields = fields_of(output) if signature.gives not in (Gives.NOTHING, Gives.VERDICT) else ()
     columns, inputs = numbered("column", len(fields)), numbered("input", input_count)
+    single = output if signature.gives in (Gives.ONE, Gives.AT_MOST_ONE) else None
+    unboxed = unbox(names["method"], signature.roles.index("item"), names.get("Row"), single)
+    names["method"] = unboxed.method
+    if unboxed.takes_fields:
+        item = ", ".join(numbered("value", input_count))
     arguments = {"item": item, "state": "states[slot]", "context": "context"}
     called = f"method({', '.join(arguments[role] for role in signature.roles)})"
+    if unboxed.gives_fields:
+        given = numbered("field", len(fields))
+        checks = ["if result is None: check(result)", f"{', '.join(given)}, = result"]
+    else:
+        given, checks = [f"result.{field.name}" for field in fields], ["if type(result) is not Result: check(result)"]
     keep = [
-        "if type(result) is not Result: check(result)",
-        *(f"{column}.append(result.{field.name})" for column, field in zip(columns, fields, strict=True)),
+        *checks,
+        *(f"{column}.append({value})" for column, value in zip(columns, given, strict=True)),
         *(["parents.append(row)"] if notes_parents else []),
     ]
     body = {
