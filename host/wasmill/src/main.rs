@@ -1,5 +1,6 @@
 //! The `wasmill` command. docs/commands.md is its manual.
 
+mod allocator;
 mod commands;
 mod project;
 mod terminal;
@@ -9,9 +10,6 @@ use std::sync::Arc;
 
 use clap::Parser;
 use wasmill::ErrorKind;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A stateful stream processor whose operators are sandboxed WebAssembly components
 #[derive(Parser)]

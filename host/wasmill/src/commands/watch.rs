@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use wasmill::{Handle, Run, Summary};
+use wasmill_plan::StateBackend;
 
 use crate::terminal;
 
@@ -17,6 +18,9 @@ const ECHO: Duration = Duration::from_millis(50);
 /// Completes the run on this thread. Meanwhile another calls `turn` after `first_wait`, and again
 /// after each wait that it returns.
 pub fn complete(run: Run, first_wait: Duration, mut turn: impl FnMut() -> Duration + Send) -> Result<Summary> {
+    if run.handle().plan().settings.state.backend == StateBackend::Disk {
+        crate::allocator::be_frugal();
+    }
     stop_on_signal(run.handle()).context("cannot listen for signals")?;
     thread::scope(|scope| {
         let (_running, ended) = mpsc::channel::<()>();
