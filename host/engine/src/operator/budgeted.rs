@@ -60,6 +60,10 @@ impl Operator for Budgeted {
         self.balance().map(|()| taken)
     }
 
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        self.operator.is_full()
+    }
+
     fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
         let caught_up = self.operator.advance(cx)?;
         self.balance().map(|()| caught_up)
