@@ -121,5 +121,5 @@ fn componentize_keeps_a_component_and_refuses_what_cannot_be_one() {
     assert_eq!(componentize(&echo).unwrap(), echo);
     assert_has(&componentize(b"text").unwrap_err(), "not WebAssembly");
     let stray = wat::parse_str(r#"(module (import "env" "now" (func)))"#).unwrap();
-    assert_has(&componentize(&stray).unwrap_err(), "env::now");
+    assert_has(&componentize(&stray).unwrap_err(), "`now` from `env`");
 }
