@@ -156,6 +156,13 @@ impl Columns {
         self
     }
 
+    /// Adds a column of the input as it is, nulls included, which is faster than a value at a time.
+    pub fn with_copy(mut self, batch: &Batch<'_>, column: Column) -> Self {
+        let (_, column_type) = batch.call.layout.inputs[0].columns[column.0];
+        self.columns.push((batch.columns[column.0].clone(), column_type, batch.rows()));
+        self
+    }
+
     fn into_rows(self, input_rows: usize, declared: &[ColumnType]) -> Result<Option<Rows>, Failure> {
         let count = self.parents.as_ref().map_or(input_rows, Vec::len);
         let given = || self.columns.iter().map(|&(_, column_type, rows)| (column_type, rows));

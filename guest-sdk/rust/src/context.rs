@@ -29,6 +29,19 @@ impl<'c, O: Operator> Context<'c, O> {
         self.main.write(&row, self.row, keep);
     }
 
+    /// Emits what turns one row of a changelog from `before` into `after`: an insert, an update's two rows, a delete
+    /// or nothing. The main output must be declared a changelog.
+    #[inline(always)]
+    pub fn emit_change(&mut self, before: Option<O::Out<'_>>, after: Option<O::Out<'_>>) {
+        let is_update = before.is_some() && after.is_some();
+        if let Some(row) = before {
+            self.emit(row).change(if is_update { Change::UpdateBefore } else { Change::Delete });
+        }
+        if let Some(row) = after {
+            self.emit(row).change(if is_update { Change::UpdateAfter } else { Change::Insert });
+        }
+    }
+
     /// Emits a row to a side output.
     #[inline]
     pub fn emit_to<'r, R: Row<'r>>(&mut self, side: &Side<R::Static>, row: R) -> Emitted<'_> {

@@ -61,3 +61,32 @@ fn a_buffer_is_borrowed_when_aligned_and_copied_when_not() {
         assert_eq!(matches!(values, Cow::Borrowed(_)), is_borrowed);
     }
 }
+
+/// Gives `text` again, as `copy`.
+struct Duplicate(Column);
+
+impl ColumnOperator for Duplicate {
+    type State = ();
+
+    fn new(setup: &mut Setup) -> Result<Self> {
+        setup.give_column("copy", ColumnType::String);
+        Ok(Self(setup.read_column::<Option<&str>>("text")?))
+    }
+
+    fn process(&mut self, batch: &Batch, _: &mut [()]) -> Result<Columns> {
+        Ok(Columns::for_each_row().with_copy(batch, self.0))
+    }
+}
+
+#[test]
+fn a_copied_column_keeps_its_values_and_nulls() -> Result {
+    #[derive(Row)]
+    struct Text<'a>(#[column("text")] Option<&'a str>);
+    #[derive(Row, Debug, PartialEq)]
+    struct Copied<'a>(#[column("copy")] Option<&'a str>);
+
+    let texts = [Some("é"), None, Some(""), Some("last")];
+    let mut step = Harness::for_columns::<Duplicate>("{}", Feed::of::<Text>())?;
+    assert_eq!(step.push(texts.map(Text)).rows::<Copied>(), texts.map(Copied));
+    Ok(())
+}

@@ -1,3 +1,4 @@
+mod changelogs;
 mod collections;
 mod columns;
 mod encodings;
