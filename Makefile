@@ -63,8 +63,9 @@ bench: samples
 	@scripts/setup guests flink kafka
 	scripts/build-guests benches
 	scripts/build-guests languages
-	$(CARGO) build --release --locked --workspace --example copy_loop
-	benches/run
+	$(CARGO) build --release --locked --workspace --bins --example copy_loop
+	benches/run --publish
+	python3 benches/nexmark.py --publish
 	python3 benches/scale.py
 	python3 benches/disk_state.py
 	python3 benches/backpressure.py

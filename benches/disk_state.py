@@ -16,8 +16,8 @@ from pathlib import Path
 
 import compare
 import scale
-from compare import Flink, Run
 from scale import MIB
+from side_by_side import HERE, Flink, Run, output_of
 
 WASMILL = Path(os.environ.get("WASMILL") or scale.WASMILL)
 STATE_IN_BUDGETS = 10
@@ -97,10 +97,8 @@ def job_c(folder: Path, arguments: argparse.Namespace) -> None:
         timing = [f"--warm-up={arguments.seconds}s", f"--duration={arguments.seconds}s"]
         ours, theirs = list[Run](), list[Run]()
         for _ in range(arguments.rounds):
-            job = compare.HERE / "jobs/c.toml"
-            ours.append(
-                Run.parse(json.loads(compare.output_of(WASMILL, "bench", job, "--json", *timing, *on_disk(budget))))
-            )
+            job = HERE / "jobs/c.toml"
+            ours.append(Run.parse(json.loads(output_of(WASMILL, "bench", job, "--json", *timing, *on_disk(budget)))))
             theirs.append(Run.parse(flink("rate", "c", compare.FLINK_WARM_CPU_SECONDS, arguments.seconds, folder)))
         rates = [[run.rows / run.cpu_seconds / 1e6 for run in runs] for runs in (ours, theirs)]
         ratio = statistics.median(rates[0]) / statistics.median(rates[1])

@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compare import TOOLS, output_of
 from scale import MIB, ROOT, spread
+from side_by_side import TOOLS, output_of
 
 WASMILL = os.environ.get("WASMILL") or ROOT / "target/release/wasmill"
 BYTEWAX_VERSION = "0.21.1"
