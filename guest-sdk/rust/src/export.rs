@@ -44,6 +44,9 @@ macro_rules! export {
         $crate::export!(@as AggregateExport<$operator>, aggregating::export_aggregator);
     };
     (@as $kind:ident<$operator:ty>, $($world:ident::$export:ident),*) => {
+        #[cfg(not(target_arch = "wasm32"))]
+        #[doc(hidden)]
+        pub const __WASMILL_OPEN: $crate::native::Open = $crate::__private::$kind::<$operator>::open_natively;
         const _: () = {
             type WasmillGuest = $crate::__private::$kind<$operator>;
             // Natively nothing is exported, and the operator would count as dead code.

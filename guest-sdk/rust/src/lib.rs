@@ -52,6 +52,9 @@ mod export;
 mod field;
 mod layout;
 mod migrate;
+#[cfg(not(target_arch = "wasm32"))]
+#[doc(hidden)]
+pub mod native;
 mod operator;
 mod options;
 mod output;

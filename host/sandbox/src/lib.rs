@@ -14,6 +14,8 @@
 //! assert!(refusal.contains("is not a WebAssembly component"));
 //! # Ok::<(), wasmill_engine::fault::Fault>(())
 //! ```
+//!
+//! The modules that these pages hide serve the benchmarks' native baseline.
 
 #[cfg(target_endian = "big")]
 compile_error!("columns cross the boundary as the host's own bytes, which must be little-endian");
@@ -21,7 +23,8 @@ compile_error!("columns cross the boundary as the host's own bytes, which must b
 mod cache;
 mod compile;
 mod componentize;
-mod encode;
+#[doc(hidden)]
+pub mod encode;
 mod failure;
 mod file;
 mod guest;
@@ -29,7 +32,8 @@ mod host;
 mod imports;
 mod instance;
 mod limits;
-mod manifest;
+#[doc(hidden)]
+pub mod manifest;
 mod metrics;
 mod progress;
 mod sandbox;
@@ -37,8 +41,10 @@ mod scrub;
 mod step;
 mod stopwatch;
 mod ticker;
-mod validate;
-mod wire;
+#[doc(hidden)]
+pub mod validate;
+#[doc(hidden)]
+pub mod wire;
 
 pub use cache::default_cache_folder;
 pub use componentize::componentize;

@@ -23,16 +23,21 @@ pub struct Job {
     pub(crate) sandbox: Arc<Sandbox>,
     /// Absent until the job is to run, and if it is not to save them.
     pub(crate) failed_calls: Option<Arc<FailedCalls>>,
+    substitute: Option<Arc<Substitute>>,
 }
+
+/// Gives what stands for a step, in place of its usual part.
+type Substitute = dyn Fn(&Step, Part) -> Part + Send + Sync;
 
 impl Job {
     pub(crate) fn new(file: JobFile, plan: Plan, sandbox: Arc<Sandbox>) -> Self {
-        Self { file, plan, sandbox, failed_calls: None }
+        Self { file, plan, sandbox, failed_calls: None, substitute: None }
     }
 
     /// The same job, planned in another way.
     pub(crate) fn with_plan(&self, plan: Plan) -> Self {
-        Self { file: self.file.clone(), plan, sandbox: self.sandbox.clone(), failed_calls: self.failed_calls.clone() }
+        let (failed_calls, substitute) = (self.failed_calls.clone(), self.substitute.clone());
+        Self { file: self.file.clone(), plan, sandbox: self.sandbox.clone(), failed_calls, substitute }
     }
 
     /// The job's name.
@@ -72,6 +77,12 @@ impl Job {
     #[doc(hidden)]
     pub fn plan_mut(&mut self) -> &mut Plan {
         &mut self.plan
+    }
+
+    /// Lets a benchmark replace or wrap each source, module and sink.
+    #[doc(hidden)]
+    pub fn substitute_parts(&mut self, substitute: impl Fn(&Step, Part) -> Part + Send + Sync + 'static) {
+        self.substitute = Some(Arc::new(substitute));
     }
 
     pub(crate) fn state_folder(&self, chosen: Option<&Path>) -> Result<StateFolder, Error> {
@@ -122,7 +133,7 @@ impl Job {
     fn part(&self, step: &Step, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
         let (folder, reveal) = (self.file.folder(), &|text: &Text| secrets::reveal(self.file.folder(), text));
         let stores = || ObjectStores::new(&self.plan.settings.object_store, reveal);
-        Ok(match (&step.kind, step.module_call()) {
+        let usual = match (&step.kind, step.module_call()) {
             (StepKind::Source(spec), _) => {
                 wasmill_connectors::check_source(spec, folder, &stores()?, reveal)?;
                 Part::Source(wasmill_connectors::source(spec, folder, &stores()?, reveal)?)
@@ -134,6 +145,10 @@ impl Job {
                 Part::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)
             }
             (_, None) => Part::None,
+        };
+        Ok(match &self.substitute {
+            Some(substitute) => substitute(step, usual),
+            None => usual,
         })
     }
 }

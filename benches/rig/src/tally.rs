@@ -1,0 +1,74 @@
+//! Counts the rows that reach a job's sinks, less those that are taken back.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use wasmill_engine::batch::{Batch, change};
+use wasmill_engine::fault::{Fault, Reject};
+use wasmill_engine::sink::{Prepared, Sink, SinkWriter, Start};
+use wasmill_engine::storage::Storage;
+
+/// Its clones share one count.
+#[derive(Clone, Default)]
+pub struct Tally(Arc<AtomicI64>);
+
+impl Tally {
+    /// The same sink, with its rows counted.
+    pub fn watch(&self, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
+        Arc::new(Watched(sink, self.clone()))
+    }
+
+    /// Inserts and update-afters, less update-befores and deletes.
+    pub fn net_rows(&self) -> i64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn add(&self, batch: &Batch) {
+        let changes = batch.changes.as_deref().unwrap_or_default();
+        let retractions = changes.iter().filter(|&&kind| matches!(kind, change::UPDATE_BEFORE | change::DELETE));
+        self.0.fetch_add(batch.rows as i64 - 2 * retractions.count() as i64, Ordering::Relaxed);
+    }
+}
+
+struct Watched<T>(T, Tally);
+
+impl Sink for Watched<Arc<dyn Sink>> {
+    fn attach(&self, storage: &Arc<dyn Storage>) {
+        self.0.attach(storage);
+    }
+
+    fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
+        self.0.check(start)
+    }
+
+    fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
+        self.0.start(start)
+    }
+
+    fn writer(&self, run: &str, subtask: usize, checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
+        Ok(Box::new(Watched(self.0.writer(run, subtask, checkpoint)?, self.1.clone())))
+    }
+
+    fn commit(&self, ready: &[String]) -> Result<(), Fault> {
+        self.0.commit(ready)
+    }
+}
+
+impl SinkWriter for Watched<Box<dyn SinkWriter>> {
+    fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
+        self.1.add(batch);
+        self.0.write(batch)
+    }
+
+    fn take_rejects(&mut self) -> Vec<Reject> {
+        self.0.take_rejects()
+    }
+
+    fn is_full(&mut self) -> Result<bool, Fault> {
+        self.0.is_full()
+    }
+
+    fn prepare(&mut self, checkpoint: u64, close: bool) -> Result<Prepared, Fault> {
+        self.0.prepare(checkpoint, close)
+    }
+}
