@@ -58,9 +58,7 @@ pub fn source(plan: &Plan, spec: &SourceSpec, parallelism: usize, laps: u32) -> 
 }
 
 fn shift_in_round(table: NexmarkTable, column: &SourceColumn) -> i64 {
-    // The generator too ignores case and punctuation.
-    let name = column.from.as_ref().unwrap_or(&column.field.name).replace(|c: char| !c.is_alphabetic(), "");
-    match (table, name.to_lowercase().as_str()) {
+    match (table, column.field.name.as_str()) {
         (NexmarkTable::Person, "id") | (_, "seller" | "bidder") => ROUND_PEOPLE,
         (NexmarkTable::Auction, "id") | (_, "auction") => ROUND_AUCTIONS,
         _ if column.field.column_type == ColumnType::Timestamp => ROUND_MICROS,

@@ -109,19 +109,15 @@ fn results_leave_out_rows_that_were_taken_back() {
 fn the_second_lap_is_the_first_with_later_ids_and_times() {
     // 10,000 events hold 200 people and 600 auctions, and last a second.
     let tables = [
-        ("person", "id = 'int64', name = 'string'", &[("id", 200)][..]),
-        (
-            "auction",
-            "id = 'int64', seller = 'int64', category = 'int64', expires = 'timestamp'",
-            &[("id", 600), ("seller", 200)],
-        ),
-        ("bid", "auction = 'int64', bidder = 'int64', price = 'int64'", &[("auction", 600), ("bidder", 200)]),
+        ("person", "'id', 'name'", &[("id", 200)][..]),
+        ("auction", "'id', 'seller', 'category', 'expires'", &[("id", 600), ("seller", 200)]),
+        ("bid", "'auction', 'bidder', 'price'", &[("auction", 600), ("bidder", 200)]),
     ];
     for (table, columns, id_shifts) in tables {
         let job = Job::new(&format!(
             "parallelism = 3
-            source.events = {{ type = 'nexmark', table = '{table}', events = 10000, columns = {{ {columns}, date_time = 'timestamp' }} }}
-            sink.out = {{ input = 'events' }}"
+            source.events = {{ type = 'nexmark', table = '{table}', events = 10000 }}
+            sink.out = {{ input = 'events', select = [{columns}, 'date_time'] }}"
         ));
         let first_lap = job.rows(&[]);
         let second_lap = first_lap.iter().map(|row| {
