@@ -2,7 +2,7 @@
 
 use wasmill_sdk::prelude::*;
 
-const MILLIEUROS_PER_DOLLAR: i128 = 908;
+const MILLIEUROS_PER_DOLLAR: i64 = 908;
 
 #[derive(Row)]
 struct Dollars {
@@ -26,7 +26,12 @@ impl Operator for ToEuros {
     }
 
     fn process(&mut self, bid: Dollars, _: &mut (), cx: &mut Context<Self>) -> Result {
-        cx.emit(Euros { price: Decimal(i128::from(bid.price) * MILLIEUROS_PER_DOLLAR) });
+        // In Wasm a product of 128 bits is a function call, so it is kept for the prices that may need it.
+        let millieuros = match i32::try_from(bid.price) {
+            Ok(_) => i128::from(bid.price * MILLIEUROS_PER_DOLLAR),
+            Err(_) => i128::from(bid.price) * i128::from(MILLIEUROS_PER_DOLLAR),
+        };
+        cx.emit(Euros { price: Decimal(millieuros) });
         Ok(())
     }
 }
