@@ -9,6 +9,7 @@ mod isolation;
 mod kafka;
 mod languages;
 mod migration;
+mod nexmark;
 mod operator_tests;
 mod privacy;
 mod projects;

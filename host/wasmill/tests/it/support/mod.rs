@@ -22,15 +22,16 @@ pub fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
+/// Runs `scripts/build-guests`.
+pub fn build_guests(arguments: &[&str]) {
+    let built = Command::new(checkout("scripts/build-guests")).args(arguments).env("WASMILL", BINARY).output().unwrap();
+    assert!(built.status.success(), "{arguments:?} do not build:\n{}", String::from_utf8_lossy(&built.stderr));
+}
+
 /// The folder of the sample modules, which the first call builds.
 pub fn samples() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let built = Command::new(checkout("scripts/build-guests"))
-            .args(["samples", "rust"])
-            .env("WASMILL", BINARY)
-            .output()
-            .unwrap();
-        assert!(built.status.success(), "the samples do not build:\n{}", String::from_utf8_lossy(&built.stderr));
+        build_guests(&["samples", "rust"]);
         checkout("target/samples/rust")
     });
     &BUILT
