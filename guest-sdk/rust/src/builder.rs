@@ -5,8 +5,8 @@
 
 use std::mem::take;
 
-use crate::ColumnType;
 use crate::bindings::wire::Column;
+use crate::{ColumnType, bytes};
 
 /// The most that one buffer of a call's output may hold. It keeps offsets within 32 bits.
 const MAX_BUFFER_BYTES: usize = 1 << 30;
@@ -118,7 +118,7 @@ impl ColumnBuilder {
         if self.data.capacity() - self.data.len() < value.len() {
             reserve(&mut self.data, value.len());
         }
-        self.append_with(row, |data| data.extend_from_slice(value));
+        self.append_with(row, |data| bytes::append(data, value));
     }
 
     #[inline(always)]

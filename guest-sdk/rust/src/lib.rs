@@ -41,8 +41,11 @@
 //! The module `testing` runs any of them natively, under plain `cargo test`.
 
 mod aggregate;
+#[cfg(any(test, all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics"))))]
+mod allocator;
 mod bindings;
 mod builder;
+mod bytes;
 mod call;
 mod collections;
 mod columns;

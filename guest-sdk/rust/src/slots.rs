@@ -2,10 +2,11 @@
 
 use crate::bindings::wire::{Column, Failure, Keyed, ValueWrites};
 use crate::builder::index_buffer;
+use crate::bytes::same_bytes;
 use crate::error::failure;
 use crate::state::{Filler, State, encoded_length, encodes_to, from_bytes, to_bytes};
 use crate::unroll::{each, try_each};
-use crate::view::{ColumnView, index_at, rises_by};
+use crate::view::{ColumnView, rises_by};
 
 /// Whether a state of this type is stored at all.
 pub(crate) const fn is_stored<S>() -> bool {
@@ -104,11 +105,7 @@ pub(crate) fn changes<S: State + Default>(
             overwrites(states, &default, |slot, width| &stored.optional_bytes(slot).unwrap_or(&default)[..width])
         }
     };
-    let (slots, values) = overwrites.unwrap_or_else(|| {
-        let slots = changed_slots(&keyed.values[0], states, &default, renewed);
-        let values = encode_changed(states, &slots, &default);
-        (slots, values)
-    });
+    let (slots, values) = overwrites.unwrap_or_else(|| rewrites(&keyed.values[0], states, &default, renewed));
     Ok(Vec::from_iter((!slots.is_empty()).then(|| ValueWrites { state: 0, slots: slots.into_flattened(), values })))
 }
 
@@ -137,37 +134,33 @@ fn overwrites<'a, S: State>(
     (!deletes).then(|| (slots, vec![Vec::new(), offsets, data]))
 }
 
+/// The changed slots and their values. Each state is encoded once, and cut off again if it is as it was.
 #[inline(never)]
-fn changed_slots<S: State>(stored: &Column, states: &[S], default: &[u8], renewed: &[bool]) -> Vec<[u8; 4]> {
-    let (stored, mut slots, mut count) = (ColumnView::of_bytes(stored), vec![[0; 4]; states.len()], 0);
-    let each_slot = slots.as_mut_slice();
+fn rewrites<S: State>(stored: &Column, states: &[S], default: &[u8], renewed: &[bool]) -> (Vec<[u8; 4]>, Column) {
+    let (stored, mut count) = (ColumnView::of_bytes(stored), 0);
+    let (mut slots, mut offsets) = (vec![[0; 4]; states.len()], vec![[0; 4]; states.len() + 1]);
+    let (mut validity, mut data) = (vec![u8::MAX; states.len().div_ceil(8)], vec![0; encoded_length(states)]);
+    let (each_slot, ends, mut filler) = (&mut slots[..], &mut offsets[1..], Filler { buffer: &mut data, used: 0 });
     each(states.len(), |slot| {
-        let is_same = encodes_to(&states[slot], stored.optional_bytes(slot).unwrap_or(default));
-        each_slot[count] = (slot as u32).to_le_bytes();
-        count += usize::from(!is_same | (renewed.get(slot) == Some(&true)));
-    });
-    slots.truncate(count);
-    slots
-}
-
-#[inline(never)]
-fn encode_changed<S: State>(states: &[S], slots: &[[u8; 4]], default: &[u8]) -> Column {
-    let mut validity = vec![u8::MAX; slots.len().div_ceil(8)];
-    let (mut offsets, mut data) = (vec![[0; 4]; slots.len() + 1], vec![0; encoded_length(states)]);
-    let (ends, mut filler) = (&mut offsets[1..][..slots.len()], Filler { buffer: &mut data, used: 0 });
-    each(slots.len(), |index| {
-        let state = &states[index_at(slots, index)];
-        if encodes_to(state, default) {
-            validity[index / 8] &= !(1 << (index % 8));
-        } else {
-            state.encode(&mut filler);
+        let start = filler.used;
+        states[slot].encode(&mut filler);
+        let encoded = &filler.buffer[start..filler.used];
+        if same_bytes(encoded, stored.optional_bytes(slot).unwrap_or(default)) && renewed.get(slot) != Some(&true) {
+            filler.used = start;
+            return;
         }
-        ends[index] = (filler.used as u32).to_le_bytes();
+        if same_bytes(encoded, default) {
+            validity[count / 8] &= !(1 << (count % 8));
+            filler.used = start;
+        }
+        (each_slot[count], ends[count]) = ((slot as u32).to_le_bytes(), (filler.used as u32).to_le_bytes());
+        count += 1;
     });
     let used = filler.used;
     data.truncate(used);
-    if validity.iter().all(|&bits| bits == u8::MAX) {
-        validity.clear();
-    }
-    vec![validity, offsets.into_flattened(), data]
+    slots.truncate(count);
+    offsets.truncate(count + 1);
+    let deletes = validity.iter().any(|&bits| bits != u8::MAX);
+    validity.truncate(if deletes { count.div_ceil(8) } else { 0 });
+    (slots, vec![validity, offsets.into_flattened(), data])
 }

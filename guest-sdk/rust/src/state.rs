@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::bytes::{as_text, copy};
 use crate::{Decimal, Result, Span, Timestamp};
 
 /// A value that the host can store. Derive it for a struct.
@@ -71,8 +72,14 @@ pub(crate) struct Filler<'a> {
 impl Encoder for Filler<'_> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        self.buffer[self.used..][..bytes.len()].copy_from_slice(bytes);
+        copy(&mut self.buffer[self.used..], bytes);
         self.used += bytes.len();
+    }
+
+    #[inline(always)]
+    fn put_array<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.buffer[self.used..][..N].copy_from_slice(&bytes);
+        self.used += N;
     }
 }
 
@@ -236,12 +243,18 @@ impl State for String {
 
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         let length = u32::decode(bytes)? as usize;
-        std::str::from_utf8(bytes.split_off(..length)?).ok().map(str::to_owned)
+        as_text(bytes.split_off(..length)?).map(str::to_owned)
     }
 }
 
 fn decode_items<S: State, C: FromIterator<S>>(bytes: &mut &[u8]) -> Option<C> {
-    (0..u32::decode(bytes)?).map(|_| S::decode(bytes)).collect()
+    let count = u32::decode(bytes)? as usize;
+    // A damaged count must not ask for more memory than the bytes could fill.
+    let mut items = Vec::with_capacity(count.min(bytes.len()));
+    for _ in 0..count {
+        items.push(S::decode(bytes)?);
+    }
+    Some(items.into_iter().collect())
 }
 
 macro_rules! sequence_state {

@@ -4,50 +4,27 @@
 //! a byte for a bool; 8 or 16 little-endian bytes for a number or timestamp; a little-endian u32
 //! length and the bytes for text. This is part of the stored format.
 
+mod slots;
+
 use std::sync::Arc;
 
 use arrow_array::builder::{BinaryBuilder, BooleanBuilder};
-use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer};
-use arrow_schema::DataType;
+use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
+use arrow_buffer::NullBuffer;
 use wasmill_plan::{ColumnType, Field};
-use wasmill_state::{Keys, append_bytes, hash_key, hash_word, same_bytes};
+use wasmill_state::{append_bytes, hash_key, map_word_hashes};
 
+pub use self::slots::Slots;
 use crate::batch::arrow_type;
 use crate::fault::Fault;
+use crate::values::{Values, with_nulls};
 
 /// The most rows that [`Slots::assign`] takes, and so that a step is given at once.
 pub const MAX_ROWS: usize = 1 << 14;
-
-enum Values<'a> {
-    Bits(&'a BooleanBuffer),
-    Words(&'a [i64]),
-    Floats(&'a [f64]),
-    Decimals(&'a [i128]),
-    Variable(&'a [i32], &'a [u8]),
-}
-
-impl<'a> Values<'a> {
-    fn of(column: &'a ArrayRef) -> Self {
-        match column.data_type() {
-            DataType::Boolean => Self::Bits(column.as_boolean().values()),
-            DataType::Int64 => Self::Words(column.as_primitive::<Int64Type>().values()),
-            DataType::Timestamp(..) => Self::Words(column.as_primitive::<TimestampMicrosecondType>().values()),
-            DataType::Float64 => Self::Floats(column.as_primitive::<Float64Type>().values()),
-            DataType::Decimal128(..) => Self::Decimals(column.as_primitive::<Decimal128Type>().values()),
-            DataType::Utf8 => {
-                let text = column.as_string::<i32>();
-                Self::Variable(text.value_offsets(), text.value_data())
-            }
-            _ => {
-                let bytes = column.as_binary::<i32>();
-                Self::Variable(bytes.value_offsets(), bytes.value_data())
-            }
-        }
-    }
-}
+/// An integer or timestamp that is not null, encoded.
+const WORD_BYTES: usize = 9;
+const ENCODED_AT_ONCE: usize = 128;
 
 /// Encodes the rows of some columns.
 pub struct Encoder<'a> {
@@ -58,8 +35,7 @@ pub struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     /// For keys: both zeros are one float, and so are all NaNs.
     pub fn keys(columns: &'a [ArrayRef]) -> Self {
-        let nulls = |column: &'a ArrayRef| column.nulls().filter(|nulls| nulls.null_count() > 0);
-        Self { columns: columns.iter().map(|column| (Values::of(column), nulls(column))).collect(), exact: false }
+        Self { columns: with_nulls(columns), exact: false }
     }
 
     /// For values, which [`decode`] gives back bit for bit.
@@ -106,101 +82,41 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    /// Shows `visit` each row's key, in order.
+    #[inline(always)]
+    fn for_each(&self, rows: usize, mut visit: impl FnMut(&[u8])) {
+        let words = self
+            .columns
+            .iter()
+            .map(|column| if let (Values::Words(words), None) = column { Some(*words) } else { None });
+        let mut keys = Vec::new();
+        let Some(columns) = words.collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty()) else {
+            return (0..rows).for_each(|row| {
+                self.encode(row, &mut keys);
+                visit(&keys);
+            });
+        };
+        // A key that is read as soon as it is written stalls the processor, so many are written first.
+        let width = columns.len() * WORD_BYTES;
+        keys.resize(width * ENCODED_AT_ONCE, 1);
+        for first in (0..rows).step_by(ENCODED_AT_ONCE) {
+            for (place, words) in columns.iter().enumerate() {
+                for (key, word) in keys.chunks_exact_mut(width).zip(&words[first..]) {
+                    key[place * WORD_BYTES + 1..][..8].copy_from_slice(&word.to_le_bytes());
+                }
+            }
+            keys.chunks_exact(width).take(rows - first).for_each(&mut visit);
+        }
+    }
+
     /// Replaces `out` with `map` of each row's key hash.
     #[inline(always)]
-    pub fn map_hashes<T>(&self, rows: usize, out: &mut Vec<T>, map: impl Fn(u64) -> T) {
-        out.clear();
+    pub fn map_hashes<T: Copy + Default>(&self, rows: usize, out: &mut Vec<T>, map: impl Fn(u64) -> T) {
         if let Some(words) = self.words() {
-            out.extend(words.iter().map(|&word| map(hash_word(word))));
-        } else {
-            let mut key = Vec::new();
-            out.extend((0..rows).map(|row| {
-                self.encode(row, &mut key);
-                map(hash_key(&key))
-            }));
+            return map_word_hashes(words, out, map);
         }
-    }
-}
-
-/// The distinct keys of a batch, each in a slot, so that state is looked up once for each.
-#[derive(Debug, Default)]
-pub struct Slots {
-    /// Each row's slot. Slots are numbered in the order of their first rows.
-    pub of_rows: Vec<u32>,
-    /// Each slot's first row.
-    pub first_rows: Vec<u32>,
-    /// Each slot's key.
-    pub keys: Keys,
-    buckets: Vec<u16>,
-    words: Vec<i64>,
-}
-
-const FREE: u16 = u16::MAX;
-
-impl Slots {
-    /// Finds the slots of `rows` rows, at most [`MAX_ROWS`], whose key columns these are.
-    pub fn assign(&mut self, key_columns: &[ArrayRef], rows: usize) {
-        assert!(rows <= MAX_ROWS, "a task slices what it gives to a step");
-        self.buckets.clear();
-        self.buckets.resize((rows * 4).next_power_of_two().max(2), FREE);
-        self.of_rows.clear();
-        let encoder = Encoder::keys(key_columns);
-        match encoder.words() {
-            Some(words) => self.assign_words(words),
-            None => self.assign_encoded(&encoder, rows),
-        }
-    }
-
-    /// Whether a key is new is unpredictable, so each row is written as if it were, without a branch.
-    fn assign_words(&mut self, words: &[i64]) {
-        self.words.resize(words.len(), 0);
-        self.first_rows.resize(words.len(), 0);
-        let (buckets, known, first_rows) = (&mut self.buckets[..], &mut self.words[..], &mut self.first_rows[..]);
-        let mask = buckets.len() - 1;
-        let mut count = 0;
-        self.of_rows.extend(words.iter().enumerate().map(|(row, &word)| {
-            known[count] = word;
-            first_rows[count] = row as u32;
-            let product = u128::from(word as u64) * 0x9e37_79b9_7f4a_7c15;
-            let mut position = ((product >> 64) as u64 ^ product as u64) as usize >> 32 & mask;
-            loop {
-                let slot = usize::from(buckets[position]).min(count);
-                if known[slot] == word {
-                    buckets[position] = slot as u16;
-                    count += usize::from(slot == count);
-                    return slot as u32;
-                }
-                position = (position + 1) & mask;
-            }
-        }));
-        self.first_rows.truncate(count);
-        self.keys.fill_with_words(&self.words[..count]);
-    }
-
-    fn assign_encoded(&mut self, encoder: &Encoder<'_>, rows: usize) {
-        self.first_rows.clear();
-        self.keys.clear();
-        let mask = self.buckets.len() - 1;
-        let mut key = Vec::new();
-        for row in 0..rows {
-            encoder.encode(row, &mut key);
-            let hash = hash_key(&key);
-            let mut position = (hash >> 32) as usize & mask;
-            let slot = loop {
-                let slot = usize::from(self.buckets[position]);
-                if slot == usize::from(FREE) {
-                    self.buckets[position] = self.keys.len() as u16;
-                    self.keys.push(&key, hash);
-                    self.first_rows.push(row as u32);
-                    break self.keys.len() - 1;
-                }
-                if self.keys.hashes()[slot] == hash && same_bytes(self.keys.get(slot), &key) {
-                    break slot;
-                }
-                position = (position + 1) & mask;
-            };
-            self.of_rows.push(slot as u32);
-        }
+        out.clear();
+        self.for_each(rows, |key| out.push(map(hash_key(key))));
     }
 }
 

@@ -28,4 +28,5 @@ pub mod storage;
 pub mod task;
 pub mod text;
 mod throttle;
+mod values;
 mod window;

@@ -17,14 +17,70 @@ const WORD_KEY_BYTES: usize = 9;
 /// This is XXH3's case for 9 bytes, kept in registers. Going through memory stalls on overlapping
 /// loads, and triples the partitioner's time in its benchmark.
 #[inline(always)]
-pub fn hash_word(word: i64) -> u64 {
+fn hash_word(word: i64) -> u64 {
+    hash_word_with(word, |left, right| {
+        let product = u128::from(left) * u128::from(right);
+        product as u64 ^ (product >> 64) as u64
+    })
+}
+
+/// `folded_product` gives the two halves of a 128-bit product, XORed.
+#[inline(always)]
+fn hash_word_with(word: i64, folded_product: impl Fn(u64, u64) -> u64) -> u64 {
     let low = ((word as u64) << 8 | 1) ^ 0x6782_737b_ea42_39b9;
     let high = word as u64 ^ 0xaf56_bc3b_0996_523a;
-    let product = u128::from(low) * u128::from(high);
-    let folded = product as u64 ^ (product >> 64) as u64;
-    let sum = (WORD_KEY_BYTES as u64).wrapping_add(low.swap_bytes()).wrapping_add(high).wrapping_add(folded);
+    let sum = (WORD_KEY_BYTES as u64).wrapping_add(low.swap_bytes()).wrapping_add(high);
+    let sum = sum.wrapping_add(folded_product(low, high));
     let mixed = (sum ^ sum >> 37).wrapping_mul(0x1656_6791_9e37_79f9);
     mixed ^ mixed >> 32
+}
+
+/// Replaces `out` with `map` of each word's hash as a key, several at a time if the processor can.
+#[inline]
+pub fn map_word_hashes<T: Copy + Default>(words: &[i64], out: &mut Vec<T>, map: impl Fn(u64) -> T) {
+    out.resize(words.len(), T::default());
+    #[cfg(target_arch = "x86_64")]
+    {
+        if is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512bw") {
+            // SAFETY: this processor has both.
+            return unsafe { lanes::with_avx512(words, out, map) };
+        }
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: this processor has AVX2.
+            return unsafe { lanes::with_avx2(words, out, map) };
+        }
+    }
+    out.iter_mut().zip(words).for_each(|(out, &word)| *out = map(hash_word(word)));
+}
+
+#[cfg(target_arch = "x86_64")]
+mod lanes {
+    /// Vector units multiply only 32 bits by 32.
+    #[inline(always)]
+    fn folded_product(left: u64, right: u64) -> u64 {
+        const HALF: u64 = u32::MAX as u64;
+        let (low, high) = ((left & HALF) * (right & HALF), (left >> 32) * (right >> 32));
+        let (first, second) = ((left >> 32) * (right & HALF), (left & HALF) * (right >> 32));
+        let middle = (low >> 32) + (first & HALF) + second;
+        (middle << 32 | low & HALF) ^ ((first >> 32) + (middle >> 32) + high)
+    }
+
+    #[inline(always)]
+    fn hash_all<T>(words: &[i64], out: &mut [T], map: impl Fn(u64) -> T) {
+        for (out, &word) in out.iter_mut().zip(words) {
+            *out = map(super::hash_word_with(word, folded_product));
+        }
+    }
+
+    #[target_feature(enable = "avx512dq,avx512bw")]
+    pub fn with_avx512<T>(words: &[i64], out: &mut [T], map: impl Fn(u64) -> T) {
+        hash_all(words, out, map);
+    }
+
+    #[target_feature(enable = "avx2")]
+    pub fn with_avx2<T>(words: &[i64], out: &mut [T], map: impl Fn(u64) -> T) {
+        hash_all(words, out, map);
+    }
 }
 
 /// A job's key groups: the units in which state moves between subtasks.
@@ -92,7 +148,7 @@ impl Keys {
         self.hashes.push(hash);
     }
 
-    /// Replaces the list with the keys that [`hash_word`] hashes.
+    /// Replaces the list with keys of one integer each.
     pub fn fill_with_words(&mut self, words: &[i64]) {
         self.bytes.resize(words.len() * WORD_KEY_BYTES, 0);
         for (&word, key) in words.iter().zip(self.bytes.as_chunks_mut::<WORD_KEY_BYTES>().0) {
@@ -101,8 +157,7 @@ impl Keys {
         }
         self.offsets.clear();
         self.offsets.extend((0..words.len() + 1).map(|index| index * WORD_KEY_BYTES));
-        self.hashes.clear();
-        self.hashes.extend(words.iter().map(|&word| hash_word(word)));
+        map_word_hashes(words, &mut self.hashes, |hash| hash);
     }
 
     /// The number of keys.
@@ -130,5 +185,19 @@ impl Keys {
     #[inline(always)]
     pub fn hashes(&self) -> &[u64] {
         &self.hashes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_hashed_together_get_the_hashes_of_their_encodings() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let words: Vec<i64> = (0..1000).map(|_| rng.i64(..) >> rng.u32(..64)).chain([i64::MIN, i64::MAX]).collect();
+        let mut keys = Keys::default();
+        keys.fill_with_words(&words);
+        assert_eq!(keys.hashes(), keys.iter().map(hash_key).collect::<Vec<_>>());
     }
 }

@@ -33,11 +33,11 @@ mod timers;
 pub use disk::{
     Blob, Disk, DiskAgenda, DiskError, DiskResult, LocalDisk, Order, Overflow, Scan, Shelf, SimulatedDisk, Tape,
 };
-pub use key::{KeyGroups, Keys, hash_key, hash_word};
+pub use key::{KeyGroups, Keys, hash_key, map_word_hashes};
 pub use log::Spool;
 pub use maps::Maps;
 pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
 pub use small::{Small, append_bytes, same_bytes};
 pub use store::{Delta, ENTRY_OVERHEAD_BYTES, Entry, EntryId, Scope, Store, Sweep};
-pub use table::Table;
+pub use table::{PREFETCH_RUN, Table};
 pub use timers::{Timer, Timers};

@@ -20,11 +20,11 @@ enum Repr {
 
 impl Small {
     /// `head` followed by `tail`.
-    #[inline]
+    #[inline(always)]
     pub fn concat(head: &[u8], tail: &[u8]) -> Self {
         let len = head.len() + tail.len();
         if len > INLINE {
-            return Self(Repr::Heap([head, tail].concat().into()));
+            return Self(Repr::Heap(boxed(head, tail)));
         }
         let mut bytes = [0; INLINE];
         copy(&mut bytes[..head.len()], head);
@@ -33,7 +33,7 @@ impl Small {
     }
 
     /// Replaces the contents, in place if the length is the same.
-    #[inline]
+    #[inline(always)]
     pub fn assign(&mut self, new: &[u8]) {
         match &mut self.0 {
             Repr::Inline { len, bytes } if new.len() <= INLINE => {
@@ -44,6 +44,11 @@ impl Small {
             _ => *self = new.into(),
         }
     }
+}
+
+#[inline(never)]
+fn boxed(head: &[u8], tail: &[u8]) -> Box<[u8]> {
+    [head, tail].concat().into()
 }
 
 /// Copies between slices of one length. Most keys and values have 8 to 16 bytes, for which a call

@@ -228,15 +228,12 @@ impl Store {
         &self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES]
     }
 
-    /// Requests the memory that reading or updating an entry will need. Any id will do.
+    /// Requests the memory of an entry. Any id will do.
     #[inline(always)]
     pub fn prefetch(&self, id: EntryId) {
         let page = self.pages.get(id as usize / PAGE_ENTRIES);
-        if let Some((entry, marks)) =
-            page.and_then(|page| page.get(id as usize % PAGE_ENTRIES)).zip(self.marks.get(id as usize / 64))
-        {
+        if let Some(entry) = page.and_then(|page| page.get(id as usize % PAGE_ENTRIES)) {
             prefetch(entry);
-            prefetch(marks);
         }
     }
 
@@ -272,7 +269,7 @@ impl Store {
     }
 
     /// Adds an entry. The caller knows that none has this key and subkey.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
         let id = self.place(Entry::new(key, subkey, value));
         self.marks[id as usize / 64].dirty |= bit(id);

@@ -3,6 +3,8 @@
 //! It is our own because a general hash table can neither prefetch nor grow a piece at a time. The
 //! `state` benchmark compares it with `hashbrown`.
 
+use std::hint::select_unpredictable;
+
 use crate::disk::DiskResult;
 use crate::key::{Keys, hash_key};
 use crate::prefetch::prefetch;
@@ -11,13 +13,15 @@ use crate::store::{Entry, EntryId, Scope, Store, Sweep};
 
 /// Shards grow one at a time, so that growth pauses the data path only briefly.
 const SHARDS: usize = 64;
-/// How many keys ahead each of the two dependent loads is requested.
-const LOOKAHEAD: usize = 12;
+/// The keys whose memory is requested together. A loop that does nothing else has many requests under way at once.
+pub const PREFETCH_RUN: usize = 128;
 /// A smaller table stays in the core's cache, where prefetching only costs.
 const PREFETCH_FROM_ENTRIES: usize = 8192;
 
 /// The upper half of a hash, since the lower decides the key group, above an id plus one. Zero is free.
 type Bucket = u64;
+/// What a free bucket holds in place of an id.
+const NO_ENTRY: EntryId = EntryId::MAX;
 
 #[derive(Debug)]
 struct Shard {
@@ -50,6 +54,18 @@ impl Shard {
             }
             position = self.next(position);
         }
+    }
+
+    /// The id in the first bucket with this hash, or [`NO_ENTRY`]. It seldom branches.
+    #[inline(always)]
+    fn guess(&self, hash: u64) -> EntryId {
+        let home = self.home(hash);
+        let [first, second] = [home, self.next(home)].map(|position| self.buckets[position]);
+        let bucket = select_unpredictable((first >> 32 == hash >> 32) | (first == 0), first, second);
+        if (bucket >> 32 == hash >> 32) | (bucket == 0) {
+            return (bucket as EntryId).wrapping_sub(1);
+        }
+        self.probe(hash, |_| true).map_or(NO_ENTRY, |(_, id)| id)
     }
 
     #[inline]
@@ -187,28 +203,49 @@ impl Table {
     /// Shows `visit` the index and entry, with an empty subkey, of each key in order.
     #[inline(always)]
     pub fn find_all(&self, keys: &Keys, mut visit: impl FnMut(usize, Option<EntryId>)) {
-        let hashes = keys.hashes();
-        for (index, &hash) in hashes.iter().enumerate() {
-            self.prefetch_ahead(hashes, index);
-            visit(index, self.find(hash, keys.get(index), &[]));
+        let (is_large, mut guesses) = (self.store.len_in_memory() >= PREFETCH_FROM_ENTRIES, [NO_ENTRY; PREFETCH_RUN]);
+        for (run, hashes) in keys.hashes().chunks(PREFETCH_RUN).enumerate() {
+            self.guess_all(hashes, &mut guesses, is_large);
+            for (index, (&hash, &guess)) in (run * PREFETCH_RUN..).zip(hashes.iter().zip(&guesses)) {
+                let key = keys.get(index);
+                let found = match guess {
+                    NO_ENTRY => None,
+                    id if self.store.get(id).is_named(key, &[]) => Some(id),
+                    _ => self.find_past_twin(hash, key),
+                };
+                visit(index, found);
+            }
         }
     }
 
     /// Requests the memory that later lookups will need, from a loop over `hashes` now at `index`.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch_ahead(&self, hashes: &[u64], index: usize) {
-        if self.store.len_in_memory() < PREFETCH_FROM_ENTRIES {
-            return;
+        if index.is_multiple_of(PREFETCH_RUN) && self.store.len_in_memory() >= PREFETCH_FROM_ENTRIES {
+            self.guess_all(&hashes[index..hashes.len().min(index + PREFETCH_RUN)], &mut [NO_ENTRY; PREFETCH_RUN], true);
         }
-        if let Some(&hash) = hashes.get(index + 2 * LOOKAHEAD) {
+    }
+
+    /// Finds the first entry with each hash, and requests its memory if the table `is_large`.
+    #[inline(never)]
+    fn guess_all(&self, hashes: &[u64], guesses: &mut [EntryId], is_large: bool) {
+        for &hash in if is_large { hashes } else { &[] } {
             let shard = &self.shards[shard_of(hash)];
             prefetch(&shard.buckets[shard.home(hash)]);
         }
-        if let Some(&hash) = hashes.get(index + LOOKAHEAD)
-            && let Some((_, id)) = self.shards[shard_of(hash)].probe(hash, |_| true)
-        {
-            self.store.prefetch(id);
+        for (guess, &hash) in guesses.iter_mut().zip(hashes) {
+            *guess = self.shards[shard_of(hash)].guess(hash);
         }
+        if is_large {
+            guesses[..hashes.len()].iter().for_each(|&id| self.store.prefetch(id));
+        }
+    }
+
+    /// The lookup for a key that shares its half of a hash with another.
+    #[cold]
+    #[inline(never)]
+    fn find_past_twin(&self, hash: u64, key: &[u8]) -> Option<EntryId> {
+        self.find(hash, key, &[])
     }
 
     /// Adds an entry. The caller knows that none has this key and subkey.

@@ -9,16 +9,13 @@ use std::time::Duration;
 
 use super::drain::Drain;
 use super::frontier::Frontier;
-use super::inbox::Load;
-use super::{EdgeId, Inbox, Message, Rows};
+use super::inbox::Debts;
+use super::{COALESCED_BYTES, EdgeId, Inbox, Message, Rows, is_small};
 use crate::batch::Batch;
 use crate::control::Barrier;
 use crate::fault::Fault;
 use crate::feed::Latch;
 use crate::job::Tuning;
-
-/// Coalescing stops at this size, however few the rows.
-const COALESCED_BYTES: usize = 1 << 20;
 
 /// One in this many receives keeps to strict turns, so that a channel which is ahead is never starved.
 const FAIR_EVERY: u32 = 4;
@@ -40,7 +37,7 @@ pub(crate) struct Arrival {
     rows: usize,
     /// The credit that it still holds, by channel. Repaying it when it is set aside would let each
     /// checkpoint make room for more.
-    debts: Vec<(usize, Load)>,
+    debts: Debts,
 }
 
 /// The receiving end of all of a task's channels.
@@ -89,7 +86,7 @@ impl Gate {
     /// What comes next, for a task that is done with what came before.
     pub fn receive(&mut self, now: Duration) -> Result<Option<Arrival>, Fault> {
         if let Some(rows) = self.drain.asks_again(now) {
-            self.inbox.lock().allow(rows);
+            self.inbox.lock().allow(rows, self.drain.rows_at_once());
         }
         let mut arrival = match self.overtaken.pop_front() {
             Some(arrival) => {
@@ -143,11 +140,19 @@ impl Gate {
         }
         let before = self.frontier.status();
         // Rows are never joined across a change of the watermark, which would make late rows on time.
-        while let Some((channel, next)) = queues.peek().filter(|_| signal.is_none() && self.frontier.status() == before)
-        {
+        while signal.is_none() && self.frontier.status() == before {
+            if let Some((edge, part, debts)) = parts.is_empty().then(|| queues.pop_bin()).flatten() {
+                for (channel, load) in debts {
+                    self.frontier.rows(channel);
+                    if keeps_credit { arrival.debts.push((channel, load)) } else { queues.repay(channel, load) }
+                }
+                (arrival.edge, arrival.rows, bytes) = (edge, part.batch.rows, part.batch.bytes());
+                parts.push(part);
+                continue;
+            }
+            let Some((channel, next)) = queues.peek() else { break };
             if let (Message::Rows(next), Some(first)) = (next, parts.first()) {
-                // Copying a batch that is large already would cost more than it saves.
-                let is_small = |rows: usize| rows < self.batch_rows.div_ceil(4);
+                let is_small = |rows| is_small(rows, self.batch_rows);
                 let fits =
                     is_small(first.batch.rows) && is_small(next.batch.rows) && arrival.rows < self.batch_rows / 2;
                 if !fits

@@ -3,6 +3,9 @@
 //! A send always succeeds, but one that overdraws its channel stops the sending task until the
 //! receiver has drained it. So nothing ever waits while holding a buffer, any batch fits any budget,
 //! and a channel holds at most its credit plus one call's output.
+//!
+//! A few keyed rows with nothing queued ahead of them go into a bin that the channels of their edge
+//! share. What their channel sends next waits for that bin, so each channel keeps its order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,7 +15,9 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::Message;
+use super::bin::{Bin, Deck};
+use super::drain::Drain;
+use super::{COALESCED_BYTES, ChannelSpec, EdgeId, Message, Rows, is_small};
 use crate::control::Barrier;
 use crate::job::Tuning;
 
@@ -45,12 +50,16 @@ pub(super) struct Load {
     rows: usize,
 }
 
+fn batch_overhead(columns: usize) -> usize {
+    128 * (1 + columns)
+}
+
 impl Load {
     /// A small batch costs more than its rows, and idleness may come and go without any.
     fn of(message: &Message) -> Self {
         match message {
             Message::Rows(rows) => {
-                Self { bytes: rows.batch.bytes() + 128 * (1 + rows.batch.columns.len()), rows: rows.batch.rows }
+                Self { bytes: rows.batch.bytes() + batch_overhead(rows.batch.columns.len()), rows: rows.batch.rows }
             }
             Message::Idle => Self { bytes: size_of::<Message>(), rows: 0 },
             _ => Self::default(),
@@ -73,13 +82,39 @@ struct Channel {
     held: bool,
     /// How many barriers it has brought that have not been released.
     barriers: usize,
+    /// How many times it has put rows in the bins that are waiting.
+    binned: usize,
+    edge: EdgeId,
 }
 
+impl Channel {
+    fn borrow(&mut self, load: Load, credit: Load, sender: &Arc<Credit>) {
+        self.owed = Load { bytes: self.owed.bytes + load.bytes, rows: self.owed.rows + load.rows };
+        let is_overdrawn = self.owed.bytes > credit.bytes || self.owed.rows > credit.rows;
+        if is_overdrawn && self.debtor.is_none() {
+            sender.overdrawn_channels.fetch_add(1, Ordering::AcqRel);
+            self.debtor = Some(sender.clone());
+        }
+    }
+}
+
+/// The credit that some rows hold, by channel.
+pub(super) type Debts = Vec<(usize, Load)>;
+
+/// Stands for the oldest bin among the channels that are ready.
+const BIN: u32 = u32::MAX;
+
 /// The receiver's view of its channels.
+#[derive(Default)]
 pub(crate) struct Queues {
     channels: Vec<Channel>,
-    /// The channels that have messages and are not held, each once, in turn.
+    /// In turn: each bin, and each channel that has messages and waits for neither a barrier nor a bin.
     ready: VecDeque<u32>,
+    bins: VecDeque<(EdgeId, Bin, Debts)>,
+    /// A bin takes no more once it has this many rows.
+    bin_rows: usize,
+    /// The size of the last bin taken, which is the best guess at the next.
+    last_bin_rows: usize,
     /// Each channel's.
     credit: Load,
     /// The barriers that have not been released, each with the number of channels that have brought it.
@@ -89,15 +124,33 @@ pub(crate) struct Queues {
 impl Queues {
     /// Lets the second channel in turn go first if `goes_first(second, first)`.
     pub(super) fn reorder(&mut self, goes_first: impl FnOnce(usize, usize) -> bool) {
-        if self.ready.len() > 1 && goes_first(self.ready[1] as usize, self.ready[0] as usize) {
+        if let (Some(&first), Some(&second)) = (self.ready.front(), self.ready.get(1))
+            && ![first, second].contains(&BIN)
+            && goes_first(second as usize, first as usize)
+        {
             self.ready.swap(0, 1);
         }
     }
 
-    /// The next message and its channel.
+    /// Takes the rows of a bin, if that is next.
+    pub(super) fn pop_bin(&mut self) -> Option<(EdgeId, Rows, Debts)> {
+        self.ready.pop_front_if(|next| *next == BIN)?;
+        let (edge, bin, debts) = self.bins.pop_front()?;
+        for &(index, _) in &debts {
+            let channel = &mut self.channels[index];
+            channel.binned -= 1;
+            if channel.binned == 0 && !channel.queue.is_empty() {
+                self.ready.push_back(index as u32);
+            }
+        }
+        self.last_bin_rows = bin.rows;
+        Some((edge, bin.finish(), debts))
+    }
+
+    /// The next message and its channel, unless a bin is next.
     pub(super) fn peek(&self) -> Option<(usize, &Message)> {
         let channel = *self.ready.front()? as usize;
-        Some((channel, &self.channels[channel].queue.front()?.0))
+        Some((channel, &self.channels.get(channel)?.queue.front()?.0))
     }
 
     /// Takes what [`Self::peek`] shows, with the credit to repay. After a barrier its channel is held
@@ -123,8 +176,9 @@ impl Queues {
         }
     }
 
-    /// Shares `rows` among the channels.
-    pub(super) fn allow(&mut self, rows: usize) {
+    /// Shares `rows` among the channels, of which the task takes `rows_at_once` in a batch.
+    pub(super) fn allow(&mut self, rows: usize, rows_at_once: usize) {
+        self.bin_rows = rows_at_once;
         self.credit.rows = rows.div_ceil(self.channels.len().max(1));
     }
 
@@ -161,19 +215,19 @@ pub(crate) struct Inbox {
     queues: Mutex<Queues>,
     receiver: Waker,
     drain_time: Duration,
+    batch_rows: usize,
 }
 
 impl Inbox {
-    /// Shares `budget_bytes` among `channels` channels.
-    pub fn new(channels: usize, budget_bytes: usize, tuning: &Tuning, receiver: Waker) -> Self {
+    /// Shares `budget_bytes` among the channels.
+    pub fn new(specs: &[ChannelSpec], budget_bytes: usize, tuning: &Tuning, receiver: Waker) -> Self {
         let mut queues = Queues {
-            channels: (0..channels).map(|_| Channel::default()).collect(),
-            ready: VecDeque::new(),
-            credit: Load { bytes: budget_bytes / channels.max(1), rows: 0 },
-            barriers: VecDeque::new(),
+            channels: specs.iter().map(|spec| Channel { edge: spec.edge, ..Channel::default() }).collect(),
+            credit: Load { bytes: budget_bytes / specs.len().max(1), rows: 0 },
+            ..Queues::default()
         };
-        queues.allow(tuning.first_credit_rows);
-        Self { queues: Mutex::new(queues), receiver, drain_time: tuning.drain_time }
+        queues.allow(tuning.first_credit_rows, Drain::new(tuning.drain_time, tuning.first_credit_rows).rows_at_once());
+        Self { queues: Mutex::new(queues), receiver, drain_time: tuning.drain_time, batch_rows: tuning.batch_rows }
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Queues> {
@@ -191,14 +245,9 @@ impl Inbox {
             *last = *new;
             return Duration::ZERO;
         }
-        let becomes_ready = channel.queue.is_empty() && !channel.held;
+        let becomes_ready = channel.queue.is_empty() && !channel.held && channel.binned == 0;
         channel.queue.push_back((message, load));
-        channel.owed = Load { bytes: channel.owed.bytes + load.bytes, rows: channel.owed.rows + load.rows };
-        let is_overdrawn = channel.owed.bytes > credit.bytes || channel.owed.rows > credit.rows;
-        if is_overdrawn && channel.debtor.is_none() {
-            sender.overdrawn_channels.fetch_add(1, Ordering::AcqRel);
-            channel.debtor = Some(sender.clone());
-        }
+        channel.borrow(load, credit, sender);
         if becomes_ready {
             queues.ready.push_back(index as u32);
         }
@@ -206,6 +255,43 @@ impl Inbox {
         if becomes_ready || completes_barrier {
             self.receiver.wake_by_ref();
         }
+        self.time_for(load, credit)
+    }
+
+    /// As [`Self::send`] for the `picked` rows of a deck, unless they are many or would pass their channel's queue.
+    pub(super) fn put_in_bin(
+        &self,
+        index: usize,
+        deck: &Deck<'_>,
+        picked: &[u32],
+        sender: &Arc<Credit>,
+    ) -> Option<Duration> {
+        let mut guard = is_small(picked.len(), self.batch_rows).then(|| self.queues.lock())?;
+        let Queues { channels, ready, bins, bin_rows, last_bin_rows, credit, .. } = &mut *guard;
+        let (channel, credit) = (Some(&mut channels[index]).filter(|it| it.queue.is_empty() && !it.held)?, *credit);
+        let has_room = |bin: &Bin| bin.rows < (*bin_rows).min(self.batch_rows / 2) && bin.bytes < COALESCED_BYTES;
+        let open = bins.iter().rposition(|(edge, ..)| *edge == channel.edge).filter(|&at| has_room(&bins[at].1));
+        let at = open.unwrap_or_else(|| {
+            let expected = std::mem::take(last_bin_rows);
+            bins.push_back((channel.edge, Bin::new(deck, picked.len().max(expected + expected / 8)), Vec::new()));
+            ready.push_back(BIN);
+            bins.len() - 1
+        });
+        let (_, bin, debts) = &mut bins[at];
+        // A bin that stays small costs as much as a small batch.
+        let overhead = if open.is_some() { size_of::<(usize, Load)>() } else { batch_overhead(deck.width()) };
+        let load = Load { bytes: bin.add(deck, picked) + overhead, rows: picked.len() };
+        debts.push((index, load));
+        channel.binned += 1;
+        channel.borrow(load, credit, sender);
+        drop(guard);
+        if open.is_none() {
+            self.receiver.wake_by_ref();
+        }
+        Some(self.time_for(load, credit))
+    }
+
+    fn time_for(&self, load: Load, credit: Load) -> Duration {
         Duration::from_nanos((self.drain_time.as_nanos() as u64).saturating_mul(load.rows as u64) / credit.rows as u64)
     }
 }

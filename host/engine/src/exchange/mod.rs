@@ -1,19 +1,29 @@
 //! Channels between tasks: routing at the sender, credit in between, merging at the receiver.
 
+mod bin;
 mod drain;
 mod frontier;
 mod gate;
 mod inbox;
+mod partition;
 mod writer;
 
 use std::time::Duration;
 
 pub(crate) use self::gate::{Arrival, ChannelSpec, Gate};
 pub(crate) use self::inbox::{Credit, Inbox};
-pub use self::writer::Partitioner;
+pub use self::partition::Partitioner;
 pub(crate) use self::writer::{Writer, consumers_of};
 use crate::batch::Batch;
 use crate::control::Barrier;
+
+/// Rows are gathered into one batch up to this size, however few they are.
+const COALESCED_BYTES: usize = 1 << 20;
+
+/// Copying a batch that is large already would cost more than it saves.
+fn is_small(rows: usize, batch_rows: usize) -> bool {
+    rows < batch_rows.div_ceil(4)
+}
 
 /// One edge into a step: its input, and its place among that input's edges.
 pub(crate) type EdgeId = (usize, usize);

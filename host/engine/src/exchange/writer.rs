@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_buffer::ScalarBuffer;
 use wasmill_plan::Route;
 use wasmill_state::KeyGroups;
 
-use super::{Credit, Inbox, Message, Rows};
-use crate::batch::Batch;
+use super::bin::Deck;
+use super::partition::Shares;
+use super::{Credit, Inbox, Message, Partitioner, Rows};
 use crate::fault::Fault;
-use crate::keys::Encoder;
+
+/// A bin is filled under its inbox's lock, so the rows of a larger batch travel on their own.
+const MOST_BINNED_BYTES: usize = 16 << 20;
 
 /// The consumers to which one producer has channels.
 pub(crate) fn consumers_of(route: &Route, producer: usize, producers: usize, consumers: usize) -> Range<usize> {
@@ -22,65 +24,6 @@ pub(crate) fn consumers_of(route: &Route, producer: usize, producers: usize, con
         Route::Chained | Route::Forward | Route::Rescale => share,
         Route::Rebalance | Route::Broadcast | Route::Hash(_) => 0..consumers,
     }
-}
-
-/// Divides batches by the owners of their keys, keeping the order of each owner's rows.
-#[derive(Debug)]
-pub struct Partitioner {
-    key: Vec<usize>,
-    groups: KeyGroups,
-    owners: Arc<[u16]>,
-    consumers: usize,
-    row_owners: Vec<u16>,
-}
-
-impl Partitioner {
-    /// Partitions by the columns `key` among `consumers` subtasks.
-    pub fn new(key: Vec<usize>, groups: KeyGroups, consumers: usize) -> Self {
-        let owners = (0..groups.count()).map(|group| groups.owner(group, consumers) as u16).collect();
-        Self { key, groups, owners, consumers, row_owners: Vec::new() }
-    }
-
-    /// Gives `send` each consumer that has rows, and those rows.
-    pub fn split(&mut self, batch: Batch, mut send: impl FnMut(usize, Batch)) -> Result<(), Fault> {
-        if self.consumers == 1 {
-            send(0, batch);
-            return Ok(());
-        }
-        let (key_columns, groups, owners) = (batch.project(&self.key).columns, self.groups, &self.owners[..]);
-        Encoder::keys(&key_columns)
-            .map_hashes(batch.rows, &mut self.row_owners, |hash| owners[groups.group(hash) as usize]);
-
-        let (order, ends) = sort_by_owner(&self.row_owners, self.consumers);
-        let mut start = 0;
-        for (consumer, end) in ends.into_iter().enumerate() {
-            match end as usize - start {
-                0 => {}
-                rows if rows == batch.rows => send(consumer, batch.clone()),
-                // Copied, not sliced, so that a slow consumer holds no memory but its own.
-                rows => send(consumer, batch.take(&order.slice(start, rows))?),
-            }
-            start = end as usize;
-        }
-        Ok(())
-    }
-}
-
-/// A stable counting sort: the rows in order of owner, and where each owner's end.
-fn sort_by_owner(row_owners: &[u16], consumers: usize) -> (ScalarBuffer<u32>, Vec<u32>) {
-    let mut cursors = vec![0u32; consumers];
-    row_owners.iter().for_each(|&owner| cursors[usize::from(owner)] += 1);
-    let mut start = 0;
-    for cursor in &mut cursors {
-        start += std::mem::replace(cursor, start);
-    }
-    let mut order = vec![0u32; row_owners.len()];
-    for (row, &owner) in row_owners.iter().enumerate() {
-        let cursor = &mut cursors[usize::from(owner)];
-        order[*cursor as usize] = row as u32;
-        *cursor += 1;
-    }
-    (order.into(), cursors)
 }
 
 enum Routing {
@@ -118,12 +61,16 @@ impl Writer {
     /// Follows the key's columns to their new places.
     pub fn reroute(&mut self, route: &Route) {
         if let (Routing::ByKey(partitioner), Route::Hash(key)) = (&mut self.routing, route) {
-            partitioner.key.clone_from(key);
+            partitioner.rekey(key);
         }
     }
 
     /// Returns the longest that any consumer will take over its part.
     pub fn send(&mut self, message: Message) -> Result<Duration, Fault> {
+        if let (Message::Rows(rows), Routing::ByKey(partitioner)) = (&message, &mut self.routing) {
+            let shares = partitioner.shares(&rows.batch);
+            return self.deal(rows, &shares);
+        }
         let mut longest = Duration::ZERO;
         let mut send = |consumer: usize, message| {
             let (inbox, channel) = &self.channels[consumer];
@@ -147,10 +94,25 @@ impl Writer {
                     *next = (*next + 1) % consumers;
                 }
             }
-            (Message::Rows(Rows { batch, read_at, .. }), Routing::ByKey(partitioner)) => {
-                partitioner.split(batch, |consumer, part| send(consumer, Message::Rows(Rows::new(part, read_at))))?;
-            }
             (message, _) => (0..consumers).for_each(|consumer| send(consumer, message.clone())),
+        }
+        Ok(longest)
+    }
+
+    fn deal(&self, rows: &Rows, shares: &Shares) -> Result<Duration, Fault> {
+        let deck = (rows.batch.bytes() <= MOST_BINNED_BYTES).then(|| Deck::new(rows));
+        let mut longest = Duration::ZERO;
+        for (consumer, range) in shares.iter() {
+            let (inbox, channel) = &self.channels[consumer];
+            let picked = deck.as_ref().zip(shares.order.get(range.clone()));
+            let time = match picked.and_then(|(deck, picked)| inbox.put_in_bin(*channel, deck, picked, &self.credit)) {
+                Some(time) => time,
+                None => {
+                    let part = Rows::new(shares.take(&rows.batch, range)?, rows.read_at);
+                    inbox.send(*channel, Message::Rows(part), &self.credit)
+                }
+            };
+            longest = longest.max(time);
         }
         Ok(longest)
     }

@@ -6,8 +6,8 @@ use arrow_array::{Array, BinaryArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use wasmill_plan::{Manifest, StateKind, TimeDomain, Ttl};
 use wasmill_state::{
-    DiskError, EntryId, Keys, Maps, NEVER, Order, Overflow, Scope, Store, Table, Timer, Timers, Value, append_bytes,
-    hash_key,
+    DiskError, EntryId, Keys, Maps, NEVER, Order, Overflow, PREFETCH_RUN, Scope, Store, Table, Timer, Timers, Value,
+    append_bytes, hash_key,
 };
 
 use super::migrating::Migrating;
@@ -299,15 +299,17 @@ fn read_column(
         ));
     }
     let nulls = Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
-    Ok(BinaryArray::new(OffsetBuffer::new(offsets.into()), data.into(), nulls))
+    // SAFETY: each offset is the length of `data` at a later moment than the one before, and that fits.
+    Ok(BinaryArray::new(unsafe { OffsetBuffer::new_unchecked(offsets.into()) }, data.into(), nulls))
 }
 
 fn write_values(state: &mut Declared, writes: &ValueWrites, access: &Access<'_>) {
     let Held::Value(table, found) = &mut state.held else { unreachable!("the guest's writes were validated") };
     for (index, (&slot, bytes)) in writes.slots.iter().zip(&writes.values).enumerate() {
         // The guest's work has pushed the entries out of the nearest cache since they were read.
-        if let Some(&soon) = writes.slots.get(index + 8) {
-            table.store().prefetch(found[soon as usize]);
+        if index.is_multiple_of(PREFETCH_RUN) {
+            let soon = writes.slots[index..].iter().take(PREFETCH_RUN);
+            soon.for_each(|&slot| table.store().prefetch(found[slot as usize]));
         }
         let slot = slot as usize;
         let value = bytes.map(|bytes| Value { bytes, version: state.version, expires: access.expiry(state.ttl, slot) });

@@ -138,7 +138,7 @@ impl<'a> Assembler<'a> {
             self.inboxes.push(
                 inboxes
                     .map(|(specs, waker)| {
-                        (Arc::new(Inbox::new(specs.len(), budget, &self.job.tuning, waker.clone())), specs)
+                        (Arc::new(Inbox::new(&specs, budget, &self.job.tuning, waker.clone())), specs)
                     })
                     .collect(),
             );

@@ -1,0 +1,199 @@
+//! Where many senders put a few rows each, to become one batch.
+//!
+//! A shuffle among a hundred tasks leaves each a few dozen rows of a batch. Making arrays of so few,
+//! and joining them again, would cost ten times as much as the rest of the job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
+    TimestampMicrosecondArray,
+};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_schema::DataType;
+use wasmill_state::append_bytes;
+
+use super::Rows;
+use crate::batch::{Batch, change};
+use crate::values::{Values, with_nulls};
+
+/// A batch whose rows are being dealt.
+pub(super) struct Deck<'a> {
+    rows: &'a Rows,
+    columns: Vec<(Values<'a>, Option<&'a NullBuffer>)>,
+}
+
+impl<'a> Deck<'a> {
+    pub fn new(rows: &'a Rows) -> Self {
+        Self { rows, columns: with_nulls(&rows.batch.columns) }
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+}
+
+/// The owned form of [`Values`].
+enum Growing {
+    Bits(BooleanBufferBuilder),
+    Words(Vec<i64>),
+    Floats(Vec<f64>),
+    Decimals(Vec<i128>),
+    Variable(Vec<i32>, Vec<u8>),
+}
+
+impl Growing {
+    fn like(values: &Values<'_>, rows: usize) -> Self {
+        match values {
+            Values::Bits(_) => Self::Bits(BooleanBufferBuilder::new(rows)),
+            Values::Words(_) => Self::Words(Vec::with_capacity(rows)),
+            Values::Floats(_) => Self::Floats(Vec::with_capacity(rows)),
+            Values::Decimals(_) => Self::Decimals(Vec::with_capacity(rows)),
+            Values::Variable(..) => Self::Variable(vec![0], Vec::new()),
+        }
+    }
+
+    /// Returns the size of what it added.
+    fn add(&mut self, values: &Values<'_>, picked: &[u32]) -> usize {
+        match (self, values) {
+            (Self::Bits(to), Values::Bits(from)) => {
+                picked.iter().for_each(|&row| to.append(from.value(row as usize)));
+                picked.len()
+            }
+            (Self::Words(to), Values::Words(from)) => add_picked(to, from, picked),
+            (Self::Floats(to), Values::Floats(from)) => add_picked(to, from, picked),
+            (Self::Decimals(to), Values::Decimals(from)) => add_picked(to, from, picked),
+            (Self::Variable(ends, to), Values::Variable(offsets, from)) => {
+                let before = to.len();
+                ends.extend(picked.iter().map(|&row| {
+                    append_bytes(to, &from[offsets[row as usize] as usize..offsets[row as usize + 1] as usize]);
+                    to.len() as i32
+                }));
+                to.len() - before + picked.len() * size_of::<i32>()
+            }
+            _ => unreachable!("a bin takes the rows of one edge, between two barriers"),
+        }
+    }
+
+    fn finish(self, data_type: DataType, nulls: Option<NullBuffer>) -> ArrayRef {
+        match (self, data_type) {
+            (Self::Bits(mut bits), _) => Arc::new(BooleanArray::new(bits.finish(), nulls)),
+            (Self::Words(words), DataType::Int64) => Arc::new(Int64Array::new(words.into(), nulls)),
+            (Self::Words(words), exact) => {
+                Arc::new(TimestampMicrosecondArray::new(words.into(), nulls).with_data_type(exact))
+            }
+            (Self::Floats(floats), _) => Arc::new(Float64Array::new(floats.into(), nulls)),
+            (Self::Decimals(units), exact) => Arc::new(Decimal128Array::new(units.into(), nulls).with_data_type(exact)),
+            (Self::Variable(ends, data), DataType::Utf8) => {
+                Arc::new(StringArray::new(OffsetBuffer::new(ends.into()), data.into(), nulls))
+            }
+            (Self::Variable(ends, data), _) => {
+                Arc::new(BinaryArray::new(OffsetBuffer::new(ends.into()), data.into(), nulls))
+            }
+        }
+    }
+}
+
+fn add_picked<T: Copy>(to: &mut Vec<T>, from: &[T], picked: &[u32]) -> usize {
+    to.extend(picked.iter().map(|&row| from[row as usize]));
+    picked.len() * size_of::<T>()
+}
+
+/// Rows of one edge.
+pub(super) struct Bin {
+    pub rows: usize,
+    pub bytes: usize,
+    columns: Vec<(Growing, NullBufferBuilder, DataType)>,
+    times: Option<Vec<i64>>,
+    /// It ends with the last row that may not be an insert.
+    changes: Vec<u8>,
+    read_at: Option<Duration>,
+}
+
+impl Bin {
+    /// An empty bin for rows like these, with room for `rows`.
+    pub fn new(deck: &Deck<'_>, rows: usize) -> Self {
+        let batch = &deck.rows.batch;
+        let columns = deck.columns.iter().zip(&batch.columns).map(|((values, _), column)| {
+            (Growing::like(values, rows), NullBufferBuilder::new(rows), column.data_type().clone())
+        });
+        let times = batch.times.as_ref().map(|_| Vec::with_capacity(rows));
+        Self { rows: 0, bytes: 0, columns: columns.collect(), times, changes: Vec::new(), read_at: None }
+    }
+
+    /// Adds some of a deck's rows, and returns their size.
+    pub fn add(&mut self, deck: &Deck<'_>, picked: &[u32]) -> usize {
+        let (Rows { batch, read_at, .. }, mut bytes) = (deck.rows, picked.len());
+        for ((column, validity, _), (values, nulls)) in self.columns.iter_mut().zip(&deck.columns) {
+            bytes += column.add(values, picked);
+            match nulls {
+                Some(nulls) => picked.iter().for_each(|&row| validity.append(nulls.is_valid(row as usize))),
+                None => validity.append_n_non_nulls(picked.len()),
+            }
+        }
+        if let (Some(to), Some(times)) = (&mut self.times, &batch.times) {
+            bytes += add_picked(to, times, picked);
+        }
+        if let Some(changes) = &batch.changes {
+            self.changes.resize(self.rows, change::INSERT);
+            add_picked(&mut self.changes, changes, picked);
+        }
+        self.read_at = self.read_at.into_iter().chain(*read_at).min();
+        (self.rows, self.bytes) = (self.rows + picked.len(), self.bytes + bytes);
+        bytes
+    }
+
+    pub fn finish(self) -> Rows {
+        let Self { rows, columns, times, mut changes, read_at, .. } = self;
+        let columns =
+            columns.into_iter().map(|(column, mut validity, data_type)| column.finish(data_type, validity.finish()));
+        let changes = (!changes.is_empty()).then(|| {
+            changes.resize(rows, change::INSERT);
+            changes.into()
+        });
+        Rows::new(Batch { rows, columns: columns.collect(), times: times.map(Into::into), changes }, read_at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::UTC;
+
+    fn rows(numbers: &[Option<i64>], changes: Option<Vec<u8>>) -> Rows {
+        let each = || numbers.iter().copied();
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(each().map(|number| number.map(|number| number > 2)).collect::<BooleanArray>()),
+            Arc::new(each().collect::<Int64Array>()),
+            Arc::new(each().collect::<TimestampMicrosecondArray>().with_timezone(UTC)),
+            Arc::new(each().map(|number| number.map(|number| number as f64)).collect::<Float64Array>()),
+            Arc::new(
+                each()
+                    .map(|number| number.map(i128::from))
+                    .collect::<Decimal128Array>()
+                    .with_data_type(DataType::Decimal128(9, 2)),
+            ),
+            Arc::new(each().map(|number| number.map(|number| "é".repeat(number as usize))).collect::<StringArray>()),
+            Arc::new(each().map(|number| number.map(i64::to_le_bytes)).collect::<BinaryArray>()),
+        ];
+        let times = Some(each().map(Option::unwrap_or_default).collect());
+        let batch = Batch { rows: numbers.len(), columns, times, changes: changes.map(Into::into) };
+        Rows::new(batch.slice(1, numbers.len() - 1), Some(Duration::from_secs(numbers.len() as u64)))
+    }
+
+    #[test]
+    fn a_bin_gives_the_rows_put_in_it_with_their_types_nulls_times_and_changes() {
+        let plain = rows(&[Some(9), Some(1), Some(2), Some(3), Some(4)], None);
+        let changed = rows(&[None, Some(5), None, Some(0)], Some(vec![0, 1, 2, 3]));
+        let parts = [(&plain, vec![0, 3]), (&changed, vec![0, 1, 2]), (&plain, vec![2])];
+        let mut bin = Bin::new(&Deck::new(&plain), 1);
+        let sizes = parts.each_ref().map(|(rows, picked)| bin.add(&Deck::new(rows), picked));
+        let taken = parts.map(|(rows, picked)| rows.batch.take(&picked.into()).unwrap());
+        let (Rows { batch, read_at, .. }, wanted) = (bin.finish(), Batch::concat(&taken).unwrap());
+        assert_eq!(sizes, taken.map(|part| part.bytes() - 1));
+        assert_eq!((batch.columns, batch.times, batch.changes), (wanted.columns, wanted.times, wanted.changes));
+        assert_eq!((batch.rows, read_at), (6, changed.read_at));
+    }
+}
