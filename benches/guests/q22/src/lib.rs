@@ -26,8 +26,8 @@ impl Operator for SplitUrl {
     }
 
     fn process(&mut self, bid: Bid, _: &mut (), cx: &mut Context<Self>) -> Result {
-        // The scheme, an empty part and the host come first.
-        let mut parts = bid.url.split('/').skip(3);
+        // The scheme, an empty part and the host come first. On parts this short, an array is a faster pattern than a char.
+        let mut parts = bid.url.split(['/']).skip(3);
         cx.emit(Directories { dir1: parts.next(), dir2: parts.next(), dir3: parts.next() });
         Ok(())
     }
