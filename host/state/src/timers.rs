@@ -9,7 +9,7 @@ use crate::small::Small;
 use crate::store::{EntryId, Scope, Store};
 
 /// About what a timer takes in the order, beyond what it would in a table.
-const SLOT_BYTES: u64 = 50;
+const SLOT_BYTES: u64 = 56;
 
 /// One pending timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,10 @@ impl<'a> Timer<'a> {
         Small::concat(&self.time.to_le_bytes(), self.tag)
     }
 
+    fn place(&self, id: EntryId) -> Place {
+        Place { id, key_len: self.key.len() as u32 }
+    }
+
     /// No encoded key is a prefix of another, so this is unique.
     fn order(&self) -> (i64, Small) {
         (self.time, Small::concat(self.key, self.tag))
@@ -44,7 +48,14 @@ impl<'a> Timer<'a> {
 #[derive(Debug)]
 pub struct Timers {
     store: Store,
-    order: BTreeMap<(i64, Small), EntryId>,
+    order: BTreeMap<(i64, Small), Place>,
+}
+
+/// With the length of its key, a timer can be read from the order alone.
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    id: EntryId,
+    key_len: u32,
 }
 
 impl Timers {
@@ -60,7 +71,9 @@ impl Timers {
 
     /// Rebuilds the order after a restore.
     pub fn reindex(&mut self) -> Result<(), Malformed> {
-        let timers = self.store.iter().map(|(id, entry)| Ok((Timer::stored(entry.key(), entry.subkey())?.order(), id)));
+        let timers = self.store.iter().map(|(id, entry)| {
+            Timer::stored(entry.key(), entry.subkey()).map(|timer| (timer.order(), timer.place(id)))
+        });
         self.order = timers.collect::<Result<_, _>>()?;
         Ok(())
     }
@@ -88,19 +101,22 @@ impl Timers {
     pub fn set(&mut self, timer: Timer<'_>) -> DiskResult<()> {
         if let Vacant(place) = self.order.entry(timer.order()) {
             let subkey = timer.subkey();
-            place.insert(match self.store.shelved(timer.key, &subkey)? {
+            place.insert(timer.place(match self.store.shelved(timer.key, &subkey)? {
                 Some(entry) => self.store.admit(entry),
                 None => self.store.insert(timer.key, &subkey, Value::plain(&[])),
-            });
+            }));
         }
         Ok(())
     }
 
     /// Deletes a timer, if it is set.
     pub fn delete(&mut self, timer: Timer<'_>) -> DiskResult<()> {
-        let id = match self.order.remove(&timer.order()) {
+        let name = timer.order();
+        // One that has just fired is nearly always the first, which needs no search.
+        let first = self.order.first_entry().filter(|first| *first.key() == name).map(|first| first.remove());
+        let id = match first.or_else(|| self.order.remove(&name)) {
             None => self.store.shelved(timer.key, &timer.subkey())?.map(|entry| self.store.admit(entry)),
-            held => held,
+            Some(held) => Some(held.id),
         };
         id.map(|id| self.store.remove(id));
         Ok(())
@@ -117,7 +133,8 @@ impl Timers {
         while self.store.earliest_shelved().is_some_and(|time| time <= now) && self.due(now).nth(count - 1).is_none() {
             for entry in self.store.take_front(count, |time| time <= now)? {
                 let timer = Timer::stored(entry.key(), entry.subkey()).map_err(|_| DiskError::damaged())?;
-                self.order.entry(timer.order()).or_insert_with(|| self.store.admit(entry));
+                let (name, key_len) = (timer.order(), timer.key.len() as u32);
+                self.order.entry(name).or_insert_with(|| Place { id: self.store.admit(entry), key_len });
             }
         }
         Ok(())
@@ -127,9 +144,11 @@ impl Timers {
     pub fn due(&self, now: i64) -> impl Iterator<Item = Timer<'_>> {
         let front = self.store.front();
         let is_next = move |time: i64, name: &[u8]| time <= now && front.is_none_or(|front| (time, name) < front);
-        self.order.iter().take_while(move |((time, name), _)| is_next(*time, name)).map(|(&(time, _), &id)| {
-            let entry = self.store.get(id);
-            Timer { time, key: entry.key(), tag: &entry.subkey()[size_of::<i64>()..] }
+        self.order.iter().take_while(move |((time, name), _)| is_next(*time, name)).map(|((time, name), place)| {
+            // It is about to be deleted.
+            self.store.prefetch(place.id);
+            let (key, tag) = name.split_at(place.key_len as usize);
+            Timer { time: *time, key, tag }
         })
     }
 }

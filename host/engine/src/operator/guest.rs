@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::ScalarBuffer;
-use hashbrown::HashSet;
+use hashbrown::hash_table::{Entry, HashTable};
 use wasmill_plan::{ModuleCall, Origin, OutputChanges, Port, Step, StepKind, TimeDomain};
-use wasmill_state::{Keys, Overflow, Scope, Store, Timer, hash_key};
+use wasmill_state::{Keys, Overflow, Scope, Store, Timer, hash_key, same_bytes};
 
 use super::state::{Access, GuestState, writer_of};
 use super::{Context, Narrowing, Operator, Sources};
@@ -234,13 +234,18 @@ impl GuestOperator {
     /// A key's next timer waits for the next call, since this one's handler may delete it.
     fn due_timers(&self, domain: TimeDomain, until: i64, limit: usize) -> DueTimers {
         let (mut keys, mut times, mut tags) = (Keys::default(), Vec::new(), Vec::new());
-        let mut seen = HashSet::new();
+        let mut seen = HashTable::new();
         for (looked_at, timer) in self.state.timers(domain).due(until).enumerate() {
             if times.len() == limit || looked_at > times.len() * 4 + 16 {
                 break;
             }
-            if seen.insert(timer.key) {
-                keys.push(timer.key, hash_key(timer.key));
+            // All of a subtask's keys may share the low bits of their hashes, which decide the group.
+            let spread = |hash: u64| hash.rotate_left(32);
+            let hash = hash_key(timer.key);
+            let is_same = |&slot: &usize| same_bytes(keys.get(slot), timer.key);
+            if let Entry::Vacant(place) = seen.entry(spread(hash), is_same, |&slot| spread(keys.hashes()[slot])) {
+                place.insert(keys.len());
+                keys.push(timer.key, hash);
                 times.push(timer.time);
                 tags.push(timer.tag);
             }

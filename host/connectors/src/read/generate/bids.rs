@@ -51,8 +51,17 @@ impl Events for Bids {
     }
 }
 
-/// Most of the time goes on products that only AVX2 does several at once.
+/// Most of the time goes on products that only AVX2 and its successor do several at once.
 fn compute(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512dq") {
+        #[target_feature(enable = "avx512dq")]
+        fn with_avx512(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
+            compute_inline(fields, run, hashes)
+        }
+        // SAFETY: this processor has AVX-512DQ.
+        return unsafe { with_avx512(fields, run, hashes) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
