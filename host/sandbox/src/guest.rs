@@ -24,11 +24,14 @@ pub struct WasmModule(pub Arc<Step>);
 
 impl Module for WasmModule {
     fn guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
+        if let Some(profile) = &self.0.profile {
+            profile.follow(&self.0, subtask);
+        }
         Box::new(WasmGuest { step: self.0.clone(), subtask, parallelism, instance: None, guest_time: Duration::ZERO })
     }
 
     fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
-        let step = Step { is_private: true, metrics: Arc::default(), ..Step::clone(&self.0) };
+        let step = Step { is_private: true, metrics: Arc::default(), profile: None, ..Step::clone(&self.0) };
         Self(Arc::new(step)).guest(subtask, parallelism)
     }
 }

@@ -9,6 +9,7 @@ use crate::imports::log::Log;
 use crate::imports::maps::Lent;
 use crate::imports::wasi;
 use crate::limits::{Deadline, MemoryBudget};
+use crate::profile::Sampler;
 use crate::step::Step;
 use crate::stopwatch::Stopwatch;
 
@@ -18,6 +19,8 @@ pub struct Host {
     pub memory: MemoryBudget,
     pub deadline: Deadline,
     pub stopwatch: Stopwatch,
+    /// Present only while the job is profiled.
+    pub sampler: Option<Sampler>,
     pub wasi: WasiCtx,
     pub resources: ResourceTable,
     pub log: Log,
@@ -35,6 +38,7 @@ impl Host {
             memory: MemoryBudget::new(step.limits.memory_bytes),
             deadline: Deadline::new(step.limits.open_time, "open-time"),
             stopwatch: Stopwatch::default(),
+            sampler: step.profile.as_ref().and_then(|profile| profile.sampler(&step, subtask)),
             wasi: wasi::context(&step, &log)?,
             resources: wasi::resources(),
             log,

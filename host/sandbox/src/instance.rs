@@ -74,6 +74,9 @@ impl Instance {
         store.set_hostcall_fuel(fuel(setup_result_bytes(step)));
         store.epoch_deadline_callback(|mut store| {
             store.data_mut().deadline.left()?;
+            if let Some(sampler) = &store.data().sampler {
+                sampler.tick(&store);
+            }
             Ok(UpdateDeadline::Continue(1))
         });
         store.call_hook(|mut store, event| {
@@ -148,6 +151,9 @@ fn optional<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
 /// Runs guest code under the deadline that its host holds.
 fn enter<R>(store: &mut Store<Host>, step: &Step, run: impl FnOnce(&mut Store<Host>) -> R) -> R {
     let _ticking = step.compiled.ticker.keep_ticking();
+    if let Some(sampler) = &mut store.data_mut().sampler {
+        sampler.enter();
+    }
     store.set_epoch_deadline(1);
     let result = run(store);
     store.data().log.end_call();

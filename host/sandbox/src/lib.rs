@@ -35,6 +35,7 @@ mod limits;
 #[doc(hidden)]
 pub mod manifest;
 mod metrics;
+mod profile;
 mod progress;
 mod sandbox;
 mod scrub;
@@ -50,4 +51,5 @@ pub use cache::default_cache_folder;
 pub use componentize::componentize;
 pub use file::ModuleFile;
 pub use metrics::StepMetrics;
+pub use profile::Profile;
 pub use sandbox::{Cores, Loaded, Reveal, Sandbox, SandboxOptions};

@@ -17,6 +17,7 @@ use crate::file::ModuleFile;
 use crate::guest::WasmModule;
 use crate::instance::Instance;
 use crate::metrics::StepMetrics;
+use crate::profile::Profile;
 use crate::step::Step;
 
 /// As much as a main thread has.
@@ -81,6 +82,7 @@ pub struct Sandbox {
     /// Those that were loaded by path, which last as long as the sandbox.
     kept: Mutex<Vec<Arc<Compiled>>>,
     metrics: Mutex<BTreeMap<String, Arc<Mutex<StepMetrics>>>>,
+    profile: Option<Profile>,
 }
 
 impl Sandbox {
@@ -93,7 +95,13 @@ impl Sandbox {
         let compiler = Compiler::new(options.cache.as_deref(), options.source_lines)
             .map_err(|error| Fault::lasting(format!("cannot start the Wasm runtime: {error:#}")))?;
         let (files, compiled, kept, metrics) = Default::default();
-        Ok(Self { options, compiler, files, compiled, kept, metrics })
+        Ok(Self { options, compiler, files, compiled, kept, metrics, profile: None })
+    }
+
+    /// Has the guests of [`Self::module`] sampled. A subtask's samples are all of the first module that it is given.
+    #[must_use]
+    pub fn with_profile(self, profile: Option<Profile>) -> Self {
+        Self { profile, ..self }
     }
 
     /// Compiles a module that has no path, unless it is loaded. It is freed once nothing uses it.
@@ -161,6 +169,7 @@ impl Sandbox {
         let bound = Step {
             manifest: call.manifest.clone(),
             metrics: self.metrics.lock().entry(step.into()).or_default().clone(),
+            profile: self.profile.clone(),
             ..Step::new(step, compiled, &call.module, &call.inputs, &self.options)?
         };
         Ok(Arc::new(WasmModule(Arc::new(bound))))

@@ -11,6 +11,7 @@ use wasmill_plan::{InputDescription, Limits, Manifest, ModuleSpec, Text};
 
 use crate::compile::Compiled;
 use crate::metrics::StepMetrics;
+use crate::profile::Profile;
 use crate::sandbox::SandboxOptions;
 use crate::scrub::{Scrubber, WITHHELD};
 
@@ -35,6 +36,8 @@ pub struct Step {
     /// Its guests are no part of the job, so their logs are dropped.
     pub is_private: bool,
     pub metrics: Arc<Mutex<StepMetrics>>,
+    /// Where its guests' stacks are sampled to, if they are.
+    pub profile: Option<Profile>,
 }
 
 impl Step {
@@ -71,6 +74,7 @@ impl Step {
             sensitive: options.sensitive,
             is_private: false,
             metrics: Arc::default(),
+            profile: None,
         })
     }
 

@@ -1,11 +1,12 @@
 //! The thread that lets a running guest be interrupted.
 //!
-//! Each tick makes every running guest look at its deadline. While none runs, the thread is parked.
+//! Each tick makes every running guest look at its deadline. While none runs, the thread is parked,
+//! unless the ticks also drive a profile.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ struct Shared {
     running_calls: AtomicUsize,
     parked: AtomicBool,
     stopped: AtomicBool,
+    steady_tick: OnceLock<Duration>,
 }
 
 /// Keeps the ticks coming for as long as it lives.
@@ -35,6 +37,12 @@ impl Ticker {
         let theirs = shared.clone();
         let thread = thread::Builder::new().name("wasmill-ticker".into()).spawn(move || theirs.run(&engine))?;
         Ok(Self { shared, thread: thread.thread().clone() })
+    }
+
+    /// From now on it ticks this often, and never parks: ticks that a call set off would favour the same code.
+    pub fn tick_steadily(&self, tick: Duration) {
+        self.shared.steady_tick.get_or_init(|| tick.min(TICK));
+        self.thread.unpark();
     }
 
     pub fn keep_ticking(&self) -> Ticking<'_> {
@@ -51,11 +59,11 @@ impl Shared {
     fn run(&self, engine: &Engine) {
         while !self.stopped.load(SeqCst) {
             self.parked.store(true, SeqCst);
-            if self.running_calls.load(SeqCst) == 0 {
+            if self.running_calls.load(SeqCst) == 0 && self.steady_tick.get().is_none() {
                 thread::park();
             }
             self.parked.store(false, SeqCst);
-            thread::sleep(TICK);
+            thread::sleep(*self.steady_tick.get().unwrap_or(&TICK));
             engine.increment_epoch();
         }
     }

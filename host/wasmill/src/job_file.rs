@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{env, thread};
 
 use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec};
-use wasmill_sandbox::{Sandbox, SandboxOptions};
+use wasmill_sandbox::{Profile, Sandbox, SandboxOptions};
 
 use crate::state_folder::StateFolder;
 use crate::{Error, Job, Run, RunOptions, secrets};
@@ -19,6 +19,7 @@ pub struct JobFile {
     overrides: Vec<String>,
     /// Counted once, so that the text plans the same way for a swap as it did at the start.
     cores: usize,
+    profile: Option<Profile>,
 }
 
 impl JobFile {
@@ -30,7 +31,7 @@ impl JobFile {
         let path = path.into();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         match secrets::read_text(&path, MAX_JOB_BYTES as u64) {
-            Ok(text) => Ok(Self { path, text, overrides: Vec::new(), cores }),
+            Ok(text) => Ok(Self { path, text, overrides: Vec::new(), cores, profile: None }),
             Err(problem) => Err(Error::refused(format!("cannot read the job file {path:?}: {problem}"))),
         }
     }
@@ -40,6 +41,13 @@ impl JobFile {
     pub fn set(mut self, assignment: impl Into<String>) -> Self {
         self.overrides.push(assignment.into());
         self
+    }
+
+    /// Has the job's guests sampled into `profile`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn profiled(self, profile: Profile) -> Self {
+        Self { profile: Some(profile), ..self }
     }
 
     /// Plans the job, which compiles its modules. It reads none of the job's data.
@@ -90,7 +98,7 @@ impl JobFile {
             sensitive,
             source_lines: false,
         })?;
-        Ok(Arc::new(sandbox))
+        Ok(Arc::new(sandbox.with_profile(self.profile.clone())))
     }
 
     /// Finds the job's state without checking its steps. `chosen` is the value of `--state-dir`.
