@@ -27,7 +27,10 @@ LEAST_SHARE_OF_RATE = 0.95
 
 def bench(job: str, seconds: float, workers: int, parallelism: int, *settings: str) -> Any:
     flags = [f"--set={setting}" for setting in (f"workers={workers}", f"parallelism={parallelism}", *settings)]
-    report = command("bench", ROOT / f"benches/jobs/{job}.toml", "--warm-up=500ms", f"--duration={seconds}s", *flags)
+    # Calls start small, and take far longer to reach their full size when many tasks share the workers.
+    warm_up = "2.5s" if parallelism == WIDE_PARALLELISM else "0.5s"
+    times = [f"--warm-up={warm_up}", f"--duration={seconds}s"]
+    report = command("bench", ROOT / f"benches/jobs/{job}.toml", *times, *flags)
     if not report["rows"]:
         raise SystemExit(f"error: job {job} read no rows with {' '.join(flags)}. Is the machine busy?")
     return report
