@@ -46,7 +46,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            batch_rows: 8192,
+            batch_rows: crate::keys::MAX_ROWS,
             calls_in_turn: 256,
             snapshot_entries: 4096,
             drain_time: Duration::from_millis(200),
