@@ -33,7 +33,7 @@ demo: $(WASMILL)
 	"$(WASMILL)" run samples/jobs/late-flights.toml --fresh
 
 test:
-	@scripts/setup host guests python kafka s3
+	@scripts/setup host guests python kafka s3 duckdb
 	$(CARGO) test --workspace --locked
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" test --workspace --locked)
 	@$(call sdk-task,test)
@@ -66,6 +66,7 @@ bench: samples
 	$(CARGO) build --release --locked --workspace --bins --example copy_loop
 	benches/run --publish
 	python3 benches/nexmark.py --publish
+	python3 benches/scaling.py --publish
 	python3 benches/scale.py
 	python3 benches/disk_state.py
 	python3 benches/backpressure.py
