@@ -24,10 +24,11 @@ const INTERVAL: Duration = Duration::from_millis(1);
 #[derive(Clone, Debug, Default)]
 pub struct Profile(Arc<Shared>);
 
+type StepAndSubtask = (String, usize);
+
 #[derive(Debug, Default)]
 struct Shared {
-    /// By step and subtask.
-    tracks: Mutex<BTreeMap<(String, usize), Arc<Mutex<Track>>>>,
+    tracks: Mutex<BTreeMap<StepAndSubtask, Arc<Mutex<Track>>>>,
     thinning: Thinning,
 }
 
