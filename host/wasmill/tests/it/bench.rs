@@ -79,7 +79,7 @@ fn an_interrupted_bench_reports_and_cleans_up() {
     assert_eq!(job.contents(), before);
 }
 
-/// Two flights hang `totals`, each in a batch and then alone. `late` only filters.
+/// Two flights hang `totals`. `late` only filters.
 const HANGING: &str = r#"
 parallelism = 2
 
@@ -90,7 +90,7 @@ config = { column = "dep_delay", above = 300 }
 
 [operator.totals]
 input = "late"
-key-by = ["dest"]
+key-by = ["dep_delay"]
 parallelism = 3
 module = "${SAMPLES}/misbehave.wasm"
 config = { column = "dep_delay", on = 379, how = "spin" }
@@ -154,7 +154,7 @@ fn a_profile_shows_the_hot_function_under_its_step_across_instances_that_time_ou
     let hot: Vec<_> = threads.iter().map(|thread| samples_in(&profile, thread, "Misbehave::misbehave")).collect();
     assert!(hot[0].is_empty() && hot[1].is_empty());
     assert!(hot.iter().flatten().all(|(_, library)| *library == "misbehave.wasm"), "{hot:?}");
-    // One instance is stopped after 500 ms, so a longer stretch is that of several.
+    // Both rows have one key. An instance is stopped after 500 ms, so a longer stretch is that of several.
     assert!(hot.iter().any(|samples| samples.last().is_some_and(|last| last.0 - samples[0].0 > 750.0)), "{hot:?}");
 }
 
