@@ -291,7 +291,6 @@ impl Task {
         };
         if records > 0 {
             slicer.record(records, took);
-            slicer.weigh(records, &self.outbox);
             self.pace.took_rows(records);
         }
         // Errors go first, since the outbox may end with the end of the input.

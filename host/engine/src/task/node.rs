@@ -252,7 +252,6 @@ impl Node {
             self.cx.metrics.latency.record(end.saturating_sub(read_at), used as u64);
         }
         self.finish_call(used, rows.read_at, out)?;
-        self.slicer.weigh(used, out);
         self.behind = self.operator.is_behind(self.cx.clocks.watermark);
         self.taken = (self.taken + used) % rows.batch.rows;
         if self.taken > 0 || used == 0 {

@@ -2,17 +2,10 @@
 
 use std::time::Duration;
 
-use crate::exchange::Message;
-use crate::feed::Outbox;
-
 /// A turn is at most a few of these, which keeps it to about 10 ms.
 const CALL_TIME: Duration = Duration::from_millis(5);
 /// Nothing is known of a step's speed at first.
 const FIRST_ROWS: usize = 16;
-/// A call's output should still be in the core's own cache when the next step copies it.
-const OUTPUT_BYTES: usize = 512 << 10;
-/// With fewer rows, a call's fixed cost would outweigh that.
-const FEWEST_WIDE_ROWS: usize = 512;
 
 /// The number of rows for a step's next call.
 #[derive(Debug)]
@@ -20,23 +13,21 @@ pub(crate) struct Slicer {
     rows: usize,
     max_rows: usize,
     call_time: Duration,
-    /// How many rows give about [`OUTPUT_BYTES`].
-    cached_rows: usize,
 }
 
 impl Slicer {
     pub fn new(max_rows: usize) -> Self {
-        Self { rows: FIRST_ROWS.min(max_rows), max_rows, call_time: CALL_TIME, cached_rows: max_rows }
+        Self { rows: FIRST_ROWS.min(max_rows), max_rows, call_time: CALL_TIME }
     }
 
     /// Starts from one row, and aims at calls of `call_time`.
     pub fn from_one(call_time: Duration, max_rows: usize) -> Self {
-        Self { rows: 1, max_rows, call_time, cached_rows: max_rows }
+        Self { rows: 1, max_rows, call_time }
     }
 
     /// Starts from at most `first_rows`, and aims at calls of `call_time`.
     pub fn aiming_at(call_time: Duration, first_rows: usize, max_rows: usize) -> Self {
-        Self { rows: first_rows.min(FIRST_ROWS).clamp(1, max_rows), max_rows, call_time, cached_rows: max_rows }
+        Self { rows: first_rows.min(FIRST_ROWS).clamp(1, max_rows), max_rows, call_time }
     }
 
     /// Starts small again, for code whose speed is not known.
@@ -45,16 +36,7 @@ impl Slicer {
     }
 
     pub fn rows(&self) -> usize {
-        self.rows.min(self.cached_rows)
-    }
-
-    /// Learns from the output of a call on `rows` rows.
-    pub fn weigh(&mut self, rows: usize, output: &Outbox) {
-        let sizes =
-            output.iter().map(|(_, message)| if let Message::Rows(rows) = message { rows.batch.bytes() } else { 0 });
-        if rows > 0 {
-            self.cached_rows = (rows.saturating_mul(OUTPUT_BYTES) / sizes.sum::<usize>().max(1)).max(FEWEST_WIDE_ROWS);
-        }
+        self.rows
     }
 
     /// Learns from a call on `rows` rows. One slow call, perhaps only preempted, at most quarters the size.
