@@ -45,8 +45,8 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def rate_tables(rounds: int, seconds: float) -> list[str]:
-    """Each ratio is of two neighbouring runs, which alternate in going first."""
-    cases = [(job, workers, workers) for job in CORE_JOBS for workers in (1, 2)]
+    """Each ratio is of two runs of one round, which alternate in going first."""
+    cases = [(job, *shape) for job in CORE_JOBS for shape in ((1, 1), (1, 2), (2, 2))]
     cases.insert(cases.index(("b", 2, 2)) + 1, ("b", 2, WIDE_PARALLELISM))
     millions: dict[tuple[str, int, int], list[float]] = defaultdict(list)
     for nth in range(rounds):
@@ -61,7 +61,11 @@ def rate_tables(rounds: int, seconds: float) -> list[str]:
 
     return [
         table(
-            ["Job", "One worker, M rows a second", "Two workers", "Ratio"],
+            ["Job at parallelism 2", "One worker, M rows a second", "Two workers", "Ratio"],
+            [row(job, (1, 2), (2, 2)) for job in CORE_JOBS],
+        ),
+        table(
+            ["Job", "One worker at parallelism 1", "Two workers at parallelism 2", "Ratio"],
             [row(job, (1, 1), (2, 2)) for job in CORE_JOBS],
         ),
         table(

@@ -270,9 +270,11 @@ impl Inbox {
         let Queues { channels, ready, bins, bin_rows, last_bin_rows, credit, .. } = &mut *guard;
         let (channel, credit) = (Some(&mut channels[index]).filter(|it| it.queue.is_empty() && !it.held)?, *credit);
         let has_room = |bin: &Bin| bin.rows < (*bin_rows).min(self.batch_rows / 2) && bin.bytes < COALESCED_BYTES;
-        let open = bins.iter().rposition(|(edge, ..)| *edge == channel.edge).filter(|&at| has_room(&bins[at].1));
+        let newest = bins.iter().rposition(|(edge, ..)| *edge == channel.edge);
+        let open = newest.filter(|&at| has_room(&bins[at].1));
         let at = open.unwrap_or_else(|| {
-            let expected = std::mem::take(last_bin_rows);
+            // A bin behind a full one will probably fill too, and growing it would copy its rows.
+            let expected = newest.map_or_else(|| std::mem::take(last_bin_rows), |full| bins[full].1.rows);
             bins.push_back((channel.edge, Bin::new(deck, picked.len().max(expected + expected / 8)), Vec::new()));
             ready.push_back(BIN);
             bins.len() - 1
