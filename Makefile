@@ -13,7 +13,7 @@ in-each = set -e; for folder in $(1); do echo "== $$folder"; (cd $$folder && $(2
 # Runs a task of each SDK but Rust's; Python's cover the benchmarks' scripts too. They generate their bindings with the binary of the dev profile.
 sdk-task = set -e; for language in $(LANGUAGES); do echo "== $$language"; WASMILL="$(CURDIR)/target/debug/wasmill" guest-sdk/$$language/tasks $(1); done
 
-.PHONY: build samples demo test test-kafka lint fmt bench target/release/wasmill
+.PHONY: build samples demo test test-kafka test-cluster lint fmt bench target/release/wasmill
 # The steps share one target folder and its lock, so -j would gain nothing.
 .NOTPARALLEL:
 
@@ -42,6 +42,10 @@ test:
 test-kafka:
 	@scripts/setup host guests kafka s3
 	$(CARGO) test --workspace --locked --test it -- kafka:: s3::
+
+test-cluster:
+	@scripts/setup host guests kafka s3
+	$(CARGO) test --workspace --locked --test it -- cluster::
 
 lint:
 	@scripts/setup host guests linters

@@ -53,6 +53,7 @@ fn main() -> ExitCode {
 
 fn measure(arguments: &Arguments) -> Result<Value> {
     let mut job = arguments.set.iter().fold(JobFile::read(&arguments.job)?, JobFile::set).load()?;
+    job.plan_mut().leave_cluster();
     job.plan_mut().settings.checkpoints.store = None;
     if job.plan().settings.state.backend == StateBackend::Disk {
         allocator::be_frugal();

@@ -2,7 +2,7 @@
 
 mod avro;
 mod durable;
-mod kafka;
+pub mod kafka;
 mod objects;
 mod read;
 mod store;
@@ -11,4 +11,4 @@ mod write;
 pub use objects::ObjectStores;
 pub use read::{check_source, infer_columns, source};
 pub use store::local_storage;
-pub use write::{is_closed_pipe, sink};
+pub use write::{SinkShare, is_closed_pipe, sink};

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmill_plan::PlanFormat;
 
+use crate::{Family, Status};
+
 /// A running job. The methods block, and are called on plain threads, several at once: a change
 /// that meets another must wait or be refused, and must not keep `status` or `plan` waiting.
 pub trait Controlled: Send + Sync {
@@ -30,6 +32,18 @@ pub trait Controlled: Send + Sync {
 
     /// Stops the job at a checkpoint or, with `drain`, ends its input. It returns once the run has ended.
     fn stop(&self, drain: bool) -> Result<Stopped, ControlError>;
+}
+
+/// A running job, as its own server sees it.
+pub trait Served: Controlled {
+    /// For Prometheus.
+    fn metrics(&self) -> Vec<Family>;
+
+    /// Why it is not processing rows, if it is not.
+    fn unreadiness(&self) -> Option<&'static str>;
+
+    /// What the dashboard shows beside the status, with the subtasks of one step.
+    fn activity(&self, step: Option<&str>) -> Result<Value, ControlError>;
 }
 
 /// Why a request had no effect, or not the one asked for.
@@ -160,54 +174,6 @@ pub struct Stopped {
     pub checkpoint: Option<u64>,
     /// Whether it has finished for good, by a drain or at the end of its input.
     pub finished: bool,
-}
-
-/// How a job is doing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    /// The job's name.
-    pub job: String,
-    /// What it is doing.
-    pub state: JobState,
-    /// The last complete checkpoint.
-    pub checkpoint: Option<u64>,
-    /// How long it took, from its barrier to its commit. Absent if it is a restored one.
-    pub checkpoint_seconds: Option<f64>,
-    /// In the order of the plan.
-    pub steps: Vec<StepStatus>,
-    /// Oldest first.
-    pub swaps: Vec<SwapRecord>,
-}
-
-/// What a job is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum JobState {
-    /// Processing rows, and committing them.
-    Running,
-    /// Processing rows with a new module, while commits wait.
-    Probation,
-    /// Asked to stop.
-    Stopping,
-}
-
-/// How one step is doing. The counts are of this run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StepStatus {
-    /// Its name.
-    pub name: String,
-    /// `source`, `operator`, `window` or `sink`.
-    pub kind: String,
-    /// How many subtasks it has.
-    pub parallelism: usize,
-    /// Rows received.
-    pub rows_in: u64,
-    /// Rows emitted.
-    pub rows_out: u64,
-    /// Rows that failed.
-    pub errors: u64,
-    /// The hash of its module, in hexadecimal.
-    pub sha256: Option<String>,
 }
 
 /// A swap or rollback that was made. Its time, step and hash identify it.

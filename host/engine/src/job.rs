@@ -1,5 +1,6 @@
 //! A plan together with the real things that its steps stand for.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use crate::clock::Clock;
 use crate::control::{Events, Restore};
 use crate::guest::Module;
 use crate::metrics::StepMetrics;
+use crate::portion::Portion;
 use crate::revision::{History, Probation};
 use crate::sink::Sink;
 use crate::source::Source;
@@ -74,6 +76,8 @@ pub struct Job {
     pub history: History,
     /// Present while a step's module is on trial.
     pub probation: Option<Arc<Probation>>,
+    /// Present if it stands for only one of the plan's tasks.
+    pub portion: Option<Portion>,
 }
 
 impl Job {
@@ -89,12 +93,22 @@ impl Job {
             backend: Arc::new(Backend::memory(u64::MAX)),
             history: History::default(),
             probation: None,
+            portion: None,
         }
     }
 
-    /// The number of tasks.
+    /// The number of tasks that run here.
     pub fn task_count(&self) -> usize {
-        self.plan.physical.chains.iter().map(|chain| chain.parallelism).sum()
+        self.plan.physical.chains.iter().map(|chain| self.subtasks(chain.steps[0]).len()).sum()
+    }
+
+    /// Those of a step's subtasks that run here.
+    pub(crate) fn subtasks(&self, step: wasmill_plan::StepId) -> Range<usize> {
+        match &self.portion {
+            None => 0..self.parallelism(step),
+            Some(own) if own.chain == self.plan.physical.steps[step].chain => own.subtask..own.subtask + 1,
+            Some(_) => 0..0,
+        }
     }
 
     pub(crate) fn is_on_probation(&self, step: wasmill_plan::StepId) -> bool {

@@ -18,6 +18,7 @@ pub mod metrics;
 mod migration;
 mod operator;
 pub mod pool;
+pub mod portion;
 pub mod revision;
 pub mod run;
 pub mod shadow;

@@ -69,7 +69,8 @@ pub struct Start<'a> {
 }
 
 /// What to do about another run's output.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum EarlierOutput {
     /// Do not start.
     #[default]

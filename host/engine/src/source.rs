@@ -45,6 +45,18 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// A number for a split, by which tasks that cannot ask each other divide the splits evenly. It
+    /// is part of the stored format.
+    fn home(&self, split: &str) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(split.as_bytes())
+    }
+
+    /// Whether tasks on other machines read some of its splits. A subtask without any cannot follow their
+    /// event time, and so is idle.
+    fn has_splits_elsewhere(&self) -> bool {
+        false
+    }
+
     /// How often to list the splits again. Absent: the first list is complete.
     fn watch_interval(&self) -> Option<Duration> {
         None
@@ -92,6 +104,8 @@ pub struct Lag {
     pub is_backlog: bool,
     /// It knows that there is nothing to read. While it only waits for a server, it cannot become idle.
     pub is_at_end: bool,
+    /// The offsets that are known to lie ahead.
+    pub behind: u64,
 }
 
 /// The result of one read.

@@ -317,3 +317,10 @@ pub struct Partition {
     /// A `strftime` pattern, for a timestamp column.
     pub time_format: Option<String>,
 }
+
+impl SourceSpec {
+    /// Whether it is a lookup table, which is read again and again and never ends by itself.
+    pub fn is_lookup(&self) -> bool {
+        matches!(self.connector, SourceConnector::File(FileSource { reload: Some(_), .. }))
+    }
+}

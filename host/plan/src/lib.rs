@@ -24,6 +24,7 @@
 //! ```
 
 mod bootstrap;
+mod cluster;
 mod connector;
 mod forward;
 mod infer;
@@ -49,8 +50,9 @@ mod tests;
 mod units;
 mod wording;
 
+pub use cluster::{ClusterSettings, Stage};
 pub use connector::*;
-pub use job::{MAX_JOB_BYTES, read_config};
+pub use job::{MAX_JOB_BYTES, job_schema, read_config};
 pub use kafka::*;
 pub use kafka_sink::*;
 pub use kafka_source::*;
@@ -119,11 +121,17 @@ fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Resul
     bootstrap::check(&drafts)?;
     let mut warnings = infer::unread_steps(&drafts);
     let mut physical = place::place(&drafts, job.parallelism, job.forward_mismatch, &mut warnings)?;
+    let mut stages = Vec::new();
+    if let Some(settings) = &job.settings.cluster {
+        cluster::check(&drafts, &physical, &mut warnings)?;
+        stages = cluster::stages(settings, &drafts, &physical);
+    }
     let mut steps: Vec<Step> = drafts.into_iter().map(|draft| draft.step).collect();
     prune::prune(&mut steps, &mut physical.steps);
     Ok(Plan {
         logical: LogicalPlan { name: job.name, steps },
         physical,
+        stages,
         settings: job.settings,
         warnings: problem::warnings(text, warnings),
     })

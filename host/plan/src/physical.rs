@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{CheckpointMode, Edge, LogicalPlan, Settings, StepId};
+use crate::{CheckpointMode, Edge, LogicalPlan, Settings, Stage, StepId};
 
 /// A checked job, ready to run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -11,6 +11,9 @@ pub struct Plan {
     pub logical: LogicalPlan,
     /// How it is run.
     pub physical: PhysicalPlan,
+    /// In a cluster, one for each chain.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
     /// The job's own keys.
     pub settings: Settings,
     /// What the user should know, though the job can run.

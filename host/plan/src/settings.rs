@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{ObjectStoreSettings, Text};
+use crate::{ClusterSettings, ObjectStoreSettings, Text};
 
 /// The most key groups, and so the highest parallelism.
 pub const MAX_KEY_GROUPS: usize = 32_768;
@@ -29,6 +29,8 @@ pub struct Settings {
     pub state: StateSettings,
     /// How URLs are reached.
     pub object_store: ObjectStoreSettings,
+    /// Present if several machines run the job.
+    pub cluster: Option<ClusterSettings>,
 }
 
 impl Default for Settings {
@@ -42,6 +44,7 @@ impl Default for Settings {
             restart: RestartSettings::default(),
             state: StateSettings::default(),
             object_store: ObjectStoreSettings::default(),
+            cluster: None,
         }
     }
 }
@@ -139,6 +142,13 @@ pub struct RestartSettings {
     pub delay: Duration,
     /// The longest wait.
     pub max_delay: Duration,
+}
+
+impl RestartSettings {
+    /// The wait before a restart that follows this many in a row.
+    pub fn delay_after(&self, restarts: u32) -> Duration {
+        self.delay.saturating_mul(2u32.saturating_pow(restarts)).min(self.max_delay)
+    }
 }
 
 impl Default for RestartSettings {

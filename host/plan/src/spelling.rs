@@ -160,3 +160,17 @@ impl Step {
         self.port_name(port).map_or_else(|| self.name.clone(), |output| format!("{}.{output}", self.name))
     }
 }
+
+impl crate::StepKind {
+    /// As `status` and a run's summary spell it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Source(_) => "source",
+            Self::Operator(_) => "operator",
+            Self::Window(_) => "window",
+            Self::Normalize => "normalize",
+            Self::Reconcile => "reconcile",
+            Self::Sink(_) => "sink",
+        }
+    }
+}

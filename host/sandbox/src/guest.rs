@@ -31,7 +31,13 @@ impl Module for WasmModule {
     }
 
     fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
-        let step = Step { is_private: true, metrics: Arc::default(), profile: None, ..Step::clone(&self.0) };
+        let step = Step {
+            is_private: true,
+            metrics: Arc::default(),
+            observed: Arc::default(),
+            profile: None,
+            ..Step::clone(&self.0)
+        };
         Self(Arc::new(step)).guest(subtask, parallelism)
     }
 }

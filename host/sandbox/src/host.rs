@@ -35,7 +35,7 @@ impl Host {
     pub fn new(step: Arc<Step>, subtask: usize) -> Result<Self, String> {
         let log = Log::new(step.clone(), subtask);
         Ok(Self {
-            memory: MemoryBudget::new(step.limits.memory_bytes),
+            memory: MemoryBudget::new(step.limits.memory_bytes, step.observed.clone()),
             deadline: Deadline::new(step.limits.open_time, "open-time"),
             stopwatch: Stopwatch::default(),
             sampler: step.profile.as_ref().and_then(|profile| profile.sampler(&step, subtask)),

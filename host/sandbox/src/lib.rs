@@ -50,6 +50,6 @@ pub mod wire;
 pub use cache::default_cache_folder;
 pub use componentize::componentize;
 pub use file::ModuleFile;
-pub use metrics::StepMetrics;
+pub use metrics::{LogLine, Observed, StepMetrics};
 pub use profile::Profile;
 pub use sandbox::{Cores, Loaded, Reveal, Sandbox, SandboxOptions};

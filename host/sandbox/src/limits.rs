@@ -1,11 +1,14 @@
 //! The memory and the time that one instance may use.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use wasmill_engine::fault::RejectKind;
 use wasmtime::ResourceLimiter;
 
 use crate::failure::Stop;
+use crate::metrics::Observed;
 
 // A component is several core instances: Python's are dozens, one for each native library.
 const MAX_CORE_INSTANCES: usize = 1000;
@@ -18,11 +21,23 @@ pub struct MemoryBudget {
     pub used_bytes: usize,
     /// Growth was refused during this call, which explains whatever the guest did next.
     pub refused: bool,
+    observed: Arc<Mutex<Observed>>,
+}
+
+impl Drop for MemoryBudget {
+    fn drop(&mut self) {
+        self.observed.lock().memory_bytes -= self.used_bytes as u64;
+    }
 }
 
 impl MemoryBudget {
-    pub fn new(limit_bytes: u64) -> Self {
-        Self { limit_bytes: usize::try_from(limit_bytes).unwrap_or(usize::MAX), used_bytes: 0, refused: false }
+    pub fn new(limit_bytes: u64, observed: Arc<Mutex<Observed>>) -> Self {
+        Self {
+            limit_bytes: usize::try_from(limit_bytes).unwrap_or(usize::MAX),
+            used_bytes: 0,
+            refused: false,
+            observed,
+        }
     }
 
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit_bytes: usize) -> bool {
@@ -30,6 +45,7 @@ impl MemoryBudget {
         self.refused |= total > self.limit_bytes;
         let granted = total <= self.limit_bytes && maximum.is_none_or(|maximum| desired <= maximum);
         if granted {
+            self.observed.lock().memory_bytes += (total - self.used_bytes) as u64;
             self.used_bytes = total;
         }
         granted

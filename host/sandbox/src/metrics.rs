@@ -1,10 +1,41 @@
-//! The counters and gauges that guests keep.
+//! What is kept of a step's guests: their counters and gauges, their memory and their last log lines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::SystemTime;
 
 /// The most counters of one step, and the most gauges.
 const MAX_METRICS: usize = 100;
 const MAX_NAME_BYTES: usize = 100;
+const MAX_LOG_LINES: usize = 30;
+
+/// One line of a guest's log, as it was printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogLine {
+    /// When.
+    pub time: SystemTime,
+    /// Whose.
+    pub subtask: usize,
+    /// `debug`, `info`, `warning` or `error`.
+    pub level: &'static str,
+    /// Without secrets.
+    pub text: String,
+}
+
+/// What the host has seen of one step's guests.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// The memories and tables of their instances.
+    pub memory_bytes: u64,
+    /// Oldest first.
+    pub log: VecDeque<LogLine>,
+}
+
+impl Observed {
+    pub(crate) fn remember(&mut self, line: LogLine) {
+        self.log.drain(..self.log.len().saturating_sub(MAX_LOG_LINES - 1));
+        self.log.push_back(line);
+    }
+}
 
 /// What the guests of one step have measured, since the sandbox was made.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -16,7 +16,7 @@ use crate::compile::{Compiled, Compiler};
 use crate::file::ModuleFile;
 use crate::guest::WasmModule;
 use crate::instance::Instance;
-use crate::metrics::StepMetrics;
+use crate::metrics::{Observed, StepMetrics};
 use crate::profile::Profile;
 use crate::step::Step;
 
@@ -82,6 +82,7 @@ pub struct Sandbox {
     /// Those that were loaded by path, which last as long as the sandbox.
     kept: Mutex<Vec<Arc<Compiled>>>,
     metrics: Mutex<BTreeMap<String, Arc<Mutex<StepMetrics>>>>,
+    observed: Mutex<BTreeMap<String, Arc<Mutex<Observed>>>>,
     profile: Option<Profile>,
 }
 
@@ -94,8 +95,8 @@ impl Sandbox {
     pub fn new(options: SandboxOptions) -> Result<Self, Fault> {
         let compiler = Compiler::new(options.cache.as_deref(), options.source_lines)
             .map_err(|error| Fault::lasting(format!("cannot start the Wasm runtime: {error:#}")))?;
-        let (files, compiled, kept, metrics) = Default::default();
-        Ok(Self { options, compiler, files, compiled, kept, metrics, profile: None })
+        let (files, compiled, kept, metrics, observed) = Default::default();
+        Ok(Self { options, compiler, files, compiled, kept, metrics, observed, profile: None })
     }
 
     /// Has the guests of [`Self::module`] sampled. A subtask's samples are all of the first module that it is given.
@@ -169,6 +170,7 @@ impl Sandbox {
         let bound = Step {
             manifest: call.manifest.clone(),
             metrics: self.metrics.lock().entry(step.into()).or_default().clone(),
+            observed: self.observed.lock().entry(step.into()).or_default().clone(),
             profile: self.profile.clone(),
             ..Step::new(step, compiled, &call.module, &call.inputs, &self.options)?
         };
@@ -185,6 +187,11 @@ impl Sandbox {
         let steps = self.metrics.lock();
         let copies = steps.iter().map(|(step, metrics)| (step.clone(), metrics.lock().clone()));
         copies.filter(|(_, metrics)| *metrics != StepMetrics::default()).collect()
+    }
+
+    /// The memory and the last log lines of each step's guests.
+    pub fn observed(&self) -> BTreeMap<String, Observed> {
+        self.observed.lock().iter().map(|(step, observed)| (step.clone(), observed.lock().clone())).collect()
     }
 
     fn compiled(&self, sha256: &str) -> Option<Arc<Compiled>> {

@@ -10,7 +10,7 @@ use wasmill_engine::guest::Failure;
 use wasmill_plan::{InputDescription, Limits, Manifest, ModuleSpec, Text};
 
 use crate::compile::Compiled;
-use crate::metrics::StepMetrics;
+use crate::metrics::{Observed, StepMetrics};
 use crate::profile::Profile;
 use crate::sandbox::SandboxOptions;
 use crate::scrub::{Scrubber, WITHHELD};
@@ -36,6 +36,7 @@ pub struct Step {
     /// Its guests are no part of the job, so their logs are dropped.
     pub is_private: bool,
     pub metrics: Arc<Mutex<StepMetrics>>,
+    pub observed: Arc<Mutex<Observed>>,
     /// Where its guests' stacks are sampled to, if they are.
     pub profile: Option<Profile>,
 }
@@ -74,6 +75,7 @@ impl Step {
             sensitive: options.sensitive,
             is_private: false,
             metrics: Arc::default(),
+            observed: Arc::default(),
             profile: None,
         })
     }

@@ -41,12 +41,12 @@ fn half_the_machine() -> Option<u64> {
 
 /// An empty folder that is this process's until it is dropped, which removes it.
 pub(crate) struct WorkingFolder {
-    path: PathBuf,
+    pub path: PathBuf,
     _lock: File,
 }
 
 impl WorkingFolder {
-    fn take(path: PathBuf) -> Result<Self, Error> {
+    pub fn take(path: PathBuf) -> Result<Self, Error> {
         let problem = match lock_and_empty(&path) {
             Ok(lock) => return Ok(Self { path, _lock: lock }),
             Err(TryLockError::WouldBlock) => "another job of this name is using it".to_owned(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmill_connectors::ObjectStores;
+use wasmill_connectors::{ObjectStores, SinkShare};
 use wasmill_engine::clock::{Clock, SystemClock};
 use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job as Assembled, Part};
@@ -14,7 +14,7 @@ use wasmill_sandbox::Sandbox;
 
 use crate::saved_call::{self, FailedCalls};
 use crate::state_folder::StateFolder;
-use crate::{Error, JobFile, Run, RunOptions, secrets};
+use crate::{Error, JobFile, Run, RunOptions, live, secrets};
 
 /// A job whose file and modules have been checked.
 pub struct Job {
@@ -56,6 +56,7 @@ impl Job {
     /// A refusal that names the step.
     pub fn check(&self) -> Result<(), Error> {
         self.state_folder(None)?;
+        self.plan.settings.cluster.as_ref().map(|cluster| live::connection(&self.file, cluster)).transpose()?;
         self.assemble().map(drop)
     }
 
@@ -116,7 +117,7 @@ impl Job {
                 {
                     successor.map(Part::Sink)
                 }
-                _ => self.part(step, &clock),
+                _ => self.part(step, None, &clock),
             };
             part.map_err(|fault| Error::refused(format!("step `{}`: {fault}", step.name)))
         };
@@ -130,17 +131,25 @@ impl Job {
         hashes.filter_map(|sha256| Some((sha256.clone(), self.sandbox.module_bytes(sha256)?))).collect()
     }
 
-    fn part(&self, step: &Step, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
+    /// `share` is given if it is for one task of a cluster, which has the job checked already.
+    pub(crate) fn part(&self, step: &Step, share: Option<&SinkShare>, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
         let (folder, reveal) = (self.file.folder(), &|text: &Text| secrets::reveal(self.file.folder(), text));
         let stores = || ObjectStores::new(&self.plan.settings.object_store, reveal);
         let usual = match (&step.kind, step.module_call()) {
             (StepKind::Source(spec), _) => {
-                wasmill_connectors::check_source(spec, folder, &stores()?, reveal)?;
+                if share.is_none() {
+                    wasmill_connectors::check_source(spec, folder, &stores()?, reveal)?;
+                }
                 Part::Source(wasmill_connectors::source(spec, folder, &stores()?, reveal)?)
             }
-            (StepKind::Sink(_), _) => {
-                Part::Sink(wasmill_connectors::sink(self.name(), step, folder, &stores()?, reveal, clock.clone())?)
-            }
+            (StepKind::Sink(_), _) => Part::Sink(wasmill_connectors::sink(
+                (self.name(), step),
+                share,
+                folder,
+                &stores()?,
+                reveal,
+                clock.clone(),
+            )?),
             (_, Some(call)) => {
                 Part::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)
             }

@@ -28,6 +28,7 @@ mod error;
 mod job;
 mod job_file;
 mod live;
+mod observe;
 #[doc(hidden)]
 pub mod operator_test;
 mod run;

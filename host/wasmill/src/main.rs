@@ -13,7 +13,11 @@ use wasmill::ErrorKind;
 
 /// A stateful stream processor whose operators are sandboxed WebAssembly components
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 done, 1 failed while running, 2 refused with nothing changed.")]
+#[command(
+    name = "wasmill",
+    version,
+    after_help = "Exit status: 0 done, 1 failed while running, 2 refused with nothing changed."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,
@@ -23,6 +27,9 @@ struct Arguments {
     /// Print debug logs too
     #[arg(long, short, global = true, display_order = 100, conflicts_with = "quiet")]
     verbose: bool,
+    /// How logs are spelled on standard error
+    #[arg(long, global = true, display_order = 100, value_enum, default_value_t, value_name = "FORMAT")]
+    log_format: terminal::LogFormat,
 }
 
 fn main() -> ExitCode {
@@ -35,7 +42,7 @@ fn main() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
-    terminal::start_logging(arguments.quiet, arguments.verbose);
+    terminal::start_logging(arguments.quiet, arguments.verbose, arguments.log_format);
     // With a handler, a write past `ulimit -f` is an error that names its file. Without one it kills the process.
     if let Err(error) = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()) {
         tracing::debug!("cannot handle SIGXFSZ: {error}");
@@ -46,6 +53,6 @@ fn main() -> ExitCode {
         ErrorKind::Refused => 2,
         _ => 1,
     };
-    terminal::stderr(&format!("error: {error:#}"));
+    terminal::error(&format!("{error:#}"));
     ExitCode::from(status)
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
-use wasmill_control::{Controlled, Endpoint};
+use wasmill_cluster::Terms;
+use wasmill_control::{Endpoint, Served};
 use wasmill_engine::checkpoint::{check_start, stored_history};
 use wasmill_engine::fault::Fault;
 use wasmill_engine::metrics::StepMetrics;
-use wasmill_engine::run::{self as engine, StartFrom};
+use wasmill_engine::revision::History;
+use wasmill_engine::run::{self as engine, RunHandle, StartFrom};
 use wasmill_engine::sink;
 use wasmill_plan::Plan;
 
@@ -67,8 +69,9 @@ pub struct Run {
     handle: Handle,
     options: engine::RunOptions,
     watches: bool,
-    /// Before the lock, since it may lie in the state folder.
-    _working_folder: Option<WorkingFolder>,
+    is_served: bool,
+    /// Before the lock, since they may lie in the state folder.
+    _working_folders: [Option<WorkingFolder>; 2],
     lock: StateLock,
     /// Last, so that whoever waits for the end finds the state folder free.
     ending: Ending,
@@ -95,6 +98,7 @@ impl Run {
         state: StateFolder,
         options: RunOptions,
     ) -> Result<Self, Error> {
+        let site = live::open_site(file, &state, &options)?;
         let start = match options.start {
             Start::Latest => StartFrom::Latest,
             Start::Fresh => StartFrom::Fresh,
@@ -107,7 +111,12 @@ impl Run {
             }
         };
         let lock = state.lock()?;
-        let stored = stored_history(&*state.storage, &start)?;
+        let fresh = matches!(start, StartFrom::Fresh);
+        let stored = match &site {
+            Some(_) if fresh => History::default(),
+            Some(site) => site.history()?,
+            None => stored_history(&*state.storage, &start)?,
+        };
         let failed_calls = (!options.forget_failed_calls).then_some(&*state.path);
         let (job, mut assembled) = live::resume(file, planned, &stored, &options.drop_swap, failed_calls)
             // A manifest that cannot be read may hold the swap without which the file does not plan.
@@ -116,18 +125,25 @@ impl Run {
             backend::open(&job.plan().settings.state, job.name(), file.folder(), &state.path)?;
         assembled.backend = Arc::new(backend);
         let (storage, modules) = (state.storage.clone(), job.modules());
-        let live = Arc::new(Live::new(job, assembled, state));
+        let earlier_output = options.earlier_output.map(|choice| match choice {
+            EarlierOutput::Keep => sink::EarlierOutput::Keep,
+            EarlierOutput::Delete => sink::EarlierOutput::Delete,
+        });
+        let is_standby = state.cluster.as_ref().is_some_and(|cluster| cluster.standby);
+        let standby = is_standby.then(|| WorkingFolder::take(state.path.join("standby"))).transpose()?;
+        let terms = Terms { fresh, earlier_output, standby_folder: standby.as_ref().map(|folder| folder.path.clone()) };
+        let engine = RunHandle::default();
+        let worker = site.map(|site| live::enrol(site, (&job, &assembled), terms, &engine)).transpose()?;
+        let live = Arc::new(Live::new(job, assembled, state, engine, worker));
         Ok(Self {
-            _working_folder: working_folder,
+            is_served: false,
+            _working_folders: [working_folder, standby],
             lock,
             options: engine::RunOptions {
                 storage,
                 start,
                 drop_state: options.drop_state,
-                earlier_output: options.earlier_output.map(|choice| match choice {
-                    EarlierOutput::Keep => sink::EarlierOutput::Keep,
-                    EarlierOutput::Delete => sink::EarlierOutput::Delete,
-                }),
+                earlier_output,
                 new_run: format!("{:016x}", fastrand::u64(..)),
                 modules,
             },
@@ -145,6 +161,7 @@ impl Run {
     /// Leaves the address of its control API in the state folder, until the run ends.
     #[doc(hidden)]
     pub fn publish(&mut self, endpoint: &Endpoint) -> std::io::Result<()> {
+        self.is_served = true;
         self.lock.publish(endpoint)
     }
 
@@ -154,13 +171,18 @@ impl Run {
     /// A refusal, if the stored state or earlier output does not suit the job; or why the job failed.
     pub fn complete(mut self) -> Result<Summary, Error> {
         let live = &self.handle.0;
-        if self.watches {
+        let helpers =
+            [(self.watches, "module-watch", Live::watch as fn(&Live)), (self.is_served, "monitor", Live::monitor)];
+        for (_, name, work) in helpers.into_iter().filter(|(is_wanted, ..)| *is_wanted) {
             let live = live.clone();
             // It is not joined: the end of a run need not wait for a compilation.
-            let watcher = thread::Builder::new().name("module-watch".into()).spawn(move || live.watch());
-            watcher.map_err(|error| Fault::io("cannot start a thread to watch the modules", &error))?;
+            let started = thread::Builder::new().name(name.into()).spawn(move || work(&live));
+            started.map_err(|error| Fault::io("cannot start a thread", &error))?;
         }
-        let ended = engine::run(&live.started, self.options, &live.engine);
+        let ended = match &live.worker {
+            Some(worker) => worker.run(),
+            None => engine::run(&live.started, self.options, &live.engine),
+        };
         self.ending.1 = ended.map_err(Error::from).map(|outcome| match outcome {
             engine::Outcome::Finished => Outcome::Finished,
             engine::Outcome::Stopped => Outcome::Stopped,
@@ -195,7 +217,7 @@ impl Handle {
 
     /// The run, as the control API acts on it.
     #[doc(hidden)]
-    pub fn controlled(&self) -> Arc<dyn Controlled> {
+    pub fn served(&self) -> Arc<dyn Served> {
         self.0.clone()
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use wasmill_control::{Endpoint, Published};
 use wasmill_engine::storage::Storage;
-use wasmill_plan::{ObjectStoreSettings, ObjectUrl, Settings, Text};
+use wasmill_plan::{ClusterSettings, ObjectStoreSettings, ObjectUrl, Settings, Text};
 
 use crate::{Error, secrets};
 
@@ -21,7 +21,8 @@ pub struct StateFolder {
     /// The folder, which may not exist yet.
     pub path: PathBuf,
     /// The job's checkpoints: under that folder, unless `checkpoints.store` names another.
-    pub storage: Arc<dyn Storage>,
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) cluster: Option<ClusterSettings>,
     job_folder: PathBuf,
     object_store: ObjectStoreSettings,
 }
@@ -38,7 +39,19 @@ impl StateFolder {
             Some(store) => secrets::storage_at(job_folder, store, &settings.object_store)?,
             None => wasmill_connectors::local_storage(&path)?,
         };
-        Ok(Self { path, storage, job_folder: job_folder.into(), object_store: settings.object_store.clone() })
+        let (cluster, object_store) = (settings.cluster.clone(), settings.object_store.clone());
+        Ok(Self { path, storage, cluster, job_folder: job_folder.into(), object_store })
+    }
+
+    /// The job's checkpoints, for a command that reads the latest.
+    ///
+    /// # Errors
+    /// A refusal in a cluster.
+    pub fn checkpoints(&self) -> Result<Arc<dyn Storage>, Error> {
+        match self.cluster {
+            Some(_) => Err(Error::refused("a cluster has no one checkpoint to copy or read: each task has its own")),
+            None => Ok(self.storage.clone()),
+        }
     }
 
     /// The URL that a savepoint's place is, unless it is a path.

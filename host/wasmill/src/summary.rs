@@ -6,7 +6,7 @@ use serde::Serialize;
 use wasmill_engine::job::Job;
 use wasmill_engine::metrics::StepMetrics;
 use wasmill_engine::run::Figures;
-use wasmill_plan::{Port, Step, StepKind};
+use wasmill_plan::{Port, Step};
 
 /// The figures of one run. Rows that a restart reads again are counted again.
 #[derive(Clone, Debug, Serialize)]
@@ -115,14 +115,7 @@ impl StepSummary {
         let late = metrics.late.get();
         Self {
             name: step.name.clone(),
-            kind: match step.kind {
-                StepKind::Source(_) => "source",
-                StepKind::Operator(_) => "operator",
-                StepKind::Window(_) => "window",
-                StepKind::Normalize => "normalize",
-                StepKind::Reconcile => "reconcile",
-                StepKind::Sink(_) => "sink",
-            },
+            kind: step.kind.name(),
             rows_in: metrics.rows_in.get(),
             rows_out: metrics.rows_out.get(),
             errors: metrics.errors.get(),

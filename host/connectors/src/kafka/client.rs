@@ -35,7 +35,7 @@ const ALIASES: &[(&str, &str)] = &[
 
 /// One step's way to its cluster, with the secrets revealed. It has no `Debug`, which would print them.
 #[derive(Clone)]
-pub(crate) struct Connection {
+pub struct Connection {
     properties: Vec<(String, String)>,
     reporter: Arc<Reporter>,
 }
@@ -119,7 +119,7 @@ impl Connection {
 
 /// Hands a client's logs and errors to its [`Reporter`].
 #[derive(Clone)]
-pub(crate) struct Context(Arc<Reporter>);
+pub struct Context(Arc<Reporter>);
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {

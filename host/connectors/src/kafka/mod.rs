@@ -1,11 +1,15 @@
 //! Kafka. docs/kafka.md states the rules of connections, formats and the source.
+//!
+//! What is public here serves a cluster's workers.
 
 mod client;
 mod report;
 mod sink;
 mod source;
 
-pub(crate) use client::{Connection, Context};
-pub(crate) use report::Reporter;
+pub use client::{Connection, Context};
+pub use report::Reporter;
 pub(crate) use sink::Kafka as KafkaSink;
+pub use sink::{Postbag, Transactor};
 pub(crate) use source::Topics;
+pub use source::{Fetcher, Item, Message, OLDEST, Partition, Queue};

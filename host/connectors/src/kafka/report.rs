@@ -15,7 +15,7 @@ const QUIET: Duration = Duration::from_secs(10);
 const RECENT: Duration = Duration::from_secs(45);
 
 /// Shared by the clients of one step.
-pub(crate) struct Reporter {
+pub struct Reporter {
     /// Such as `Kafka at host:9092`.
     name: String,
     /// Longest first, since one may hold another.
@@ -32,12 +32,13 @@ struct Failure {
 }
 
 impl Reporter {
-    pub fn new(name: String, mut secrets: Vec<String>) -> Self {
+    pub(crate) fn new(name: String, mut secrets: Vec<String>) -> Self {
         secrets.retain(|secret| !secret.is_empty());
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { name, secrets, logged: Mutex::default(), last_failure: Mutex::default() }
     }
 
+    /// Such as `Kafka at host:9092`.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -17,20 +17,29 @@ use wasmill_engine::fault::Fault;
 use wasmill_engine::sink::{Sink, SinkWriter};
 use wasmill_plan::{Changes, SinkConnector, Step, StepKind, Text};
 
-use crate::kafka::{Connection, KafkaSink};
+use crate::kafka::{Connection, KafkaSink, Postbag};
 use crate::objects::ObjectStores;
 pub(crate) use changes::{Intake, Layout};
 use file::{Files, Folder};
 use stdout::Stdout;
 pub use stdout::is_closed_pipe;
 
+/// The one subtask that a sink stands for, where the others run on other machines.
+#[derive(Clone)]
+pub struct SinkShare {
+    /// Which subtask.
+    pub subtask: usize,
+    /// Where a Kafka sink leaves its messages, if they are part of the task's own transaction.
+    pub bag: Option<Arc<Postbag>>,
+}
+
 /// The sink of a step. `folder` is the job file's. It is cheap, and changes nothing on disk.
 ///
 /// # Errors
 /// A refusal, if the format cannot hold the columns, a partition is not valid or the path is a file.
 pub fn sink(
-    job: &str,
-    step: &Step,
+    (job, step): (&str, &Step),
+    share: Option<&SinkShare>,
     folder: &Path,
     stores: &ObjectStores,
     reveal: &dyn Fn(&Text) -> Result<String, Fault>,
@@ -54,11 +63,19 @@ pub fn sink(
             let connection = Connection::new(&topic.client, folder, reveal)?;
             let registry =
                 topic.registry.as_ref().map(|it| crate::avro::Registry::new(it, folder, reveal)).transpose()?;
-            Arc::new(KafkaSink::new(job, step, (topic, spec.delivery), connection, registry, clock)?)
+            Arc::new(KafkaSink::new((job, step), share, (topic, spec.delivery), connection, registry, clock)?)
         }
         SinkConnector::File(files) => {
             let folder = Folder::new(folder, stores, &files.path, &reveal(&files.path)?)?;
-            Files::new(job, &step.name, files, layout(files.format)?, folder, clock)?.into_sink()
+            Files::new(
+                (job, &step.name),
+                share.map(|share| share.subtask),
+                files,
+                layout(files.format)?,
+                folder,
+                clock,
+            )?
+            .into_sink()
         }
     })
 }

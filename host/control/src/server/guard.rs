@@ -7,12 +7,15 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, StatusCode};
+use axum::http::{HeaderName, Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 
-use super::Rejection;
+use super::{Rejection, dashboard};
 use crate::Token;
+
+/// For monitors, which cannot learn each run's token. They show no row and change nothing.
+const MONITORED: [&str; 3] = ["/metrics", "/healthz", "/readyz"];
 
 /// The values of `Host` that mean this server.
 ///
@@ -42,10 +45,11 @@ impl Hosts {
 struct Guard {
     hosts: Hosts,
     token: Token,
+    viewer: Token,
 }
 
-pub(super) fn guard(router: Router, hosts: Hosts, token: Token) -> Router {
-    router.layer(middleware::from_fn_with_state(Arc::new(Guard { hosts, token }), admit))
+pub(super) fn guard(router: Router, hosts: Hosts, token: Token, viewer: Token) -> Router {
+    router.layer(middleware::from_fn_with_state(Arc::new(Guard { hosts, token, viewer }), admit))
 }
 
 async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
@@ -59,6 +63,12 @@ async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) ->
 impl Guard {
     fn check(&self, request: &Request) -> Result<(), Rejection> {
         let forbidden = |reason: &str| Rejection(StatusCode::FORBIDDEN, reason.to_owned());
+        let (path, only_reads) = (request.uri().path(), [Method::GET, Method::HEAD].contains(request.method()));
+        let is_monitored = only_reads && MONITORED.contains(&path);
+        // On a network they come by service names, and could as well come by address.
+        if is_monitored && !self.hosts.is_loopback {
+            return Ok(());
+        }
         // A target such as `http://name/path` would override the header.
         let host = only(request, HOST).filter(|host| self.hosts.contains(host) && request.uri().authority().is_none());
         let host = host.ok_or_else(|| {
@@ -68,10 +78,12 @@ impl Guard {
         if request.headers().contains_key(ORIGIN) && !only(request, ORIGIN).is_some_and(is_own) {
             return Err(forbidden("the Origin header is foreign; pages of other sites may not call this API"));
         }
-        match only(request, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && self.token.matches(token.as_bytes()) => {
-                Ok(())
-            }
+        if is_monitored || (only_reads && dashboard::FILES.iter().any(|(own, ..)| *own == path)) {
+            return Ok(());
+        }
+        let offered = only(request, AUTHORIZATION).and_then(|value| value.split_once(' '));
+        match offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.as_bytes()) {
+            Some(token) if self.token.matches(token) || (only_reads && self.viewer.matches(token)) => Ok(()),
             _ => Err(Rejection(
                 StatusCode::UNAUTHORIZED,
                 "the bearer token is missing or wrong; each run writes a new one to control.json in its state folder"

@@ -1,6 +1,7 @@
 //! The server: one thread that moves bytes, and a plain thread for each call into the job.
 
 mod connection;
+mod dashboard;
 mod guard;
 mod routes;
 
@@ -17,7 +18,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use crate::wire::ErrorBody;
-use crate::{ControlError, Controlled, Endpoint, Token};
+use crate::{ControlError, Endpoint, Served, Token};
 pub(crate) use guard::Hosts;
 
 /// What bounds slow, idle and numerous clients.
@@ -46,6 +47,8 @@ pub(crate) const LIMITS: Limits = Limits {
 /// Serves a job until it is dropped. Dropping it waits only for answers that are in flight.
 pub struct Server {
     endpoint: Endpoint,
+    /// It lets its holder read, and change nothing.
+    viewer: Token,
     address: SocketAddr,
     closing: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
@@ -56,18 +59,19 @@ impl Server {
     ///
     /// # Errors
     /// If the address is malformed or cannot be had.
-    pub fn start(listen: &str, job: Arc<dyn Controlled>) -> io::Result<Self> {
+    pub fn start(listen: &str, job: Arc<dyn Served>) -> io::Result<Self> {
         Self::start_with(listen, job, LIMITS)
     }
 
-    pub(crate) fn start_with(listen: &str, job: Arc<dyn Controlled>, limits: Limits) -> io::Result<Self> {
+    pub(crate) fn start_with(listen: &str, job: Arc<dyn Served>, limits: Limits) -> io::Result<Self> {
         let listener = TcpListener::bind(listen)?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let endpoint = Endpoint { url: format!("http://{}", reachable(address)), token: Token::random()? };
+        let viewer = Token::random()?;
         let (closing, closed) = watch::channel(false);
         let router = routes::router(job, limits, closed.clone());
-        let router = guard::guard(router, Hosts::new(listen, address.ip()), endpoint.token.clone());
+        let router = guard::guard(router, Hosts::new(listen, address.ip()), endpoint.token.clone(), viewer.clone());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _context = runtime.enter();
@@ -75,12 +79,17 @@ impl Server {
         };
         let serve = move || runtime.block_on(connection::serve(listener, router, limits, closed));
         let thread = thread::Builder::new().name("control".into()).spawn(serve)?;
-        Ok(Self { endpoint, address, closing, thread: Some(thread) })
+        Ok(Self { endpoint, viewer, address, closing, thread: Some(thread) })
     }
 
     /// How a client on this machine reaches it.
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
+    }
+
+    /// The dashboard's link, with a token that can only read. A browser sends no server what follows `#`.
+    pub fn dashboard(&self) -> String {
+        format!("{}/#{}", self.endpoint.url, self.viewer.reveal())
     }
 
     /// What it listens on.

@@ -15,9 +15,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use wasmill_plan::{PlanFormat, display_duration};
 
-use super::{Limits, Rejection, json, until_closed};
+use super::{Limits, Rejection, dashboard, json, until_closed};
 use crate::wire::{Query, SwapHead};
-use crate::{ControlError, Controlled};
+use crate::{ControlError, Served, exposition};
 
 /// Compiling a module recurses deeply, and at the start of a run it has the main thread's stack.
 const STACK_BYTES: usize = 8 << 20;
@@ -26,18 +26,24 @@ type Answer = Result<Response, Rejection>;
 type Shared = State<Arc<Api>>;
 
 struct Api {
-    job: Arc<dyn Controlled>,
+    job: Arc<dyn Served>,
     limits: Limits,
     closed: watch::Receiver<bool>,
     // Counted apart, so that no number of swaps keeps a status or a stop out.
     reads: Arc<Semaphore>,
     changes: Arc<Semaphore>,
     stops: Arc<Semaphore>,
+    /// These need no token, so they must not take the others' turns.
+    scrapes: Arc<Semaphore>,
 }
 
-pub(super) fn router(job: Arc<dyn Controlled>, limits: Limits, closed: watch::Receiver<bool>) -> Router {
-    let [reads, changes, stops] = [(); 3].map(|()| Arc::new(Semaphore::new(limits.calls)));
-    Router::new()
+pub(super) fn router(job: Arc<dyn Served>, limits: Limits, closed: watch::Receiver<bool>) -> Router {
+    let [reads, changes, stops, scrapes] = [(); 4].map(|()| Arc::new(Semaphore::new(limits.calls)));
+    dashboard::routes(Router::new())
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(async || "alive\n"))
+        .route("/readyz", get(readiness))
+        .route("/activity", get(activity))
         .route("/v1/status", get(status))
         .route("/v1/plan", get(plan))
         .route("/v1/swap", post(swap))
@@ -50,14 +56,30 @@ pub(super) fn router(job: Arc<dyn Controlled>, limits: Limits, closed: watch::Re
             Rejection(StatusCode::NOT_FOUND, format!("no such route; under /v1 there are {routes}"))
         })
         .method_not_allowed_fallback(async || {
-            Rejection(StatusCode::METHOD_NOT_ALLOWED, "status and plan take GET, and the other routes POST".to_owned())
+            Rejection(StatusCode::METHOD_NOT_ALLOWED, "routes that only read take GET, and the others POST".to_owned())
         })
-        .with_state(Arc::new(Api { job, limits, closed, reads, changes, stops }))
+        .with_state(Arc::new(Api { job, limits, closed, reads, changes, stops, scrapes }))
 }
 
 async fn status(State(api): Shared, request: Request) -> Answer {
     parameters(request, &[])?;
     Ok(json(&api.call(api.read_turn().await?, |job| job.status()).await?))
+}
+
+async fn metrics(State(api): Shared) -> Answer {
+    let text = api.call(turn(&api.scrapes)?, |job| Ok(exposition::encode(&job.metrics()))).await?;
+    Ok(([(CONTENT_TYPE, exposition::CONTENT_TYPE)], text).into_response())
+}
+
+async fn readiness(State(api): Shared) -> (StatusCode, String) {
+    api.job
+        .unreadiness()
+        .map_or((StatusCode::OK, "ready\n".into()), |why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")))
+}
+
+async fn activity(State(api): Shared, request: Request) -> Answer {
+    let step = parameters(request, &["step"])?.need("step").ok().map(str::to_owned);
+    Ok(json(&api.call(api.read_turn().await?, move |job| job.activity(step.as_deref())).await?))
 }
 
 async fn plan(State(api): Shared, request: Request) -> Answer {
@@ -127,7 +149,7 @@ impl Api {
     async fn call<T: Send + 'static>(
         &self,
         turn: OwnedSemaphorePermit,
-        work: impl FnOnce(&dyn Controlled) -> Result<T, ControlError> + Send + 'static,
+        work: impl FnOnce(&dyn Served) -> Result<T, ControlError> + Send + 'static,
     ) -> Result<T, ControlError> {
         let (sender, answer) = oneshot::channel();
         let job = self.job.clone();

@@ -3,6 +3,7 @@
 mod calls;
 mod connections;
 mod endpoint;
+mod monitors;
 mod requests;
 
 use std::io::{Read, Write};
@@ -67,14 +68,7 @@ fn report() -> Report {
 impl Controlled for Recorder {
     fn status(&self) -> Result<Status, ControlError> {
         let swaps = vec![swapped().swap];
-        Ok(Status {
-            job: "job".into(),
-            state: JobState::Running,
-            checkpoint: None,
-            checkpoint_seconds: None,
-            steps: Vec::new(),
-            swaps,
-        })
+        Ok(Status { job: "job".into(), swaps, ..Status::default() })
     }
 
     fn plan(&self, format: PlanFormat) -> Result<String, ControlError> {
@@ -106,6 +100,21 @@ impl Controlled for Recorder {
     fn stop(&self, drain: bool) -> Result<Stopped, ControlError> {
         self.record(Call::Other(format!("stop {drain}")), if drain { "block" } else { "" })?;
         Ok(Stopped { job: "job".into(), checkpoint: Some(5), finished: drain })
+    }
+}
+
+impl Served for Recorder {
+    fn metrics(&self) -> Vec<Family> {
+        let values = [(["a\"b\\c\nd"], 1.0), (["e"], f64::INFINITY), (["f"], 2.0), (["f"], 0.5)];
+        vec![Family::new("rows_total", "Rows.", ["step"], values), Family::new("age", "Age.", [], [([], f64::NAN)])]
+    }
+
+    fn unreadiness(&self) -> Option<&'static str> {
+        Some("restoring")
+    }
+
+    fn activity(&self, step: Option<&str>) -> Result<serde_json::Value, ControlError> {
+        Ok(step.into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The files in one storage: finds manifests, publishes the next, and deletes what none needs.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -18,13 +19,38 @@ pub(super) const FOLDERS: [&str; 3] = [MANIFESTS, "data", "modules"];
 const MANIFESTS: &str = "manifests";
 const MARK: &str = ".published";
 
-fn manifest_name(number: u64) -> String {
-    format!("{MANIFESTS}/{number:012}")
+/// A name in the folder of manifests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ManifestName {
+    /// The manifest of this number.
+    Manifest(u64),
+    /// A mark outlives the manifests that it witnesses, so that the loss of the newest is noticed.
+    Mark(u64),
 }
 
-/// A mark outlives the manifests that it witnesses, so that the loss of the newest is noticed.
+impl ManifestName {
+    /// Absent for any other name.
+    pub fn parse(name: &str) -> Option<Self> {
+        let number = name.trim_end_matches(MARK).rsplit('/').next()?.parse().ok().filter(|&it| it <= MAX_NUMBER)?;
+        [Self::Manifest(number), Self::Mark(number)].into_iter().find(|known| known.to_string() == name)
+    }
+}
+
+impl fmt::Display for ManifestName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Manifest(number) => write!(f, "{MANIFESTS}/{number:012}"),
+            Self::Mark(number) => write!(f, "{MANIFESTS}/{number:012}{MARK}"),
+        }
+    }
+}
+
+fn manifest_name(number: u64) -> String {
+    ManifestName::Manifest(number).to_string()
+}
+
 fn mark_name(number: u64) -> String {
-    manifest_name(number) + MARK
+    ManifestName::Mark(number).to_string()
 }
 
 /// The numbers of the manifests and marks in a storage.
@@ -38,11 +64,10 @@ impl Listing {
     pub fn read(storage: &dyn Storage) -> Result<Self, Fault> {
         let mut listing = Self::default();
         for name in storage.list(MANIFESTS)? {
-            let digits = name.trim_end_matches(MARK).rsplit('/').next();
-            match digits.and_then(|digits| digits.parse().ok()).filter(|&number| number <= MAX_NUMBER) {
-                Some(number) if name == manifest_name(number) => drop(listing.manifests.insert(number)),
-                Some(number) if name == mark_name(number) => drop(listing.marks.insert(number)),
-                _ => {}
+            match ManifestName::parse(&name) {
+                Some(ManifestName::Manifest(number)) => drop(listing.manifests.insert(number)),
+                Some(ManifestName::Mark(number)) => drop(listing.marks.insert(number)),
+                None => {}
             }
         }
         Ok(listing)

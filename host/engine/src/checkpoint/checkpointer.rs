@@ -47,7 +47,7 @@ impl Checkpointer {
         Self {
             ready: vec![Vec::new(); manifest.steps.len()],
             in_flight: manifest.steps.iter().map(|_| Vec::new()).collect(),
-            subtasks: (0..manifest.steps.len()).map(|step| job.parallelism(step)).sum(),
+            subtasks: (0..manifest.steps.len()).map(|step| job.subtasks(step).len()).sum(),
             job,
             catalog,
             manifest,
@@ -202,8 +202,8 @@ impl Checkpointer {
 fn watermarks(snapshots: &[Snapshot], groups: KeyGroups, keyed: bool) -> Vec<Watermark> {
     let slowest = snapshots.iter().map(|snapshot| snapshot.watermark).min().unwrap_or(i64::MIN);
     let mut watermarks: Vec<Watermark> = Vec::new();
-    for snapshot in snapshots {
-        let owned = groups.owned_by(snapshot.subtask, snapshots.len());
+    for (index, snapshot) in snapshots.iter().enumerate() {
+        let owned = groups.owned_by(index, snapshots.len());
         let time = if keyed { snapshot.watermark } else { slowest };
         match watermarks.last_mut() {
             Some(last) if last.time == time => last.groups.end = owned.end,

@@ -1,9 +1,11 @@
 //! Stores a job's [`History`] with its checkpoints, and reads it back before the job is planned.
 
+use bytes::Bytes;
+
 use super::Trouble;
 use super::catalog::{Catalog, Listing, read_manifest};
 use super::manifest::Manifest;
-use super::recovery::read_module;
+use super::recovery;
 use crate::fault::Fault;
 use crate::revision::History;
 use crate::run::StartFrom;
@@ -24,9 +26,14 @@ pub fn stored_history(storage: &dyn Storage, start: &StartFrom) -> Result<Histor
         Err(trouble) => return Err(trouble.into_fault()),
     };
     // Running on without a swapped module would quietly bring the old one back.
-    let module = |hash: String| Ok((hash.clone(), read_module(storage, &hash, None).map_err(Trouble::into_fault)?));
+    let module = |hash: String| Ok((hash.clone(), read_module(storage, &hash)?));
     let modules = manifest.history_modules.into_iter().map(module).collect::<Result<_, Fault>>()?;
     Ok(History { note: manifest.history, modules })
+}
+
+/// The stored module that has this SHA-256.
+pub fn read_module(storage: &dyn Storage, sha256: &str) -> Result<Bytes, Fault> {
+    recovery::read_module(storage, sha256, None).map_err(Trouble::into_fault)
 }
 
 fn find(storage: &dyn Storage, wanted: Option<u64>) -> Result<Option<Manifest>, Trouble> {

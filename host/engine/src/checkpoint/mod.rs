@@ -13,6 +13,7 @@ mod in_flight;
 mod inherit;
 mod inspect;
 mod manifest;
+mod outline;
 mod recovery;
 mod restore;
 mod savepoint;
@@ -24,15 +25,17 @@ mod unwritten;
 
 use std::fmt;
 
+pub use self::catalog::ManifestName;
 pub(crate) use self::checkpointer::Checkpointer;
 pub(crate) use self::coordinator::{Command, Coordinator, Input};
 pub(crate) use self::describe::{module_of, stdin_step};
 pub use self::dry_run::{DryRun, FailedEntry, StateDryRun, dry_run};
 pub(crate) use self::fork::Fork;
-pub use self::history::stored_history;
+pub use self::history::{read_module, stored_history};
 pub(crate) use self::in_flight::{InFlight, Replay};
 pub(crate) use self::inherit::layout_change;
 pub use self::inspect::{DumpOptions, SplitSummary, StepSummary, StoreSummary, Summary, dump, summarize};
+pub use self::outline::{Outline, StoredVersions};
 pub use self::recovery::check_start;
 pub(crate) use self::recovery::{Recovered, Recovery};
 pub use self::savepoint::{savepoint, savepoint_of};

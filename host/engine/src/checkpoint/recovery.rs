@@ -77,7 +77,8 @@ impl Recovery {
         }
         let mut basis = self.choose(&catalog)?;
         let savepoint = if let StartFrom::Savepoint(from) = &self.options.start { Some(from.clone()) } else { None };
-        let mut manifest = describe(&job.plan, &self.options.new_run, job.clock.now_micros())?;
+        let new_run = job.portion.as_ref().map_or(&self.options.new_run, |portion| &portion.run);
+        let mut manifest = describe(&job.plan, new_run, job.clock.now_micros())?;
         if let Some(other) = basis.restored.as_ref().filter(|old| old.job != manifest.job && savepoint.is_none()) {
             return Err(Fault::refused(format!(
                 "the checkpoints in {} belong to the job `{}`; give each job a folder of its own, or carry the state \
@@ -126,7 +127,9 @@ impl Recovery {
         if let Some(checkpoint) = restored_from {
             let restored = Restored { checkpoint, entries, in_flight_bytes: manifest.in_flight_bytes(), duration };
             self.handle.record(|figures| figures.restored = Some(restored));
-            announce(job, checkpoint, savepoint.is_some());
+            if job.portion.is_none() {
+                announce(job, checkpoint, savepoint.is_some());
+            }
         }
         for_sinks(job, &manifest, |sink, start| sink.start(start))?;
         catalog.collect(job.plan.settings.checkpoints.retain);

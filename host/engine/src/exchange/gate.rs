@@ -34,6 +34,8 @@ pub(crate) struct Arrival {
     /// Where the rows come from.
     pub edge: EdgeId,
     pub messages: Vec<Message>,
+    /// For a barrier, how long its first channel was held for its last.
+    pub alignment: Option<Duration>,
     rows: usize,
     /// The credit that it still holds, by channel. Repaying it when it is set aside would let each
     /// checkpoint make room for more.
@@ -50,6 +52,8 @@ pub(crate) struct Gate {
     receives: u32,
     /// The channels whose barrier has been taken.
     held: usize,
+    /// When the first of them was.
+    held_since: Option<Duration>,
     /// What barriers have overtaken, oldest first.
     overtaken: VecDeque<Arrival>,
     unloaded: usize,
@@ -74,6 +78,7 @@ impl Gate {
             batch_rows: tuning.batch_rows,
             receives: 0,
             held: 0,
+            held_since: None,
             overtaken: VecDeque::new(),
             unloaded: specs.len(),
             unended: specs.len(),
@@ -94,17 +99,27 @@ impl Gate {
                 arrival.debts.iter().for_each(|&(channel, load)| queues.repay(channel, load));
                 arrival
             }
-            None => match self.merge(false)? {
-                arrival if arrival.messages.is_empty() && self.held < self.specs.len() => return Ok(None),
-                arrival => arrival,
-            },
+            None => {
+                let arrival = self.merge(false)?;
+                self.held_since = self.held_since.or((self.held > 0).then_some(now));
+                if arrival.messages.is_empty() && self.held < self.specs.len() {
+                    return Ok(None);
+                }
+                arrival
+            }
         };
         // A barrier comes alone, so that it can still overtake the last rows ahead of it.
         if arrival.messages.is_empty() && self.overtaken.is_empty() && self.held == self.specs.len() {
+            arrival.alignment = self.held_since.map(|since| now.saturating_sub(since));
             arrival.messages.push(Message::Barrier(self.release()));
         }
         self.drain.took(now, arrival.rows);
         Ok(Some(arrival))
+    }
+
+    /// The most rows that its task should be given at once.
+    pub fn rows_at_once(&self) -> usize {
+        self.drain.rows_at_once().min(self.batch_rows)
     }
 
     /// The next barrier, if every channel has brought it.
@@ -124,7 +139,7 @@ impl Gate {
     }
 
     fn release(&mut self) -> Barrier {
-        self.held = 0;
+        (self.held, self.held_since) = (0, None);
         self.inbox.lock().release()
     }
 

@@ -230,6 +230,11 @@ impl Inbox {
         Self { queues: Mutex::new(queues), receiver, drain_time: tuning.drain_time, batch_rows: tuning.batch_rows }
     }
 
+    /// The credit that is taken.
+    pub fn used_bytes(&self) -> usize {
+        self.lock().channels.iter().map(|channel| channel.owed.bytes).sum()
+    }
+
     pub(super) fn lock(&self) -> MutexGuard<'_, Queues> {
         self.queues.lock()
     }

@@ -5,6 +5,7 @@ mod drain;
 mod frontier;
 mod gate;
 mod inbox;
+mod lane;
 mod partition;
 mod writer;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub(crate) use self::gate::{Arrival, ChannelSpec, Gate};
 pub(crate) use self::inbox::{Credit, Inbox};
+pub use self::lane::Lane;
 pub use self::partition::Partitioner;
 pub(crate) use self::writer::{Writer, consumers_of};
 use crate::batch::Batch;
@@ -30,7 +32,8 @@ pub(crate) type EdgeId = (usize, usize);
 
 /// What flows along an edge, in order.
 #[derive(Clone, Debug)]
-pub(crate) enum Message {
+pub enum Message {
+    /// Some rows.
     Rows(Rows),
     /// No row at or before this time is still to come, unless it is late.
     Watermark(i64),
@@ -38,20 +41,22 @@ pub(crate) enum Message {
     Idle,
     /// Everything that the sources upstream held at the start has been sent.
     Loaded,
+    /// The cut of a checkpoint.
     Barrier(Barrier),
     /// No more rows. Barriers still follow.
     End,
 }
 
 impl Message {
-    pub fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         if let Self::Rows(rows) = self { rows.batch.rows } else { 0 }
     }
 }
 
 /// A batch on its way.
 #[derive(Clone, Debug)]
-pub(crate) struct Rows {
+pub struct Rows {
+    /// The rows.
     pub batch: Batch,
     /// When a source read the oldest of the rows that these came from.
     pub read_at: Option<Duration>,
@@ -60,7 +65,7 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    pub fn new(batch: Batch, read_at: Option<Duration>) -> Self {
+    pub(crate) fn new(batch: Batch, read_at: Option<Duration>) -> Self {
         Self { batch, read_at, is_table: false }
     }
 

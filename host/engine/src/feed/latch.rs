@@ -5,22 +5,23 @@ use std::task::Waker;
 use parking_lot::Mutex;
 
 /// Opens for good once it has been counted down to zero.
-pub(crate) struct Latch(Mutex<(usize, Vec<Waker>)>);
+pub struct Latch(Mutex<(usize, Vec<Waker>)>);
 
 impl Latch {
-    pub fn new(count: usize) -> Self {
+    pub(crate) fn new(count: usize) -> Self {
         Self(Mutex::new((count, Vec::new())))
     }
 
     /// Has `waker` woken when the latch opens.
-    pub fn subscribe(&self, waker: &Waker) {
+    pub(crate) fn subscribe(&self, waker: &Waker) {
         self.0.lock().1.push(waker.clone());
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.0.lock().0 == 0
     }
 
+    /// Call it once for each of its count.
     pub fn count_down(&self) {
         let mut inner = self.0.lock();
         inner.0 -= 1;

@@ -7,6 +7,7 @@
 mod board;
 mod event_time;
 mod latch;
+mod signals;
 mod splits;
 
 use std::sync::Arc;
@@ -17,12 +18,11 @@ use std::time::Duration;
 use wasmill_plan::{EventTime, Port, Schema, SourceSpec};
 
 pub(crate) use self::board::Board;
-use self::board::Standing;
 use self::event_time::{assign_times, cuts, watermark_of};
-pub(crate) use self::latch::Latch;
+pub use self::latch::Latch;
 use self::splits::{Split, Splits};
 use crate::batch::Batch;
-use crate::control::{Control, Event, Events, SplitState};
+use crate::control::{Control, Events, SplitState};
 use crate::exchange::{Message, Rows};
 use crate::fault::{Fault, Reject};
 use crate::operator::{Context, Sources};
@@ -58,6 +58,13 @@ pub(crate) enum Polled {
     Nothing(Option<Duration>),
 }
 
+/// Why a poll has read nothing, though there is input.
+#[derive(Clone, Copy)]
+pub(crate) enum Hindrance {
+    Rate,
+    Fetch,
+}
+
 /// The messages of one poll, in order: rows for one output, the rest for all.
 pub(crate) type Outbox = Vec<(Option<Port>, Message)>;
 
@@ -76,6 +83,7 @@ pub(crate) struct Feed {
     loaded: bool,
     ended: bool,
     backlogged: bool,
+    hindrance: Option<Hindrance>,
 }
 
 impl Feed {
@@ -92,6 +100,7 @@ impl Feed {
             loaded: false,
             ended: false,
             backlogged: false,
+            hindrance: None,
         };
         feed.collect(true, cx);
         feed.backlogged = feed.splits.open.iter().any(|split| split.backlog);
@@ -105,6 +114,11 @@ impl Feed {
 
     pub fn has_ended(&self) -> bool {
         self.ended
+    }
+
+    /// That of the last poll.
+    pub fn hindrance(&self) -> Option<Hindrance> {
+        self.hindrance
     }
 
     pub fn snapshot(&self) -> Vec<SplitState> {
@@ -126,6 +140,7 @@ impl Feed {
 
     /// Reads at most once.
     pub fn poll(&mut self, now: Duration, cx: &mut Context, out: &mut Outbox) -> Result<Polled, Fault> {
+        self.hindrance = None;
         self.ties.bootstraps.retain(|latch| !latch.is_open());
         if self.ended || !(self.ties.bootstraps.is_empty() || self.has_nothing_to_read()) {
             return Ok(Polled::Nothing(None));
@@ -144,6 +159,7 @@ impl Feed {
         let read = self.read_next(now, cx, out, &mut alarm, &mut wait_for)?;
         self.send_time(now, wait_for, out, &mut alarm);
         self.send_progress(out);
+        self.show(cx);
         Ok(match read {
             None if out.is_empty() => Polled::Nothing(alarm),
             read => Polled::Read(read.unwrap_or(0)),
@@ -219,6 +235,9 @@ impl Feed {
                 Ok(rows) => rows,
                 Err(at) => {
                     set_alarm(alarm, at);
+                    // With nothing to read, it would wait for input whatever its rate.
+                    let has_input = self.splits.open.iter().any(|split| split.quiet_since.is_none());
+                    self.hindrance = has_input.then_some(Hindrance::Rate);
                     return Ok(None);
                 }
             };
@@ -257,6 +276,7 @@ impl Feed {
         let lag = reader.lag();
         if let Some(lag) = lag {
             (split.backlog, split.loading) = (lag.is_backlog, split.loading && !lag.has_caught_up);
+            split.behind = Some(lag.behind);
         }
         let progress = reader.progress().max(split.counted_progress);
         cx.metrics.input_read.add(progress - std::mem::replace(&mut split.counted_progress, progress));
@@ -267,11 +287,18 @@ impl Feed {
                 self.splits.finish(index);
                 return Ok(Some(0));
             }
-            Read::Fetching => return Ok(None),
+            Read::Fetching => {
+                self.hindrance = Some(Hindrance::Fetch);
+                return Ok(None);
+            }
             Read::Pending(retry) => {
+                let quiet_since = *split.quiet_since.get_or_insert(now);
+                if lag.is_some_and(|lag| lag.is_backlog && lag.behind > 0) {
+                    self.hindrance = Some(Hindrance::Fetch);
+                }
                 retry.into_iter().for_each(|retry| set_alarm(alarm, now + retry));
                 if let Some(idle_after) = self.rule.as_ref().and_then(|rule| rule.idle_after) {
-                    let idle_at = *split.quiet_since.get_or_insert(now) + idle_after;
+                    let idle_at = quiet_since + idle_after;
                     split.idle |= now >= idle_at && lag.is_none_or(|lag| lag.is_at_end);
                     (now < idle_at).then(|| set_alarm(alarm, idle_at));
                 }
@@ -295,7 +322,7 @@ impl Feed {
     }
 
     fn send_rows(&mut self, index: usize, rows: Rows, cx: &Context, out: &mut Outbox) -> Result<(), Fault> {
-        cx.metrics.rows_out.add(rows.batch.rows as u64);
+        cx.count_out(rows.batch.rows);
         let mut watermarks = Vec::new();
         if let (Some(rule), Some(times)) = (&self.rule, &rows.batch.times) {
             let ceiling = self.splits.slowest_time(Some(index)).map_or(i64::MAX, |time| watermark_of(rule, time));
@@ -321,85 +348,6 @@ impl Feed {
             start = end;
         }
         Ok(())
-    }
-
-    fn own_standing(&self, rule: &EventTime) -> Standing {
-        let slowest = self.splits.slowest_time(None).map(|time| watermark_of(rule, time));
-        Standing { slowest, furthest: watermark_of(rule, self.splits.greatest_time) }
-    }
-
-    fn report(&self, wait_for: Option<i64>) -> Standing {
-        let own =
-            self.rule.as_ref().map_or(Standing { slowest: None, furthest: i64::MIN }, |rule| self.own_standing(rule));
-        self.ties.board.report(self.ties.subtask, own, wait_for.map(|watermark| (watermark, &self.ties.waker)))
-    }
-
-    fn send_time(&mut self, now: Duration, mut wait_for: Option<i64>, out: &mut Outbox, alarm: &mut Option<Duration>) {
-        let Some(rule) = &self.rule else { return };
-        let watches = self.source.watch_interval().is_some();
-        let own = self.own_standing(rule);
-        let (watermark, idle) = if watches && self.splits.open.is_empty() {
-            // Going idle instead would let another subtask race ahead of a file just dealt to this one.
-            let all = self.report(None);
-            let watermark = all.slowest.unwrap_or(all.furthest);
-            wait_for = Some(watermark.max(self.watermark).saturating_add(1));
-            if all.slowest.is_some() || watermark > self.watermark {
-                self.last_active = now;
-            }
-            let idle_at = rule.idle_after.map(|after| self.last_active + after);
-            idle_at.filter(|&at| at > now).into_iter().for_each(|at| set_alarm(alarm, at));
-            (watermark, idle_at.is_some_and(|at| at <= now))
-        } else {
-            (own.slowest.unwrap_or(own.furthest), own.slowest.is_none() && !self.splits.open.is_empty())
-        };
-        if watches || rule.max_drift_micros.is_some() {
-            self.report(wait_for);
-        }
-        let advances = watermark > self.watermark;
-        if advances || (self.idle && !idle) {
-            self.watermark = self.watermark.max(watermark);
-            out.push((None, Message::Watermark(self.watermark)));
-        }
-        if idle && (advances || !self.idle) {
-            out.push((None, Message::Idle));
-        }
-        self.idle = idle;
-    }
-
-    fn send_progress(&mut self, out: &mut Outbox) {
-        if self.backlogged != self.splits.open.iter().any(|split| split.backlog) {
-            self.backlogged = !self.backlogged;
-            let subtasks = &self.ties.control.backlogged;
-            let is_alone = match self.backlogged {
-                true => subtasks.fetch_add(1, Ordering::AcqRel) == 0,
-                false => subtasks.fetch_sub(1, Ordering::AcqRel) == 1,
-            };
-            if is_alone {
-                (self.ties.events)(Event::Backlog);
-            }
-        }
-        let loaded = self.loaded || !self.splits.open.iter().any(|split| split.loading);
-        if self.has_nothing_to_read() || (self.ties.is_lookup && loaded && self.ties.inputs_ended.is_open()) {
-            self.end(out);
-        } else if loaded {
-            self.send_loaded(out);
-        }
-    }
-
-    fn send_loaded(&mut self, out: &mut Outbox) {
-        if !std::mem::replace(&mut self.loaded, true) {
-            out.push((None, Message::Loaded));
-        }
-    }
-
-    fn end(&mut self, out: &mut Outbox) {
-        self.ended = true;
-        out.push((None, Message::Watermark(i64::MAX)));
-        self.send_loaded(out);
-        out.push((None, Message::End));
-        if !self.ties.is_lookup {
-            self.ties.inputs_ended.count_down();
-        }
     }
 }
 

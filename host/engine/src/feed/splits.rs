@@ -25,6 +25,8 @@ pub(super) struct Split {
     pub loading: bool,
     /// It counts as backlog.
     pub backlog: bool,
+    /// As [`crate::source::Lag::behind`].
+    pub behind: Option<u64>,
     /// Since when every read has found nothing. A pause for any other reason ends with rows, so it does not count.
     pub quiet_since: Option<Duration>,
     pub idle: bool,
@@ -44,6 +46,7 @@ impl Split {
             fetching: false,
             loading,
             backlog,
+            behind: None,
             quiet_since: None,
             idle: false,
             resuming: false,

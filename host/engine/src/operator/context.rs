@@ -11,7 +11,7 @@ use crate::batch::{Batch, take_column};
 use crate::clock::Clock;
 use crate::fault::{Fault, Reject};
 use crate::guest::{Clocks, Failure};
-use crate::metrics::{Phase, StepMetrics};
+use crate::metrics::{MAX_RECENT_ERRORS, Phase, RecentError, StepMetrics, SubtaskMetrics};
 use crate::text::row_json;
 
 /// How much of a row a job's last words quote.
@@ -57,6 +57,8 @@ pub(crate) struct Context {
     pub is_on_trial: bool,
     /// The step's figures.
     pub metrics: Arc<StepMetrics>,
+    /// This subtask's.
+    pub own: Arc<SubtaskMetrics>,
     pub clock: Arc<dyn Clock>,
     emitted: Vec<(Port, Batch)>,
     rejects: Vec<Reject>,
@@ -75,6 +77,7 @@ impl Context {
             max_rows: 1,
             is_on_trial: false,
             metrics,
+            own: Arc::default(),
             clock,
             emitted: Vec::new(),
             rejects: Vec::new(),
@@ -94,7 +97,7 @@ impl Context {
         changes: Option<ScalarBuffer<u8>>,
     ) -> Result<(), Fault> {
         match port {
-            Port::Main => self.metrics.rows_out.add(rows as u64),
+            Port::Main => self.count_out(rows),
             Port::Late => self.metrics.late.add(rows as u64),
             Port::Side(_) | Port::Errors => {}
         }
@@ -104,6 +107,12 @@ impl Context {
             self.emitted.push((port, Batch { rows, columns: sources.compose(output)?, times, changes }));
         }
         Ok(())
+    }
+
+    /// Counts rows of the main output.
+    pub fn count_out(&self, rows: usize) {
+        self.metrics.rows_out.add(rows as u64);
+        self.own.rows_out.add(rows as u64);
     }
 
     /// Gives input rows, as they are, to an output.
@@ -154,13 +163,19 @@ impl Context {
     pub fn lap(&mut self, phase: Phase) -> Duration {
         let start = self.lap_start;
         let now = self.start_lap();
-        self.metrics.spend(phase, now.saturating_sub(start));
+        self.spend(phase, now.saturating_sub(start));
         now
+    }
+
+    /// Puts some time down to `phase`.
+    pub fn spend(&self, phase: Phase, time: Duration) {
+        self.metrics.spend(phase, time);
+        self.own.spend(phase, time);
     }
 
     /// Ends a lap that was a call to a guest, of which `guest_time` was its own code's.
     pub fn lap_call(&mut self, guest_time: Duration) {
-        self.metrics.spend(Phase::Guest, guest_time);
+        self.spend(Phase::Guest, guest_time);
         self.lap_start += guest_time;
         self.lap(Phase::Boundary);
     }
@@ -168,10 +183,13 @@ impl Context {
     /// Closes a call that took `rows` rows, and hands over what it emitted, errors included.
     pub fn finish_call(&mut self, rows: usize) -> Result<Vec<(Port, Batch)>, Fault> {
         self.metrics.rows_in.add(rows as u64);
+        self.own.rows_in.add(rows as u64);
         let rejects = std::mem::take(&mut self.rejects);
         self.stretch.0 += rows.max(rejects.len()) as u64;
         if let Some(first) = rejects.first() {
             self.metrics.errors.add(rejects.len() as u64);
+            self.own.errors.add(rejects.len() as u64);
+            rejects.iter().rev().take(MAX_RECENT_ERRORS).rev().for_each(|reject| self.remember(reject));
             self.check_tolerated(first, rejects.len() as u64)?;
             let made = error_columns(&self.step.name, &rejects);
             self.emit(Port::Errors, rejects.len(), Sources { made: &made, ..Sources::default() }, None, None)?;
@@ -180,6 +198,12 @@ impl Context {
             self.stretch = (0, 0);
         }
         Ok(std::mem::take(&mut self.emitted))
+    }
+
+    fn remember(&self, reject: &Reject) {
+        let details = (!self.sensitive).then(|| (quote(&reject.error), quoted_row(reject).unwrap_or_default()));
+        let location = reject.location.as_deref().map(quote);
+        self.metrics.note_error(RecentError { time: self.clocks.now, kind: reject.kind.name(), location, details });
     }
 
     fn check_tolerated(&mut self, first: &Reject, count: u64) -> Result<(), Fault> {
@@ -211,19 +235,27 @@ impl Context {
         if self.sensitive {
             return format!("{failed}; the details are withheld because the job is sensitive");
         }
-        let raw = reject.raw.as_deref().map(String::from_utf8_lossy);
-        match reject.record.as_deref().or(raw.as_deref()) {
+        match quoted_row(reject) {
             Some(row) => {
-                let quoted = &row[..row.floor_char_boundary(QUOTED_CHARS)];
-                let cut = if quoted.len() < row.len() { "…" } else { "" };
                 // Only a row without a place has to be found by its columns, of which some may be pruned.
                 let label =
                     if reject.location.is_none() { "The row, in the columns that the job uses" } else { "The row" };
-                format!("{failed}: {}\n{label}: {}{cut}", reject.error, quoted.trim_end())
+                format!("{failed}: {}\n{label}: {row}", reject.error)
             }
             None => format!("{failed}: {}", reject.error),
         }
     }
+}
+
+fn quoted_row(reject: &Reject) -> Option<String> {
+    let raw =
+        || reject.raw.as_deref().map(|raw| quote(&String::from_utf8_lossy(&raw[..raw.len().min(2 * QUOTED_CHARS)])));
+    reject.record.as_deref().map(quote).or_else(raw)
+}
+
+fn quote(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(QUOTED_CHARS)];
+    format!("{}{}", kept.trim_end(), if kept.len() < text.len() { "…" } else { "" })
 }
 
 /// The columns of [`wasmill_plan::error_schema`].

@@ -13,7 +13,7 @@ impl Operator for SinkOperator {
     fn process(&mut self, _input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
         self.0.write(batch)?;
         let rejects = self.0.take_rejects();
-        cx.metrics.rows_out.add(batch.rows.saturating_sub(rejects.len()) as u64);
+        cx.count_out(batch.rows.saturating_sub(rejects.len()));
         rejects.into_iter().for_each(|reject| cx.reject(reject));
         Ok(batch.rows)
     }

@@ -94,31 +94,37 @@ struct Revised {
     /// The step's source, module or sink is a new one.
     is_renewed: bool,
     /// For a new module, one for each subtask until it is taken.
-    guests: Mutex<Vec<Option<Box<dyn Guest>>>>,
+    guests: Mutex<BTreeMap<usize, Box<dyn Guest>>>,
 }
 
 impl Switch {
     /// Checks that `running` can go over to `revised`, and opens the new guests. It blocks.
     pub fn prepare(running: &Job, revised: Job) -> Result<Self, Fault> {
-        compatible::check(&running.plan, &revised).map_err(Fault::refused)?;
+        Self::check(&running.plan, &revised, false)?;
         Self::open(running, revised)
+    }
+
+    /// As the checks of [`Self::prepare`] alone, or for a rollback those of [`Self::prepare_return`].
+    pub fn check(running: &Plan, revised: &Job, is_return: bool) -> Result<(), Fault> {
+        let check = if is_return { compatible::check_return } else { compatible::check };
+        check(running, revised).map_err(Fault::refused)
     }
 
     /// As [`Self::prepare`], for a rollback: sinks may lose the columns that the swap gave them.
     pub fn prepare_return(running: &Job, revised: Job) -> Result<Self, Fault> {
-        compatible::check_return(&running.plan, &revised).map_err(Fault::refused)?;
+        Self::check(&running.plan, &revised, true)?;
         Self::open(running, revised)
     }
 
     fn open(running: &Job, revised: Job) -> Result<Self, Fault> {
         let job = succeed(running, revised);
         let revise = |(id, (old, step)): (StepId, (&Step, &Step))| {
-            let (is_renewed, mut guests) = (needs_new_part(old, step), Vec::new());
+            let (is_renewed, mut guests) = (needs_new_part(old, step), BTreeMap::new());
             if let (true, Part::Module(module)) = (is_renewed, &job.parts[id]) {
-                for subtask in 0..job.parallelism(id) {
+                for subtask in job.subtasks(id) {
                     let mut guest = module.guest(subtask, job.parallelism(id));
                     guest.warm_up().map_err(|fault| Fault::refused(format!("step `{}`: {fault}", step.name)))?;
-                    guests.push(Some(guest));
+                    guests.insert(subtask, guest);
                 }
             }
             Ok(Revised { step: Arc::new(step.clone()), is_renewed, guests: Mutex::new(guests) })
@@ -138,7 +144,7 @@ impl Switch {
     }
 
     pub(crate) fn take_guest(&self, step: StepId, subtask: usize) -> Option<Box<dyn Guest>> {
-        self.steps[step].guests.lock().get_mut(subtask)?.take()
+        self.steps[step].guests.lock().remove(&subtask)
     }
 
     pub(crate) fn note_pause(&self, pause: Duration) {
@@ -151,7 +157,7 @@ impl Switch {
 }
 
 /// Gives `next` whatever of `running` it can go on using.
-pub(crate) fn succeed(running: &Job, mut next: Job) -> Job {
+pub fn succeed(running: &Job, mut next: Job) -> Job {
     for ((old, old_part), (step, part)) in
         running.plan.logical.steps.iter().zip(&running.parts).zip(next.plan.logical.steps.iter().zip(&mut next.parts))
     {
@@ -164,6 +170,7 @@ pub(crate) fn succeed(running: &Job, mut next: Job) -> Job {
         clock: running.clock.clone(),
         tuning: running.tuning,
         backend: running.backend.clone(),
+        portion: running.portion.clone(),
         ..next
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::request::Answer;
-use super::{Applied, Outcome, Request, RunHandle};
+use super::{Applied, Completed, Outcome, Request, RunHandle};
 use crate::checkpoint::{Checkpointer, Command, Coordinator, Input, Trouble};
 use crate::control::{Barrier, Control, Event};
 use crate::fault::{Fault, FaultKind};
@@ -219,6 +219,7 @@ impl Attempt {
                 self.control.set_rider(Some((barrier.checkpoint, rider.clone())));
             }
         }
+        self.job.portion.iter().for_each(|portion| portion.links.announce(barrier.checkpoint));
         self.control.trigger(barrier);
     }
 
@@ -261,11 +262,12 @@ impl Attempt {
         let committed = self.checkpointer.commit();
         let now = self.job.clock.elapsed();
         self.last_completion = Some(now);
-        self.handle.record(|figures| {
-            figures.checkpoints_completed += 1;
-            figures.last_checkpoint = Some(checkpoint);
-            figures.last_duration = now.saturating_sub(self.triggered_at);
-            figures.last_bytes = figures.bytes_written - written_before;
+        self.handle.note_completed(Completed {
+            checkpoint,
+            time: self.job.clock.now_micros(),
+            duration: now.saturating_sub(self.triggered_at),
+            alignment: self.job.metrics.iter().map(|step| step.take_alignment()).max().unwrap_or_default(),
+            bytes: self.handle.figures().bytes_written - written_before,
         });
         // The change is durable, whatever became of the commit.
         if let Some(answer) = errand.and_then(|errand| errand.answer) {

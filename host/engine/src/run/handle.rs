@@ -1,5 +1,6 @@
 //! Watches, steers and stops a run from other threads.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use parking_lot::{Condvar, Mutex};
 use super::request::{Answer, Request, Ticket};
 use crate::fault::Fault;
 use crate::job::Job;
+
+const REMEMBERED_CHECKPOINTS: usize = 60;
 
 /// What a run has done so far, over all its restarts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,12 +26,31 @@ pub struct Figures {
     pub last_duration: Duration,
     /// What was written for it: changes, compaction and manifest.
     pub last_bytes: u64,
+    /// The longest that a subtask waited for its barrier's last channel.
+    pub last_alignment: Duration,
+    /// The durations of all that completed.
+    pub total_duration: Duration,
     /// All that was written to the checkpoints' storage, modules included.
     pub bytes_written: u64,
     /// Restarts after passing faults.
     pub restarts: u64,
     /// The last restore, if there was one.
     pub restored: Option<Restored>,
+}
+
+/// One checkpoint that has completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Completed {
+    /// Its number.
+    pub checkpoint: u64,
+    /// When, in microseconds since 1970.
+    pub time: i64,
+    /// As [`Figures::last_duration`].
+    pub duration: Duration,
+    /// As [`Figures::last_alignment`].
+    pub alignment: Duration,
+    /// As [`Figures::last_bytes`].
+    pub bytes: u64,
 }
 
 /// One restore.
@@ -53,18 +75,23 @@ struct Shared {
     state: Mutex<State>,
     woken: Condvar,
     busy: Arc<AtomicBool>,
+    /// It counts all that this one does.
+    parent: Option<RunHandle>,
 }
 
 #[derive(Default)]
 struct State {
     figures: Figures,
+    completed: VecDeque<Completed>,
     stopping: bool,
+    is_running: bool,
     has_news: bool,
     closed: bool,
     request: Option<(Request, Answer)>,
     job: Option<Job>,
     last_rewind: Option<Fault>,
     pins: usize,
+    abort: Option<Fault>,
 }
 
 /// Keeps every checkpoint file from being deleted, until it is dropped.
@@ -77,20 +104,67 @@ impl Drop for Pin {
 }
 
 impl RunHandle {
+    /// A handle for one task of a cluster, whose figures go into this one's too.
+    #[must_use]
+    pub fn child(&self) -> Self {
+        Self(Arc::new(Shared { parent: Some(self.clone()), ..Shared::default() }))
+    }
+
+    /// Counts a restart after a passing fault.
+    pub fn count_restart(&self) {
+        self.record(|figures| figures.restarts += 1);
+    }
+
     /// Asks the run to stop at a checkpoint, and returns at once.
     pub fn stop(&self) {
         self.0.state.lock().stopping = true;
         self.wake();
     }
 
-    /// Whether it has been asked to.
+    /// Has [`super::run`] fail without a checkpoint, and returns at once.
+    pub fn abort(&self, why: Fault) {
+        self.0.state.lock().abort.get_or_insert(why);
+        self.wake();
+    }
+
+    pub(super) fn aborted(&self) -> Option<Fault> {
+        self.0.state.lock().abort.clone()
+    }
+
+    /// Whether it has been asked to stop.
     pub fn is_stopping(&self) -> bool {
         self.0.state.lock().stopping
+    }
+
+    /// Whether its tasks run: it is neither restoring nor waiting for a restart.
+    pub fn is_running(&self) -> bool {
+        self.0.state.lock().is_running
+    }
+
+    pub(super) fn show_running(&self, is_running: bool) {
+        self.0.state.lock().is_running = is_running;
     }
 
     /// The figures of this moment.
     pub fn figures(&self) -> Figures {
         self.0.state.lock().figures
+    }
+
+    /// The latest checkpoints, oldest first.
+    pub fn completed(&self) -> Vec<Completed> {
+        self.0.state.lock().completed.iter().copied().collect()
+    }
+
+    pub(super) fn note_completed(&self, done: Completed) {
+        for handle in [self].into_iter().chain(&self.0.parent) {
+            let State { figures, completed, .. } = &mut *handle.0.state.lock();
+            figures.checkpoints_completed += 1;
+            figures.total_duration += done.duration;
+            (figures.last_checkpoint, figures.last_bytes) = (Some(done.checkpoint), done.bytes);
+            (figures.last_duration, figures.last_alignment) = (done.duration, done.alignment);
+            completed.drain(..completed.len().saturating_sub(REMEMBERED_CHECKPOINTS - 1));
+            completed.push_back(done);
+        }
     }
 
     /// Asks for a change, and returns at once. It is refused while another is unanswered.
@@ -144,13 +218,17 @@ impl RunHandle {
     pub(super) fn close(&self) {
         let mut state = self.0.state.lock();
         state.closed = true;
+        // A task's job holds its links, which hold this handle.
+        let _job = state.job.take_if(|job| job.portion.is_some());
         if let Some((_, answer)) = state.request.take() {
             answer.give(Err(Fault::refused("the job is no longer running")));
         }
     }
 
-    pub(crate) fn record(&self, change: impl FnOnce(&mut Figures)) {
-        change(&mut self.0.state.lock().figures);
+    pub(crate) fn record(&self, change: impl Fn(&mut Figures)) {
+        for handle in [self].into_iter().chain(&self.0.parent) {
+            change(&mut handle.0.state.lock().figures);
+        }
     }
 
     pub(super) fn wake(&self) {

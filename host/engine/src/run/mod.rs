@@ -14,7 +14,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 
-pub use self::handle::{Figures, Pin, Restored, RunHandle};
+pub use self::handle::{Completed, Figures, Pin, Restored, RunHandle};
 pub use self::request::{Applied, Request, Ticket};
 pub use self::supervisor::{Executor, Progress, Supervisor};
 use crate::control::Events;
@@ -73,6 +73,7 @@ pub fn run(job: &Job, options: RunOptions, handle: &RunHandle) -> Result<Outcome
     let mut supervisor = Supervisor::new(job.clone(), options, handle.clone());
     let mut threads = Threads { job, pool: None };
     loop {
+        handle.aborted().map_or(Ok(()), Err)?;
         match supervisor.step(&mut threads) {
             Progress::Wait(until) => handle.wait(until.map(|until| until.saturating_sub(job.clock.elapsed()))),
             Progress::Done(result) => return result,

@@ -126,6 +126,7 @@ impl Supervisor {
                 }
             };
             self.handle.show_job(&self.job);
+            self.handle.show_running(matches!(self.phase, Phase::Running(_)));
         }
     }
 
@@ -279,6 +280,8 @@ impl Supervisor {
             // A refusal promises that nothing has changed.
             FaultKind::Refused if !self.recovery.has_claimed() => return Phase::Done(Err(fault)),
             FaultKind::Refused | FaultKind::Lasting => return Phase::Done(Err(Fault::lasting(fault.message))),
+            // Its owner may have changed meanwhile, so a restart is not this run's to make.
+            FaultKind::Passing if self.job.portion.is_some() => return Phase::Done(Err(fault)),
             FaultKind::Passing => {}
         }
         if let Some(step) = stdin_step(&self.job.plan) {
@@ -290,9 +293,9 @@ impl Supervisor {
                 settings.attempts
             ));
         }
-        let delay = settings.delay.saturating_mul(2u32.saturating_pow(self.restarts_in_a_row)).min(settings.max_delay);
+        let delay = settings.delay_after(self.restarts_in_a_row);
         self.restarts_in_a_row += 1;
-        self.handle.record(|figures| figures.restarts += 1);
+        self.handle.count_restart();
         tracing::warn!("{fault}; restart {} of {} follows in {delay:?}", self.restarts_in_a_row, settings.attempts);
         // A stop that was under way has failed, and must be made good with a checkpoint, unless no task has ever run.
         // A request is settled only by the next start: a swap that failed may be in the storage until then.

@@ -1,23 +1,28 @@
 //! Builds a job's tasks and the channels between them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use wasmill_plan::{
-    Aggregation, Chain, Edge, FileSource, Input, ModuleCall, Route, SourceConnector, SourceSpec, Step, StepId, StepKind,
-};
+use wasmill_plan::{Aggregation, Chain, Edge, Input, ModuleCall, Route, SourceSpec, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
+use super::intake::Intake;
 use super::pace::PACE_TIME;
 use super::ration::Ration;
-use super::{Head, Node, Outlet, Pace, Slicer, SourceHead, Target, Task, in_step};
+use super::{Head, Node, Outlet, Pace, Slicer, SourceHead, Target, Task, Wait, in_step};
 use crate::control::Control;
-use crate::exchange::{ChannelSpec, Credit, Gate, Inbox, Writer, consumers_of};
+use crate::exchange::{ChannelSpec, Credit, Gate, Inbox, Lane, Writer, consumers_of};
 use crate::fault::Fault;
 use crate::feed::{Board, Feed, Latch, Ties};
 use crate::job::{Job, Launch, Part};
+use crate::metrics::Presence;
 use crate::operator::{Budgeted, Context, GuestOperator, Normalize, Operator, Reconcile, SinkOperator};
+use crate::portion::{Awaited, Portion};
 use crate::throttle::Throttle;
+
+/// What may wait in the lanes of one edge. It lets a task work on while its last checkpoint is committed.
+const LANES_BYTES: usize = 16 << 20;
 
 /// An edge, seen from its producer.
 struct Link<'a> {
@@ -49,7 +54,7 @@ struct Assembler<'a> {
     steps: Vec<Shared>,
     /// By producer.
     links: Vec<Vec<Link<'a>>>,
-    /// By chain, then subtask. Empty for a chain that starts with a source.
+    /// By chain, then subtask, for the tasks that run here. Unused by a chain that starts with a source.
     inboxes: Vec<Vec<(Arc<Inbox>, Vec<ChannelSpec>)>>,
     inputs_ended: Arc<Latch>,
 }
@@ -58,7 +63,7 @@ struct Assembler<'a> {
 pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Control>), Fault> {
     let steps = &job.plan.logical.steps;
     let ending_sources =
-        steps.iter().enumerate().filter(|(_, step)| matches!(&step.kind, StepKind::Source(spec) if !is_lookup(spec)));
+        steps.iter().enumerate().filter(|(_, step)| matches!(&step.kind, StepKind::Source(spec) if !spec.is_lookup()));
     let mut assembler = Assembler {
         job,
         launch,
@@ -67,13 +72,13 @@ pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Contro
         steps: (0..steps.len()).map(|step| share(job, launch, step)).collect::<Result<_, _>>()?,
         links: steps.iter().map(|_| Vec::new()).collect(),
         inboxes: Vec::new(),
-        inputs_ended: Arc::new(Latch::new(ending_sources.map(|(step, _)| job.parallelism(step)).sum())),
+        inputs_ended: latch(job, ending_sources.map(|(step, _)| job.parallelism(step)).sum()),
     };
     assembler.connect();
     assembler.control.unended_tasks.store(job.task_count(), Ordering::Release);
     let mut tasks = Vec::new();
     for (index, chain) in job.plan.physical.chains.iter().enumerate() {
-        for subtask in 0..chain.parallelism {
+        for subtask in job.subtasks(chain.steps[0]) {
             tasks.push(assembler.task(index, chain, subtask, tasks.len())?);
         }
     }
@@ -86,15 +91,19 @@ pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Contro
     Ok((tasks, assembler.control))
 }
 
-fn is_lookup(spec: &SourceSpec) -> bool {
-    matches!(spec.connector, SourceConnector::File(FileSource { reload: Some(_), .. }))
+/// One that these subtasks count down, unless they run elsewhere.
+fn latch(job: &Job, subtasks: usize) -> Arc<Latch> {
+    Arc::new(Latch::new(if job.portion.is_some() { 1 } else { subtasks }))
 }
 
 fn share(job: &Job, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
     let (step, parallelism) = (&job.plan.logical.steps[id], job.parallelism(id));
+    let here = job.subtasks(id).len();
+    let rate =
+        job.plan.physical.steps[id].rate.map(|rate| if here < parallelism { rate / parallelism as f64 } else { rate });
     let board = match &job.parts[id] {
         Part::Source(source) => Some(
-            Board::new(source.clone(), parallelism, launch.restore.splits(id))
+            Board::new(source.clone(), here, launch.restore.splits(id))
                 .map_err(|fault| fault.within(format_args!("step `{}`", step.name)))?,
         ),
         _ => None,
@@ -102,9 +111,9 @@ fn share(job: &Job, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
     Ok(Shared {
         step: Arc::new(step.clone()),
         call: if let StepKind::Operator(call) = &step.kind { Some(Arc::new(call.clone())) } else { None },
-        throttle: job.plan.physical.steps[id].rate.map(|rate| Arc::new(Throttle::new(rate))),
+        throttle: rate.map(|rate| Arc::new(Throttle::new(rate))),
         board: board.map(Arc::new),
-        bootstrap: step.inputs.iter().any(|input| input.bootstrap).then(|| Arc::new(Latch::new(parallelism))),
+        bootstrap: step.inputs.iter().any(|input| input.bootstrap).then(|| latch(job, parallelism)),
     })
 }
 
@@ -134,7 +143,7 @@ impl<'a> Assembler<'a> {
                 }
             }
             let budget = plan.settings.buffer_bytes as usize;
-            let inboxes = specs.into_iter().zip(&mut wakers);
+            let inboxes = specs.drain(self.job.subtasks(chain.steps[0])).zip(&mut wakers);
             self.inboxes.push(
                 inboxes
                     .map(|(specs, waker)| {
@@ -153,11 +162,19 @@ impl<'a> Assembler<'a> {
             if let StepKind::Source(spec) = &self.job.plan.logical.steps[first].kind { Some(spec) } else { None };
         let node_steps = &chain.steps[usize::from(source.is_some())..];
         let nodes: Vec<Node> = node_steps.iter().map(|&step| self.node(step, subtask)).collect::<Result<_, _>>()?;
+        let mut intake = None;
         let head = match source {
             Some(spec) => Head::Source(Box::new(self.source(first, spec, subtask, number))),
             None => {
-                let (inbox, specs) = &mut self.inboxes[index][subtask];
+                let (inbox, specs) = &mut self.inboxes[index][subtask - self.job.subtasks(first).start];
                 let (watermark, latch) = (nodes[0].cx.clocks.watermark, self.steps[first].bootstrap.clone());
+                nodes[0].cx.own.show_inbox(inbox);
+                if let Some(Portion { links, .. }) = &self.job.portion {
+                    let (restored, mailbox) =
+                        (self.launch.restore.splits(first), self.control.add_source(waker.clone()));
+                    let place = (&**links, &*self.steps[first].step);
+                    intake = Some(Intake::open(place, (inbox.clone(), specs), &restored, mailbox, waker)?);
+                }
                 Head::Gate(Box::new(Gate::new(
                     inbox.clone(),
                     std::mem::take(specs),
@@ -172,11 +189,13 @@ impl<'a> Assembler<'a> {
         };
         let rations = nodes[usize::from(source.is_none())..].iter().filter_map(|node| node.ration.as_ref());
         let first_rows = rations.map(|ration| PACE_TIME.div_duration_f64(ration.row_time) as usize).min();
+        let subtasks = chain.steps.iter().map(|&step| self.job.metrics[step].subtask(subtask));
         Ok(Task {
             pace: Pace::new(first_rows.unwrap_or(usize::MAX), self.job.tuning.batch_rows),
             overtakes: self.job.plan.overtakes_into(first),
             overtakes_recovery: self.job.plan.settings.checkpoints.during_recovery,
             head,
+            intake,
             nodes,
             outlets: node_steps.iter().chain(source.map(|_| &first)).map(outlets_of).collect(),
             outbox: Vec::new(),
@@ -185,6 +204,8 @@ impl<'a> Assembler<'a> {
             events: self.launch.events.clone(),
             clock: self.job.clock.clone(),
             tuning: self.job.tuning,
+            presence: Presence::new(subtasks.collect(), self.job.clock.clone()),
+            wait: Some(Wait::Other),
             ended: false,
             halting: false,
         })
@@ -197,15 +218,32 @@ impl<'a> Assembler<'a> {
             )
         } else {
             let inboxes = &self.inboxes[self.job.plan.physical.steps[link.to].chain];
-            let consumers = consumers_of(link.route, producer, self.job.parallelism(link.edge.from), inboxes.len());
+            let [producers, consumers] = [link.edge.from, link.to].map(|step| self.job.parallelism(step));
+            let consumers = consumers_of(link.route, producer, producers, consumers);
+            let lane_bytes = LANES_BYTES / consumers.len();
             let channels = consumers.map(|consumer| {
                 let (first_producer, first_channel) = link.first_channels[consumer];
-                (inboxes[consumer].0.clone(), first_channel + producer - first_producer)
+                let channel = first_channel + producer - first_producer;
+                let Some(Portion { links, .. }) = &self.job.portion else {
+                    return (inboxes[consumer].0.clone(), channel);
+                };
+                let lane = Lane::new(
+                    (link.to, link.place),
+                    (consumer, channel),
+                    lane_bytes,
+                    &self.job.tuning,
+                    links.courier(),
+                );
+                let inbox = lane.inbox.clone();
+                links.add_lane(lane);
+                (inbox, 0)
             });
             Target::Exchange(Writer::new(link.route, self.groups, producer, channels.collect(), credit.clone()))
         };
+        let edge = (link.to, link.place.0, link.place.1);
         Outlet {
-            edge: (link.to, link.place.0, link.place.1),
+            edge,
+            sent: self.job.metrics[link.edge.from].subtask(producer).edge(edge),
             port: link.edge.port,
             timed: link.input.timed,
             columns: link.edge.columns.clone(),
@@ -213,37 +251,43 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    fn context(&self, step: StepId) -> Context {
+    fn context(&self, step: StepId, subtask: usize) -> Context {
         let job = self.job;
-        Context::new(
+        let mut cx = Context::new(
             self.steps[step].step.clone(),
             job.metrics[step].clone(),
             job.clock.clone(),
             job.plan.settings.sensitive,
-        )
+        );
+        cx.own = job.metrics[step].subtask(subtask);
+        cx
     }
 
     fn source(&self, step: StepId, spec: &SourceSpec, subtask: usize, number: usize) -> SourceHead {
         let waker = &self.launch.wakers[number];
-        let bootstraps = self.awaited_bootstraps(step);
-        bootstraps.iter().chain(is_lookup(spec).then_some(&self.inputs_ended)).for_each(|latch| latch.subscribe(waker));
+        let (bootstraps, here) = (self.awaited_bootstraps(step), self.job.subtasks(step));
+        let latches = bootstraps.iter().map(|(step, latch)| (Awaited::Bootstrap(*step), latch));
+        for (awaited, latch) in latches.chain(spec.is_lookup().then_some((Awaited::InputsEnded, &self.inputs_ended))) {
+            latch.subscribe(waker);
+            self.job.portion.iter().for_each(|portion| portion.links.add_latch(awaited, latch.clone()));
+        }
         let ties = Ties {
-            subtask,
+            subtask: subtask - here.start,
             board: self.steps[step].board.clone().expect("a source step's part is a source"),
             waker: waker.clone(),
             throttle: self.steps[step].throttle.clone(),
-            bootstraps,
+            bootstraps: bootstraps.into_values().collect(),
             inputs_ended: self.inputs_ended.clone(),
-            is_lookup: is_lookup(spec),
+            is_lookup: spec.is_lookup(),
             control: self.control.clone(),
             events: self.launch.events.clone(),
         };
-        let cx = self.context(step);
+        let cx = self.context(step, subtask);
         // A barrier waits for the batch ahead of it to leave the chain, which a rate would drag out.
         let physical = &self.job.plan.physical;
         let chain = &physical.chains[physical.steps[step].chain];
         let throttles = chain.steps[1..].iter().filter_map(|&later| self.steps[later].throttle.as_ref());
-        let bursts = throttles.map(|throttle| throttle.burst_rows().div_ceil(chain.parallelism));
+        let bursts = throttles.map(|throttle| throttle.burst_rows().div_ceil(here.len()));
         SourceHead {
             step,
             subtask,
@@ -257,8 +301,8 @@ impl<'a> Assembler<'a> {
     }
 
     /// The latches of the steps that a source's rows reach by another input than a bootstrap one.
-    fn awaited_bootstraps(&self, source: StepId) -> Vec<Arc<Latch>> {
-        let mut latches = Vec::new();
+    fn awaited_bootstraps(&self, source: StepId) -> BTreeMap<StepId, Arc<Latch>> {
+        let mut latches = BTreeMap::new();
         if self.steps.iter().all(|step| step.bootstrap.is_none()) {
             return latches;
         }
@@ -267,15 +311,15 @@ impl<'a> Assembler<'a> {
         for from in source..self.steps.len() {
             for link in &self.links[from] {
                 reached[link.to] |= reached[from];
-                latches
-                    .extend(self.steps[link.to].bootstrap.clone().filter(|_| reached[from] && !link.input.bootstrap));
+                let latch = self.steps[link.to].bootstrap.clone().filter(|_| reached[from] && !link.input.bootstrap);
+                latches.extend(latch.map(|latch| (link.to, latch)));
             }
         }
         latches
     }
 
     fn node(&self, step: StepId, subtask: usize) -> Result<Node, Fault> {
-        let mut cx = self.context(step);
+        let mut cx = self.context(step, subtask);
         cx.is_on_trial = self.job.is_on_probation(step);
         let restore = self.launch.restore;
         cx.clocks.watermark = restore.watermark(step, subtask, self.job.parallelism(step));
@@ -286,8 +330,11 @@ impl<'a> Assembler<'a> {
             Ok(operator)
         });
         let operator = restored.map_err(|fault| in_step(fault, &cx))?;
-        let ration = self.steps[step].throttle.clone().map(|it| Ration::new(it, subtask, self.job.parallelism(step)));
-        Ok(Node::new(step, subtask, operator, cx, ration, self.job.tuning.batch_rows))
+        let here = self.job.subtasks(step);
+        let ration = self.steps[step].throttle.clone().map(|it| Ration::new(it, subtask, here.len()));
+        let mut node = Node::new(step, subtask, operator, cx, ration, self.job.tuning.batch_rows);
+        node.keeps_replicas = subtask == here.start;
+        Ok(node)
     }
 
     fn operator(&self, id: StepId, subtask: usize) -> Result<Box<dyn Operator>, Fault> {

@@ -4,12 +4,15 @@
 //! enters, and a barrier passes through all of it before anything behind the barrier does.
 
 mod assemble;
+mod intake;
 mod node;
 mod outlet;
 mod overtaking;
 mod pace;
 mod ration;
+mod sampler;
 mod slicer;
+mod waiting;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -18,17 +21,20 @@ use std::time::Duration;
 use wasmill_plan::{StepId, StepKind};
 
 pub use self::assemble::assemble;
+pub(crate) use self::intake::INLET_SPLIT;
+use self::intake::Intake;
 use self::node::Node;
 use self::outlet::{Outlet, Target};
 use self::pace::{Cause, Pace};
 pub(crate) use self::slicer::Slicer;
+use self::waiting::Wait;
 use crate::clock::Clock;
 use crate::control::{Barrier, Control, Event, Events, Mailbox, Order, Snapshot};
 use crate::exchange::{Arrival, Credit, Gate, Message, Rows};
 use crate::fault::Fault;
 use crate::feed::{Feed, Outbox, Polled, set_alarm};
 use crate::job::{Part, Tuning};
-use crate::metrics::Phase;
+use crate::metrics::{Phase, Presence};
 use crate::operator::Context;
 use crate::revision::Rider;
 
@@ -90,6 +96,8 @@ enum Head {
 /// One parallel instance of a chain.
 pub struct Task {
     head: Head,
+    /// Present if a gate's channels come from other machines.
+    intake: Option<Intake>,
     nodes: Vec<Node>,
     /// The edges out of each node, and then those out of a source at the head.
     outlets: Vec<Vec<Outlet>>,
@@ -103,6 +111,9 @@ pub struct Task {
     events: Events,
     clock: Arc<dyn Clock>,
     tuning: Tuning,
+    presence: Presence,
+    /// What it has waited for since its last turn, if anything.
+    wait: Option<Wait>,
     ended: bool,
     /// The last barrier has entered, so nothing else does.
     halting: bool,
@@ -119,6 +130,7 @@ impl Task {
 
     fn try_turn(&mut self) -> Result<Turn, Fault> {
         let start = self.clock.elapsed();
+        self.end_wait(start);
         self.check_clocks(start);
         for _ in 0..self.tuning.calls_in_turn {
             let mut alarm = None;
@@ -126,6 +138,7 @@ impl Task {
             let encoded = self.encode_snapshot();
             let now = self.clock.elapsed();
             if !worked && !encoded {
+                self.begin_wait(now);
                 return Ok(self.rest(now, alarm));
             }
             // With only a snapshot to encode, any other task's rows are more urgent.
@@ -245,9 +258,12 @@ impl Task {
         match &mut self.head {
             Head::Gate(gate) => {
                 let node = &mut self.nodes[0];
-                let received = gate.receive(node.cx.start_lap())?;
+                let now = node.cx.start_lap();
+                node.splits.extend(self.intake.as_mut().and_then(Intake::start_barrier));
+                let received = gate.receive(now)?;
                 node.cx.lap(Phase::Exchange);
-                let Some(Arrival { edge, messages, .. }) = received else { return Ok(false) };
+                let Some(Arrival { edge, messages, alignment, .. }) = received else { return Ok(false) };
+                alignment.into_iter().for_each(|time| node.cx.metrics.note_alignment(time));
                 self.halting = matches!(messages[..], [Message::Barrier(barrier)] if barrier.last);
                 node.edge = edge;
                 node.queue.extend(messages.into_iter().map(|message| (edge.0, message)));
@@ -272,6 +288,13 @@ impl Task {
     }
 
     fn read(&mut self, alarm: &mut Option<Duration>) -> Result<bool, Fault> {
+        if let (Head::Gate(gate), Some(intake)) = (&self.head, &mut self.intake) {
+            let cx = &mut self.nodes[0].cx;
+            cx.start_lap();
+            let pulled = intake.pull(gate.rows_at_once()).map_err(|fault| in_step(fault, cx));
+            cx.lap(Phase::Exchange);
+            return pulled;
+        }
         if !matches!(&self.head, Head::Source(source) if !source.paused) {
             return Ok(false);
         }

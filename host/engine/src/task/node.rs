@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use wasmill_plan::{StepId, StepKind};
@@ -9,10 +10,11 @@ use wasmill_plan::{StepId, StepKind};
 use super::overtaking::Recovering;
 use super::pace::Cause;
 use super::ration::Ration;
+use super::sampler::Sampler;
 use super::slicer::Slicer;
 use crate::batch::{Batch, change};
 use crate::checkpoint::InFlight;
-use crate::control::{Barrier, Control, Event, Events, Snapshot};
+use crate::control::{Barrier, Control, Event, Events, Snapshot, SplitState};
 use crate::exchange::{EdgeId, Message, Rows};
 use crate::fault::Fault;
 use crate::feed::Outbox;
@@ -54,9 +56,16 @@ pub(super) struct Node {
     pub behind: bool,
     pub ended: bool,
     pub subtask: usize,
+    /// It snapshots the stores that every subtask has a copy of.
+    pub keeps_replicas: bool,
+    /// Behind an intake, what to store with each barrier that is on its way.
+    pub splits: VecDeque<Vec<SplitState>>,
     operator: Box<dyn Operator>,
     pub ration: Option<Ration>,
     slicer: Slicer,
+    sampler: Sampler,
+    /// Its last rows waited for its sink.
+    pub is_full: bool,
     /// How many rows of the queue's first batch have been taken.
     pub taken: usize,
     withheld: Withheld,
@@ -85,9 +94,13 @@ impl Node {
             behind: true,
             ended: false,
             subtask,
+            keeps_replicas: false,
+            splits: VecDeque::new(),
             operator,
             ration,
             slicer: Slicer::new(batch_rows),
+            sampler: Sampler::new(),
+            is_full: false,
             taken: 0,
             withheld: Withheld { watermark: true, ..Withheld::default() },
             sealed: None,
@@ -128,8 +141,9 @@ impl Node {
         out: &mut Outbox,
     ) -> Result<Option<Duration>, Fault> {
         let Some((input, message)) = self.queue.pop_front() else { return self.replay().map(|()| None) };
+        self.is_full = matches!(message, Message::Rows(_)) && self.operator.is_full()?;
         match message {
-            Message::Rows(_) if self.operator.is_full()? => {
+            Message::Rows(_) if self.is_full => {
                 self.queue.push_front((input, message));
                 return Ok(Some(self.cx.clock.elapsed() + Duration::from_millis(2)));
             }
@@ -144,6 +158,7 @@ impl Node {
             }
             Message::Watermark(watermark) => {
                 self.cx.clocks.watermark = self.cx.clocks.watermark.max(watermark);
+                self.cx.own.show_watermark(self.cx.clocks.watermark);
                 self.offer(Tapped::Watermark(watermark));
                 (self.withheld.watermark, self.withheld.idle) = (true, false);
                 self.fall_behind();
@@ -239,6 +254,7 @@ impl Node {
         };
         (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
         let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
+        self.sampler.offer((input, &rows.batch), start, &self.cx);
         let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;
         if self.tap.is_some() && used > 0 {
             self.offer(Tapped::Rows { input, batch: &rows.batch.slice(self.taken, used), is_table: false });
@@ -272,6 +288,8 @@ impl Node {
     }
 
     fn finish_call(&mut self, rows: usize, read_at: Option<Duration>, out: &mut Outbox) -> Result<(), Fault> {
+        let state_bytes = self.operator.stores().iter().map(|store| store.live_bytes()).sum();
+        self.cx.own.state_bytes.store(state_bytes, Relaxed);
         let emitted = self.cx.finish_call(rows)?.into_iter();
         out.extend(emitted.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, read_at)))));
         Ok(())
@@ -334,12 +352,13 @@ impl Node {
             subtask: self.subtask,
             watermark,
             in_flight,
+            splits: self.splits.pop_front().unwrap_or_default(),
             output: self.operator.prepare(barrier)?,
             ..Snapshot::default()
         };
         let mut stores = Vec::new();
         for store in self.operator.stores().into_iter().rev() {
-            if store.scope().replicated && self.subtask > 0 {
+            if store.scope().replicated && !self.keeps_replicas {
                 store.skip_snapshot();
             } else {
                 store.seal(barrier.complete);

@@ -1,11 +1,13 @@
 //! The edges out of a task's subtasks.
 
+use std::sync::Arc;
+
 use wasmill_plan::{Plan, Port, StepId};
 
 use super::{Head, Task};
 use crate::exchange::{Message, Rows, Writer};
 use crate::fault::Fault;
-use crate::metrics::Phase;
+use crate::metrics::{EdgeMetrics, Phase};
 use crate::revision::Rider;
 
 /// Where one edge out of a subtask leads.
@@ -21,6 +23,7 @@ pub(super) struct Outlet {
     pub timed: bool,
     pub columns: Vec<usize>,
     pub target: Target,
+    pub sent: Arc<EdgeMetrics>,
 }
 
 impl Outlet {
@@ -48,6 +51,8 @@ impl Task {
                     Message::Rows(rows) => {
                         let mut batch = rows.batch.project(&outlet.columns);
                         batch.times.take_if(|_| !outlet.timed);
+                        outlet.sent.rows.add(batch.rows as u64);
+                        outlet.sent.bytes.add(batch.bytes() as u64);
                         Message::Rows(Rows { batch, read_at: rows.read_at, is_table: rows.is_table })
                     }
                     Message::Watermark(_) | Message::Idle if !outlet.timed => continue,

@@ -17,12 +17,22 @@ pub(super) struct Ration {
     cause: Cause,
     /// By cause, whether the last such call brought rows that the rate held back.
     held_back: [bool; 2],
+    /// The head of the chain waits for a reservation.
+    pub is_holding_back: bool,
 }
 
 impl Ration {
     pub fn new(throttle: Arc<Throttle>, subtask: usize, subtasks: usize) -> Self {
         let row_time = throttle.row_time(subtasks);
-        Self { throttle, subtask, row_time, has_reserved: false, cause: Cause::Rows, held_back: [false; 2] }
+        Self {
+            throttle,
+            subtask,
+            row_time,
+            has_reserved: false,
+            cause: Cause::Rows,
+            held_back: [false; 2],
+            is_holding_back: false,
+        }
     }
 
     /// As [`Throttle::take`].
@@ -43,11 +53,13 @@ impl Ration {
     pub fn reserve(&mut self, cause: Cause, now: Duration) -> Result<(), Duration> {
         let expects_row = self.held_back[cause as usize] && self.row_time > PACE_TIME / 2;
         match (expects_row, self.has_reserved) {
-            (true, false) => drop(self.throttle.take(self.subtask, 1, now)?),
+            (true, false) => {
+                drop(self.throttle.take(self.subtask, 1, now).inspect_err(|_| self.is_holding_back = true)?)
+            }
             (false, true) => self.throttle.settle(1, 0),
             _ => {}
         }
-        self.has_reserved = expects_row;
+        (self.has_reserved, self.is_holding_back) = (expects_row, false);
         Ok(())
     }
 

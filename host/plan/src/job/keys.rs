@@ -13,7 +13,7 @@ macro_rules! groups {
 groups! {
     JOB = [
         "name", "parallelism", "max-parallelism", "workers", "buffer", "sensitive", "max-errors", "checkpoints",
-        "restart", "state", "forward-mismatch", "object-store",
+        "restart", "state", "forward-mismatch", "object-store", "cluster",
     ];
     STEP_KINDS = ["source", "operator", "window", "sink"];
     CHECKPOINTS = [
@@ -26,6 +26,7 @@ groups! {
         "endpoint", "region", "access-key-id", "secret-access-key", "session-token", "variables", "anonymous",
         "instance-credentials",
     ];
+    CLUSTER = ["brokers", "properties", "prefix", "session-timeout", "standby", "replication-factor"];
     SECRET = ["secret", "secret-file"];
 
     STEP = ["parallelism", "chain", "select", "drop"];

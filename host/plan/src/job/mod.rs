@@ -1,7 +1,9 @@
 //! Reads a job file into declarations of steps. Each step is checked here as far as it can be alone.
 
+mod cluster;
 mod config;
 mod input;
+mod json_schema;
 mod kafka;
 mod kafka_sink;
 mod kafka_source;
@@ -15,6 +17,7 @@ mod tree;
 mod value;
 mod window;
 
+pub use json_schema::job_schema;
 use std::fmt;
 
 pub use config::read_config;

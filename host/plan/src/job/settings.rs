@@ -53,8 +53,10 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
     table.update("object-store", &mut settings.object_store, super::object_store::read)?;
     let mut error_ceiling = ErrorCeiling::default();
     update_error_ceiling(table, &mut error_ceiling)?;
+    let name = table.read("name", job_name)?.unwrap_or_else(|| name_from_file(job.file_name));
+    settings.cluster = table.read("cluster", |_| super::cluster::read(table, &name, &mut settings.checkpoints))?;
     Ok(Header {
-        name: table.read("name", job_name)?.unwrap_or_else(|| name_from_file(job.file_name)),
+        name,
         parallelism: table
             .read("parallelism", |node| parallelism(node, &settings))?
             .unwrap_or(job.cores.clamp(1, settings.max_parallelism)),

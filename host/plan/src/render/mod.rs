@@ -15,7 +15,7 @@ pub enum PlanFormat {
     /// The logical, chained and physical graphs, for a terminal.
     #[default]
     Text,
-    /// An object with the keys `logical`, `physical`, `settings` and `warnings`.
+    /// An object with the keys `logical`, `physical`, `settings` and `warnings`, and in a cluster `stages`.
     Json,
     /// A Graphviz graph.
     Dot,

@@ -2,10 +2,11 @@
 
 use super::labels::{Link, column_names, counted, join, links, links_into, marks, summary, title};
 use crate::wording::one_line;
-use crate::{CheckpointMode, Edge, Mismatch, Plan, Route, display_duration, display_size};
+use crate::{CheckpointMode, ClusterSettings, Edge, Mismatch, Plan, Route, StepKind, display_duration, display_size};
 
 pub(super) fn text(plan: &Plan) -> String {
-    let sections = [vec![format!("job {}", plan.logical.name)], logical(plan), chained(plan), physical(plan)];
+    let physical = plan.settings.cluster.as_ref().map_or_else(|| physical(plan), |cluster| stages(plan, cluster));
+    let sections = [vec![format!("job {}", plan.logical.name)], logical(plan), chained(plan), physical];
     sections.map(|lines| lines.iter().map(|line| format!("{}\n", one_line(line))).collect::<String>()).join("\n")
 }
 
@@ -73,7 +74,53 @@ fn physical(plan: &Plan) -> Vec<String> {
         ));
     }
     lines.extend(links(plan).filter(|link| *link.route != Route::Chained).map(|link| channels(plan, &link)));
-    for (step, placement) in plan.logical.steps.iter().zip(&physical.steps) {
+    lines.extend(mismatches(plan));
+    lines
+}
+
+fn stages(plan: &Plan, cluster: &ClusterSettings) -> Vec<String> {
+    let tasks = plan.stages.iter().map(|stage| stage.tasks).sum();
+    let mut lines = vec![
+        "stages".to_owned(),
+        format!(
+            "  {}, {}, a commit every {}",
+            counted(tasks, "task"),
+            counted(plan.settings.max_parallelism, "key group"),
+            display_duration(plan.settings.checkpoints.interval.unwrap_or_default()),
+        ),
+    ];
+    for (index, stage) in plan.stages.iter().enumerate() {
+        let steps = || stage.steps.iter().map(|&step| &plan.logical.steps[step]);
+        let names = join(steps().map(|step| step.name.clone()));
+        lines.push(format!("  stage {}: {names}; {}", index + 1, counted(stage.tasks, "task")));
+        lines.extend(stage.topic.iter().map(|topic| format!("    reads {topic}")));
+        lines.extend(steps().filter_map(|step| {
+            let StepKind::Sink(sink) = &step.kind else { return None };
+            let when = match sink.delivery {
+                _ if cluster.carries(sink) => "commits in the task's transaction",
+                crate::Delivery::ExactlyOnce => "commits after the task's transaction",
+                crate::Delivery::AtLeastOnce => "writes at once",
+            };
+            Some(format!("    {} {when}", step.name))
+        }));
+    }
+    lines.extend(mismatches(plan));
+    lines.extend([
+        String::new(),
+        "topics".to_owned(),
+        format!("  {}: 1 partition, compacted", cluster.control_topic()),
+    ]);
+    lines.push(format!("  {}: {}, compacted", cluster.tasks_topic("RUN"), counted(tasks, "partition")));
+    for stage in &plan.stages {
+        let partitions = counted(stage.tasks, "partition");
+        lines.extend(stage.topic.iter().map(|topic| format!("  {topic}: {partitions}, purged once read")));
+    }
+    lines
+}
+
+fn mismatches(plan: &Plan) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (step, placement) in plan.logical.steps.iter().zip(&plan.physical.steps) {
         lines.extend(placement.mismatches.iter().map(|Mismatch { input, edge, reason }| {
             let Edge { from, port, .. } = step.inputs[*input].edges[*edge];
             let choice = match placement.routes[*input][*edge] {

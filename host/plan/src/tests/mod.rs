@@ -1,6 +1,7 @@
 //! Plans whole job files against modules that are only manifests.
 
 mod changelogs;
+mod cluster;
 mod job_file;
 mod kafka_sink;
 mod kafka_source;

@@ -26,3 +26,18 @@ fn the_reference_examples_make_one_valid_job() {
     let plan = planned(&examples, &["operator.check.config.keeps=key"]);
     assert_eq!((plan.logical.name.as_str(), plan.warnings), ("late-flights", Vec::new()));
 }
+
+#[test]
+fn the_json_schema_describes_exactly_the_keys_that_are_known() {
+    fn collect<'a>(schema: &'a serde_json::Value, keys: &mut BTreeSet<&'a str>) {
+        keys.extend(schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
+        let members = schema.as_object().into_iter().flat_map(|table| table.values());
+        members.chain(schema.as_array().into_iter().flatten()).for_each(|member| collect(member, keys));
+    }
+    let (schema, mut described) = (crate::job_schema(), BTreeSet::new());
+    collect(&schema, &mut described);
+    // A Kafka table has a key named `properties`, whose own schema holds these words.
+    described.retain(|name| *name != "description");
+    let known: BTreeSet<&str> = crate::job::keys::ALL.concat().into_iter().collect();
+    assert_eq!(described.symmetric_difference(&known).collect::<Vec<_>>(), [] as [&&str; 0]);
+}

@@ -1,6 +1,7 @@
 //! A guest's log lines, standard output and standard error, on their way to `tracing`.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
+use crate::metrics::LogLine;
 use crate::scrub::{MAX_LINE_BYTES, WITHHELD};
 use crate::step::Step;
 use crate::wire::telemetry::Level;
@@ -83,6 +85,13 @@ impl Lines {
             Level::Warn => tracing::warn!(target: "wasmill::guest", step, subtask, "{text}"),
             Level::Error => tracing::error!(target: "wasmill::guest", step, subtask, "{text}"),
         }
+        let level = match level {
+            Level::Debug => "debug",
+            Level::Info => "info",
+            Level::Warn => "warning",
+            Level::Error => "error",
+        };
+        self.step.observed.lock().remember(LogLine { time: SystemTime::now(), subtask, level, text: text.into() });
     }
 
     fn append(&mut self, stream: usize, bytes: &[u8]) {

@@ -15,7 +15,7 @@ const TOKEN_VARIABLE: &str = "WASMILL_TOKEN";
 
 /// Serves the run until the result is dropped. Only an address that the user chose is worth refusing the job for.
 pub fn listen(run: &mut Run, chosen: Option<&str>) -> Result<Option<Server>> {
-    let server = Server::start(chosen.unwrap_or("127.0.0.1:0"), run.handle().controlled()).and_then(|server| {
+    let server = Server::start(chosen.unwrap_or("127.0.0.1:0"), run.handle().served()).and_then(|server| {
         run.publish(server.endpoint())?;
         Ok(server)
     });

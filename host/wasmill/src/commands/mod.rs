@@ -3,7 +3,9 @@
 mod bench;
 mod build;
 mod check;
+mod completions;
 mod control;
+mod job_schema;
 mod new;
 mod plan;
 mod replay;
@@ -59,6 +61,10 @@ pub enum Command {
     State(state::Args),
     /// Run a saved failed call again, offline
     Replay(replay::Args),
+    /// Print the JSON Schema of a job file, for an editor
+    JobSchema,
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -80,6 +86,8 @@ impl Command {
             Self::Savepoint(args) => savepoint::execute(args),
             Self::State(args) => state::execute(args),
             Self::Replay(args) => replay::execute(args),
+            Self::JobSchema => job_schema::execute(),
+            Self::Completions(args) => completions::execute(args),
         }
     }
 }

@@ -80,7 +80,8 @@ impl Args {
 
 pub fn execute(args: Args) -> Done {
     let mut run = args.job.file()?.prepare(args.options())?;
-    let _server = control::listen(&mut run, args.listen.as_deref())?;
+    let server = control::listen(&mut run, args.listen.as_deref())?;
+    server.iter().for_each(|server| terminal::say(&format!("Dashboard: {}", server.dashboard())));
     let plan = run.handle().plan();
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let is_stdout =

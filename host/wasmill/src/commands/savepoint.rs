@@ -39,5 +39,5 @@ pub fn execute(Args { target, dir }: Args) -> Done {
 
 fn copy_latest(target: &Target, dir: &Path) -> anyhow::Result<u64> {
     let state = target.job.file()?.state_folder(target.state_dir.as_deref())?;
-    Ok(savepoint(&*state.storage, state.new_savepoint(dir)?)?)
+    Ok(savepoint(&*state.checkpoints()?, state.new_savepoint(dir)?)?)
 }

@@ -61,7 +61,7 @@ impl Place {
         if self.job.job.is_dir() {
             return Ok(wasmill_connectors::local_storage(&self.job.job)?);
         }
-        Ok(self.job.file()?.state_folder(self.state_dir.as_deref())?.storage)
+        Ok(self.job.file()?.state_folder(self.state_dir.as_deref())?.checkpoints()?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `wasmill status`.
 
-use wasmill_control::{Controlled, JobState, Status, StepStatus, SwapOutcome, SwapRecord};
+use wasmill_control::{ClusterStatus, Controlled, JobState, Status, StepStatus, SwapOutcome, SwapRecord};
 
 use super::Done;
 use super::control::{Target, short};
@@ -10,34 +10,77 @@ pub fn execute(target: Target) -> Done {
     target.print(&target.client()?.status()?, describe)
 }
 
-fn describe(Status { job, state, checkpoint, checkpoint_seconds, steps, swaps }: &Status) -> String {
+fn describe(
+    Status { job, state, verdict, checkpoint, checkpoint_seconds, steps, swaps, cluster, .. }: &Status,
+) -> String {
     let state = match state {
         JobState::Running => "running",
+        JobState::Starting => "starting",
         JobState::Probation => "running with a module on probation, so its commits wait",
         JobState::Stopping => "stopping",
     };
     let took = checkpoint_seconds.map_or(String::new(), |seconds| format!(", which took {}", terminal::time(seconds)));
-    let checkpoint = checkpoint.map_or("It has no checkpoint yet.".to_owned(), |number| {
-        format!("Its last checkpoint is number {number}{took}.")
-    });
-    let mut rows = vec![["step", "", "module", "subtasks", "rows in", "rows out", "errors"].map(String::from).to_vec()];
-    rows.extend(steps.iter().map(step_row));
-    let mut lines = vec![format!("The job `{job}` is {state}. {checkpoint}"), terminal::table(&rows, 3)];
-    lines.extend((!swaps.is_empty()).then(|| "Swaps, oldest first:".to_owned()));
-    lines.extend(swaps.iter().map(swap_line));
-    lines.join("\n")
+    let standing = match (cluster, checkpoint) {
+        (Some(cluster), _) => format!("This is run {}, at revision {}.", cluster.run, cluster.revision),
+        (_, Some(number)) => format!("Its last checkpoint is number {number}{took}."),
+        _ => "It has no checkpoint yet.".to_owned(),
+    };
+    let mut parts = vec![format!("The job `{job}` is {state}. {standing}\n{}", verdict.text), step_table(steps)];
+    parts.extend(cluster.as_ref().map(task_table));
+    let swaps: Vec<String> = swaps.iter().map(swap_line).collect();
+    parts.extend((!swaps.is_empty()).then(|| format!("Swaps, oldest first:\n{}", swaps.join("\n"))));
+    parts.join("\n\n")
 }
 
-fn step_row(step: &StepStatus) -> Vec<String> {
-    vec![
-        step.name.clone(),
-        step.kind.clone(),
-        step.sha256.as_deref().map(short).unwrap_or_default(),
-        step.parallelism.to_string(),
-        count(step.rows_in),
-        if step.kind == "sink" { String::new() } else { count(step.rows_out) },
-        count(step.errors),
-    ]
+type Column = (&'static str, fn(&StepStatus) -> Option<String>);
+
+const TEXT_COLUMNS: [Column; 3] = [
+    ("step", |step| Some(step.name.clone())),
+    ("", |step| Some(step.kind.clone())),
+    ("module", |step| step.sha256.as_deref().map(short)),
+];
+const NUMBER_COLUMNS: [Column; 12] = [
+    ("subtasks", |step| Some(step.parallelism.to_string())),
+    ("rows/s", |step| Some(count(step.rows_per_second.round() as u64))),
+    ("busy", |step| step.load.get("busy").copied().map(percent)),
+    ("backpressured", |step| step.load.get("backpressured").copied().map(percent)),
+    ("own work", |step| Some(percent(step.work.values().sum()))),
+    ("skew", |step| step.work_skew.map(|skew| format!("{skew:.1}"))),
+    ("state", |step| (step.state_bytes > 0).then(|| terminal::size(step.state_bytes))),
+    ("lag", |step| step.lag_messages.map(count)),
+    ("watermark", |step| step.watermark.as_ref().map(|time| time.chars().take(19).collect())),
+    ("rows in", |step| Some(count(step.rows_in))),
+    ("rows out", |step| (step.kind != "sink").then(|| count(step.rows_out))),
+    ("errors", |step| Some(count(step.errors))),
+];
+
+/// A column that no step has a value for is left out.
+fn step_table(steps: &[StepStatus]) -> String {
+    let is_used = |(_, cell): &Column| steps.iter().any(|step| cell(step).is_some());
+    let text_columns = TEXT_COLUMNS.into_iter().filter(is_used);
+    let columns: Vec<Column> = text_columns.clone().chain(NUMBER_COLUMNS.into_iter().filter(is_used)).collect();
+    let mut rows = vec![columns.iter().map(|(title, _)| (*title).to_owned()).collect()];
+    rows.extend(steps.iter().map(|step| columns.iter().map(|(_, cell)| cell(step).unwrap_or_default()).collect()));
+    terminal::table(&rows, text_columns.count())
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share.abs() * 100.0)
+}
+
+fn task_table(cluster: &ClusterStatus) -> String {
+    let mut rows = vec![["task", "worker", "revision", "commit", "its age", "takeover"].map(String::from).to_vec()];
+    rows.extend(cluster.tasks.iter().map(|task| {
+        vec![
+            task.name.clone(),
+            if task.finished { "finished".into() } else { task.worker.clone().unwrap_or_else(|| "none".into()) },
+            task.revision.to_string(),
+            count(task.checkpoint),
+            task.checkpoint_age_seconds.map(terminal::time).unwrap_or_default(),
+            task.restore.map(|restore| terminal::time(restore.seconds)).unwrap_or_default(),
+        ]
+    }));
+    terminal::table(&rows, 2)
 }
 
 fn swap_line(swap: &SwapRecord) -> String {

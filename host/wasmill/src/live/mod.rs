@@ -4,11 +4,13 @@
 //! change plans the text that the run started with again, and hands the engine the result.
 
 mod candidate;
+mod cluster;
 mod note;
 mod records;
 mod replan;
 mod resume;
 mod savepoints;
+mod status;
 mod swap;
 mod trials;
 mod watch;
@@ -18,24 +20,30 @@ use std::path::Path;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use wasmill_cluster::Worker;
 use wasmill_control::{ControlError, Controlled, Rescaled, Saved, Status, Stopped, SwapAnswer, SwapRequest, Swapped};
 use wasmill_engine::job::Job as Assembled;
 use wasmill_engine::run::{Applied, Request, RunHandle};
 use wasmill_plan::{Plan, PlanFormat, StepId};
 
+pub(crate) use self::cluster::{connection, enrol, open_site};
 use self::records::Latest;
 use self::replan::Replan;
 pub(crate) use self::resume::resume;
+use crate::observe::Monitor;
 use crate::{Error, ErrorKind, Job, Outcome, StateFolder, Summary};
 
 /// One run, as other threads see and change it.
 pub(crate) struct Live {
     pub engine: RunHandle,
+    /// Present in a cluster, where `engine` stands for all this process's tasks.
+    pub worker: Option<Worker>,
     /// The job that the engine is given.
     pub started: Assembled,
     /// What `started` was assembled from.
     planned: Job,
     state: StateFolder,
+    monitor: Monitor,
     /// What rescales have set.
     parallelism: Mutex<BTreeMap<String, usize>>,
     latest: Mutex<Option<Latest>>,
@@ -55,9 +63,17 @@ impl Drop for Turn<'_> {
 }
 
 impl Live {
-    pub fn new(planned: Job, started: Assembled, state: StateFolder) -> Self {
+    pub fn new(
+        planned: Job,
+        started: Assembled,
+        state: StateFolder,
+        engine: RunHandle,
+        worker: Option<Worker>,
+    ) -> Self {
         Self {
-            engine: RunHandle::default(),
+            engine,
+            worker,
+            monitor: Monitor::default(),
             started,
             planned,
             state,
@@ -85,7 +101,7 @@ impl Live {
 
     /// The job as it now runs.
     pub fn job(&self) -> Assembled {
-        self.engine.job().unwrap_or_else(|| self.started.clone())
+        self.worker.as_ref().map(Worker::job).or_else(|| self.engine.job()).unwrap_or_else(|| self.started.clone())
     }
 
     /// The job, if only the holder of the turn can change it.
@@ -116,6 +132,7 @@ impl Live {
     }
 
     fn rescale_step(&self, step: &str, to: usize) -> Result<Rescaled, Error> {
+        self.need_one_machine("a rescale")?;
         let _turn = self.take_turn("a rescale")?;
         let running = self.settled_job()?;
         let from = running.parallelism(step_id(&running.plan, step)?);
@@ -136,7 +153,9 @@ impl Live {
     }
 
     fn stop_run(&self, drain: bool) -> Result<Stopped, Error> {
-        if drain {
+        if let Some(worker) = &self.worker {
+            worker.stop_all(drain)?;
+        } else if drain {
             let _turn = self.take_turn("a drain")?;
             self.settled_job()?;
             self.ask(Request::Drain)?;
@@ -149,7 +168,7 @@ impl Live {
         let Summary { job, checkpoints, .. } = self.summary();
         Ok(Stopped {
             job,
-            checkpoint: checkpoints.last.or(checkpoints.restored),
+            checkpoint: checkpoints.last.or(checkpoints.restored).filter(|_| self.worker.is_none()),
             finished: outcome != Outcome::Stopped,
         })
     }

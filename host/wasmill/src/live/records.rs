@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmill_control::{JobState, Migration, Status, StepStatus, SwapOutcome, SwapRecord, Swapped};
+use wasmill_control::{Migration, SwapOutcome, SwapRecord, Swapped};
 use wasmill_engine::job::Job as Assembled;
 use wasmill_engine::run::Applied;
 
@@ -66,30 +66,9 @@ impl Live {
         }
     }
 
-    pub(super) fn current_status(&self) -> Result<Status, Error> {
-        let job = self.job();
-        let summary = self.summary_of(&job);
-        let steps = summary.steps.into_iter().enumerate().map(|(id, step)| StepStatus {
-            name: step.name,
-            kind: step.kind.into(),
-            parallelism: job.parallelism(id),
-            rows_in: step.rows_in,
-            rows_out: step.rows_out,
-            errors: step.errors,
-            sha256: job.plan.logical.steps[id].module_call().map(|call| call.manifest.sha256.clone()),
-        });
-        Ok(Status {
-            job: summary.job,
-            state: match job.probation {
-                _ if self.engine.is_stopping() => JobState::Stopping,
-                Some(_) => JobState::Probation,
-                None => JobState::Running,
-            },
-            checkpoint: summary.checkpoints.last.or(summary.checkpoints.restored),
-            checkpoint_seconds: summary.checkpoints.last.map(|_| self.engine.figures().last_duration.as_secs_f64()),
-            steps: steps.collect(),
-            swaps: self.note(&job)?.records.into_iter().map(|record| self.shown(record)).collect(),
-        })
+    /// Oldest first.
+    pub(super) fn swaps(&self, job: &Assembled) -> Result<Vec<SwapRecord>, Error> {
+        Ok(self.note(job)?.records.into_iter().map(|record| self.shown(record)).collect())
     }
 
     fn shown(&self, record: Record) -> SwapRecord {

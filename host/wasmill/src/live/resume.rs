@@ -60,14 +60,24 @@ pub(crate) fn resume(
 
 /// The modules that run, by this note.
 fn chosen<'a>(file: &JobFile, sandbox: &'a Sandbox, note: Note, stored: &History) -> Result<Replan<'a>, Error> {
-    let declared = file.declared_modules()?;
     let mut replan = Replan::new(sandbox);
+    choose_swapped(&mut replan, file, sandbox, note, stored).map(|()| replan)
+}
+
+pub(super) fn choose_swapped(
+    replan: &mut Replan,
+    file: &JobFile,
+    sandbox: &Sandbox,
+    note: Note,
+    stored: &History,
+) -> Result<(), Error> {
+    let declared = file.declared_modules()?;
     for (step, mut swaps) in note.steps {
         let choice = swaps.active();
         check_secrets(&step, &choice.config, &Vec::from_iter(declared.get(&step)))?;
         replan.choose(&step, choice, load_stored(sandbox, choice, &stored.modules, Cores::All)?);
     }
-    Ok(replan)
+    Ok(())
 }
 
 /// Lets the edits of the job file since each step's swap overrule that swap, and says what will run.

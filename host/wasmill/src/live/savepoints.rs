@@ -36,6 +36,7 @@ pub(super) fn is_name(name: &str) -> bool {
 
 impl Live {
     pub(super) fn save(&self, folder: &Path) -> Result<Saved, Error> {
+        self.need_one_machine("a savepoint")?;
         let _turn = self.take_turn("a savepoint")?;
         let target = Arc::new(Counting(self.state.new_savepoint(folder)?, AtomicU64::new(0)));
         let checkpoint = self.take_savepoint(target.clone())?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_control::{Migration, SwapAnswer, SwapMode, SwapRequest, Swapped};
+use wasmill_control::{Migration, Report, SwapAnswer, SwapMode, SwapRequest, Swapped};
 use wasmill_engine::job::Job as Assembled;
 use wasmill_engine::revision::{Probation, Switch};
 use wasmill_engine::run::Request;
@@ -27,11 +27,25 @@ pub(super) enum Change {
 
 impl Live {
     pub(super) fn swap_step(&self, request: SwapRequest) -> Result<SwapAnswer, Error> {
-        let turn = self.take_turn(match request.mode {
-            SwapMode::Apply { .. } => "a swap",
+        let what = match request.mode {
+            SwapMode::Apply { probation: None, .. } => "a swap",
+            SwapMode::Apply { .. } => "a swap with probation",
             SwapMode::DryRun => "a dry run",
             SwapMode::Shadow(_) => "a shadow",
-        })?;
+        };
+        if !matches!(request.mode, SwapMode::Apply { probation: None, .. }) {
+            self.need_one_machine(what)?;
+        }
+        let turn = self.take_turn(what)?;
+        let remembered = |candidate: &Candidate, report: Report| {
+            self.monitor.remember(
+                self.started.clock.now_micros(),
+                (&request.step, &candidate.choice.module),
+                what,
+                &report,
+            );
+            SwapAnswer::Report(report)
+        };
         let job = self.settled_job()?;
         let target = self.target(&job, &request.step)?;
         let candidate = if request.from_job_file {
@@ -55,8 +69,8 @@ impl Live {
                 }
                 SwapAnswer::Applied(swapped)
             }
-            SwapMode::DryRun => SwapAnswer::Report(self.dry_run(&target, revised)?),
-            SwapMode::Shadow(duration) => SwapAnswer::Report(self.shadow(&target, &revised, duration)?),
+            SwapMode::DryRun => remembered(&candidate, self.dry_run(&target, revised)?),
+            SwapMode::Shadow(duration) => remembered(&candidate, self.shadow(&target, &revised, duration)?),
         })
     }
 
@@ -118,6 +132,11 @@ impl Live {
     ) -> Result<Swapped, Error> {
         let (old, new) = (&target.call.manifest, manifest(&revised, target.name)?.clone());
         let migration = migration(old, &new);
+        if let Some(worker) = &self.worker {
+            let revised = self.with_history(target, revised, &self.noted(target, candidate, change, None)?, change)?;
+            worker.swap(target.job, &revised, matches!(change, Change::Rollback))?;
+            return self.announce(target, candidate, migration);
+        }
         let moves_on = migration.is_some() || paired_states(old, &new).any(|(old, new)| !old.accepts(new.version));
         let savepoint = moves_on.then(|| self.savepoint_name(target.name));
 
@@ -138,6 +157,10 @@ impl Live {
         }
         let number = note.records.last().map_or(0, |record| record.number);
         *self.latest.lock() = Some(Latest { number, applied: Some(answer?), undone: None });
+        self.announce(target, candidate, migration)
+    }
+
+    fn announce(&self, target: &Target, candidate: &Candidate, migration: Option<Migration>) -> Result<Swapped, Error> {
         let choice = &candidate.choice;
         tracing::info!("step `{}` now runs {:?} ({})", target.name, choice.module, short(&choice.sha256));
         self.answer(migration)

@@ -11,7 +11,7 @@ use serde::Serialize;
 use wasmill_plan::printable;
 
 pub use layout::{count, counted, size, table, time};
-pub use log::{is_quiet, start_logging};
+pub use log::{LogFormat, is_quiet, start_logging};
 pub use progress::Progress;
 
 /// Prints data on standard output, as it is but for escapes. A reader that has left is no error.
@@ -30,11 +30,18 @@ pub fn stderr(text: &str) {
     progress::suspend(|| drop(io::stderr().write_all(line.as_bytes())));
 }
 
-/// As [`stderr`], unless `--quiet` was given.
+/// Tells the user something on standard error, unless `--quiet` was given.
 pub fn say(text: &str) {
-    if !is_quiet() {
-        stderr(text);
+    match log::is_json() {
+        _ if is_quiet() => {}
+        true => log::print("info", text, Default::default()),
+        false => stderr(text),
     }
+}
+
+/// Prints why a command has failed.
+pub fn error(text: &str) {
+    log::print("error", text, Default::default());
 }
 
 /// A report as one line of JSON, without its line end, in which [`printable`] finds nothing to escape.

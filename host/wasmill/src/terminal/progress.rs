@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use wasmill::Handle;
 use wasmill_plan::{Plan, SourceConnector, StepKind};
 
-use super::{count, counted, is_quiet};
+use super::{count, counted, is_quiet, log};
 
 /// Made at the first update, so that a short job draws nothing.
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
@@ -46,7 +46,8 @@ impl Progress {
             SourceConnector::Kafka(kafka) => kafka.end.is_some(),
             SourceConnector::Stdin { .. } => false,
         });
-        (io::stderr().is_terminal() && !is_quiet() && !is_typed_at && !shows_rows).then_some(Self { is_bounded })
+        (io::stderr().is_terminal() && !is_quiet() && !log::is_json() && !is_typed_at && !shows_rows)
+            .then_some(Self { is_bounded })
     }
 
     pub fn update(&self, run: &Handle) {

@@ -1,6 +1,7 @@
 //! End-to-end tests: each runs the real binary in a folder of its own.
 
 mod bench;
+mod cluster;
 mod control;
 mod crash;
 mod disk_state;

@@ -64,16 +64,16 @@ impl Outlet for Direct {
     fn is_full(&mut self, _buffered_bytes: usize) -> Result<bool, Fault> {
         let Some(sender) = &self.sender else { return Ok(false) };
         sender.poll();
-        sender.check(&self.shared.topic)?;
+        sender.check()?;
         let is_full = sender.undelivered_bytes() > MAX_UNDELIVERED_BYTES;
         self.full_since = is_full.then(|| self.full_since.unwrap_or_else(Instant::now));
         Ok(self.full_since.inspect(|&since| sender.warn_if_slow(since)).is_some())
     }
 
     fn prepare(&mut self, _checkpoint: u64, _buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {
-        let (shared, lane) = (self.shared.clone(), self.lane);
+        let lane = self.lane;
         self.lane = (lane + 1) % LANES;
-        let sync = self.sender.clone().map(|sender| Box::new(move || sender.drain(&shared.topic, lane)) as Deferred);
+        let sync = self.sender.clone().map(|sender| Box::new(move || sender.drain(lane)) as Deferred);
         Ok(Prepared { sync, ..Prepared::default() })
     }
 }

@@ -4,6 +4,7 @@
 //! subtasks only fill [parcels](parcel), which the checkpoint keeps. Once that is complete, one
 //! producer writes them in a transaction together with a [marker] that says how far it got.
 
+mod carried;
 mod direct;
 mod encoder;
 mod marker;
@@ -15,6 +16,7 @@ mod staged;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transactor;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +30,8 @@ use wasmill_engine::sink::{Prepared, Sink, SinkWriter, Start};
 use wasmill_engine::storage::Storage;
 use wasmill_plan::{Delivery, KafkaSink, Step};
 
+use self::carried::Carried;
+pub use self::carried::Postbag;
 use self::direct::Direct;
 use self::marker::Target;
 use self::messages::Messages;
@@ -36,9 +40,10 @@ use self::sender::Sender;
 use self::session::Session;
 use self::staged::Staged;
 use self::topic::Rules;
+pub use self::transactor::Transactor;
 use super::Connection;
 use crate::avro::Registry;
-use crate::write::Intake;
+use crate::write::{Intake, SinkShare};
 
 pub(crate) struct Kafka {
     shared: Arc<Shared>,
@@ -53,6 +58,8 @@ struct Shared {
     topic: String,
     transactional_id: String,
     delivery: Delivery,
+    /// Present if its messages are part of a task's own transaction.
+    bag: Option<Arc<Postbag>>,
     clock: Arc<dyn Clock>,
     storage: OnceLock<Arc<dyn Storage>>,
     /// As of the last check.
@@ -69,21 +76,23 @@ struct Shared {
 impl Kafka {
     /// It connects to nothing.
     pub fn new(
-        job: &str,
-        step: &Step,
+        (job, step): (&str, &Step),
+        share: Option<&SinkShare>,
         (spec, delivery): (&KafkaSink, Delivery),
         connection: Connection,
         registry: Option<Registry>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Fault> {
         let usual_id = || format!("wasmill.{job}.{}.{}", step.name, spec.topic);
+        let id = spec.transactional_id.clone().unwrap_or_else(usual_id);
         let shared = Shared {
             step: step.name.clone(),
             connection,
             registry: registry.map(Arc::new),
             topic: spec.topic.clone(),
-            transactional_id: spec.transactional_id.clone().unwrap_or_else(usual_id),
+            transactional_id: share.map_or(id.clone(), |share| format!("{id}.{}", share.subtask)),
             delivery,
+            bag: share.and_then(|share| share.bag.clone()),
             clock,
             storage: OnceLock::new(),
             rules: Mutex::default(),
@@ -197,7 +206,7 @@ impl Sink for Kafka {
             }
             last = Some(shared.commit(session, receipts)?);
         }
-        if shared.delivery == Delivery::ExactlyOnce {
+        if shared.delivery == Delivery::ExactlyOnce && shared.bag.is_none() {
             let target = shared.target(start.run);
             let mut session = last.filter(|last| *last.target() == target).map_or_else(|| shared.open(&target), Ok)?;
             *shared.writer.lock() = session.begin_writing(shared.clock.now_micros())?;
@@ -208,9 +217,10 @@ impl Sink for Kafka {
 
     fn writer(&self, run: &str, subtask: usize, checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
         let shared = self.shared.clone();
-        let outlet: Box<dyn Outlet> = match shared.delivery {
-            Delivery::ExactlyOnce => Box::new(Staged::new(shared.clone(), run, subtask)),
-            Delivery::AtLeastOnce => Box::new(Direct::new(shared.clone(), subtask, checkpoint)),
+        let outlet: Box<dyn Outlet> = match (shared.bag.clone(), shared.delivery) {
+            (Some(bag), _) => Box::new(Carried { bag, next_barrier: checkpoint }),
+            (None, Delivery::ExactlyOnce) => Box::new(Staged::new(shared.clone(), run, subtask)),
+            (None, Delivery::AtLeastOnce) => Box::new(Direct::new(shared.clone(), subtask, checkpoint)),
         };
         let (intake, messages) = (self.messages.intake(), self.messages.clone());
         Ok(Box::new(Writer { shared, messages, intake, outlet, buffer: Vec::new(), rejects: Vec::new() }))

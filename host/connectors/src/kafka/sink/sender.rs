@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::{Header, Message as _, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use wasmill_engine::fault::Fault;
 
@@ -32,7 +32,8 @@ pub(super) struct Deliveries {
     undelivered_bytes: [AtomicUsize; LANES],
     /// Whether a report has come since this was last cleared.
     has_reported: AtomicBool,
-    first_failure: Mutex<Option<KafkaError>>,
+    /// With its message's topic.
+    first_failure: Mutex<Option<(String, KafkaError)>>,
 }
 
 impl ClientContext for Deliveries {
@@ -53,8 +54,8 @@ impl ProducerContext for Deliveries {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
-        if let Err((error, _)) = result {
-            self.first_failure.lock().get_or_insert_with(|| error.clone());
+        if let Err((error, message)) = result {
+            self.first_failure.lock().get_or_insert_with(|| (message.topic().into(), error.clone()));
         }
         // After the failure, which whoever finds the lane empty must see.
         self.undelivered_bytes[tag % LANES].fetch_sub(tag / LANES, Ordering::Release);
@@ -108,47 +109,61 @@ impl Sender {
 
     /// Queues a parcel's messages. It blocks while the queue is full.
     pub fn send(&self, topic: &str, mut parcel: &[u8], lane: usize) -> Result<(), Fault> {
-        let undelivered = &self.producer.context().undelivered_bytes[lane];
         let mut sent = 0;
         while !parcel.is_empty() {
             let rest_bytes = parcel.len();
-            let Message { timestamp, key, value, headers } = Message::take(&mut parcel).ok_or_else(malformed)?;
-            let bytes = rest_bytes - parcel.len();
-            self.rules.check_size(bytes).map_err(Fault::lasting)?;
-            let headers = (!headers.is_empty()).then(|| {
-                let all = OwnedHeaders::new_with_capacity(headers.len());
-                headers.iter().fold(all, |all, &(key, value)| all.insert(Header { key, value: Some(value) }))
-            });
-            let memory = bytes + MESSAGE_OVERHEAD_BYTES;
-            let delivery_opaque = memory * LANES + lane;
-            let mut record =
-                BaseRecord { topic, partition: None, payload: value, key, timestamp, headers, delivery_opaque };
-            undelivered.fetch_add(memory, Ordering::Relaxed);
-            let mut began = None;
-            while let Err((error, unsent)) = self.producer.send(record) {
-                if error.rdkafka_error_code() != Some(Code::QueueFull) {
-                    self.poll();
-                    self.producer.context().first_failure.lock().get_or_insert(error);
-                }
-                self.wait(topic, *began.get_or_insert_with(Instant::now))?;
-                record = unsent;
-            }
+            let message = Message::take(&mut parcel).ok_or_else(malformed)?;
+            self.send_one((topic, None), message, rest_bytes - parcel.len(), lane)?;
             sent += 1;
             if sent % POLL_EVERY_MESSAGES == 0 {
                 self.poll();
             }
         }
         self.poll();
-        self.check(topic)
+        self.check()
+    }
+
+    /// Queues one message of this many bytes. Without a partition, its key chooses one.
+    #[inline]
+    pub fn send_one(
+        &self,
+        (topic, partition): (&str, Option<i32>),
+        Message { timestamp, key, value, headers }: Message<'_>,
+        bytes: usize,
+        lane: usize,
+    ) -> Result<(), Fault> {
+        self.rules.check_size(bytes).map_err(Fault::lasting)?;
+        let headers = (!headers.is_empty()).then(|| {
+            let all = OwnedHeaders::new_with_capacity(headers.len());
+            headers.iter().fold(all, |all, &(key, value)| all.insert(Header { key, value: Some(value) }))
+        });
+        let memory = bytes + MESSAGE_OVERHEAD_BYTES;
+        let delivery_opaque = memory * LANES + lane;
+        let mut record = BaseRecord { topic, partition, payload: value, key, timestamp, headers, delivery_opaque };
+        self.producer.context().undelivered_bytes[lane].fetch_add(memory, Ordering::Relaxed);
+        let mut began = None;
+        while let Err((error, unsent)) = self.producer.send(record) {
+            if error.rdkafka_error_code() != Some(Code::QueueFull) {
+                self.poll();
+                self.producer.context().first_failure.lock().get_or_insert((topic.into(), error));
+            }
+            self.wait(*began.get_or_insert_with(Instant::now))?;
+            record = unsent;
+        }
+        Ok(())
+    }
+
+    pub fn begin(&self) -> Result<(), Fault> {
+        self.producer.begin_transaction().map_err(|error| self.fault("cannot begin a transaction", &error))
     }
 
     /// Waits until a lane's messages are delivered. Each fails in the end, at `message.timeout.ms`.
-    pub fn drain(&self, topic: &str, lane: usize) -> Result<(), Fault> {
+    pub fn drain(&self, lane: usize) -> Result<(), Fault> {
         let began = Instant::now();
         while self.producer.context().undelivered_bytes[lane].load(Ordering::Acquire) > 0 {
-            self.wait(topic, began)?;
+            self.wait(began)?;
         }
-        self.check(topic)
+        self.check()
     }
 
     pub fn undelivered_bytes(&self) -> usize {
@@ -164,9 +179,10 @@ impl Sender {
     }
 
     /// Fails once any message has.
-    pub fn check(&self, topic: &str) -> Result<(), Fault> {
+    pub fn check(&self) -> Result<(), Fault> {
         let failure = self.producer.context().first_failure.lock().clone();
-        failure.map_or(Ok(()), |error| Err(self.fault(&format!("cannot write to the topic `{topic}`"), &error)))
+        failure
+            .map_or(Ok(()), |(topic, error)| Err(self.fault(&format!("cannot write to the topic `{topic}`"), &error)))
     }
 
     pub fn warn_if_slow(&self, waiting_since: Instant) {
@@ -177,8 +193,8 @@ impl Sender {
         }
     }
 
-    fn wait(&self, topic: &str, since: Instant) -> Result<(), Fault> {
-        self.check(topic)?;
+    fn wait(&self, since: Instant) -> Result<(), Fault> {
+        self.check()?;
         self.warn_if_slow(since);
         // The library's own wait lasts its whole timeout, and spins for the last millisecond.
         thread::sleep(Duration::from_millis(1));

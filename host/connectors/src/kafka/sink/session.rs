@@ -59,14 +59,14 @@ impl Session {
     /// an expired one covered.
     pub fn begin_writing(&mut self, now_micros: i64) -> Result<u64, Fault> {
         let writer = self.marker.map_or(0, |marker| marker.writer.saturating_add(1)).max(now_micros.max(0) as u64);
-        self.begin()?;
+        self.sender.begin()?;
         self.end(self.marker.unwrap_or(Position { writer, ..Position::default() }))?;
         Ok(writer)
     }
 
     pub fn refresh_if_due(&mut self) -> Result<(), Fault> {
         let Some(marker) = self.marker.filter(|_| self.marked_at.elapsed() >= self.timeout) else { return Ok(()) };
-        self.begin()?;
+        self.sender.begin()?;
         self.end(marker)
     }
 
@@ -77,7 +77,7 @@ impl Session {
         while let Some(receipt) = pending.next() {
             let parcel = receipt.contents.read(storage)?;
             if began.is_none() {
-                self.begin()?;
+                self.sender.begin()?;
                 began = Some(Instant::now());
             }
             self.sender.send(&self.target.topic, &parcel, 0)?;
@@ -97,22 +97,15 @@ impl Session {
         }
     }
 
-    fn begin(&self) -> Result<(), Fault> {
-        self.sender
-            .producer()
-            .begin_transaction()
-            .map_err(|error| self.sender.fault("cannot begin a transaction", &error))
-    }
-
     fn end(&mut self, position: Position) -> Result<(), Fault> {
         let (target, group, timeout) = (self.target.clone(), self.group.clone(), self.timeout);
-        self.sender.drain(&target.topic, 0)?;
+        self.sender.drain(0)?;
         let doing = format!("cannot write the marker to the group `{}`", target.group());
-        call(&self.sender, &self.target, (&doing, timeout), move |producer| {
+        call(&self.sender, &self.target.topic, (&doing, timeout), move |producer| {
             producer.send_offsets_to_transaction(&marker::offsets(&target, position)?, &group, timeout)
         })?;
         let doing = "cannot confirm a commit";
-        call(&self.sender, &self.target, (doing, timeout), move |producer| producer.commit_transaction(timeout))?;
+        call(&self.sender, &self.target.topic, (doing, timeout), move |producer| producer.commit_transaction(timeout))?;
         (self.marker, self.marked_at) = (Some(position), Instant::now());
         Ok(())
     }
@@ -130,22 +123,26 @@ pub(super) fn newer_than(mut marker: Option<Position>, receipts: &[Receipt]) -> 
 /// A producer that has ended the last transaction of the target's id, one way or the other.
 fn fence(connection: &Connection, target: &Target, rules: Rules) -> Result<Arc<Sender>, Fault> {
     let sender = Arc::new(Sender::new(connection, rules, &[("transactional.id", &target.id)])?);
-    let (doing, topic) = (format!("cannot take over the transactional id `{}`", target.id), target.topic.clone());
-    call(&sender, target, (&doing, PATIENCE), move |producer| {
+    take_over(&sender, &target.id, &target.topic).map(|()| sender)
+}
+
+/// Makes a new producer, which has this transactional id, the only one that may use it.
+pub(super) fn take_over(sender: &Arc<Sender>, id: &str, topic: &str) -> Result<(), Fault> {
+    let (doing, asked) = (format!("cannot take over the transactional id `{id}`"), topic.to_owned());
+    call(sender, topic, (&doing, PATIENCE), move |producer| {
         // With a connection already made, it need not wait for its timer to look for the coordinator.
-        producer.client().fetch_metadata(Some(&topic), PATIENCE)?;
+        producer.client().fetch_metadata(Some(&asked), PATIENCE)?;
         producer.init_transactions(PATIENCE)
-    })?;
-    Ok(sender)
+    })
 }
 
 /// Makes a call that blocks, on a thread that is left behind if it outlasts `timeout`.
 ///
 /// While librdkafka has no connection on which to look a group's coordinator up, it opens none, and
 /// `send_offsets_to_transaction` waits for ever. A request for metadata gets it going again.
-fn call(
+pub(super) fn call(
     sender: &Arc<Sender>,
-    target: &Target,
+    topic: &str,
     (doing, timeout): (&str, Duration),
     call: impl FnOnce(&BaseProducer<Deliveries>) -> KafkaResult<()> + Send + 'static,
 ) -> Result<(), Fault> {
@@ -163,7 +160,7 @@ fn call(
             Err(_) if nudged.elapsed() > NUDGE_EVERY => {
                 sender.warn_if_slow(began);
                 // Its failure says nothing that the call's will not.
-                sender.producer().client().fetch_metadata(Some(&target.topic), NUDGE_EVERY).ok();
+                sender.producer().client().fetch_metadata(Some(topic), NUDGE_EVERY).ok();
                 nudged = Instant::now();
             }
             Err(_) => {}

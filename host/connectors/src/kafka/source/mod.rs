@@ -27,7 +27,9 @@ use wasmill_plan::{KafkaSource, SourceSpec, Text, TopicStart};
 use self::cluster::{Cluster, Selection};
 use self::decode::Decoder;
 use self::keeper::Keeper;
-use self::partition::{Partition, Position};
+use self::partition::Position;
+pub use self::partition::{OLDEST, Partition};
+pub use self::queue::{Fetcher, Item, Message, Queue};
 use self::reader::PartitionReader;
 use super::Connection;
 use crate::avro::{Registry, Schemas};
@@ -110,6 +112,12 @@ impl Source for Topics {
         let position = position.map_or(Ok(Position::oldest(keeper.cluster_id())), Position::decode)?;
         let size = self.size(split).unwrap_or(0);
         Ok(Box::new(PartitionReader::open(partition, position, size, self.decoder(waker)?, keeper, waker)?))
+    }
+
+    /// Neighbouring partitions go to neighbouring tasks.
+    fn home(&self, split: &str) -> u64 {
+        let place = |it: Partition| (xxhash_rust::xxh3::xxh3_64(it.topic.as_bytes()) >> 32) + it.number as u64;
+        Partition::named(split).map_or(0, place)
     }
 
     fn interleaves(&self) -> bool {

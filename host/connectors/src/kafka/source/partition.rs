@@ -14,9 +14,12 @@ pub const NO_END: i64 = i64::MAX;
 pub const MOVE_OFFSETS: &str = "To go on with the other steps' state, set the group's offsets to where reading should \
      resume, and run once with `start = \"committed\"` and `--drop-state` for this step; or start again with --fresh";
 
+/// One partition of a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
+    /// The topic's name.
     pub topic: String,
+    /// From 0.
     pub number: i32,
 }
 

@@ -65,12 +65,15 @@ impl Fetcher {
 
 /// What comes next in a partition.
 pub enum Item<'a> {
+    /// A committed message.
     Message(Message<'a>),
     /// Every committed message before this offset has been given, and there is none after it yet.
     End(i64),
+    /// Nothing more can be read.
     Error(Code, String),
 }
 
+/// The messages of one partition, from an offset on.
 pub struct Queue {
     topic: NonNull<c::rd_kafka_topic_t>,
     queue: NonNull<c::rd_kafka_queue_t>,
@@ -189,6 +192,7 @@ impl Drop for Queue {
 pub struct Message<'a> {
     /// Not a reference, since librdkafka writes beyond the public struct when it first parses the headers.
     pointer: *mut c::rd_kafka_message_t,
+    /// Its place in the partition.
     pub offset: i64,
     queue: PhantomData<&'a mut Queue>,
 }
@@ -208,13 +212,14 @@ impl<'a> Message<'a> {
         unsafe { bytes((*self.pointer).payload, (*self.pointer).len) }
     }
 
+    /// Absent if it has none.
     #[inline]
     pub fn key(&self) -> Option<&'a [u8]> {
         // SAFETY: as for the value.
         unsafe { bytes((*self.pointer).key, (*self.pointer).key_len) }
     }
 
-    pub fn timestamp_millis(&self) -> Option<i64> {
+    pub(crate) fn timestamp_millis(&self) -> Option<i64> {
         // SAFETY: the message is alive, and the kind of time may be left out.
         let millis = unsafe { c::rd_kafka_message_timestamp(self.pointer, null_mut()) };
         (millis != -1).then_some(millis)

@@ -302,6 +302,11 @@ impl Source for Files {
         }
     }
 
+    fn home(&self, split: &str) -> u64 {
+        let (name, part) = Part::in_name(split);
+        (xxh3_64(name.as_bytes()) >> 32) + part.map_or(0, Part::index)
+    }
+
     fn watch_interval(&self) -> Option<Duration> {
         self.declared.watch
     }

@@ -75,6 +75,10 @@ impl Source for Objects {
         self.files.find(split).map_or(Ok(()), |(file, _)| without_version(&file, position).map(drop))
     }
 
+    fn home(&self, split: &str) -> u64 {
+        self.files.home(split)
+    }
+
     fn watch_interval(&self) -> Option<Duration> {
         self.files.watch_interval()
     }

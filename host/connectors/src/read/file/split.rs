@@ -29,6 +29,10 @@ impl Part {
         (file_bytes > bytes).then(|| Self { index: 0, count: file_bytes.div_ceil(bytes), bytes })
     }
 
+    pub fn index(self) -> u64 {
+        self.index
+    }
+
     pub fn siblings(self) -> impl Iterator<Item = Self> {
         (0..self.count).map(move |index| Self { index, ..self })
     }

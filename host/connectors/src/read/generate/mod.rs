@@ -82,6 +82,10 @@ impl<E: Events> Source for Generator<E> {
         Ok(())
     }
 
+    fn home(&self, split: &str) -> u64 {
+        parse(split).map_or(0, |(first, _)| first)
+    }
+
     /// After a rescale a subtask may hold several splits, which all cover the same stretch of time.
     fn interleaves(&self) -> bool {
         true

@@ -34,9 +34,15 @@ fn what_a_file_sink_writes_is_read_back_the_same() {
                 error_ceiling: ErrorCeiling::default(),
             };
             let clock = Arc::new(SystemClock::default());
-            let sink =
-                crate::sink("job", &step, job.folder.path(), &Default::default(), &|_| Ok(folder.clone()), clock)
-                    .unwrap();
+            let sink = crate::sink(
+                ("job", &step),
+                None,
+                job.folder.path(),
+                &Default::default(),
+                &|_| Ok(folder.clone()),
+                clock,
+            )
+            .unwrap();
             sink.start(&Start { run: "a1", earlier_output: EarlierOutput::Refuse, recovered: &[] }).unwrap();
             let mut writer = sink.writer("a1", 0, 1).unwrap();
             writer.write(&batch).unwrap();

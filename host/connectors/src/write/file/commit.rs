@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use wasmill_engine::fault::Fault;
 
 use super::folder::Folder;
-use super::names::{Owner, Receipt};
+use super::names::Receipt;
 use crate::durable::{create_folder, if_present, sync_folder};
 
 /// The first phase: after it, the files survive a power cut under their hidden names.
@@ -115,14 +115,4 @@ pub(super) fn refuse_stranded(folder: &Folder, recovered: &[Receipt]) -> Result<
         }
     }
     Ok(())
-}
-
-/// Removes all of one sink's hidden files.
-pub(super) fn discard_pending(folder: &Folder, owner: Owner) -> Result<(), Fault> {
-    folder.list(
-        "",
-        |name, kind| {
-            if kind.is_file() && Owner::of_pending(name) == Some(owner) { folder.remove(name) } else { Ok(()) }
-        },
-    )
 }

@@ -31,12 +31,19 @@ use names::{Owner, Receipt};
 use partition::Partitioner;
 use writer::FileWriter;
 
-pub(super) struct Files(Arc<Shared>);
+pub(super) struct Files {
+    sink: Arc<Shared>,
+    /// In a cluster, the hidden files that the next start removes. No lock keeps a stale worker out, so the
+    /// check lists them: however late its start comes, it cannot remove a successor's.
+    doomed: Mutex<Vec<String>>,
+}
 
 /// What the subtasks of one sink have in common.
 struct Shared {
     folder: Folder,
     owner: Owner,
+    /// Present if the other subtasks run elsewhere, and so their hidden files are not for this one to remove.
+    only_subtask: Option<usize>,
     layout: Layout,
     encoding: Encoding,
     extension: String,
@@ -55,8 +62,8 @@ enum Encoding {
 
 impl Files {
     pub fn new(
-        job: &str,
-        step: &str,
+        (job, step): (&str, &str),
+        only_subtask: Option<usize>,
         spec: &FileSink,
         layout: Layout,
         folder: Folder,
@@ -78,9 +85,10 @@ impl Files {
             }
             None => Encoding::Parquet(Box::new(ParquetFormat::new(&layout.schema, spec.compression))),
         };
-        Ok(Self(Arc::new(Shared {
+        let sink = Arc::new(Shared {
             folder,
             owner: Owner::new(job, step),
+            only_subtask,
             encoding,
             extension: names::extension(spec.format, spec.compression),
             roll: spec.roll,
@@ -88,20 +96,12 @@ impl Files {
             layout,
             clock,
             uncommitted: Mutex::default(),
-        })))
+        });
+        Ok(Self { sink, doomed: Mutex::default() })
     }
 
-    pub fn into_sink(self) -> Arc<dyn Sink> {
-        match self.0.folder.bucket().cloned() {
-            Some(bucket) => Arc::new(remote::Objects::new(self.0, bucket)),
-            None => Arc::new(self),
-        }
-    }
-}
-
-impl Sink for Files {
-    fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
-        let folder = &self.0.folder;
+    fn check_earlier(&self, start: &Start<'_>) -> Result<(), Fault> {
+        let folder = &self.sink.folder;
         let recovered = Receipt::read_all(start.recovered)?;
         commit::refuse_stranded(folder, &recovered)?;
         match start.earlier_output {
@@ -110,13 +110,41 @@ impl Sink for Files {
         }
     }
 
+    fn list_pending(&self) -> Result<Vec<String>, Fault> {
+        let mut names = Vec::new();
+        self.sink.folder.list("", |name, kind| {
+            names.extend((kind.is_file() && self.sink.owns_pending(name)).then(|| name.to_owned()));
+            Ok(())
+        })?;
+        Ok(names)
+    }
+
+    pub fn into_sink(self) -> Arc<dyn Sink> {
+        match self.sink.folder.bucket().cloned() {
+            Some(bucket) => Arc::new(remote::Objects::new(self.sink, bucket)),
+            None => Arc::new(self),
+        }
+    }
+}
+
+impl Sink for Files {
+    fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
+        self.check_earlier(start)?;
+        if self.sink.only_subtask.is_some() {
+            *self.doomed.lock() = self.list_pending()?;
+        }
+        Ok(())
+    }
+
     fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
-        self.check(start)?;
-        let Shared { folder, owner, uncommitted, .. } = &*self.0;
+        self.check_earlier(start)?;
+        let Shared { folder, owner, only_subtask, uncommitted, .. } = &*self.sink;
         durable::create_folder(folder.root()).map_err(folder.fault("create", ""))?;
         let recovered = Receipt::read_all(start.recovered)?;
         commit::warn_of_missing(folder, &commit::publish(folder, &recovered)?);
-        commit::discard_pending(folder, *owner)?;
+        let doomed =
+            if only_subtask.is_some() { std::mem::take(&mut *self.doomed.lock()) } else { self.list_pending()? };
+        doomed.iter().try_for_each(|name| folder.remove(name))?;
         uncommitted.lock().clear();
         if start.earlier_output == EarlierOutput::Delete {
             earlier::delete(folder, start.run, *owner)?;
@@ -125,15 +153,20 @@ impl Sink for Files {
     }
 
     fn writer(&self, run: &str, subtask: usize, _checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
-        Ok(Box::new(FileWriter::new(self.0.clone(), run, subtask)?))
+        Ok(Box::new(FileWriter::new(self.sink.clone(), run, subtask)?))
     }
 
     fn commit(&self, ready: &[String]) -> Result<(), Fault> {
-        self.0.commit(ready, |receipts| commit::publish(&self.0.folder, receipts))
+        self.sink.commit(ready, |receipts| commit::publish(&self.sink.folder, receipts))
     }
 }
 
 impl Shared {
+    fn owns_pending(&self, name: &str) -> bool {
+        let is_own_subtask = |subtask: usize| name.split('-').nth(2) == Some(&subtask.to_string());
+        Owner::of_pending(name) == Some(self.owner) && self.only_subtask.is_none_or(is_own_subtask)
+    }
+
     /// `publish` returns the receipts whose file is under neither of its names.
     fn commit(
         &self,

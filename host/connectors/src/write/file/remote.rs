@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::sink::{EarlierOutput, Sink, SinkWriter, Start};
 
-use super::names::{Committed, Owner, Receipt, is_partition};
+use super::names::{Committed, Receipt, is_partition};
 use super::writer::FileWriter;
 use super::{Shared, commit, earlier};
 use crate::objects::{Bucket, Trouble};
@@ -61,7 +61,7 @@ impl Sink for Objects {
         let entries = entries.map_err(folder.fault("list", ""))?;
         let names: HashSet<&str> = entries.iter().map(|entry| self.bucket.name(&entry.key)).collect();
         let mut doomed = Doomed::default();
-        let hidden = names.iter().filter(|name| Owner::of_pending(name) == Some(*owner));
+        let hidden = names.iter().filter(|name| self.sink.owns_pending(name));
         doomed.keys.extend(hidden.map(|name| self.bucket.key(name)));
         let to_come = recovered.iter().filter(|it| names.contains(&*it.pending)).map(|receipt| &*receipt.name);
         for name in names.iter().copied().chain(to_come) {

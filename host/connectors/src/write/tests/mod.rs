@@ -87,7 +87,7 @@ impl Job {
             error_ceiling: ErrorCeiling::default(),
         };
         let reveal = |text: &Text| Ok(if let Text::Plain(path) = text { path.clone() } else { "hush".into() });
-        sink(self.name, &step, self.scratch.path(), &Default::default(), &reveal, self.clock.clone())
+        sink((self.name, &step), None, self.scratch.path(), &Default::default(), &reveal, self.clock.clone())
     }
 
     fn refusal(&self) -> String {

@@ -111,6 +111,7 @@ fn redirect(plan: &mut Plan, scratch: &Path) -> Done {
     let scratch = std::path::absolute(scratch)?;
     let scratch =
         scratch.to_str().ok_or_else(|| refuse(format!("{scratch:?} is not UTF-8; set TMPDIR to a path that is")))?;
+    plan.leave_cluster();
     plan.settings.checkpoints.store = None;
     for (number, step) in plan.logical.steps.iter_mut().enumerate() {
         let StepKind::Sink(sink) = &mut step.kind else { continue };

@@ -2,8 +2,8 @@
 
 mod access;
 mod checkpoints;
-mod proxy;
-mod server;
+pub mod proxy;
+pub mod server;
 mod sink;
 mod source;
 mod whole_job;
@@ -21,15 +21,15 @@ const NUMBERS: usize = 5000;
 const SLOWLY: &str = "run job.toml --set source.numbers.rate=50 --set checkpoints.interval=50ms";
 
 /// A job that reaches a prefix of its own through a proxy of its own.
-struct Rig {
-    job: Folder,
-    prefix: Prefix,
-    proxy: Proxy,
+pub struct Rig {
+    pub job: Folder,
+    pub prefix: Prefix,
+    pub proxy: Proxy,
 }
 
 impl Rig {
     /// In `text`, `S3/` stands for the prefix's URL.
-    fn new(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         Self::in_folder(Folder::with_job(text), text)
     }
 
@@ -40,7 +40,7 @@ impl Rig {
         rig
     }
 
-    fn write_job(&self, text: &str) {
+    pub fn write_job(&self, text: &str) {
         let table = format!(
             "\n[object-store]\nendpoint = 'http://{}'\naccess-key-id = '{}'\nsecret-access-key.secret-file = 'key'\n",
             self.proxy.address, SERVER.at.key_id

@@ -1,0 +1,76 @@
+//! Exactly-once in a cluster: a subtask's messages are part of its task's own transaction.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use wasmill_engine::fault::Fault;
+use wasmill_engine::sink::Prepared;
+
+use super::Outlet;
+
+const PARCEL_BYTES: usize = 256 << 10;
+/// Past this much, rows wait. It lets a task work on while its last checkpoint is committed.
+const MAX_WAITING_BYTES: usize = 16 << 20;
+
+/// One sink subtask's encoded messages, on their way to a [`super::Transactor`].
+pub struct Postbag {
+    pub(super) topic: String,
+    /// Each with the number of the barrier that follows it.
+    parcels: Mutex<VecDeque<(u64, Vec<u8>)>>,
+    bytes: AtomicUsize,
+    courier: Waker,
+}
+
+impl Postbag {
+    /// `courier` is woken for each parcel.
+    pub fn new(topic: &str, courier: Waker) -> Self {
+        Self { topic: topic.into(), parcels: Mutex::default(), bytes: AtomicUsize::new(0), courier }
+    }
+
+    pub(super) fn next_before(&self, barrier: u64) -> Option<Vec<u8>> {
+        let (_, parcel) = self.parcels.lock().pop_front_if(|(next_barrier, _)| *next_barrier <= barrier)?;
+        self.bytes.fetch_sub(parcel.len(), Relaxed);
+        Some(parcel)
+    }
+}
+
+pub(super) struct Carried {
+    pub bag: Arc<Postbag>,
+    pub next_barrier: u64,
+}
+
+impl Carried {
+    fn post(&self, parcel: Vec<u8>) {
+        self.bag.bytes.fetch_add(parcel.len(), Relaxed);
+        self.bag.parcels.lock().push_back((self.next_barrier, parcel));
+        self.bag.courier.wake_by_ref();
+    }
+}
+
+impl Outlet for Carried {
+    fn enough_bytes(&self) -> usize {
+        PARCEL_BYTES
+    }
+
+    fn offer(&mut self, buffer: &mut Vec<u8>) -> Result<(), Fault> {
+        if buffer.len() >= PARCEL_BYTES {
+            self.post(std::mem::replace(buffer, Vec::with_capacity(PARCEL_BYTES + PARCEL_BYTES / 8)));
+        }
+        Ok(())
+    }
+
+    fn is_full(&mut self, _buffered_bytes: usize) -> Result<bool, Fault> {
+        Ok(self.bag.bytes.load(Relaxed) > MAX_WAITING_BYTES)
+    }
+
+    fn prepare(&mut self, checkpoint: u64, buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {
+        if !buffer.is_empty() {
+            self.post(std::mem::take(buffer));
+        }
+        self.next_barrier = checkpoint + 1;
+        Ok(Prepared::default())
+    }
+}

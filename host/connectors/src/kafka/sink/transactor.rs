@@ -1,0 +1,122 @@
+//! The transactional producer of one task of a cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::producer::Producer;
+use wasmill_engine::fault::Fault;
+
+use super::Postbag;
+use super::parcel::Message;
+use super::sender::{PATIENCE, Sender};
+use super::session::{call, take_over};
+use super::topic::Rules;
+use crate::kafka::Connection;
+
+/// An abort is a courtesy to readers, for which no worker should be held up.
+const ABORT_TIME: Duration = Duration::from_secs(3);
+
+/// Writes to any topics, one transaction after another. After a fault only a new one can go on.
+pub struct Transactor {
+    sender: Arc<Sender>,
+    /// One that exists, to ask for while a call waits.
+    topic: String,
+    timeout: Duration,
+    is_open: bool,
+}
+
+impl Transactor {
+    /// The largest message of a cluster's own topics.
+    pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
+
+    /// Fences every earlier producer with this `id`, and ends the transaction that it left. `topic` is one
+    /// of the cluster's own, and `bags` are those that it will empty. A transaction may last `timeout`, unless
+    /// the connection's properties say otherwise.
+    pub fn open(
+        connection: &Connection,
+        (id, topic): (&str, &str),
+        bags: &[Arc<Postbag>],
+        timeout: Duration,
+    ) -> Result<Self, Fault> {
+        let limits = bags.iter().map(|bag| Ok(Rules::fetch(connection, &bag.topic)?.max_bytes));
+        let limits = limits.collect::<Result<Vec<_>, Fault>>()?;
+        // One producer has one size of batch, which each of its topics must take.
+        let batch_bytes = limits.iter().copied().fold(Rules::default().max_bytes, usize::min).to_string();
+        let rules =
+            Rules { max_bytes: limits.into_iter().fold(Self::MAX_MESSAGE_BYTES, usize::max), ..Rules::default() };
+        let asked = connection.config(&[], &[]).get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+        let timeout = asked.map_or(timeout, Duration::from_millis);
+        let millis = timeout.as_millis().to_string();
+        let fixed = [("transactional.id", id), ("transaction.timeout.ms", &millis), ("batch.size", &batch_bytes)];
+        let sender = Arc::new(Sender::new(connection, rules, &fixed)?);
+        take_over(&sender, id, topic)?;
+        Ok(Self { sender, topic: topic.into(), timeout, is_open: false })
+    }
+
+    /// Adds one message to the transaction.
+    pub fn send(&mut self, (topic, partition): (&str, usize), key: &[u8], value: Option<&[u8]>) -> Result<(), Fault> {
+        self.begin()?;
+        let bytes = key.len() + value.map_or(0, <[u8]>::len);
+        let message = Message { key: Some(key), value, ..Message::default() };
+        self.sender.send_one((topic, Some(partition as i32)), message, bytes, 0)
+    }
+
+    /// Adds the messages in `bag` that lie ahead of `barrier`.
+    pub fn empty(&mut self, bag: &Postbag, barrier: u64) -> Result<(), Fault> {
+        while let Some(parcel) = bag.next_before(barrier) {
+            self.begin()?;
+            self.sender.send(&bag.topic, &parcel, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the brokers' answers, and fails if a message has.
+    pub fn poll(&self) -> Result<(), Fault> {
+        self.sender.poll();
+        self.sender.check()
+    }
+
+    /// Adds a group's offsets. `member` is asked as late as can be, since every rebalance outdates its answer.
+    pub fn add_offsets(
+        &mut self,
+        offsets: TopicPartitionList,
+        member: impl FnOnce() -> Result<Arc<ConsumerGroupMetadata>, Fault>,
+    ) -> Result<(), Fault> {
+        self.begin()?;
+        self.sender.drain(0)?;
+        let member = member()?;
+        call(&self.sender, &self.topic, ("the group does not take the task's commit", PATIENCE), move |producer| {
+            producer.send_offsets_to_transaction(&offsets, &member, PATIENCE)
+        })
+    }
+
+    /// Commits what has been added. After a fault it may or may not have.
+    pub fn commit(&mut self) -> Result<(), Fault> {
+        let timeout = self.timeout;
+        self.sender.drain(0)?;
+        let doing = ("cannot confirm a commit", timeout);
+        call(&self.sender, &self.topic, doing, move |producer| producer.commit_transaction(timeout))?;
+        self.is_open = false;
+        Ok(())
+    }
+
+    /// Ends an open transaction if it still can, so that readers need not wait for the next producer.
+    pub fn abort(&mut self) {
+        if std::mem::take(&mut self.is_open) {
+            let abort = |producer: &rdkafka::producer::BaseProducer<_>| producer.abort_transaction(ABORT_TIME);
+            if let Err(fault) = call(&self.sender, &self.topic, ("cannot abort", ABORT_TIME), abort) {
+                tracing::debug!("{fault}");
+            }
+        }
+    }
+
+    fn begin(&mut self) -> Result<(), Fault> {
+        if !self.is_open {
+            self.sender.begin()?;
+            self.is_open = true;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! What others need to know of a task's checkpoint, where it is one of many: see [`crate::portion`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use wasmill_plan::Plan;
+
+use super::describe::declared_state;
+use super::manifest::{FORMAT, Manifest, Unreadable};
+use crate::fault::Fault;
+use crate::task::INLET_SPLIT;
+
+/// The main facts of one manifest.
+pub struct Outline {
+    /// The number of the last barrier whose state it holds.
+    pub barrier: u64,
+    /// All its input has been processed.
+    pub finished: bool,
+    /// The note of its [`crate::revision::History`].
+    pub history: serde_json::Value,
+    /// The size of each data file that it needs.
+    pub files: BTreeMap<String, u64>,
+    /// Where its [`crate::portion::Inlet`] goes on.
+    pub inlet: Option<Vec<u8>>,
+    /// Its first step has all its bootstrap inputs.
+    pub is_bootstrapped: bool,
+    /// The layouts that its state has.
+    pub versions: StoredVersions,
+}
+
+/// By step and then by store, the versions of which there are entries.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredVersions(BTreeMap<String, BTreeMap<String, BTreeSet<u32>>>);
+
+impl Outline {
+    /// The version of the checkpoint format that this release writes.
+    pub const FORMAT: u32 = FORMAT;
+
+    /// Reads the manifest that has this number.
+    pub fn read(bytes: &[u8], number: u64) -> Result<Self, Fault> {
+        let manifest = Manifest::decode(bytes, number).map_err(|unreadable| {
+            Fault::lasting(match unreadable {
+                Unreadable::Damaged(problem) => format!("a manifest is damaged: {problem}"),
+                Unreadable::Newer(format) => {
+                    format!("a manifest has format version {format}, and needs a newer wasmill")
+                }
+            })
+        })?;
+        let later_steps = manifest.steps.iter().filter(|step| step.kind != "source");
+        let inlet = later_steps.flat_map(|step| &step.splits).find(|split| split.name == INLET_SPLIT);
+        let versions = manifest.steps.iter().filter(|step| step.entries() > 0).map(|step| {
+            let stores = step.stores.iter().map(|store| (store.name.clone(), store.versions.keys().copied().collect()));
+            (step.name.clone(), stores.collect())
+        });
+        Ok(Self {
+            barrier: manifest.barrier,
+            finished: manifest.finished,
+            inlet: inlet.and_then(|split| split.position.clone()),
+            is_bootstrapped: inlet.is_some_and(|split| split.finished),
+            versions: StoredVersions(versions.collect()),
+            history: manifest.history,
+            files: manifest.files,
+        })
+    }
+}
+
+impl StoredVersions {
+    /// Why the modules of `plan` cannot take this state over.
+    pub fn unreadable_by(&self, plan: &Plan) -> Option<String> {
+        plan.logical.steps.iter().find_map(|step| {
+            let states = &step.module_call()?.manifest.states;
+            self.0.get(&step.name)?.iter().find_map(|(store, versions)| {
+                let (_, state) = declared_state(states, store)?;
+                let version = versions.iter().find(|&&version| !state.accepts(version))?;
+                Some(format!(
+                    "step `{}`: the module cannot read or migrate the stored values of version {version} of state `{}`",
+                    step.name, state.name
+                ))
+            })
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! What a task waits for between its turns, and where that time is put down.
+
+use std::time::Duration;
+
+use super::{Head, Task};
+use crate::feed::Hindrance;
+use crate::metrics::{Doing, Phase};
+
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    /// For a source's server.
+    Fetch,
+    /// For the server of the sink that is this node.
+    Sink(usize),
+    Other,
+}
+
+impl Task {
+    pub(super) fn begin_wait(&mut self, now: Duration) {
+        let hindrance = if let Head::Source(source) = &self.head { source.feed.hindrance() } else { None };
+        let (doing, wait) = match (self.nodes.iter().rposition(|node| node.has_input()), hindrance) {
+            _ if !self.credit.is_available() => (Doing::Backpressured, Wait::Other),
+            (Some(index), _) if self.nodes[index].is_full => (Doing::Busy, Wait::Sink(index)),
+            (Some(_), _) | (_, Some(Hindrance::Rate)) => (Doing::Throttled, Wait::Other),
+            (_, Some(Hindrance::Fetch)) => (Doing::Busy, Wait::Fetch),
+            _ if self.nodes.iter().flat_map(|node| &node.ration).any(|it| it.is_holding_back) => {
+                (Doing::Throttled, Wait::Other)
+            }
+            _ => (Doing::Idle, Wait::Other),
+        };
+        self.presence.turn_to(doing, now);
+        self.wait = Some(wait);
+    }
+
+    pub(super) fn end_wait(&mut self, now: Duration) {
+        let Some(wait) = self.wait.take() else { return };
+        let lasted = self.presence.turn_to(Doing::Busy, now);
+        match (wait, &self.head) {
+            (Wait::Sink(index), _) => self.nodes[index].cx.own.spend(Phase::Sink, lasted),
+            (Wait::Fetch, Head::Source(source)) => source.cx.own.spend(Phase::Source, lasted),
+            _ => {}
+        }
+    }
+}

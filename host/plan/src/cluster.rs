@@ -1,0 +1,143 @@
+//! How several machines run a plan: its stages, their topics, and what cannot be divided among them.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::infer::Draft;
+use crate::problem::{Checked, Flaw, Place};
+use crate::{
+    Delivery, KafkaClient, ObjectUrl, PhysicalPlan, Plan, SinkConnector, SinkSpec, SourceConnector, StepId, StepKind,
+    Text,
+};
+
+/// Each is a partition of one topic, which every worker follows.
+const MAX_TASKS: usize = 4096;
+
+/// The `[cluster]` table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ClusterSettings {
+    /// The brokers that coordinate the workers.
+    pub client: KafkaClient,
+    /// How the names of the job's topics, groups and transactional ids start.
+    pub prefix: String,
+    /// A worker that is silent for this long loses its tasks.
+    pub session_timeout: Duration,
+    /// This worker keeps copies of the other tasks' snapshots.
+    pub standby: bool,
+    /// Of the job's topics. Absent: the brokers' default.
+    pub replication_factor: Option<u16>,
+}
+
+impl ClusterSettings {
+    /// The topic that says what runs.
+    pub fn control_topic(&self) -> String {
+        format!("{}.control", self.prefix)
+    }
+
+    /// The topic whose partitions stand for the tasks of a run. The consumer group has the same name.
+    pub fn tasks_topic(&self, run: &str) -> String {
+        format!("{}.{run}.tasks", self.prefix)
+    }
+
+    /// The repartition topic into a stage.
+    pub fn stage_topic(&self, run: &str, stage: &str) -> String {
+        format!("{}.{run}.to.{stage}", self.prefix)
+    }
+
+    /// Whether a sink's messages are part of its task's transaction, which has one producer.
+    pub fn carries(&self, sink: &SinkSpec) -> bool {
+        let SinkConnector::Kafka(topic) = &sink.connector else { return false };
+        let is_alike =
+            topic.client.properties.iter().all(|(name, value)| self.client.properties.get(name) == Some(value));
+        sink.delivery == Delivery::ExactlyOnce
+            && topic.client.brokers == self.client.brokers
+            && topic.transactional_id.is_none()
+            && is_alike
+    }
+}
+
+/// A chain, as several machines run it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stage {
+    /// That of its first step.
+    pub name: String,
+    /// In the logical plan's order.
+    pub steps: Vec<StepId>,
+    /// The number of its tasks, and of its topic's partitions.
+    pub tasks: usize,
+    /// The topic that holds all its inputs, with `RUN` for the run's id. A source has none.
+    pub topic: Option<String>,
+}
+
+/// One for each chain.
+pub(crate) fn stages(cluster: &ClusterSettings, drafts: &[Draft], physical: &PhysicalPlan) -> Vec<Stage> {
+    let stages = physical.chains.iter().map(|chain| {
+        let first = &drafts[chain.steps[0]].step;
+        let topic = (!first.inputs.is_empty()).then(|| cluster.stage_topic("RUN", &first.name));
+        Stage { name: first.name.clone(), steps: chain.steps.clone(), tasks: chain.parallelism, topic }
+    });
+    stages.collect()
+}
+
+impl Plan {
+    /// The same job for one process.
+    pub fn leave_cluster(&mut self) {
+        (self.settings.cluster, self.stages) = (None, Vec::new());
+    }
+}
+
+/// Refuses the steps that several machines cannot run.
+pub(crate) fn check(drafts: &[Draft], physical: &PhysicalPlan, warnings: &mut Vec<Flaw>) -> Checked<()> {
+    let tasks: usize = physical.chains.iter().map(|chain| chain.parallelism).sum();
+    if tasks > MAX_TASKS {
+        let flaw = Place::Job.flaw(format!("a cluster runs at most {MAX_TASKS} tasks, and this job has {tasks}"));
+        return Err(flaw.hint("lower `parallelism`"));
+    }
+    for (Draft { step, declared, .. }, placement) in drafts.iter().zip(&physical.steps) {
+        let Some(name) = declared.map(|declared| &declared.name) else { continue };
+        let is_divided = physical.chains[placement.chain].parallelism > 1;
+        let refuse =
+            |why: &str, hint: &str| Err(name.place.flaw(format!("a cluster cannot run {name}: {why}")).hint(hint));
+        let path = match &step.kind {
+            StepKind::Source(source) => {
+                if is_divided && source.event_time.as_ref().is_some_and(|time| time.max_drift_micros.is_some()) {
+                    let message =
+                        format!("in a cluster, `max-drift` of {name} holds only among the splits of one task");
+                    warnings.push(name.place.flaw(message));
+                }
+                match &source.connector {
+                    SourceConnector::Stdin { .. } => {
+                        return refuse(
+                            "standard input can be neither divided among machines nor read again",
+                            "read a topic or files",
+                        );
+                    }
+                    SourceConnector::File(files)
+                        if files.watch.is_some() && source.event_time.is_some() && is_divided =>
+                    {
+                        return refuse(
+                            "a task that waits for a file cannot know how far the others are in event time",
+                            "give this source `parallelism = 1`",
+                        );
+                    }
+                    SourceConnector::File(files) => &files.path,
+                    _ => continue,
+                }
+            }
+            StepKind::Sink(SinkSpec { connector: SinkConnector::File(files), .. }) if files.roll.is_some() => {
+                return refuse(
+                    "with `roll`, a stale worker could append to a file that its successor has committed",
+                    "remove `roll`, and raise `checkpoints.interval` for larger files",
+                );
+            }
+            StepKind::Sink(SinkSpec { connector: SinkConnector::File(files), .. }) => &files.path,
+            _ => continue,
+        };
+        if matches!(path, Text::Plain(path) if !ObjectUrl::is_url(path)) {
+            warnings.push(name.place.flaw(format!("every worker must see the same files at the `path` of {name}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! Says why a job goes no faster, or why its output comes no sooner.
+
+use wasmill_control::{Cause, Verdict};
+use wasmill_engine::metrics::{Doing, Phase, Reading};
+use wasmill_engine::text::timestamp;
+use wasmill_plan::{Chain, Step, StepId, StepKind, TimeDomain};
+
+use super::window::{Window, greatest};
+
+/// A task that spends this much of its time on one thing is held back by it.
+const SATURATED: f64 = 0.7;
+/// A step is skewed if its other subtasks work for less than this part of the busiest one's time.
+const SKEWED: f64 = 0.5;
+/// A split that has been quiet for this long, and is this far behind another, has stalled.
+const QUIET_SECONDS: f64 = 2.0;
+const BEHIND_MICROS: i64 = 1_000_000;
+
+pub(crate) fn diagnose(window: &Window) -> Verdict {
+    let first_that_is = |doing: Doing| {
+        let chains = window.job.plan.physical.chains.iter();
+        let mut tasks =
+            chains.filter_map(|chain| Some((chain, greatest(&window.recent[chain.steps[0]], |it| it.share(doing))?)));
+        tasks.find(|(_, (_, share))| *share >= SATURATED)
+    };
+    let saturated = first_that_is(Doing::Busy).map(|(chain, (subtask, _))| saturation(window, chain, subtask));
+    let throttled = || first_that_is(Doing::Throttled).and_then(|(chain, _)| rate(window, chain));
+    let blocked = || first_that_is(Doing::Backpressured).map(|(chain, (_, share))| blockage(window, chain, share));
+    saturated
+        .or_else(|| stalled_watermark(window))
+        .or_else(throttled)
+        .or_else(blocked)
+        .unwrap_or_else(|| keeping_up(window))
+}
+
+fn verdict(cause: Cause, step: &Step, text: String) -> Verdict {
+    Verdict { cause, step: Some(step.name.clone()), text }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+fn saturation(window: &Window, chain: &Chain, subtask: usize) -> Verdict {
+    let of = |id: StepId| &window.recent[id][subtask];
+    let id = chain.steps[greatest(&chain.steps, |&id| of(id).work_share()).map_or(0, |(place, _)| place)];
+    let (step, reading) = (&window.job.plan.logical.steps[id], of(id));
+    let name = &step.name;
+    let causes = [
+        (
+            Cause::Source,
+            &[Phase::Source][..],
+            "reading and decoding",
+            "Divide its input among more subtasks, or declare fewer columns.",
+        ),
+        (
+            Cause::Guest,
+            &[Phase::Guest, Phase::Boundary],
+            "its module",
+            "Profile it with `wasmill bench --profile`, or give it more subtasks and cores.",
+        ),
+        (
+            Cause::State,
+            &[Phase::State],
+            "keys, state and windows",
+            "Keep fewer or smaller entries, or give it more subtasks and cores.",
+        ),
+        (
+            Cause::Exchange,
+            &[Phase::Exchange],
+            "moving rows between tasks",
+            "Carry fewer columns, or filter before the exchange.",
+        ),
+        (Cause::Sink, &[Phase::Sink], "encoding and writing", "Look at its destination, or give it more subtasks."),
+    ];
+    let share = |phases: &[Phase]| phases.iter().map(|&phase| reading.phase_share(phase)).sum::<f64>();
+    let (cause, phases, what, advice) =
+        causes[greatest(causes, |(_, phases, ..)| share(phases)).map_or(0, |(place, _)| place)];
+    let (busy, part) =
+        (percent(reading.share(Doing::Busy)), percent((share(phases) / reading.work_share().max(1e-9)).min(1.0)));
+    let spent = format!("{part} of the step's work is {what}");
+
+    let others: f64 = window.recent[id].iter().map(Reading::work_share).sum::<f64>() - reading.work_share();
+    if chain.parallelism == 1 || others / (chain.parallelism - 1) as f64 >= SKEWED * reading.work_share() {
+        return verdict(
+            cause,
+            step,
+            format!("Step `{name}` is the bottleneck: its task is busy {busy} of the time, and {spent}. {advice}"),
+        );
+    }
+    let part = percent(reading.work_share() / (reading.work_share() + others));
+    let keys: Vec<String> =
+        of(chain.steps[0]).hot_keys.iter().map(|(key, share)| format!("{key} ({})", percent(*share))).collect();
+    let why = match &window.job.plan.logical.steps[chain.steps[0]] {
+        _ if !keys.is_empty() => format!("Its hottest keys, with their shares of its rows: {}.", keys.join(", ")),
+        Step { kind: StepKind::Source(_), name, .. } => {
+            format!("Give `{name}` as many even splits as it has subtasks.")
+        }
+        _ if window.job.plan.settings.sensitive => "Its keys are withheld because the job is sensitive.".to_owned(),
+        _ => "No one key stands out.".to_owned(),
+    };
+    let text = format!(
+        "Step `{name}` is skewed: subtask {subtask} of {} is busy {busy} of the time and has {part} of the load; {spent}. {why}",
+        chain.parallelism
+    );
+    verdict(Cause::Skew, step, text)
+}
+
+fn stalled_watermark(window: &Window) -> Option<Verdict> {
+    let steps = &window.job.plan.logical.steps;
+    // For each step, the sources whose event time reaches it.
+    let mut feeding: Vec<Vec<StepId>> = Vec::new();
+    for (id, step) in window.steps() {
+        let edges = step.inputs.iter().filter(|input| input.timed).flat_map(|input| &input.edges);
+        let mut sources: Vec<StepId> =
+            edges.flat_map(|edge| &feeding[edge.from]).copied().chain(step.inputs.is_empty().then_some(id)).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        feeding.push(sources);
+    }
+    window.steps().filter(|(_, step)| waits_for_event_time(step)).find_map(|(id, waiting)| {
+        let subtasks = || feeding[id].iter().flat_map(|&source| window.totals[source].iter().filter_map(move |it| Some((source, it.source.as_ref()?))));
+        let furthest = subtasks().filter_map(|(_, reading)| reading.greatest_time).max()?;
+        let splits = subtasks().filter_map(|(source, reading)| Some((source, reading.slowest.as_ref()?)));
+        let (source, split) = splits.min_by_key(|(_, split)| split.greatest_time)?;
+        let is_behind = split.greatest_time.is_none_or(|time| furthest.saturating_sub(time) >= BEHIND_MICROS);
+        (is_behind && split.quiet_seconds >= QUIET_SECONDS).then(|| {
+            let standing = split.greatest_time.map_or("has never had one".to_owned(), |time| format!("stands at {}", timestamp(time)));
+            let text = format!(
+                "No step is saturated; output only looks late, because `{}` waits for a stalled watermark. The split {:?} of \
+                 `{}` has had no row for {:.0} s and {standing}, while others have reached {}. Set `event-time.idle-after` on \
+                 that source, so that a quiet split stops counting.",
+                waiting.name, split.name, steps[source].name, split.quiet_seconds, timestamp(furthest)
+            );
+            verdict(Cause::Watermark, &steps[source], text)
+        })
+    })
+}
+
+fn waits_for_event_time(step: &Step) -> bool {
+    match &step.kind {
+        StepKind::Window(window) => window.domain == TimeDomain::Event,
+        StepKind::Operator(call) => call.manifest.sets_timers,
+        _ => false,
+    }
+}
+
+fn rate(window: &Window, chain: &Chain) -> Option<Verdict> {
+    let limited = chain.steps.iter().filter_map(|&id| Some((id, window.job.plan.physical.steps[id].rate?)));
+    let (id, rate) = limited.max_by(|a, b| (window.rate(a.0) / a.1).total_cmp(&(window.rate(b.0) / b.1)))?;
+    let step = &window.job.plan.logical.steps[id];
+    Some(verdict(
+        Cause::Rate,
+        step,
+        format!("No step is saturated: `{}` is held to its `rate` of {rate} rows a second.", step.name),
+    ))
+}
+
+/// Tasks wait to send, though no task after them is busy.
+fn blockage(window: &Window, chain: &Chain, share: f64) -> Verdict {
+    let step = &window.job.plan.logical.steps[chain.steps[chain.steps.len() - 1]];
+    let why = match window.job.plan.stages.is_empty() {
+        true => "later tasks share too few threads, or wait for a checkpoint's barrier",
+        false => "the brokers or the store are slow to take its commits",
+    };
+    verdict(
+        Cause::Exchange,
+        step,
+        format!("Step `{}` waits {} of the time to send its rows: {why}.", step.name, percent(share)),
+    )
+}
+
+fn keeping_up(window: &Window) -> Verdict {
+    let busiest = window.recent.iter().flatten().map(|reading| reading.share(Doing::Busy)).fold(0.0, f64::max);
+    let text = match window.steps().any(|(id, _)| window.rate(id) > 0.0) {
+        true => {
+            format!("It keeps up with its input: no task is busy more than {} of the time.", percent(busiest.max(0.01)))
+        }
+        false => "It keeps up with its input: no rows are arriving.".to_owned(),
+    };
+    Verdict { cause: Cause::None, step: None, text }
+}

@@ -1,0 +1,106 @@
+//! Remembers a run's recent past.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use wasmill_control::Report;
+use wasmill_engine::job::Job;
+use wasmill_engine::metrics::Histogram;
+use wasmill_plan::StepKind;
+
+use super::window::{Readings, Window};
+
+/// A window reaches back to the oldest of this many samples.
+const WINDOW_SAMPLES: usize = 4;
+const PLOTTED_SAMPLES: usize = 300;
+const REMEMBERED_TRIALS: usize = 10;
+
+#[derive(Default)]
+pub(crate) struct Monitor(Mutex<Past>);
+
+#[derive(Default)]
+struct Past {
+    samples: VecDeque<Readings>,
+    /// Each step's, at the last sample.
+    latencies: Vec<Histogram>,
+    points: VecDeque<Point>,
+    trials: VecDeque<Trial>,
+}
+
+/// The job between two samples.
+#[derive(Clone, Serialize)]
+pub(super) struct Point {
+    /// In microseconds since 1970.
+    time: i64,
+    read_per_second: f64,
+    written_per_second: f64,
+    /// From a row's reading to its writing, at the slowest sink.
+    median_seconds: Option<f64>,
+    p99_seconds: Option<f64>,
+}
+
+/// A shadow or a dry run.
+#[derive(Clone, Serialize)]
+pub(super) struct Trial {
+    time: i64,
+    step: String,
+    module: String,
+    kind: &'static str,
+    ok: bool,
+    text: String,
+}
+
+impl Monitor {
+    pub fn sample(&self, job: &Job, readings: Readings) {
+        let past = &mut *self.0.lock();
+        let window = Window::new(job, readings, past.samples.back().map_or(&[], Vec::as_slice));
+        let rate = |is_counted: fn(&StepKind) -> bool| {
+            window.steps().filter(|(_, step)| is_counted(&step.kind)).map(|(id, _)| window.rate(id)).sum()
+        };
+        past.latencies.resize_with(job.metrics.len(), Histogram::default);
+        let latencies = job.metrics.iter().zip(&mut past.latencies).map(|(step, last)| {
+            let earlier = std::mem::replace(last, step.latency.since(&Histogram::default()));
+            last.since(&earlier)
+        });
+        let latencies: Vec<Histogram> = latencies.collect();
+        let quantile =
+            |share| latencies.iter().filter_map(|it| it.quantile(share)).max().map(|time| time.as_secs_f64());
+        let point = Point {
+            time: job.clock.now_micros(),
+            read_per_second: rate(|kind| matches!(kind, StepKind::Source(_))),
+            written_per_second: rate(|kind| matches!(kind, StepKind::Sink(_))),
+            median_seconds: quantile(0.5),
+            p99_seconds: quantile(0.99),
+        };
+        push(&mut past.points, point, PLOTTED_SAMPLES);
+        push(&mut past.samples, window.totals, WINDOW_SAMPLES);
+    }
+
+    /// `readings` are those of this moment. A young run's window reaches back to its start.
+    pub fn window<'a>(&self, job: &'a Job, readings: Readings) -> Window<'a> {
+        let samples = &self.0.lock().samples;
+        Window::new(
+            job,
+            readings,
+            samples.front().filter(|_| samples.len() == WINDOW_SAMPLES).map_or(&[], Vec::as_slice),
+        )
+    }
+
+    pub fn remember(&self, time: i64, (step, module): (&str, &str), kind: &'static str, report: &Report) {
+        let trial =
+            Trial { time, step: step.into(), module: module.into(), kind, ok: report.ok, text: report.text.clone() };
+        push(&mut self.0.lock().trials, trial, REMEMBERED_TRIALS);
+    }
+
+    /// Oldest first.
+    pub(super) fn past(&self) -> (VecDeque<Point>, VecDeque<Trial>) {
+        let past = self.0.lock();
+        (past.points.clone(), past.trials.clone())
+    }
+}
+
+fn push<T>(kept: &mut VecDeque<T>, item: T, most: usize) {
+    kept.drain(..kept.len().saturating_sub(most - 1));
+    kept.push_back(item);
+}

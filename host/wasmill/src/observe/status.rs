@@ -1,0 +1,69 @@
+//! The steps and edges of a job's status.
+
+use wasmill_control::{EdgeStatus, HotKey, StepStatus};
+use wasmill_engine::metrics::{Counter, Doing, EdgeReading, Phase, Reading};
+use wasmill_engine::text::timestamp;
+use wasmill_plan::{Edge, Plan};
+
+use super::window::{Window, lag, watermark};
+
+pub(crate) fn steps(window: &Window) -> Vec<StepStatus> {
+    let step = |(id, step): (usize, &wasmill_plan::Step)| {
+        let (totals, busiest, own) =
+            (&window.totals[id], &window.recent[id][window.busiest(id)], &window.job.metrics[id]);
+        let sum = |count: fn(&Reading) -> u64| totals.iter().map(count).fold(0, u64::saturating_add);
+        // This process's counters also have the subtasks that a rescale has removed.
+        let total = |own: &Counter, count| if window.job.plan.stages.is_empty() { own.get() } else { sum(count) };
+        let phases = Phase::ALL.into_iter().map(|(phase, name)| (name.to_owned(), busiest.phase_share(phase)));
+        StepStatus {
+            name: step.name.clone(),
+            kind: step.kind.name().into(),
+            parallelism: totals.len(),
+            sha256: step.module_call().map(|call| call.manifest.sha256.clone()),
+            rows_in: total(&own.rows_in, |reading| reading.rows_in),
+            rows_out: total(&own.rows_out, |reading| reading.rows_out),
+            errors: total(&own.errors, |reading| reading.errors),
+            rows_per_second: window.rate(id),
+            load: Doing::ALL.into_iter().map(|(doing, name)| (name.to_owned(), busiest.share(doing))).collect(),
+            work: phases.filter(|(_, share)| *share > 0.0).collect(),
+            work_skew: window.work_skew(id),
+            state_bytes: sum(|reading| reading.state_bytes),
+            state_skew: window.state_skew(id),
+            watermark: watermark(totals).map(timestamp),
+            watermark_lag_seconds: watermark(totals).map(|time| window.age(time)),
+            lag_messages: lag(totals),
+            hot_keys: busiest.hot_keys.iter().map(|(key, share)| HotKey { key: key.clone(), share: *share }).collect(),
+        }
+    };
+    window.steps().map(step).collect()
+}
+
+pub(crate) fn edges(window: &Window) -> Vec<EdgeStatus> {
+    let plan = &window.job.plan;
+    let status = |(to, edge): ((usize, usize, usize), &Edge)| {
+        let rate = |count: fn(&EdgeReading) -> u64| {
+            window.recent[edge.from].iter().map(|reading| reading.rate(sent(reading, to, count))).sum()
+        };
+        EdgeStatus {
+            from: plan.logical.steps[edge.from].name.clone(),
+            output: plan.origin(edge),
+            to: plan.logical.steps[to.0].name.clone(),
+            rows_per_second: rate(|sent| sent.rows),
+            bytes_per_second: rate(|sent| sent.bytes),
+        }
+    };
+    all_edges(plan).map(status).collect()
+}
+
+/// Each with its consumer, input and place.
+pub(super) fn all_edges(plan: &Plan) -> impl Iterator<Item = ((usize, usize, usize), &Edge)> {
+    let steps = plan.logical.steps.iter().enumerate();
+    let inputs =
+        steps.flat_map(|(id, step)| step.inputs.iter().enumerate().map(move |(index, input)| (id, index, input)));
+    inputs
+        .flat_map(|(id, index, input)| input.edges.iter().enumerate().map(move |(nth, edge)| ((id, index, nth), edge)))
+}
+
+pub(super) fn sent(reading: &Reading, to: (usize, usize, usize), count: fn(&EdgeReading) -> u64) -> u64 {
+    reading.edges.iter().find(|edge| edge.to == to).map_or(0, count)
+}

@@ -1,0 +1,104 @@
+//! A cluster's everyday life.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{COUNTING, Cluster};
+use crate::kafka::broker::Broker;
+use crate::support::{Folder, checkout, columns};
+
+#[test]
+fn a_standby_takes_over_from_its_own_copies() {
+    let mut cluster = Cluster::new(Broker::shared().address(), &COUNTING.replace("rate = 400", "rate = 4000"));
+    cluster.start("a", "");
+    cluster.settle(&["a"]);
+    cluster.start("b", "--set cluster.standby=true");
+    let before = cluster.settle(&["a", "b"]);
+    // Whichever tasks it has been given, it then follows one with state.
+    let (leaving, staying) = if before[2..].iter().any(|task| cluster.owner(task) == Some("a")) {
+        ("a", "b")
+    } else {
+        cluster.start("c", "--set cluster.standby=true");
+        drop(cluster.take("a"));
+        cluster.settle(&["b", "c"]);
+        ("b", "c")
+    };
+    cluster.wait_for_tasks(staying, "some state", |cluster, _| {
+        cluster.status(staying).unwrap()["steps"][1]["state_bytes"].as_u64() > Some(100_000)
+    });
+    let before = cluster.settle(&[staying, leaving]);
+    let moving: Vec<usize> = (2..4).filter(|&task| cluster.owner(&before[task]) == Some(leaving)).collect();
+    drop(cluster.take(leaving));
+    let after = cluster.settle(&[staying]);
+    assert!(!moving.is_empty());
+    for restore in moving.into_iter().map(|task| &after[task]["restore"]) {
+        assert!(restore["standby_bytes"].as_u64() > restore["store_bytes"].as_u64(), "{restore}");
+    }
+}
+
+#[test]
+fn a_signal_ends_one_worker_a_drain_ends_all_and_only_the_last_snapshots_stay() {
+    let broker = Broker::shared();
+    let mut cluster =
+        Cluster::new(broker.address(), &COUNTING.replace("type = 'discard'", "type = 'file', path = 'out'"));
+    ["a", "b", "c"].into_iter().for_each(|worker| cluster.start(worker, ""));
+    cluster.settle(&["a", "b", "c"]);
+    cluster.workers["a"].signal(Signal::TERM);
+    cluster.take("a").finish(0).says(&["stopped"]);
+    cluster.settle(&["b", "c"]);
+    let shown = cluster.job.call("status job.toml --state-dir b", 0).stdout;
+    assert!(shown.contains("totals/1") && shown.contains("at revision 1"), "{shown}");
+    let run = cluster.status("b").unwrap()["cluster"]["run"].as_str().unwrap().to_owned();
+    let offsets = broker.group_offsets(&format!("{}.{run}.tasks", cluster.name));
+    assert!(offsets[format!("{}.{run}.to.totals-0", cluster.name)]["offset"].as_u64() > Some(0), "{offsets}");
+
+    assert_eq!(cluster.job.call("stop job.toml --drain --state-dir b --json", 0).json()["finished"], true);
+    cluster.finish("finished");
+    let rows = cluster.job.committed("out");
+    let mut counts = columns(&rows, &["bidder", "count"]);
+    counts.dedup();
+    assert!(counts.len() == rows.len() && rows.len() > 400);
+    assert_eq!(broker.uncommitted(&format!("{}.{run}.to.totals", cluster.name)), []);
+    assert_eq!(cluster.prefix.names("state").iter().filter(|name| name.contains("/manifests/")).count(), 4);
+    cluster.job.call("run job.toml", 0).says(&["already finished"]);
+
+    cluster.job.call("run job.toml --fresh --set source.bids.events=10", 2).says(&["--earlier-output"]);
+    cluster.job.call("run job.toml --set source.bids.events=10 --earlier-output delete", 0);
+    assert_eq!(cluster.job.committed("out").len(), 10);
+    assert!(cluster.prefix.names("state").iter().all(|name| !name.contains(&run)));
+}
+
+#[test]
+fn a_lookup_table_is_loaded_everywhere_before_the_first_row() {
+    let job = format!(
+        "parallelism = 3
+         source.payments = {{ type = 'file', path = '{0}/payments.csv', columns = {{ account = 'string', category = 'string', amount = 'int64' }} }}
+         source.limits = {{ type = 'file', path = '{0}/limits.csv', reload = true, columns = {{ category = 'string', limit = 'int64' }} }}
+         sink.out = {{ input = 'alerts', type = 'file', path = 'out' }}
+         [operator.alerts]
+         inputs.payments = {{ from = 'payments', key-by = 'account' }}
+         inputs.rules = {{ from = 'limits', exchange = 'broadcast', bootstrap = true }}
+         module = '${{SAMPLES}}/rule-check.wasm'",
+        checkout("samples/data").display()
+    );
+    let (mut cluster, alone) = (Cluster::new(Broker::shared().address(), &job), Folder::with_job(&job));
+    ["a", "b"].into_iter().for_each(|worker| cluster.start(worker, ""));
+    cluster.finish("finished");
+    alone.call("run job.toml", 0);
+    let [found, expected] = [&cluster.job, &alone].map(|job| crate::support::sorted(job.committed("out")));
+    assert!(found == expected && !found.is_empty(), "{found:?}");
+}
+
+#[test]
+fn a_row_that_fails_ends_the_worker_and_a_mended_job_goes_on() {
+    let job = "parallelism = 2
+         source.rows = { type = 'file', path = 'rows.csv', rate = 200, columns = { k = 'int64', n = 'int64' } }
+         operator.totals = { input = 'rows', key-by = 'k', module = '${SAMPLES}/misbehave.wasm', config = { column = 'n', on = 300, how = 'trap' } }
+         sink.out = { input = 'totals', type = 'file', path = 'out' }";
+    let cluster = Cluster::new(Broker::shared().address(), job);
+    cluster.job.write("rows.csv", (0..400).fold("k,n\n".to_owned(), |text, n| format!("{text}{},{n}\n", n % 5)));
+    cluster.job.call("run job.toml", 1).says(&["task totals/", "told to trap on 300"]);
+    cluster.job.call("run job.toml --set operator.totals.config.on=-1", 0);
+    let expected: Vec<Value> = (0..400).map(|n| json!([n, n / 5 + 1])).collect();
+    assert_eq!(columns(&cluster.job.committed("out"), &["n", "count"]), crate::support::sorted(expected));
+}

@@ -1,0 +1,66 @@
+//! What a cluster turns away, and by which name.
+
+use serde_json::json;
+
+use super::{COUNTING, Cluster};
+use crate::kafka::broker::{Broker, Message};
+use crate::support::samples;
+
+#[test]
+fn a_worker_or_request_that_does_not_fit_is_refused_and_the_others_go_on() {
+    let mut cluster = Cluster::new(Broker::shared().address(), COUNTING);
+    cluster.start("a", "");
+    let before = cluster.settle(&["a"]);
+    let other_module = samples().join("running-total-v2.wasm");
+    for (more, parts) in [
+        (format!("--set operator.totals.module={}", other_module.display()), &["different job", "step `totals`"][..]),
+        ("--set parallelism=3".into(), &["different job", "parallelism of step `totals` is [3] here, and [2]"]),
+        ("--set operator.totals.key-by=auction".into(), &["input 1 of step `totals`", "keyed by auction"]),
+        ("--set checkpoints.store=elsewhere".into(), &["does not hold the state of the run"]),
+        ("--set cluster.prefix=mistyped".into(), &["is not empty", "pointers"]),
+        ("--set cluster.session-timeout=1s".into(), &["group.min.session.timeout.ms"]),
+        ("--fresh".into(), &["would take the job from its workers"]),
+        ("--from-checkpoint 1".into(), &["--from-checkpoint is not available in a cluster"]),
+    ] {
+        cluster.job.call(&format!("run job.toml --state-dir b {more}"), 2).says(parts);
+    }
+    for (command, part) in [
+        ("rescale job.toml totals 3", "a rescale is not available"),
+        ("savepoint job.toml saved", "a savepoint is not available"),
+        ("swap job.toml totals --shadow 1s", "a shadow is not available"),
+        ("swap job.toml totals --probation 1s", "probation is not available"),
+        ("swap job.toml totals --config {column='auction'}", "columns that cross between stages"),
+        ("state ls job.toml", "each task has its own"),
+    ] {
+        cluster.job.call(&format!("{command} --state-dir a"), 2).says(&[part]);
+    }
+    let after = cluster.settle(&["a"]);
+    assert!(before.iter().zip(&after).all(|(old, new)| old["restore"] == new["restore"] && new["revision"] == 1));
+}
+
+#[test]
+fn lost_or_newer_records_are_refused() {
+    let broker = Broker::shared();
+    let mut cluster = Cluster::new(broker.address(), COUNTING);
+    cluster.start("a", "");
+    cluster.settle(&["a"]);
+    cluster.job.call("stop job.toml --state-dir a", 0);
+    cluster.finish("stopped");
+    let control = format!("{}.control", cluster.name);
+    let charter =
+        broker.settled(&control).into_iter().rfind(|record| record.key.as_deref() == Some(b"job")).unwrap().json();
+    let topic = |name: &str| format!("{}.{}.{name}", cluster.name, charter["run"].as_str().unwrap());
+
+    broker.produce(&topic("to.totals"), [Message::new("not a frame").on(1)]);
+    cluster.job.call("run job.toml", 1).says(&["task totals/1", "is not this job's"]);
+    broker.produce(&topic("tasks"), [Message::tombstone("pointer").on(0)]);
+    broker.produce(&topic("tasks"), [Message::tombstone("pointer").on(3)]);
+    cluster.job.call("run job.toml", 2).says(&["holds snapshots", "has no pointer"]);
+    broker.ask(json!({ "do": "delete-topic", "topic": topic("to.totals") }));
+    cluster.job.call("run job.toml", 2).says(&[&topic("to.totals"), "is gone"]);
+
+    let mut newer = charter;
+    newer["checkpoint-format"] = 2.into();
+    broker.produce(&control, [Message::new(newer.to_string()).keyed("job")]);
+    cluster.job.call("run job.toml", 2).says(&["checkpoint format 2", "this worker has format 1"]);
+}
