@@ -54,7 +54,7 @@ impl Ration {
         let expects_row = self.held_back[cause as usize] && self.row_time > PACE_TIME / 2;
         match (expects_row, self.has_reserved) {
             (true, false) => {
-                drop(self.throttle.take(self.subtask, 1, now).inspect_err(|_| self.is_holding_back = true)?)
+                self.throttle.take(self.subtask, 1, now).inspect_err(|_| self.is_holding_back = true)?;
             }
             (false, true) => self.throttle.settle(1, 0),
             _ => {}

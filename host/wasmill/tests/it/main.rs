@@ -2,6 +2,7 @@
 
 mod bench;
 mod cluster;
+mod compatibility;
 mod control;
 mod crash;
 mod disk_state;
@@ -9,8 +10,10 @@ mod forward;
 mod isolation;
 mod kafka;
 mod languages;
+mod manual;
 mod migration;
 mod nexmark;
+mod observe;
 mod operator_tests;
 mod privacy;
 mod projects;

@@ -20,7 +20,7 @@ const COUNTING: &str = "
     parallelism = 2
     source.bids = { type = 'bids', rate = 400 }
     operator.totals = { input = 'bids', key-by = 'bidder', module = '${SAMPLES}/running-total.wasm', config.column = 'price' }
-    sink.out = { input = 'totals', type = 'discard' }
+    sink.out = { input = 'totals', select = ['bidder', 'count'], type = 'discard' }
 ";
 
 /// A job, and its workers by name. Each has a state folder of that name.

@@ -1,0 +1,1 @@
+//! What the first release has built and stored must go on working.

@@ -1,0 +1,1 @@
+//! Metrics, verdicts, logs and the dashboard.
