@@ -10,7 +10,7 @@ GUEST_WORKSPACES := $(NATIVELY_TESTED) tests/guests tests/conformance/rust bench
 
 # Runs a command in each of some folders, and stops at the first failure.
 in-each = set -e; for folder in $(1); do echo "== $$folder"; (cd $$folder && $(2)); done
-# Runs a task of each SDK but Rust's; Python's cover the benchmarks' scripts too. They generate their bindings with the binary of the dev profile.
+# Runs a task of each SDK but Rust's; Python's cover the benchmarks' scripts too, and JavaScript's the dashboard. They generate their bindings with the binary of the dev profile.
 sdk-task = set -e; for language in $(LANGUAGES); do echo "== $$language"; WASMILL="$(CURDIR)/target/debug/wasmill" guest-sdk/$$language/tasks $(1); done
 
 .PHONY: build samples demo test test-kafka test-cluster lint fmt bench target/release/wasmill
@@ -33,7 +33,7 @@ demo: $(WASMILL)
 	"$(WASMILL)" run samples/jobs/late-flights.toml --fresh
 
 test:
-	@scripts/setup host guests python kafka s3 duckdb
+	@scripts/setup host guests python kafka s3 duckdb browser
 	$(CARGO) test --workspace --locked
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" test --workspace --locked)
 	@$(call sdk-task,test)
@@ -64,7 +64,7 @@ fmt:
 	@$(call sdk-task,fmt)
 
 bench: samples
-	@scripts/setup guests flink kafka
+	@scripts/setup guests flink kafka s3
 	scripts/build-guests benches
 	scripts/build-guests languages
 	$(CARGO) build --release --locked --workspace --bins --example copy_loop
@@ -75,5 +75,6 @@ bench: samples
 	python3 benches/disk_state.py
 	python3 benches/backpressure.py
 	python3 benches/kafka.py
+	python3 benches/cluster.py --publish
 	python3 benches/languages.py speed start memory
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths

@@ -6,7 +6,7 @@ import typescript from "typescript-eslint";
 export default defineConfig(js.configs.recommended, typescript.configs.strictTypeChecked, {
   languageOptions: {
     parserOptions: {
-      project: ["tsconfig.json", "builder/tsconfig.json"],
+      project: ["tsconfig.json", "builder/tsconfig.json", "../../host/control/dashboard/tsconfig.json"],
       tsconfigRootDir: path.dirname(import.meta.dirname),
     },
   },
@@ -16,4 +16,4 @@ export default defineConfig(js.configs.recommended, typescript.configs.strictTyp
     "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
     "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
   },
-});
+}, { files: ["tests/web/**"], extends: [typescript.configs.disableTypeChecked] });

@@ -16,20 +16,18 @@ const QUIET_SECONDS: f64 = 2.0;
 const BEHIND_MICROS: i64 = 1_000_000;
 
 pub(crate) fn diagnose(window: &Window) -> Verdict {
-    let first_that_is = |doing: Doing| {
+    let all_that_are = |doing: Doing| {
+        let most = move |chain: &Chain| greatest(&window.recent[chain.steps[0]], |reading| reading.share(doing));
         let chains = window.job.plan.physical.chains.iter();
-        let mut tasks =
-            chains.filter_map(|chain| Some((chain, greatest(&window.recent[chain.steps[0]], |it| it.share(doing))?)));
-        tasks.find(|(_, (_, share))| *share >= SATURATED)
+        chains.filter_map(move |chain| Some((chain, most(chain).filter(|(_, share)| *share >= SATURATED)?)))
     };
-    let saturated = first_that_is(Doing::Busy).map(|(chain, (subtask, _))| saturation(window, chain, subtask));
-    let throttled = || first_that_is(Doing::Throttled).and_then(|(chain, _)| rate(window, chain));
-    let blocked = || first_that_is(Doing::Backpressured).map(|(chain, (_, share))| blockage(window, chain, share));
-    saturated
-        .or_else(|| stalled_watermark(window))
-        .or_else(throttled)
-        .or_else(blocked)
-        .unwrap_or_else(|| keeping_up(window))
+    let saturated = all_that_are(Doing::Busy).next().map(|(chain, (subtask, _))| saturation(window, chain, subtask));
+    // A later rate holds back all before it.
+    let throttled = || all_that_are(Doing::Throttled).rev().find_map(|(chain, _)| rate(window, chain));
+    let blocked =
+        || all_that_are(Doing::Backpressured).next().map(|(chain, (_, share))| blockage(window, chain, share));
+    let found = saturated.or_else(|| stalled_watermark(window)).or_else(throttled).or_else(blocked);
+    found.unwrap_or_else(|| keeping_up(window))
 }
 
 fn verdict(cause: Cause, step: &Step, text: String) -> Verdict {
@@ -56,7 +54,7 @@ fn saturation(window: &Window, chain: &Chain, subtask: usize) -> Verdict {
             Cause::Guest,
             &[Phase::Guest, Phase::Boundary],
             "its module",
-            "Profile it with `wasmill bench --profile`, or give it more subtasks and cores.",
+            "Profile it with `wasmill bench`, or give it more subtasks and cores.",
         ),
         (
             Cause::State,

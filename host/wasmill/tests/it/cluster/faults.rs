@@ -19,13 +19,13 @@ fn time(second: u64) -> String {
     format!("2024-01-01T{:02}:{:02}:{:02}Z", second / 3600, second / 60 % 60, second % 60)
 }
 
-/// The table of a source. A user's events are in one partition, which fixes their order.
+/// The table of a source. A flight's events are in one partition, which fixes their order.
 fn events(broker: &Broker) -> String {
     let (topic, mut random) = (broker.topic(4), fastrand::Rng::with_seed(10));
     let event = |second| {
-        let user = random.i32(0..40);
-        let row = json!({ "user": user, "shop": random.u8(..7), "amount": random.u8(..100), "at": time(second) });
-        Message::new(row.to_string()).on(user % 4)
+        let flight = random.i32(0..40);
+        let row = json!({ "flight": flight, "carrier": "AA", "origin": random.u8(..7), "dep_delay": random.u8(..100), "at": time(second) });
+        Message::new(row.to_string()).on(flight % 4)
     };
     broker.produce(&topic, (0..EVENTS).map(event));
     format!(
@@ -35,7 +35,7 @@ fn events(broker: &Broker) -> String {
          brokers = '{}'
          topic = '{topic}'
          end = 'latest'
-         columns = {{ user = 'int64', shop = 'int64', amount = 'int64', at = 'timestamp' }}
+         columns = {{ flight = 'int64', carrier = 'string', origin = 'int64', dep_delay = 'int64', at = 'timestamp' }}
          event-time.column = 'at'\n",
         broker.address()
     )
@@ -95,16 +95,16 @@ fn a_keyed_windowed_job_is_exact() {
             "{source}
              [operator.totals]
              input = 'events'
-             key-by = 'user'
+             key-by = 'flight'
              module = '${{SAMPLES}}/running-total.wasm'
-             config.column = 'amount'
-             [window.sales]
+             config.column = 'dep_delay'
+             [window.delays]
              input = 'totals'
-             key-by = 'shop'
+             key-by = 'origin'
              tumble = '1m'
-             aggregate = {{ orders = 'count', best = 'max(total)' }}
+             aggregate = {{ departures = 'count', worst = 'max(total)' }}
              [sink]
-             topic = {{ input = 'sales', type = 'kafka', brokers = '{brokers}', topic = '{topic}', key = 'shop' }}
+             topic = {{ input = 'delays', type = 'kafka', brokers = '{brokers}', topic = '{topic}', key = 'origin' }}
              lake = {{ input = 'totals', type = 'file', path = 'S3/out' }}"
         )
     };
@@ -123,7 +123,7 @@ fn a_keyed_windowed_job_is_exact() {
         rig.prefix.download("out", &rig.job);
         rig.job.committed("out")
     });
-    let names = ["user", "at", "count", "total"];
+    let names = ["flight", "at", "count", "total"];
     assert!(
         columns(&found, &names) == columns(&expected, &names) && found.len() as u64 == EVENTS,
         "{} totals",
@@ -134,14 +134,14 @@ fn a_keyed_windowed_job_is_exact() {
     let mut versions: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for row in &found {
         versions
-            .entry(row["user"].as_u64())
+            .entry(row["flight"].as_u64())
             .or_default()
             .insert(row["count"].as_u64(), row["version"].as_u64().unwrap());
     }
-    for (user, by_count) in versions {
+    for (flight, by_count) in versions {
         let mut runs: Vec<u64> = by_count.into_values().collect();
         runs.dedup();
-        assert_eq!(runs, [1, 2], "user {user:?} switches once");
+        assert_eq!(runs, [1, 2], "flight {flight:?} switches once");
     }
 }
 
@@ -152,14 +152,14 @@ fn a_job_with_two_inputs_is_exact() {
     let job = |topic: &str| {
         format!(
             "{source}
-             [source.offers]
+             [source.weather]
              type = 'file'
-             path = 'S3/offers'
-             columns = {{ shop = 'int64', offer = 'int64', since = 'timestamp' }}
+             path = 'S3/weather'
+             columns = {{ origin = 'int64', temp = 'float64', wind_speed = 'float64', since = 'timestamp' }}
              event-time.column = 'since'
              [operator.joined]
-             inputs.events = {{ from = 'events', key-by = 'shop' }}
-             inputs.offers = {{ from = 'offers', key-by = 'shop' }}
+             inputs.flights = {{ from = 'events', key-by = 'origin' }}
+             inputs.weather = {{ from = 'weather', key-by = 'origin' }}
              module = '${{SAMPLES}}/interval-join.wasm'
              config = {{ before = '1m', after = '1m' }}
              [sink]
@@ -169,8 +169,8 @@ fn a_job_with_two_inputs_is_exact() {
     let (mut cluster, alone) = (Cluster::new(&brokers, &job(&topics[0])), Rig::new(&job(&topics[1])));
     for (rig, file) in [&cluster.rig, &alone].into_iter().flat_map(|rig| (0..4).map(move |file| (rig, file))) {
         let lines: String =
-            (file..EVENTS / 25).step_by(4).map(|n| format!("{},{n},{}\n", n % 7, time(n * 25))).collect();
-        rig.prefix.put(&format!("offers/{file}.csv"), format!("shop,offer,since\n{lines}"));
+            (file..EVENTS / 25).step_by(4).map(|n| format!("{},{n},0.5,{}\n", n % 7, time(n * 25))).collect();
+        rig.prefix.put(&format!("weather/{file}.csv"), format!("origin,temp,wind_speed,since\n{lines}"));
     }
     go_through_every_fault(&mut cluster, &mut broker, |cluster| {
         cluster.job.call("swap job.toml joined --state-dir a --config {before='60s',after='60s'}", 0);

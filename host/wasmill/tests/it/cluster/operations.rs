@@ -1,11 +1,13 @@
 //! A cluster's everyday life.
 
+use std::fs;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{COUNTING, Cluster};
-use crate::kafka::broker::Broker;
-use crate::support::{Folder, checkout, columns};
+use crate::kafka::broker::{Broker, Message};
+use crate::support::{Folder, Process, checkout, columns, json_lines, samples, sorted};
 
 #[test]
 fn a_standby_takes_over_from_its_own_copies() {
@@ -85,7 +87,7 @@ fn a_lookup_table_is_loaded_everywhere_before_the_first_row() {
     ["a", "b"].into_iter().for_each(|worker| cluster.start(worker, ""));
     cluster.finish("finished");
     alone.call("run job.toml", 0);
-    let [found, expected] = [&cluster.job, &alone].map(|job| crate::support::sorted(job.committed("out")));
+    let [found, expected] = [&cluster.job, &alone].map(|job| sorted(job.committed("out")));
     assert!(found == expected && !found.is_empty(), "{found:?}");
 }
 
@@ -100,5 +102,25 @@ fn a_row_that_fails_ends_the_worker_and_a_mended_job_goes_on() {
     cluster.job.call("run job.toml", 1).says(&["task totals/", "told to trap on 300"]);
     cluster.job.call("run job.toml --set operator.totals.config.on=-1", 0);
     let expected: Vec<Value> = (0..400).map(|n| json!([n, n / 5 + 1])).collect();
-    assert_eq!(columns(&cluster.job.committed("out"), &["n", "count"]), crate::support::sorted(expected));
+    assert_eq!(columns(&cluster.job.committed("out"), &["n", "count"]), sorted(expected));
+}
+
+#[test]
+fn the_deployments_job_runs_with_the_deployments_arguments() {
+    let (broker, job) = (Broker::shared(), Folder::new());
+    ["orders", "totals"].iter().for_each(|topic| broker.create_topic(topic, 2));
+    broker.produce(
+        "orders",
+        [3, 4].map(|amount| Message::new(json!({ "customer": "ada", "amount": amount }).to_string()).on(1)),
+    );
+    job.write("job/totals.toml", fs::read(checkout("deploy/totals.toml")).unwrap());
+    job.write("job/running-total.wasm", fs::read(samples().join("running-total.wasm")).unwrap());
+    let deployment = fs::read_to_string(checkout("deploy/kubernetes.yaml")).unwrap();
+    let arguments = deployment.lines().find_map(|line| line.trim().strip_prefix("args: [")).unwrap();
+    let arguments = arguments.replace([',', ']', '"'], "").replace(" /", " ").replace("0.0.0.0:9100", "127.0.0.1:0");
+    let mut worker = Process::start(job.command(&arguments).env("BROKERS", broker.address()).env("STORE", "store"));
+    worker.wait_until("the totals", |_| broker.committed("totals").len() == 2);
+    assert_eq!(broker.committed("totals")[1].json()["total"], 7);
+    worker.signal(Signal::TERM);
+    assert!(json_lines(&worker.finish(0).stderr).len() > 2);
 }
