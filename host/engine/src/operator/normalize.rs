@@ -1,12 +1,25 @@
 //! Turns upserts into a full changelog, by remembering each key's last row.
 
-use wasmill_plan::Port;
+use wasmill_plan::{Field, Port};
 use wasmill_state::{Order, Overflow, Scope, Small, Store, Table, Value, hash_key};
 
 use super::{Context, Operator};
 use crate::batch::{Batch, change};
 use crate::fault::Fault;
 use crate::keys::{Encoder, decode};
+
+/// The input row that caused a change, its kind, and the encoded row.
+pub(super) type Changed = (usize, u8, Small);
+
+/// Each change takes the event time of its cause in `batch`.
+pub(super) fn changelog(changes: &[Changed], fields: &[Field], batch: &Batch) -> Result<Batch, Fault> {
+    Ok(Batch {
+        rows: changes.len(),
+        columns: decode(fields, changes.iter().map(|(_, _, row)| &row[..]))?,
+        times: batch.times.as_ref().map(|times| changes.iter().map(|&(row, ..)| times[row]).collect()),
+        changes: Some(changes.iter().map(|&(_, kind, _)| kind).collect()),
+    })
+}
 
 /// One subtask of the step that the planner puts after an upsert source.
 pub(crate) struct Normalize {
@@ -27,7 +40,7 @@ impl Operator for Normalize {
         let key_columns = batch.project(&input.key).columns;
         let (keys, values) = (Encoder::keys(&key_columns), Encoder::values(&batch.columns));
         let (mut key, mut new) = (Vec::new(), Vec::new());
-        let mut out: Vec<(usize, u8, Small)> = Vec::with_capacity(batch.rows);
+        let mut out: Vec<Changed> = Vec::with_capacity(batch.rows);
         for row in 0..batch.rows {
             keys.encode(row, &mut key);
             values.encode(row, &mut new);
@@ -53,13 +66,7 @@ impl Operator for Normalize {
                 }
             }
         }
-        let changelog = Batch {
-            rows: out.len(),
-            columns: decode(&input.schema, out.iter().map(|(_, _, row)| &row[..]))?,
-            times: batch.times.as_ref().map(|times| out.iter().map(|&(row, ..)| times[row]).collect()),
-            changes: Some(out.iter().map(|&(_, kind, _)| kind).collect()),
-        };
-        cx.pass(Port::Main, changelog)?;
+        cx.pass(Port::Main, changelog(&out, &input.schema, batch)?)?;
         Ok(batch.rows)
     }
 

@@ -6,12 +6,13 @@
 use std::ops::Range;
 
 use wasmill_plan::Port;
-use wasmill_state::{Order, Overflow, Scope, Small, Store, Table, Value, hash_key};
+use wasmill_state::{Order, Overflow, Scope, Store, Table, Value, hash_key};
 
+use super::normalize::{Changed, changelog};
 use super::{Context, Operator};
 use crate::batch::{Batch, change};
 use crate::fault::Fault;
-use crate::keys::{Encoder, decode};
+use crate::keys::Encoder;
 
 /// A true key has at most one live row for each path. Every change to a key copies all its rows.
 const MAX_LIVE_ROWS: usize = 1024;
@@ -50,7 +51,7 @@ impl Operator for Reconcile {
         let key_columns = batch.project(&input.key).columns;
         let (keys, values) = (Encoder::keys(&key_columns), Encoder::values(&batch.columns));
         let (mut key, mut given, mut list, mut rows) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut out: Vec<(usize, u8, Small)> = Vec::with_capacity(batch.rows);
+        let mut out: Vec<Changed> = Vec::with_capacity(batch.rows);
         for row in 0..batch.rows {
             keys.encode(row, &mut key);
             values.encode(row, &mut given);
@@ -103,13 +104,7 @@ impl Operator for Reconcile {
                 None => drop(self.live.insert(hash, &key, &[], Value::plain(&list))),
             }
         }
-        let changelog = Batch {
-            rows: out.len(),
-            columns: decode(&input.schema, out.iter().map(|(_, _, row)| &row[..]))?,
-            times: batch.times.as_ref().map(|times| out.iter().map(|&(row, ..)| times[row]).collect()),
-            changes: Some(out.iter().map(|&(_, kind, _)| kind).collect()),
-        };
-        cx.pass(Port::Main, changelog)?;
+        cx.pass(Port::Main, changelog(&out, &input.schema, batch)?)?;
         Ok(batch.rows)
     }
 
