@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define WM_INLINE static inline __attribute__((always_inline, unused))
+#define WMI_INLINE static inline __attribute__((always_inline, unused))
 
 #include "wasmill/values.h"
 

@@ -151,23 +151,23 @@ extern uint32_t wmi_slot_count;
 void wmi_fetch_prefetched(void);
 wire_list_map_writes_t wmi_map_writes(void);
 
-WM_INLINE wire_string_t wmi_string(const char *text) { return (wire_string_t){(uint8_t *)text, strlen(text)}; }
-WM_INLINE wire_buffer_t wmi_wire(const void *data, size_t size) { return (wire_buffer_t){(uint8_t *)data, size}; }
-WM_INLINE wm_bytes wmi_view(wire_string_t text) { return wm_span(text.ptr, text.len); }
-WM_INLINE const void *wmi_or_null(wire_buffer_t buffer) { return buffer.len ? buffer.ptr : NULL; }
+WMI_INLINE wire_string_t wmi_string(const char *text) { return (wire_string_t){(uint8_t *)text, strlen(text)}; }
+WMI_INLINE wire_buffer_t wmi_wire(const void *data, size_t size) { return (wire_buffer_t){(uint8_t *)data, size}; }
+WMI_INLINE wm_bytes wmi_view(wire_string_t text) { return wm_span(text.ptr, text.len); }
+WMI_INLINE const void *wmi_or_null(wire_buffer_t buffer) { return buffer.len ? buffer.ptr : NULL; }
 
-WM_INLINE bool wmi_has_value(wire_column_t column, uint32_t row) {
+WMI_INLINE bool wmi_has_value(wire_column_t column, uint32_t row) {
     return column.ptr[0].len == 0 || wmi_bit(column.ptr[0].ptr, row);
 }
 
 /// A row of a column that has offsets.
-WM_INLINE wm_bytes wmi_bytes_at(wire_column_t column, uint32_t row) {
+WMI_INLINE wm_bytes wmi_bytes_at(wire_column_t column, uint32_t row) {
     const uint32_t *offsets = (const uint32_t *)column.ptr[1].ptr + row;
     return wm_span(column.ptr[2].ptr + offsets[0], offsets[1] - offsets[0]);
 }
 
 /// `memcpy` of a size that varies is a call into the host, which short values cannot afford.
-WM_INLINE void wmi_copy(char *to, const char *from, size_t size) {
+WMI_INLINE void wmi_copy(char *to, const char *from, size_t size) {
 #define COPY_BOTH_ENDS(width) (memcpy(to, from, width), memcpy(to + size - (width), from + size - (width), width))
     if (size > 32) {
         memcpy(to, from, size);

@@ -71,7 +71,7 @@ void wmi_misused_value(wm_state *state, size_t size) {
     abort();
 }
 
-WM_INLINE bool is_stored(const wm_state *state, uint32_t slot) {
+WMI_INLINE bool is_stored(const wm_state *state, uint32_t slot) {
     return state->call.stored.len && wmi_has_value(state->call.stored, slot);
 }
 
@@ -113,7 +113,7 @@ wm_bytes wmi_current_value(const wm_state *state, uint32_t slot) {
 }
 
 /// Whether `size` bytes are the same as `other`'s, or all zero if that is NULL.
-WM_INLINE bool matches(const char *bytes, const char *other, size_t size) {
+WMI_INLINE bool matches(const char *bytes, const char *other, size_t size) {
     size_t at = 0;
     for (; at + 8 <= size; at += 8) {
         uint64_t left;

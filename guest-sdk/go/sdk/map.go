@@ -68,8 +68,8 @@ func (m *Map[K, V]) Clear() { m.clearSlot(m.slotToWrite()) }
 type Keys[K any] struct {
 	// From is the least key wanted, and Before the first that is not.
 	From, Before Null[K]
-	// Backward goes from the greatest key down.
-	Backward bool
+	// Reverse goes from the greatest key down.
+	Reverse bool
 }
 
 // All is every entry, least key first.
@@ -78,7 +78,7 @@ func (m *Map[K, V]) All() iter.Seq2[K, V] { return m.Range(Keys[K]{}) }
 // Range fetches pages of entries as the loop goes. The loop may change the map, and sees the changes ahead of it.
 func (m *Map[K, V]) Range(keys Keys[K]) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
-		scan := guest.Scan{Slot: m.slotToRead(), HasEnd: keys.Before.Valid, Reverse: keys.Backward}
+		scan := guest.Scan{Slot: m.slotToRead(), HasEnd: keys.Before.Valid, Reverse: keys.Reverse}
 		if keys.From.Valid {
 			scan.Start = string(m.encodeKey(keys.From.V))
 		}

@@ -5,7 +5,9 @@ import type { AggregateStep, OperatorStep } from "./step.ts";
 import type { Type } from "./types.ts";
 
 export interface Definition<Step> {
+  /** @internal */
   readonly kind: "operator" | "aggregate";
+  /** @internal */
   readonly setup: (step: Step) => void;
 }
 

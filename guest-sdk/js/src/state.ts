@@ -8,7 +8,9 @@ export type Clock = "event" | "processing";
 /** Made by `migration`. */
 export interface Migration<T> {
   readonly version: number;
+  /** @internal */
   readonly type: Type;
+  /** @internal */
   readonly convert: (old: unknown) => T;
 }
 

@@ -23,11 +23,14 @@ export interface Options {
 
 /** Describes values of the type `T`, of which a whole column is a `Values`. Make one with {@link t}. */
 export class Type<T = unknown, Values = ArrayLike<unknown>> {
-  /** Only for inference: it does not exist at run time. */
+  /** @internal Only for inference: it does not exist at run time. */
   declare readonly inferred: { value: T; values: Values };
+  /** @internal */
   readonly shape: Shape;
+  /** @internal */
   readonly options: Options;
 
+  /** @internal */
   constructor(shape: Shape, options: Options = {}) {
     this.shape = shape;
     this.options = options;

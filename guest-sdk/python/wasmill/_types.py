@@ -37,7 +37,7 @@ class Change(IntEnum):
     DELETE = 3
 
     @property
-    def retracts(self) -> bool:
+    def is_retraction(self) -> bool:
         """Whether it withdraws an earlier row."""
         return self in (Change.UPDATE_BEFORE, Change.DELETE)
 

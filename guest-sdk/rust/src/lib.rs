@@ -39,6 +39,9 @@
 //!
 //! A [`ColumnOperator`] takes whole columns instead, and an [`Aggregate`] serves a window step.
 //! The module `testing` runs any of them natively, under plain `cargo test`.
+//!
+//! Items that these pages hide serve the macros and wasmill's benchmarks, and may change in any release.
+//! So derive [`Row`] and [`Inputs`], and implement neither them nor [`Field`] by hand.
 
 mod aggregate;
 #[cfg(any(test, all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics"))))]

@@ -6,6 +6,7 @@ use crate::{Clock, Result, Span, State};
 
 /// What the host adds to each output row from the row or timer that caused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Keeps {
     /// Every column. Not for an operator with timers or several inputs.
     Row,

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// The type of a column. It prints as a job file spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ColumnType {
     /// True or false.
     Bool,

@@ -102,7 +102,7 @@ void wmi_map_prefetch(wm_state *map, uint32_t slot, wm_bytes key);
 wm_cursor *wmi_map_range(wm_state *map, uint32_t slot, wm_range range);
 void wmi_timer_write(uint32_t slot, wm_clock clock, int64_t time, wm_bytes tag, bool deletes);
 
-WM_INLINE void wmi_fault(wmi_fault_kind kind, const void *subject, uint32_t wanted) {
+WMI_INLINE void wmi_fault(wmi_fault_kind kind, const void *subject, uint32_t wanted) {
     if (!wmi_call.failed) {
         wmi_call.failed = true;
         wmi_call.fault = kind;
@@ -112,7 +112,7 @@ WM_INLINE void wmi_fault(wmi_fault_kind kind, const void *subject, uint32_t want
 }
 
 /// Whether the operator's code has failed, by its result or on the way.
-WM_INLINE bool wmi_stops(wm_status status) {
+WMI_INLINE bool wmi_stops(wm_status status) {
     if (WMI_RARELY(status != WM_OK)) {
         wmi_call.failed = true;
         return true;
@@ -123,7 +123,7 @@ WM_INLINE bool wmi_stops(wm_status status) {
 /// Runs `process` from the context's row on, until the rows end, one fails, or the main output is full. With room known
 /// to be there, a row's first emit needs no call. Wasm checks its time limit at each turn of a loop, so a turn takes
 /// several rows if `process` is small enough for clang to unroll it.
-WM_INLINE void wmi_each_row(wm_status (*process)(wm_context *)) {
+WMI_INLINE void wmi_each_row(wm_status (*process)(wm_context *)) {
     wm_context cx = wmi_call.cx;
     const uint32_t count = wmi_call.count;
     for (;;) {
@@ -148,13 +148,15 @@ WM_INLINE void wmi_each_row(wm_status (*process)(wm_context *)) {
     }                                                                                                                  \
     bool name(void) { return wmi_each_row(wmi_process), true; }
 
-WM_INLINE bool wmi_bit(const void *bits, uint32_t index) { return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1; }
+WMI_INLINE bool wmi_bit(const void *bits, uint32_t index) {
+    return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1;
+}
 
-WM_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column) {
+WMI_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column) {
     return column->validity && !wmi_bit(column->validity, cx->row);
 }
 
-WM_INLINE bool wmi_readable(const wm_context *cx, const wm_column *column, uint32_t kind) {
+WMI_INLINE bool wmi_readable(const wm_context *cx, const wm_column *column, uint32_t kind) {
     if (WMI_RARELY(column->live_kind != kind || wm_is_null(cx, column))) {
         wmi_fault(WMI_BAD_READ, column, kind);
         return false;
@@ -162,12 +164,12 @@ WM_INLINE bool wmi_readable(const wm_context *cx, const wm_column *column, uint3
     return true;
 }
 
-WM_INLINE bool wm_get_bool(const wm_context *cx, const wm_column *column) {
+WMI_INLINE bool wm_get_bool(const wm_context *cx, const wm_column *column) {
     return wmi_readable(cx, column, WM_BOOL) && wmi_bit(column->cells, cx->row);
 }
 
 #define WMI_GETTER(name, type, kind)                                                                                   \
-    WM_INLINE type name(const wm_context *cx, const wm_column *column) {                                               \
+    WMI_INLINE type name(const wm_context *cx, const wm_column *column) {                                              \
         return wmi_readable(cx, column, kind) ? ((const type *)column->cells)[cx->row] : 0;                            \
     }
 
@@ -176,7 +178,7 @@ WMI_GETTER(wm_get_float64, double, WM_FLOAT64)
 WMI_GETTER(wm_get_timestamp, int64_t, WM_TIMESTAMP)
 WMI_GETTER(wm_get_decimal, wm_int128, WM_ANY_DECIMAL)
 
-WM_INLINE wm_bytes wmi_get_span(const wm_context *cx, const wm_column *column, uint32_t kind) {
+WMI_INLINE wm_bytes wmi_get_span(const wm_context *cx, const wm_column *column, uint32_t kind) {
     if (!wmi_readable(cx, column, kind)) {
         return wm_span("", 0);
     }
@@ -184,30 +186,30 @@ WM_INLINE wm_bytes wmi_get_span(const wm_context *cx, const wm_column *column, u
     return wm_span(column->data + offsets[0], offsets[1] - offsets[0]);
 }
 
-WM_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column) {
+WMI_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column) {
     return wmi_get_span(cx, column, WM_STRING);
 }
 
-WM_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column) {
+WMI_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column) {
     return wmi_get_span(cx, column, WM_BYTES);
 }
 
-WM_INLINE wm_json wm_get_json(const wm_context *cx, const wm_column *column) {
+WMI_INLINE wm_json wm_get_json(const wm_context *cx, const wm_column *column) {
     wm_json json = {wmi_get_span(cx, column, WM_JSON)};
     return json;
 }
 
-WM_INLINE const wm_input *wm_input_of(const wm_context *cx) { return (void)cx, wmi_call.input; }
-WM_INLINE int64_t wm_watermark(const wm_context *cx) { return (void)cx, wmi_call.watermark; }
-WM_INLINE int64_t wm_now(const wm_context *cx) { return (void)cx, wmi_call.now; }
-WM_INLINE size_t wm_row_count(const wm_context *cx) { return (void)cx, wmi_call.count; }
-WM_INLINE void wm_count(wm_counter *counter, uint64_t amount) { counter->amount += amount; }
+WMI_INLINE const wm_input *wm_input_of(const wm_context *cx) { return (void)cx, wmi_call.input; }
+WMI_INLINE int64_t wm_watermark(const wm_context *cx) { return (void)cx, wmi_call.watermark; }
+WMI_INLINE int64_t wm_now(const wm_context *cx) { return (void)cx, wmi_call.now; }
+WMI_INLINE size_t wm_row_count(const wm_context *cx) { return (void)cx, wmi_call.count; }
+WMI_INLINE void wm_count(wm_counter *counter, uint64_t amount) { counter->amount += amount; }
 
-WM_INLINE wm_change wm_change_of(const wm_context *cx) {
+WMI_INLINE wm_change wm_change_of(const wm_context *cx) {
     return wmi_call.changes ? (wm_change)wmi_call.changes[cx->row] : WM_INSERT;
 }
 
-WM_INLINE int64_t wm_time(const wm_context *cx) {
+WMI_INLINE int64_t wm_time(const wm_context *cx) {
     if (WMI_RARELY(!wmi_call.times)) {
         wmi_fault(WMI_NO_TIME, NULL, 0);
         return 0;
@@ -215,7 +217,7 @@ WM_INLINE int64_t wm_time(const wm_context *cx) {
     return wmi_call.times[cx->row];
 }
 
-WM_INLINE bool wm_seek(wm_context *cx, size_t row) {
+WMI_INLINE bool wm_seek(wm_context *cx, size_t row) {
     if (WMI_RARELY(wmi_call.failed)) {
         return false;
     }
@@ -224,7 +226,7 @@ WM_INLINE bool wm_seek(wm_context *cx, size_t row) {
     return cx->blames;
 }
 
-WM_INLINE void wm_emit_if(wm_context *cx, bool keep) {
+WMI_INLINE void wm_emit_if(wm_context *cx, bool keep) {
     if (WMI_RARELY(cx->emitted == cx->capacity)) {
         wmi_grow_main(cx->emitted);
         cx->capacity = wmi_call.cx.capacity;
@@ -234,13 +236,13 @@ WM_INLINE void wm_emit_if(wm_context *cx, bool keep) {
     cx->emitted += keep;
 }
 
-WM_INLINE wm_out wm_emit(wm_context *cx) {
+WMI_INLINE wm_out wm_emit(wm_context *cx) {
     wm_out out = {0, cx->emitted};
     wm_emit_if(cx, true);
     return out;
 }
 
-WM_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output) {
+WMI_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output) {
     wm_out out = {wmi_output_index(output), 0};
     if (out.output == 0) {
         return wm_emit(cx);
@@ -250,7 +252,7 @@ WM_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output) {
 }
 
 /// Marks the cell as set, if the field belongs to the row and has this kind.
-WM_INLINE bool wmi_claim(wm_out out, const wm_field *field, uint32_t kind) {
+WMI_INLINE bool wmi_claim(wm_out out, const wm_field *field, uint32_t kind) {
     if (WMI_RARELY(field->tag != (out.output << 8 | kind))) {
         wmi_fault(WMI_BAD_WRITE, field, out.output << 8 | kind);
         return false;
@@ -259,14 +261,14 @@ WM_INLINE bool wmi_claim(wm_out out, const wm_field *field, uint32_t kind) {
     return true;
 }
 
-WM_INLINE void wm_set_null(wm_out out, const wm_field *field) {
+WMI_INLINE void wm_set_null(wm_out out, const wm_field *field) {
     if (wmi_claim(out, field, WMI_KIND(field->tag))) {
         field->present[out.index] = false;
     }
 }
 
 #define WMI_SETTER(name, type, kind)                                                                                   \
-    WM_INLINE void name(wm_out out, const wm_field *field, type value) {                                               \
+    WMI_INLINE void name(wm_out out, const wm_field *field, type value) {                                              \
         if (wmi_claim(out, field, kind)) {                                                                             \
             ((type *)field->cells)[out.index] = value;                                                                 \
         }                                                                                                              \
@@ -277,9 +279,9 @@ WMI_SETTER(wm_set_int64, int64_t, WM_INT64)
 WMI_SETTER(wm_set_float64, double, WM_FLOAT64)
 WMI_SETTER(wm_set_timestamp, int64_t, WM_TIMESTAMP)
 
-WM_INLINE uint32_t wmi_slot(const wm_context *cx) { return wmi_call.slots ? wmi_call.slots[cx->row] : WMI_NO_SLOT; }
+WMI_INLINE uint32_t wmi_slot(const wm_context *cx) { return wmi_call.slots ? wmi_call.slots[cx->row] : WMI_NO_SLOT; }
 
-WM_INLINE void *wmi_value(const wm_context *cx, wm_state *state, size_t size) {
+WMI_INLINE void *wmi_value(const wm_context *cx, wm_state *state, size_t size) {
     const wmi_values *values = (const wmi_values *)state;
     if (WMI_RARELY(values->live_size != size)) {
         if (values->size != size) {
@@ -291,38 +293,38 @@ WM_INLINE void *wmi_value(const wm_context *cx, wm_state *state, size_t size) {
     return values->cells + wmi_call.slots[cx->row] * size;
 }
 
-WM_INLINE wm_buffer *wm_value_buffer(const wm_context *cx, wm_state *state) {
+WMI_INLINE wm_buffer *wm_value_buffer(const wm_context *cx, wm_state *state) {
     return wmi_value_buffer(state, wmi_slot(cx));
 }
 
-WM_INLINE void wm_value_renew(const wm_context *cx, wm_state *state) { wmi_value_renew(state, wmi_slot(cx)); }
+WMI_INLINE void wm_value_renew(const wm_context *cx, wm_state *state) { wmi_value_renew(state, wmi_slot(cx)); }
 
-WM_INLINE bool wm_map_get(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes *value) {
+WMI_INLINE bool wm_map_get(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes *value) {
     return wmi_map_get(map, wmi_slot(cx), key, value);
 }
 
-WM_INLINE void wm_map_put(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes value) {
+WMI_INLINE void wm_map_put(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes value) {
     wmi_map_write(map, wmi_slot(cx), &key, &value);
 }
 
-WM_INLINE void wm_map_remove(const wm_context *cx, wm_state *map, wm_bytes key) {
+WMI_INLINE void wm_map_remove(const wm_context *cx, wm_state *map, wm_bytes key) {
     wmi_map_write(map, wmi_slot(cx), &key, NULL);
 }
 
-WM_INLINE void wm_map_clear(const wm_context *cx, wm_state *map) { wmi_map_write(map, wmi_slot(cx), NULL, NULL); }
+WMI_INLINE void wm_map_clear(const wm_context *cx, wm_state *map) { wmi_map_write(map, wmi_slot(cx), NULL, NULL); }
 
-WM_INLINE void wm_map_prefetch(const wm_context *cx, wm_state *map, wm_bytes key) {
+WMI_INLINE void wm_map_prefetch(const wm_context *cx, wm_state *map, wm_bytes key) {
     wmi_map_prefetch(map, wmi_slot(cx), key);
 }
 
-WM_INLINE wm_cursor *wm_map_range(const wm_context *cx, wm_state *map, wm_range range) {
+WMI_INLINE wm_cursor *wm_map_range(const wm_context *cx, wm_state *map, wm_range range) {
     return wmi_map_range(map, wmi_slot(cx), range);
 }
 
-WM_INLINE void wm_timer_set(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag) {
+WMI_INLINE void wm_timer_set(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag) {
     wmi_timer_write(wmi_slot(cx), clock, time, tag, false);
 }
 
-WM_INLINE void wm_timer_delete(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag) {
+WMI_INLINE void wm_timer_delete(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag) {
     wmi_timer_write(wmi_slot(cx), clock, time, tag, true);
 }

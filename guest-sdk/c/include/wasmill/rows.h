@@ -2,26 +2,26 @@
 
 // Reading. A null, or a column of another type or input, fails the row.
 
-WM_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column);
-WM_INLINE bool wm_get_bool(const wm_context *cx, const wm_column *column);
-WM_INLINE int64_t wm_get_int64(const wm_context *cx, const wm_column *column);
-WM_INLINE double wm_get_float64(const wm_context *cx, const wm_column *column);
+WMI_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column);
+WMI_INLINE bool wm_get_bool(const wm_context *cx, const wm_column *column);
+WMI_INLINE int64_t wm_get_int64(const wm_context *cx, const wm_column *column);
+WMI_INLINE double wm_get_float64(const wm_context *cx, const wm_column *column);
 /// Microseconds since 1970, UTC, as are all times.
-WM_INLINE int64_t wm_get_timestamp(const wm_context *cx, const wm_column *column);
-WM_INLINE wm_int128 wm_get_decimal(const wm_context *cx, const wm_column *column);
-WM_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column);
-WM_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column);
-WM_INLINE wm_json wm_get_json(const wm_context *cx, const wm_column *column);
+WMI_INLINE int64_t wm_get_timestamp(const wm_context *cx, const wm_column *column);
+WMI_INLINE wm_int128 wm_get_decimal(const wm_context *cx, const wm_column *column);
+WMI_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column);
+WMI_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column);
+WMI_INLINE wm_json wm_get_json(const wm_context *cx, const wm_column *column);
 
 typedef enum wm_change { WM_INSERT, WM_UPDATE_BEFORE, WM_UPDATE_AFTER, WM_DELETE } wm_change;
 
 /// The input that the row came from; NULL for a timer.
-WM_INLINE const wm_input *wm_input_of(const wm_context *cx);
-WM_INLINE wm_change wm_change_of(const wm_context *cx);
+WMI_INLINE const wm_input *wm_input_of(const wm_context *cx);
+WMI_INLINE wm_change wm_change_of(const wm_context *cx);
 /// The row's event time, after `wm_reads_time`, or the timer's time.
-WM_INLINE int64_t wm_time(const wm_context *cx);
-WM_INLINE int64_t wm_watermark(const wm_context *cx);
-WM_INLINE int64_t wm_now(const wm_context *cx);
+WMI_INLINE int64_t wm_time(const wm_context *cx);
+WMI_INLINE int64_t wm_watermark(const wm_context *cx);
+WMI_INLINE int64_t wm_now(const wm_context *cx);
 
 // Writing
 
@@ -31,16 +31,16 @@ typedef struct wm_out {
     uint32_t index;
 } wm_out;
 
-WM_INLINE wm_out wm_emit(wm_context *cx);
-WM_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output);
+WMI_INLINE wm_out wm_emit(wm_context *cx);
+WMI_INLINE wm_out wm_emit_to(wm_context *cx, wm_output *output);
 /// Filters without a branch.
-WM_INLINE void wm_emit_if(wm_context *cx, bool keep);
+WMI_INLINE void wm_emit_if(wm_context *cx, bool keep);
 
-WM_INLINE void wm_set_null(wm_out out, const wm_field *field);
-WM_INLINE void wm_set_bool(wm_out out, const wm_field *field, bool value);
-WM_INLINE void wm_set_int64(wm_out out, const wm_field *field, int64_t value);
-WM_INLINE void wm_set_float64(wm_out out, const wm_field *field, double value);
-WM_INLINE void wm_set_timestamp(wm_out out, const wm_field *field, int64_t value);
+WMI_INLINE void wm_set_null(wm_out out, const wm_field *field);
+WMI_INLINE void wm_set_bool(wm_out out, const wm_field *field, bool value);
+WMI_INLINE void wm_set_int64(wm_out out, const wm_field *field, int64_t value);
+WMI_INLINE void wm_set_float64(wm_out out, const wm_field *field, double value);
+WMI_INLINE void wm_set_timestamp(wm_out out, const wm_field *field, int64_t value);
 void wm_set_decimal(wm_out out, const wm_field *field, wm_int128 value);
 /// These three copy the value.
 void wm_set_string(wm_out out, const wm_field *field, wm_bytes value);
@@ -52,25 +52,25 @@ void wm_set_time(wm_out out, int64_t time);
 void wm_set_change(wm_out out, wm_change change);
 
 /// Sent once a batch. Failed rows do not count, and rerun rows count once.
-WM_INLINE void wm_count(wm_counter *counter, uint64_t amount);
+WMI_INLINE void wm_count(wm_counter *counter, uint64_t amount);
 
 // State
 
 /// Points to the key's value, to read and change in place. It starts as all zeros, and is deleted when it is again.
 #define WM_VALUE(cx, state, type) ((type *)wmi_value(cx, state, sizeof(type)))
 /// Likewise for a value of any length, which starts empty and is deleted when it is again.
-WM_INLINE wm_buffer *wm_value_buffer(const wm_context *cx, wm_state *state);
+WMI_INLINE wm_buffer *wm_value_buffer(const wm_context *cx, wm_state *state);
 /// Restarts the time to live of the key's value, as a change would.
-WM_INLINE void wm_value_renew(const wm_context *cx, wm_state *state);
+WMI_INLINE void wm_value_renew(const wm_context *cx, wm_state *state);
 
 /// Reads see all earlier writes. `value` may be NULL.
-WM_INLINE bool wm_map_get(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes *value);
+WMI_INLINE bool wm_map_get(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes *value);
 /// Copies the key and the value.
-WM_INLINE void wm_map_put(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes value);
-WM_INLINE void wm_map_remove(const wm_context *cx, wm_state *map, wm_bytes key);
-WM_INLINE void wm_map_clear(const wm_context *cx, wm_state *map);
+WMI_INLINE void wm_map_put(const wm_context *cx, wm_state *map, wm_bytes key, wm_bytes value);
+WMI_INLINE void wm_map_remove(const wm_context *cx, wm_state *map, wm_bytes key);
+WMI_INLINE void wm_map_clear(const wm_context *cx, wm_state *map);
 /// In `wm_look_ahead`'s function, names an entry to fetch in one call to the host with all the others.
-WM_INLINE void wm_map_prefetch(const wm_context *cx, wm_state *map, wm_bytes key);
+WMI_INLINE void wm_map_prefetch(const wm_context *cx, wm_state *map, wm_bytes key);
 
 /// All zeros means the whole map, least key first.
 typedef struct wm_range {
@@ -84,20 +84,20 @@ typedef struct wm_range {
 typedef struct wm_cursor wm_cursor;
 
 /// The cursor fetches pages as it goes. The map may change meanwhile.
-WM_INLINE wm_cursor *wm_map_range(const wm_context *cx, wm_state *map, wm_range range);
+WMI_INLINE wm_cursor *wm_map_range(const wm_context *cx, wm_state *map, wm_range range);
 /// `key` and `value` may be NULL.
 bool wm_cursor_next(wm_cursor *cursor, wm_bytes *key, wm_bytes *value);
 
 /// A key has at most one timer for each clock, time and tag.
-WM_INLINE void wm_timer_set(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag);
-WM_INLINE void wm_timer_delete(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag);
+WMI_INLINE void wm_timer_set(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag);
+WMI_INLINE void wm_timer_delete(const wm_context *cx, wm_clock clock, int64_t time, wm_bytes tag);
 
 // Whole columns, for WASMILL_COLUMN_OPERATOR
 
-WM_INLINE size_t wm_row_count(const wm_context *cx);
+WMI_INLINE size_t wm_row_count(const wm_context *cx);
 /// Makes `row` the one that the functions above act on, and that a failure blames. False past the last row, and once
 /// something has failed: `for (size_t row = 0; wm_seek(cx, row); row++)`.
-WM_INLINE bool wm_seek(wm_context *cx, size_t row);
+WMI_INLINE bool wm_seek(wm_context *cx, size_t row);
 
 /// A value for each row of an `int64` or `timestamp` column. What lies under a null means nothing.
 const int64_t *wm_int64s(const wm_column *column);

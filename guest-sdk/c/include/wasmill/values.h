@@ -8,7 +8,7 @@ typedef enum wm_status { WM_OK, WM_FAILED } wm_status;
 
 __attribute__((cold, format(printf, 1, 2))) int wmi_fail(const char *format, ...);
 /// Shows clang the result, so that it knows that the loop over rows ends here.
-WM_INLINE wm_status wmi_failed(int done) { return (void)done, WM_FAILED; }
+WMI_INLINE wm_status wmi_failed(int done) { return (void)done, WM_FAILED; }
 
 typedef enum wm_level { WM_DEBUG, WM_INFO, WM_WARN, WM_ERROR } wm_level;
 
@@ -20,7 +20,7 @@ void wm_gauge(const char *name, double value);
 __extension__ typedef __int128 wm_int128;
 
 /// Adds a span to a time, both in microseconds, and stops at the ends of int64.
-WM_INLINE int64_t wm_time_add(int64_t time, int64_t span) {
+WMI_INLINE int64_t wm_time_add(int64_t time, int64_t span) {
     int64_t sum;
     return __builtin_add_overflow(time, span, &sum) ? (span < 0 ? INT64_MIN : INT64_MAX) : sum;
 }
@@ -37,17 +37,17 @@ typedef struct wm_bytes {
 /// The bytes of a variable.
 #define WM_BYTES_OF(variable) wm_span(&(variable), sizeof(variable))
 
-WM_INLINE wm_bytes wm_span(const void *data, size_t size) {
+WMI_INLINE wm_bytes wm_span(const void *data, size_t size) {
     wm_bytes bytes = {(const char *)data, size};
     return bytes;
 }
 
-WM_INLINE wm_bytes wm_text(const char *text) { return wm_span(text, strlen(text)); }
+WMI_INLINE wm_bytes wm_text(const char *text) { return wm_span(text, strlen(text)); }
 
 /// Orders as `memcmp` does, with a prefix first.
 int wm_compare(wm_bytes left, wm_bytes right);
 
-WM_INLINE bool wm_equals(wm_bytes bytes, const char *text) {
+WMI_INLINE bool wm_equals(wm_bytes bytes, const char *text) {
     return bytes.size == strlen(text) && (bytes.size == 0 || memcmp(bytes.data, text, bytes.size) == 0);
 }
 
@@ -62,7 +62,7 @@ typedef struct wm_buffer {
 } wm_buffer;
 
 void wm_append(wm_buffer *buffer, wm_bytes bytes);
-WM_INLINE wm_bytes wm_contents(const wm_buffer *buffer) { return wm_span(buffer->data, buffer->size); }
+WMI_INLINE wm_bytes wm_contents(const wm_buffer *buffer) { return wm_span(buffer->data, buffer->size); }
 
 /// Moves the first `size` bytes out of `from`.
 void wm_take(wm_bytes *from, void *into, size_t size);

@@ -61,6 +61,7 @@ pub struct Rejected {
 }
 
 /// All that came of some rows or timers.
+#[non_exhaustive]
 pub struct Outcome {
     /// The main output.
     pub main: Output,

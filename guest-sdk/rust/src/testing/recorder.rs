@@ -7,6 +7,7 @@ use crate::telemetry::Level;
 
 /// What an operator logged and measured.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Telemetry {
     /// Lines, in order.
     pub logs: Vec<(Level, String)>,

@@ -58,7 +58,7 @@ func ledger(s *wasmill.Setup) error {
 				out.Emit(Answer{wasmill.Some(item), wasmill.Some(value)})
 			}
 		case "before":
-			for item, value := range items.Range(wasmill.Keys[string]{Before: row.Name, Backward: true}) {
+			for item, value := range items.Range(wasmill.Keys[string]{Before: row.Name, Reverse: true}) {
 				if amount--; amount < 0 {
 					break
 				}

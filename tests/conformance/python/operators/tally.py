@@ -17,7 +17,7 @@ class Tally:
 
     def process(self, row: None, team: Team, cx: Context) -> None:
         old = Team(team.size)
-        team.size += -1 if cx.change.retracts else 1
+        team.size += -1 if cx.change.is_retraction else 1
         if old.size:
             self.out.emit(old, change=Change.UPDATE_BEFORE if team.size else Change.DELETE)
         if team.size:
