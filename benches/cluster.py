@@ -66,7 +66,10 @@ select = ["auction", "window_start", "bids"]
 """
 GENERATOR = '[source.bids]\ntype = "bids"\n'
 DISCARD = '[sink.out]\ninput = "work"\ntype = "discard"\n'
-JOBS = {"count": ("Running count, 1 million keys", COUNT, "bidder"), "windows": ("Counts in windows", WINDOWS, "auction")}
+JOBS = {
+    "count": ("Running count, 1 million keys", COUNT, "bidder"),
+    "windows": ("Counts in windows", WINDOWS, "auction"),
+}
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,9 @@ class Worker:
 
     def get(self, route: str) -> str:
         endpoint = json.loads((self.folder / "control.json").read_text())
-        request = urllib.request.Request(endpoint["url"] + route, headers={"Authorization": f"Bearer {endpoint['token']}"})
+        request = urllib.request.Request(
+            endpoint["url"] + route, headers={"Authorization": f"Bearer {endpoint['token']}"}
+        )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return str(answer.read().decode())
 
@@ -119,7 +124,9 @@ class Worker:
 
     def wait_for_commits(self, commits: int) -> None:
         before = self.tasks()
-        wait_until(lambda: all(now["checkpoint"] >= then["checkpoint"] + commits for now, then in zip(self.tasks(), before)))
+        wait_until(
+            lambda: all(now["checkpoint"] >= then["checkpoint"] + commits for now, then in zip(self.tasks(), before))
+        )
 
 
 @contextmanager
@@ -152,7 +159,9 @@ def install_peer() -> str:
 def run_peer(site: Site, class_path: str, name: str, topic: str, messages: int) -> Run:
     options = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
     arguments = [site.kafka.brokers, name, topic, str(messages), str(site.folder / topic)]
-    printed = subprocess.run(["java", *options, "-cp", class_path, "Peer", *arguments], check=True, stdout=subprocess.PIPE)
+    printed = subprocess.run(
+        ["java", *options, "-cp", class_path, "Peer", *arguments], check=True, stdout=subprocess.PIPE
+    )
     seconds, cpu_seconds = map(float, printed.stdout.split())
     return Run(seconds, cpu_seconds, 0)
 
@@ -161,7 +170,10 @@ def result(site: Site, name: str, topic: str) -> Any:
     """What a job has committed. Of the rows for one window, the last counts."""
     if name == "count":
         return site.kafka.digest(topic)
-    rows = (json.loads(message[4]) for message in site.kafka.ask("read", topic=topic, isolation="read_committed", settled=True))
+    rows = (
+        json.loads(message[4])
+        for message in site.kafka.ask("read", topic=topic, isolation="read_committed", settled=True)
+    )
     return {(row["auction"], datetime.fromisoformat(row["window_start"])): row["bids"] for row in rows}
 
 
@@ -172,7 +184,9 @@ def fill(site: Site, messages: int) -> None:
         for n in range(messages):
             scattered = n * 2_654_435_761
             auction, bidder, price = n // 1000 + scattered % 997, scattered % 999_983, scattered % 9973
-            file.write(f'{{"auction":{auction},"bidder":{bidder},"price":{price},"ts":{1_700_000_000_000 + n // 10}}}\n')
+            file.write(
+                f'{{"auction":{auction},"bidder":{bidder},"price":{price},"ts":{1_700_000_000_000 + n // 10}}}\n'
+            )
     site.kafka.ask("create-topic", topic="in", partitions=PARTITIONS)
     run_job(FILL.format(path=path, brokers=site.kafka.brokers))
 
@@ -180,7 +194,10 @@ def fill(site: Site, messages: int) -> None:
 def throughput(site: Site, options: argparse.Namespace) -> str:
     class_path, brokers, messages = install_peer(), site.kafka.brokers, options.messages
     fill(site, messages)
-    lines = ["| Job | wasmill, k messages a second | Kafka Streams | Ratio | wasmill, CPU a message | Kafka Streams |", "|---" * 6 + "|"]
+    lines = [
+        "| Job | wasmill, k messages a second | Kafka Streams | Ratio | wasmill, CPU a message | Kafka Streams |",
+        "|---" * 6 + "|",
+    ]
     for name, (title, work, key) in JOBS.items():
         pairs = []
         for round_number in range(options.rounds):
@@ -204,7 +221,7 @@ def take_over(job: Path, standby: bool) -> list[float]:
     """Kills a worker, and gives the seconds until all its tasks ran again, and the figures of their restores."""
     slowly = "source.bids.rate=20000"
     with worker(job, slowly) as first, ExitStack() as stack:
-        first.wait_for_commits(2)
+        first.wait_for_commits(3)
         second = stack.enter_context(worker(job, slowly, f"cluster.standby={str(standby).lower()}"))
         wait_until(lambda: any(map(second.owns, second.tasks())))
         second.wait_for_commits(6)
@@ -225,13 +242,16 @@ def take_over(job: Path, standby: bool) -> list[float]:
 
 def takeover(site: Site, options: argparse.Namespace) -> str:
     job = site.job(PARTITIONS, GENERATOR + COUNT.replace('key-by = "bidder"', 'key-by = ["bidder", "price"]') + DISCARD)
-    with worker(job, "source.bids.rate=1000000") as filler:
-        wait_until(lambda: filler.status()["steps"][1]["state_bytes"] > options.state_mib * MIB)
+    with worker(job, "source.bids.rate=500000") as filler:
+        wait_until(lambda: filler.status()["steps"][0]["rows_in"] > options.keys)
     runs: dict[bool, list[list[float]]] = {False: [], True: []}
     for _ in range(options.rounds):
         for standby, own in runs.items():
             own.append(take_over(job, standby))
-    lines = ["| Successor | From the kill | From the claim | Read from the store | From its own copies |", "|---" * 5 + "|"]
+    lines = [
+        "| Successor | From the kill | From the claim | Read from the store | From its own copies |",
+        "|---" * 5 + "|",
+    ]
     for standby, own in runs.items():
         cells = [spread(column, unit) for column, unit in zip(zip(*own), ("s", "s", "MiB", "MiB"))]
         lines.append(f"| {'A standby' if standby else 'No standby'} | {' | '.join(cells)} |")
@@ -249,9 +269,17 @@ def cost(site: Site, parallelism: int, rate: int) -> str:
         process = Path(f"/proc/{only.process.pid}")
 
         def reading() -> list[float]:
-            logs = [(site.folder / "broker/logs").glob(f"wasmill.{job.stem}.*.{kind}-*/*.log") for kind in ("to.work", "tasks")]
-            commits = [only.metric(name) for name in ("checkpoints_completed_total", "checkpoints_seconds_total")]
-            return [time.perf_counter(), cpu_seconds(only.process.pid), *commits, *(sum(it.stat().st_size for it in log) for log in logs)]
+            logs = [
+                (site.folder / "broker/logs").glob(f"wasmill.{job.stem}.*.{kind}-*/*.log")
+                for kind in ("to.work", "tasks")
+            ]
+            commits = [only.metric(name) for name in ("checkpoints_completed_total", "checkpoint_seconds_total")]
+            return [
+                time.perf_counter(),
+                cpu_seconds(only.process.pid),
+                *commits,
+                *(sum(it.stat().st_size for it in log) for log in logs),
+            ]
 
         only.wait_for_commits(4)
         before = reading()
@@ -273,21 +301,27 @@ def costs(site: Site, _: argparse.Namespace) -> str:
     return "\n".join([f"| {titles} | Shuffled a second | A pointer |", "|---" * 10 + "|", *rows])
 
 
-PARTS: dict[str, Callable[[Site, argparse.Namespace], str]] = {"streams": throughput, "takeover": takeover, "costs": costs}
+PARTS: dict[str, Callable[[Site, argparse.Namespace], str]] = {
+    "streams": throughput,
+    "takeover": takeover,
+    "costs": costs,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--messages", type=int, default=8_000_000)
-    parser.add_argument("--state-mib", type=int, default=200)
+    parser.add_argument("--keys", type=int, default=10_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--publish", action="store_true", help="rewrite the tables in docs/performance.md")
     options = parser.parse_args()
     os.environ["NO_PROXY"] = "127.0.0.1"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        s3 = stack.enter_context(subprocess.Popen([ROOT / "scripts/s3", "server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        s3 = stack.enter_context(
+            subprocess.Popen([ROOT / "scripts/s3", "server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
         addresses = stack.enter_context(java("broker", "--dir", str(folder / "broker")))
         kafka = Cluster(json.loads(addresses)["PLAINTEXT"], int(stack.enter_context(java("clients")).split(":")[1]))
         site = Site(kafka, json.loads(s3.stdout.readline() if s3.stdout else ""), folder, count())

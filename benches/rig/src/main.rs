@@ -67,7 +67,7 @@ fn measure(arguments: &Arguments) -> Result<Value> {
 
     let scratch = tempfile::tempdir().context("cannot make a throwaway folder; set TMPDIR")?;
     let mut options = RunOptions::default();
-    options.state_folder = Some(scratch.path().join("state"));
+    options.state_dir = Some(scratch.path().join("state"));
     options.earlier_output = Some(EarlierOutput::Keep);
     let run = job.prepare(options)?;
 

@@ -166,3 +166,32 @@ fn digest(step: &Step) -> String {
     }
     format!("{:032x}", xxh3_128(value.to_string().as_bytes()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Pointer;
+
+    /// As the first release writes them. They never change.
+    const CHARTER: &str = r#"{"format":1,"checkpoint-format":1,"amendment":"5e","run":"35e2","topics":{"p.35e2.tasks":8},
+        "ready":true,"replaces":{"0a":["p.0a.tasks"]},"revision":2,"design":{"shape":{"the job's name":"k"},"steps":{"a":"ff"}},
+        "history":null,"modules":["ab"],"earlier-output":"keep","stops":3,"draining":false}"#;
+    const POINTER: &str = r#"{"manifest":[17,42],"revision":2,"time":5,"finished":false,"bootstrapped":true,
+        "versions":{"a":{"value:n":[1]}},"offset":9,"restore":{"seconds":0.5,"store-bytes":1,"standby-bytes":2},
+        "readings":{"a":{"rows-in":7,"work-nanos":[0,1,2,3,4,5],"task-nanos":[1,2,3,4]}}}"#;
+
+    #[test]
+    fn the_first_releases_records_are_read_whole() {
+        let charter = Charter::decode(CHARTER.as_bytes()).unwrap();
+        assert_eq!(serde_json::to_value(charter).unwrap(), serde_json::from_str::<Value>(CHARTER).unwrap());
+        let pointer: Pointer = serde_json::from_str(POINTER).unwrap();
+        assert_eq!((pointer.manifest, pointer.offset, pointer.readings["a"].rows_in), (Some((17, 42)), Some(9), 7));
+    }
+
+    #[test]
+    fn a_foreign_record_or_one_that_names_another_folder_is_refused() {
+        for text in ["", "[]", "{}", r#"{"format":1,"checkpoint-format":1}"#, &CHARTER.replace("\"0a\"", "\"..\"")] {
+            assert!(Charter::decode(text.as_bytes()).unwrap_err().contains("is not wasmill's"), "{text}");
+        }
+    }
+}

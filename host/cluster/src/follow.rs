@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use wasmill_connectors::kafka::{Connection, Fetcher, Item, Message, OLDEST, Partition, Queue};
+use wasmill_connectors::kafka::{Connection, Fetcher, Item, Message, OLDEST, Partition, Queue, Reporter};
 use wasmill_engine::fault::{Fault, FaultKind};
 
 /// How long a record that is known to be committed may take to arrive.
@@ -38,7 +38,7 @@ struct State<T> {
 }
 
 /// Wakes a parked thread.
-pub(crate) struct Unpark(pub Thread);
+struct Unpark(Thread);
 
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
@@ -101,8 +101,9 @@ impl<T: View> Shared<T> {
         partitions: usize,
     ) -> Result<(), Fault> {
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        // Compaction seldom moves a partition's start, and asking for it costs librdkafka half a second.
         let mut cursors: Vec<_> =
-            (0..partitions).map(|_| Cursor { queue: None, next: OLDEST, has_met_end: false }).collect();
+            (0..partitions).map(|_| Cursor { queue: None, next: 0, has_met_end: false }).collect();
         let mut retry_at = Instant::now();
         while Arc::strong_count(self) > 1 {
             let may_start = Instant::now() >= retry_at;
@@ -111,23 +112,27 @@ impl<T: View> Shared<T> {
                     let partition = Partition { topic: self.topic.clone(), number: index as i32 };
                     cursor.queue = Some(Queue::start(fetcher.clone(), &partition, cursor.next, &waker)?);
                 }
-                if let Some(code) = self.take_arrived(index, cursor)? {
-                    let reporter = connection.reporter();
-                    let doing = format!("cannot read the topic `{}`", self.topic);
-                    let fault = reporter.fault(doing, &KafkaError::MessageConsumption(code));
-                    if fault.kind != FaultKind::Passing {
-                        return Err(fault);
-                    }
-                    reporter.warn("follow", format_args!("{}; trying again", reporter.without_name(&fault.message)));
-                    (cursor.queue, retry_at) = (None, Instant::now() + RETRY);
-                    if matches!(code, Code::AutoOffsetReset | Code::OffsetOutOfRange) {
-                        cursor.next = OLDEST;
-                    }
+                match self.take_arrived(index, cursor)? {
+                    None => continue,
+                    Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => cursor.next = OLDEST,
+                    Some(code) => self.report(connection.reporter(), code)?,
                 }
+                (cursor.queue, retry_at) = (None, Instant::now() + RETRY);
             }
             fetcher.poll();
             thread::park_timeout(RETRY);
         }
+        Ok(())
+    }
+
+    /// Fails unless the error may pass.
+    fn report(&self, reporter: &Reporter, code: Code) -> Result<(), Fault> {
+        let fault =
+            reporter.fault(format!("cannot read the topic `{}`", self.topic), &KafkaError::MessageConsumption(code));
+        if fault.kind != FaultKind::Passing {
+            return Err(fault);
+        }
+        reporter.warn("follow", format_args!("{}; trying again", reporter.without_name(&fault.message)));
         Ok(())
     }
 

@@ -42,7 +42,11 @@ function link(edge, from, to, fastest) {
       ? `${bend(x1, y1, x1 + ACROSS, lane)}H${x2 - ACROSS}${bend(x2 - ACROSS, lane, x2, y2)}`
       : bend(x1, y1, x2, y2);
   const rate = edge.rows_per_second;
-  const title = svg("title", {}, `${edge.output} to ${edge.to}: ${count(rate)} rows and ${size(edge.bytes_per_second)} a second`);
+  const title = svg(
+    "title",
+    {},
+    `${edge.output} to ${edge.to}: ${count(rate)} rows and ${size(edge.bytes_per_second)} a second`,
+  );
   const look = { class: rate ? "edge" : "edge quiet", "stroke-width": 1.25 + 3 * Math.sqrt(rate / fastest) };
   const port = edge.output.slice(edge.from.length + 1, edge.from.length + 13);
   const at = { class: "muted label", x: x2 - ACROSS / 2, "text-anchor": "middle" };
@@ -58,9 +62,13 @@ function link(edge, from, to, fastest) {
 
 /** @type {(step: Step, place: Place, isChosen: boolean) => SVGElement} */
 function node(step, { x, y }, isChosen) {
-  const work = Math.min(1, Object.values(step.work).reduce((sum, share) => sum + share, 0));
+  const work = Math.min(
+    1,
+    Object.values(step.work).reduce((sum, share) => sum + share, 0),
+  );
   // A step that works is red, and one that only waits for it is blue.
-  const [tone, strength] = work >= step.load.backpressured / 2 ? ["busy", work] : ["backpressured", step.load.backpressured / 2];
+  const [tone, strength] =
+    work >= step.load.backpressured / 2 ? ["busy", work] : ["backpressured", step.load.backpressured / 2];
   const name = step.name.length > NAME_CHARS ? `${step.name.slice(0, NAME_CHARS - 1)}…` : step.name;
   const notes = [
     step.errors > 0 && `${count(step.errors)} errors`,
@@ -70,7 +78,13 @@ function node(step, { x, y }, isChosen) {
   const right = { x: WIDTH - 12, "text-anchor": "end" };
   const group = svg(
     "g",
-    { class: `step ${tone}${isChosen ? " chosen" : ""}`, transform: `translate(${x} ${y})`, tabindex: 0, role: "button", "data-step": step.name },
+    {
+      class: `step ${tone}${isChosen ? " chosen" : ""}`,
+      transform: `translate(${x} ${y})`,
+      tabindex: 0,
+      role: "button",
+      "data-step": step.name,
+    },
     svg("title", {}, `${step.name}: its own work is ${percent(work)} of its busiest task's time`),
     svg("rect", { class: "box", width: WIDTH, height: HEIGHT, rx: 7 }),
     svg("text", { class: "name", x: 12, y: 21 }, name),

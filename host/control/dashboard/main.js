@@ -45,7 +45,8 @@ async function ask(path) {
 }
 
 /** @type {(text: string) => (string | HTMLElement)[]} */
-const withCode = (text) => text.split(/`([\w .-]+)`/).map((piece, index) => (index % 2 ? html("code", "", piece) : piece));
+const withCode = (text) =>
+  text.split(/`([\w .-]+)`/).map((piece, index) => (index % 2 ? html("code", "", piece) : piece));
 
 /** @type {(status: Status, activity: Activity) => void} */
 function showHead({ job, state, verdict, checkpoint, cluster }, { restarts, checkpoints_failed }) {
@@ -75,12 +76,21 @@ function showBody(status, activity, step) {
 
   const [{ points }, width] = [activity, part("throughput").clientWidth];
   const unmeasured = status.cluster ? "It is not measured across stages." : "No row has reached a sink yet.";
-  show("throughput", plot(points, [(it) => it.read_per_second, (it) => it.written_per_second], count, width, "Measuring…"));
+  show(
+    "throughput",
+    plot(points, [(it) => it.read_per_second, (it) => it.written_per_second], count, width, "Measuring…"),
+  );
   show("latency", plot(points, [(it) => it.median_seconds, (it) => it.p99_seconds], duration, width, unmeasured));
 
   const phases = Object.entries(step.work).filter(([, share]) => share >= 0.005);
   show("chosen", `Subtasks of ${step.name}`);
-  show("phases", phases.sort((a, b) => b[1] - a[1]).map(([phase, share]) => `${phase} ${percent(share)}`).join(" · "));
+  show(
+    "phases",
+    phases
+      .sort((a, b) => b[1] - a[1])
+      .map(([phase, share]) => `${phase} ${percent(share)}`)
+      .join(" · "),
+  );
   show("subtasks", tables.subtasks(activity));
   part("cluster").hidden = status.cluster === null;
   show("tasks", tables.tasks(status.cluster?.tasks ?? []));

@@ -16,15 +16,29 @@ function table(rows, absent, columns) {
   if (rows.length === 0) return html("p", "empty", absent);
   /** @type {(tag: string, content: (title: string) => Child) => HTMLElement} */
   const line = (tag, content) =>
-    html("tr", "", ...Object.keys(columns).map((title) => html(tag, title.startsWith("#") ? "number" : "", content(title))));
+    html(
+      "tr",
+      "",
+      ...Object.keys(columns).map((title) => html(tag, title.startsWith("#") ? "number" : "", content(title))),
+    );
   const head = line("th", (title) => title.replace("#", ""));
   return html("table", "", head, ...rows.map((row) => line("td", (title) => columns[title](row))));
 }
 
 /** @type {(time: number, step: string, tone: string, tag: string, note: string, ...texts: (string | null | undefined)[]) => HTMLElement} */
 function entry(time, step, tone, tag, note, ...texts) {
-  const head = [html("span", "muted", clock(time)), html("b", "", step), html("span", `pill ${tone}`, tag), html("span", "muted", note)];
-  return html("div", "entry", html("div", "", ...head), ...texts.flatMap((text) => (text ? html("pre", "", text) : [])));
+  const head = [
+    html("span", "muted", clock(time)),
+    html("b", "", step),
+    html("span", `pill ${tone}`, tag),
+    html("span", "muted", note),
+  ];
+  return html(
+    "div",
+    "entry",
+    html("div", "", ...head),
+    ...texts.flatMap((text) => (text ? html("pre", "", text) : [])),
+  );
 }
 
 /** @type {(entries: HTMLElement[], absent: string) => HTMLElement} */
@@ -75,16 +89,24 @@ export function swaps({ swaps }, { trials }) {
   const tried = trials.map(({ time, step, ok, kind, module, text }) => {
     return { time, shown: entry(time, step, ok ? "first" : "bad", kind.replace(/^a /, ""), module, text) };
   });
-  return list([...made, ...tried].sort((a, b) => b.time - a.time).map(({ shown }) => shown), "No module has been swapped or tried.");
+  return list(
+    [...made, ...tried].sort((a, b) => b.time - a.time).map(({ shown }) => shown),
+    "No module has been swapped or tried.",
+  );
 }
 
 /** @type {(activity: Activity) => HTMLElement} */
 export function errors({ errors }) {
   const withheld = "The details are withheld because the job is sensitive.";
-  const entries = errors.map((it) => entry(it.time, it.step, "bad", it.kind, it.location ?? "", it.error ?? withheld, it.record));
+  const entries = errors.map((it) =>
+    entry(it.time, it.step, "bad", it.kind, it.location ?? "", it.error ?? withheld, it.record),
+  );
   return list(entries, "No row has failed.");
 }
 
 /** @type {(activity: Activity) => HTMLElement} */
 export const logs = ({ logs }) =>
-  list(logs.map((it) => entry(it.time, it.step, it.level, it.level, `subtask ${it.subtask}`, it.text)), "No guest has logged anything.");
+  list(
+    logs.map((it) => entry(it.time, it.step, it.level, it.level, `subtask ${it.subtask}`, it.text)),
+    "No guest has logged anything.",
+  );

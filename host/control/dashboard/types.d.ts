@@ -77,7 +77,14 @@ interface Activity {
   checkpoints: { number: number; time: number; bytes: number; seconds: number; alignment_seconds: number }[];
   checkpoints_failed: number;
   restarts: number;
-  errors: { time: number; step: string; kind: string; location: string | null; error: string | null; record: string | null }[];
+  errors: {
+    time: number;
+    step: string;
+    kind: string;
+    location: string | null;
+    error: string | null;
+    record: string | null;
+  }[];
   logs: { time: number; step: string; subtask: number; level: string; text: string }[];
   subtasks: Subtask[];
 }

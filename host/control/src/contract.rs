@@ -158,7 +158,7 @@ pub struct Rescaled {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
     /// Where it is.
-    pub folder: String,
+    pub savepoint: String,
     /// The checkpoint that it copies.
     pub checkpoint: u64,
     /// Its size.

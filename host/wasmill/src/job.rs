@@ -66,7 +66,7 @@ impl Job {
     /// # Errors
     /// A refusal, if [`Self::check`] gives one or the state folder is in use.
     pub fn prepare(self, options: RunOptions) -> Result<Run, Error> {
-        let state = self.state_folder(options.state_folder.as_deref())?;
+        let state = self.state_folder(options.state_dir.as_deref())?;
         Run::new(&self.file.clone(), Some(self), state, options)
     }
 

@@ -67,7 +67,7 @@ impl JobFile {
     /// A refusal, as from those two.
     pub fn prepare(&self, options: RunOptions) -> Result<Run, Error> {
         // Loading reports the file's other problems too.
-        let state = self.state_folder(options.state_folder.as_deref());
+        let state = self.state_folder(options.state_dir.as_deref());
         Run::new(self, None, state.map_err(|error| self.load().err().unwrap_or(error))?, options)
     }
 

@@ -32,7 +32,7 @@ pub struct RunOptions {
     /// What to do about output that another run left in a sink's folder. Default: refuse to start.
     pub earlier_output: Option<EarlierOutput>,
     /// The state folder. Default: `.wasmill/NAME` beside the job file.
-    pub state_folder: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
     /// Do not save failed calls for `wasmill replay`. A sensitive job never saves them.
     pub forget_failed_calls: bool,
     /// Swap a module in whenever its file changes.

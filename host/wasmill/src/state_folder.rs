@@ -1,8 +1,8 @@
 //! A job's state folder, and the lock that keeps two runs out of it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -158,7 +158,9 @@ impl StateLock {
     fn make(&mut self, folder: &Path) -> io::Result<()> {
         let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
         self.make(parent)?;
-        match fs::create_dir(folder) {
+        // Checkpoints hold rows. The folders above may be shared.
+        let mode = if Some(folder) == self.path.parent() { 0o700 } else { 0o777 };
+        match DirBuilder::new().mode(mode).create(folder) {
             Ok(()) => self.made.push(folder.to_owned()),
             Err(_) if folder.is_dir() => {}
             Err(error) => return Err(error),

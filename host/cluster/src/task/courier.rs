@@ -14,7 +14,8 @@ use wasmill_plan::{Plan, StepKind};
 
 use super::TaskId;
 use super::share::job_of;
-use super::tenure::{Tenure, Ties};
+use super::tenure::Tenure;
+use super::ties::Ties;
 use crate::ledger::TaskState;
 
 const TICK: Duration = Duration::from_millis(50);

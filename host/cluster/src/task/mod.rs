@@ -1,10 +1,12 @@
 //! One task, from its assignment to its revocation: claims it, runs it, and starts it again after passing faults.
 
+mod claim;
 mod courier;
 mod outbound;
 mod share;
 mod storage;
 mod tenure;
+mod ties;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_engine::run::RunHandle;
-use wasmill_plan::Plan;
+use wasmill_plan::Stage;
 
 pub(crate) use self::storage::manifest_file;
 use self::tenure::Tenure;
@@ -31,17 +33,23 @@ pub(crate) struct TaskId {
 }
 
 impl TaskId {
-    /// By number.
-    pub fn all(plan: &Plan) -> Vec<Self> {
-        let stages = plan.stages.iter().enumerate();
-        let tasks = stages.flat_map(|(chain, stage)| (0..stage.tasks).map(move |index| (chain, stage, index)));
-        let id = |(number, (chain, stage, index)): (usize, (usize, &wasmill_plan::Stage, usize))| Self {
+    /// By number, which is part of the stored format.
+    ///
+    /// The group's assignor knows nothing of stages. It deals partitions in turn, and moves neighbours together.
+    /// So the stages alternate, in an order that has no period.
+    pub fn all(stages: &[Stage]) -> Vec<Self> {
+        let of_stage = |chain: usize| (0..stages[chain].tasks).map(move |index| (chain, index));
+        let mut tasks: Vec<(usize, usize)> = (0..stages.len()).flat_map(of_stage).collect();
+        tasks.sort_by_key(|&(chain, index)| {
+            ((index << 16) / stages[chain].tasks, (chain + index.count_ones() as usize) % stages.len())
+        });
+        let id = |(number, (chain, index)): (usize, (usize, usize))| Self {
             number,
             chain,
-            stage: stage.name.clone(),
+            stage: stages[chain].name.clone(),
             index,
         };
-        tasks.enumerate().map(id).collect()
+        tasks.into_iter().enumerate().map(id).collect()
     }
 
     /// Within the run's folder.
@@ -145,6 +153,25 @@ pub(crate) fn run(cluster: &Arc<Cluster>, task: &TaskId, member: &Member, reins:
         tracing::warn!("{fault}; restart {in_a_row} of {} follows in {delay:?}", settings.attempts);
         if !reins.rest(delay) {
             return Ok(());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_and_turns_both_get_a_share_of_each_stage() {
+        let stage = |name: &str| Stage { name: name.into(), steps: Vec::new(), tasks: 8, topic: None };
+        let tasks = TaskId::all(&[stage("a"), stage("b")]);
+        let names: Vec<String> = tasks.iter().map(TaskId::to_string).collect();
+        assert_eq!(names.join(" "), "a/0 b/0 b/1 a/1 b/2 a/2 a/3 b/3 b/4 a/4 a/5 b/5 a/6 b/6 b/7 a/7");
+        for workers in [2, 4, 8] {
+            let in_turn = (0..workers).map(|worker| tasks.iter().skip(worker).step_by(workers).collect::<Vec<_>>());
+            for share in in_turn.chain(tasks.chunks(16 / workers).map(|chunk| chunk.iter().collect())) {
+                assert_eq!(share.iter().filter(|task| task.chain == 0).count(), 8 / workers);
+            }
         }
     }
 }

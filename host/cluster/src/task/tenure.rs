@@ -1,44 +1,36 @@
 //! One owner's hold on a task, from its claim to its release or its first fault.
-//!
-//! The claim takes the task's transactional id over, which fences every earlier owner. It commits with the group's
-//! metadata, so a worker that the group has dropped cannot make one. Later commits need only the id, and so no
-//! rebalance disturbs them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Waker;
+use std::sync::atomic::AtomicU64;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rdkafka::{Offset, TopicPartitionList};
 use wasmill_connectors::kafka::{Fetcher, Partition, Postbag, Transactor};
 use wasmill_engine::checkpoint::Outline;
 use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_engine::job::Job;
 use wasmill_engine::metrics::Reading;
-use wasmill_engine::portion::{Awaited, Inlet, Lane, Latch, Links};
+use wasmill_engine::portion::{Awaited, Latch};
 use wasmill_engine::run::{self as engine, RunHandle, RunOptions, StartFrom};
 use wasmill_engine::sink::EarlierOutput;
-use wasmill_plan::{Input, SinkConnector, StepId, StepKind};
+use wasmill_plan::{SinkConnector, StepId, StepKind};
 
+use super::claim::{Claim, TRANSACTION_SLACK, claim, offsets};
 use super::courier::{Bell, Courier};
-use super::outbound::{Outbound, Route};
+use super::outbound::Outbound;
 use super::share::{REVISION_KEY, job_of};
 use super::storage::TaskStorage;
+use super::ties::Ties;
 use super::{Reins, TaskId};
 use crate::group::Member;
 use crate::ledger::{OWNER_KEY, Owner, POINTER_KEY, Pointer, Restore};
-use crate::repartition::{Draft, Layout, Position, TopicInlet};
+use crate::repartition::Position;
 use crate::worker::Cluster;
 
-/// What a transaction may last beyond the checkpoint interval.
-const TRANSACTION_SLACK: Duration = Duration::from_secs(60);
 /// Sizes what an inlet fetches ahead, as if it shared a source's allowance among this many.
 const INLETS_IN_ALLOWANCE: usize = 8;
-/// A rebalance outdates a claim that is under way, and a worker's arrival brings two.
-const CLAIM_ATTEMPTS: usize = 4;
 
 pub(super) struct Tenure {
     pub cluster: Arc<Cluster>,
@@ -75,27 +67,12 @@ impl Tenure {
         let all_bags: Vec<_> = bags.values().cloned().collect();
         let has_topic = job.plan.stages[task.chain].topic.is_some();
         let fetcher = has_topic.then(|| Fetcher::new(&cluster.site.connection, INLETS_IN_ALLOWANCE)).transpose()?;
-        let mut attempts = 1..;
-        let (mut transactor, owner) = loop {
-            match commit_claim(cluster, task, (member, reins), &all_bags) {
-                Err(fault) if fault.message.contains("generation") && attempts.next() < Some(CLAIM_ATTEMPTS) => {
-                    tracing::debug!("{fault}");
-                }
-                claimed => break claimed?,
-            }
-        };
-        let state = cluster.ledger.wait_for(|tasks| {
-            let is_seen = tasks[task.number].owner.as_ref().is_some_and(|seen| seen.token == owner.token);
-            reins.check().map(|()| is_seen.then(|| tasks[task.number].clone())).transpose()
-        })??;
-        if state.pointer.is_none() {
-            begin_task(cluster, task, &mut transactor)?;
-        }
+        let Claim { transactor, owner, epoch, pointer } = claim(cluster, task, (member, reins), &all_bags)?;
         Ok(Arc::new(Self {
             cluster: cluster.clone(),
             task: task.clone(),
-            epoch: state.epoch,
-            inherited: state.pointer.unwrap_or_default(),
+            epoch,
+            inherited: pointer,
             outbound: Mutex::new(Outbound::new(transactor, all_bags)),
             bags,
             latches: Mutex::default(),
@@ -212,7 +189,7 @@ impl Tenure {
     }
 
     /// The one that the task reads.
-    fn partition(&self) -> Partition {
+    pub fn partition(&self) -> Partition {
         Partition { topic: self.cluster.stage_topic(&self.task.stage), number: self.task.index as i32 }
     }
 }
@@ -233,88 +210,4 @@ fn postbags(cluster: &Cluster, task: &TaskId, job: &Job, bell: &Arc<Bell>) -> BT
         _ => None,
     };
     job.plan.stages[task.chain].steps.iter().filter_map(bag).collect()
-}
-
-fn commit_claim(
-    cluster: &Cluster,
-    task: &TaskId,
-    (member, reins): (&Member, &Reins),
-    bags: &[Arc<Postbag>],
-) -> Result<(Transactor, Owner), Fault> {
-    reins.check()?;
-    // It does not name the run, so that a new one ends the transactions which the last has left open.
-    let id = format!("{}.{}.{}", cluster.site.settings.prefix, task.stage, task.index);
-    let timeout = cluster.current().job.plan.settings.checkpoints.interval.unwrap_or_default() + TRANSACTION_SLACK;
-    let mut transactor = Transactor::open(&cluster.site.connection, (&id, &cluster.tasks_topic), bags, timeout)?;
-    let owner = Owner { worker: cluster.name.clone(), token: crate::random_token() };
-    transactor.send((&cluster.tasks_topic, task.number), OWNER_KEY, Some(&crate::to_json(&owner)))?;
-    let own = Partition { topic: cluster.tasks_topic.clone(), number: task.number as i32 };
-    // In this order, credentials from after a rejoin cannot vouch for a task that was lost before it.
-    let credentials = || member.credentials().and_then(|credentials| reins.check().map(|()| credentials));
-    let committed = transactor.add_offsets(offsets(&own, 0), credentials).and_then(|()| transactor.commit());
-    committed.inspect_err(|_| transactor.abort()).map(|()| (transactor, owner))
-}
-
-/// Commits a pointer to nothing, so that from now on a task with files always has one.
-fn begin_task(cluster: &Cluster, task: &TaskId, transactor: &mut Transactor) -> Result<(), Fault> {
-    let store = cluster.store_of(task);
-    let has_files = !store.list("")?.is_empty();
-    if !has_files {
-        transactor.send(
-            (&cluster.tasks_topic, task.number),
-            POINTER_KEY,
-            Some(&crate::to_json(&Pointer::default())),
-        )?;
-        return transactor.commit();
-    }
-    // This fails for a stale owner, which may have seen its successor's files.
-    transactor.send((&cluster.tasks_topic, task.number), OWNER_KEY, None)?;
-    transactor.commit()?;
-    Err(Fault::refused(format!(
-        "{} holds snapshots, but the topic `{}` has no pointer to one, so it has lost records; start again with --fresh",
-        store.locate(""),
-        cluster.tasks_topic
-    )))
-}
-
-fn offsets(partition: &Partition, offset: i64) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    // It fails only for a negative offset, and then commits none.
-    list.add_partition_offset(&partition.topic, partition.number, Offset::Offset(offset)).ok();
-    list
-}
-
-/// What the engine sees of a tenure.
-pub(super) struct Ties(pub Arc<Tenure>);
-
-impl Links for Ties {
-    fn inlet(&self, channels: &[&Input], position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn Inlet>, Fault> {
-        let Self(tenure) = self;
-        let fetcher = tenure.fetcher.clone().expect("a stage with inputs has a topic");
-        let position = position.map(Position::decode).transpose()?.unwrap_or_default();
-        let layouts = channels.iter().map(|input| Layout::of(input)).collect();
-        let client = (&tenure.cluster.site.connection, fetcher);
-        Ok(Box::new(TopicInlet::open(client, tenure.partition(), layouts, position, waker)?))
-    }
-
-    fn courier(&self) -> Waker {
-        self.0.bell.clone().into()
-    }
-
-    fn add_lane(&self, lane: Lane) {
-        let plan = self.0.cluster.current().job.plan;
-        let step = &plan.logical.steps[lane.step];
-        let (topic, layout) = (self.0.cluster.stage_topic(&step.name).into(), Layout::of(&step.inputs[lane.input]));
-        let draft = Draft::new(lane.channel, plan.stages[plan.physical.steps[lane.step].chain].tasks);
-        self.0.outbound.lock().routes.push(Route { lane, topic, layout, draft });
-    }
-
-    fn add_latch(&self, awaited: Awaited, latch: Arc<Latch>) {
-        self.0.latches.lock().push((awaited, latch));
-    }
-
-    fn announce(&self, barrier: u64) {
-        self.0.announced.store(barrier, Ordering::Release);
-        self.0.bell.ring();
-    }
 }

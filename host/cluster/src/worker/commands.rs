@@ -30,8 +30,10 @@ impl Worker {
     pub fn overview(&self) -> Result<Overview, Fault> {
         let cluster = &self.0;
         let (revision, is_ending) = cluster.charter(|it| (it.revision, it.draining || it.stops > cluster.stops))?;
-        let mut states = cluster.ledger.read(Vec::clone)?.into_iter();
-        let tasks = self.job().plan.stages.iter().map(|stage| states.by_ref().take(stage.tasks).collect()).collect();
+        let mut tasks = vec![Vec::new(); self.job().plan.stages.len()];
+        for (task, state) in cluster.tasks.iter().zip(cluster.ledger.read(Vec::clone)?) {
+            tasks[task.chain].push(state);
+        }
         Ok(Overview { run: cluster.run.clone(), worker: cluster.name.clone(), revision, is_ending, tasks })
     }
 

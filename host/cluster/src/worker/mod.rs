@@ -131,7 +131,7 @@ impl Worker {
         handle: RunHandle,
     ) -> Result<Self, Fault> {
         let Charter { run, revision, stops, .. } = site.enrol(&job, &terms)?;
-        let (tasks, tasks_topic) = (TaskId::all(&job.plan), site.settings.tasks_topic(&run));
+        let (tasks, tasks_topic) = (TaskId::all(&job.plan.stages), site.settings.tasks_topic(&run));
         let ledger =
             Followed::start(&site.connection, &tasks_topic, tasks.len(), vec![TaskState::default(); tasks.len()])?;
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "worker".into());

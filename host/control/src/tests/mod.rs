@@ -94,7 +94,7 @@ impl Controlled for Recorder {
 
     fn savepoint(&self, folder: &Path) -> Result<Saved, ControlError> {
         self.record(Call::Other(format!("savepoint {}", folder.display())), "")?;
-        Ok(Saved { folder: folder.display().to_string(), checkpoint: 3, bytes: 4 })
+        Ok(Saved { savepoint: folder.display().to_string(), checkpoint: 3, bytes: 4 })
     }
 
     fn stop(&self, drain: bool) -> Result<Stopped, ControlError> {

@@ -69,7 +69,7 @@ impl Args {
         options.watch = self.watch;
         options.drop_state = self.drop_state.clone();
         options.drop_swap = self.drop_swap.clone();
-        options.state_folder = self.state_dir.clone();
+        options.state_dir = self.state_dir.clone();
         options.earlier_output = self.earlier_output.map(|choice| match choice {
             Earlier::Keep => EarlierOutput::Keep,
             Earlier::Delete => EarlierOutput::Delete,

@@ -40,7 +40,11 @@ impl Live {
         let _turn = self.take_turn("a savepoint")?;
         let target = Arc::new(Counting(self.state.new_savepoint(folder)?, AtomicU64::new(0)));
         let checkpoint = self.take_savepoint(target.clone())?;
-        Ok(Saved { folder: folder.to_string_lossy().into_owned(), checkpoint, bytes: target.1.load(Ordering::Relaxed) })
+        Ok(Saved {
+            savepoint: folder.to_string_lossy().into_owned(),
+            checkpoint,
+            bytes: target.1.load(Ordering::Relaxed),
+        })
     }
 
     /// A new name for a kept savepoint. Names sort by age, which checkpoint numbers do not after `--fresh`.

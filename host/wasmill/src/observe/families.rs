@@ -90,7 +90,7 @@ impl Scrape<'_> {
             let total = |from, to| self.readings(from).map(|reading| sent(reading, to, count) as f64).sum();
             let values =
                 edges.iter().map(|(to, from, output)| ([&**output, &plan.logical.steps[to.0].name], total(*from, *to)));
-            Family::new(name, help, ["from", "to"], values)
+            Family::new(name, help, ["output", "to"], values)
         };
         let by_subtask = |name, help, value: fn(&Reading) -> u64| {
             Family::new(
@@ -160,11 +160,11 @@ fn checkpoints(figures: Figures) -> Vec<Family> {
             Some(figures.checkpoints_failed as f64),
         ),
         (
-            "checkpoints_seconds_total",
+            "checkpoint_seconds_total",
             "The durations of all that completed.",
             Some(figures.total_duration.as_secs_f64()),
         ),
-        ("checkpoints_bytes_total", "All that was written for checkpoints.", Some(figures.bytes_written as f64)),
+        ("checkpoint_bytes_total", "All that was written for checkpoints.", Some(figures.bytes_written as f64)),
         (
             "last_checkpoint_duration_seconds",
             "From its barrier to its commit.",
@@ -194,7 +194,7 @@ fn guests(sandbox: &Sandbox) -> Vec<Family> {
     let gauges = own.iter().flat_map(|(step, it)| it.gauges.iter().map(move |(name, &value)| ([&**step, name], value)));
     vec![
         Family::new("guest_memory_bytes", "The memory of a step's guests.", ["step"], memory),
-        Family::new("guest_count_total", "The guests' own counters.", ["step", "name"], counters),
-        Family::new("guest_value", "The guests' own gauges.", ["step", "name"], gauges),
+        Family::new("guest_counter_total", "The guests' own counters.", ["step", "name"], counters),
+        Family::new("guest_gauge", "The guests' own gauges.", ["step", "name"], gauges),
     ]
 }

@@ -48,6 +48,7 @@ fn stop_returns_when_the_job_can_be_run_again() {
     let folder = Folder::with_job(ENDLESS);
     let run = start(&folder, "");
     assert_eq!(fs::metadata(folder.path(CONTROL_FILE)).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(fs::metadata(folder.path(".wasmill/job")).unwrap().permissions().mode() & 0o777, 0o700);
     assert!(folder.call("status job.toml", 0).stdout.contains("The job `job` is running."));
 
     let stopped = folder.call("stop job.toml --json", 0).json();

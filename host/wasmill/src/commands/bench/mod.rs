@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, default_value = "10s", value_parser = parse_duration)]
     duration: Duration,
     /// How long to run before measuring
-    #[arg(long, default_value = "1s", value_parser = parse_duration)]
+    #[arg(long, default_value = "1s", value_name = "DURATION", value_parser = parse_duration)]
     warm_up: Duration,
     /// Write a profile of the guests, which the Firefox Profiler opens
     #[arg(long, value_name = "FILE", conflicts_with_all = ["compare", "step"])]
@@ -72,7 +72,7 @@ impl Prepared {
         let scratch = scratch.context("cannot make a throwaway folder; set TMPDIR to a folder that you can write")?;
         redirect(job.plan_mut(), scratch.path())?;
         let mut options = RunOptions::default();
-        options.state_folder = Some(scratch.path().join("state"));
+        options.state_dir = Some(scratch.path().join("state"));
         options.forget_failed_calls = true;
         Ok(Self { run: job.prepare(options)?, _scratch: scratch })
     }

@@ -80,8 +80,8 @@ fn every_documented_metric_is_served_with_the_value_that_the_job_gives_it() {
         |prefix: &str| series.iter().filter(|(name, _)| name.starts_with(prefix)).map(|(_, value)| value).sum::<f64>();
     for (prefix, value) in [
         (r#"rows_in_total{step="counts""#, rows),
-        (r#"edge_rows_total{from="rows",to="counts"}"#, rows),
-        (r#"edge_rows_total{from="rows.errors",to="bad"}"#, 1.0),
+        (r#"edge_rows_total{output="rows",to="counts"}"#, rows),
+        (r#"edge_rows_total{output="rows.errors",to="bad"}"#, 1.0),
         (r#"errors_total{step="rows"}"#, 1.0),
         (r#"late_rows_total{step="counts"}"#, 1.0),
         (r#"source_progress_ratio{step="rows"}"#, 1.0),
@@ -91,15 +91,15 @@ fn every_documented_metric_is_served_with_the_value_that_the_job_gives_it() {
         assert_eq!(sum(prefix), value, "{prefix} in {series:#?}");
     }
     assert_eq!(sum(r#"watermark_seconds{step="counts"}"#).round(), 1999.0);
-    assert!(sum(r#"edge_bytes_total{from="rows",to="counts"}"#) >= 16.0 * rows);
+    assert!(sum(r#"edge_bytes_total{output="rows",to="counts"}"#) >= 16.0 * rows);
     for prefix in [
         r#"task_seconds_total{step="probe",subtask="1",state="idle"}"#,
         r#"task_seconds_total{step="probe",subtask="1",state="busy"}"#,
         r#"work_seconds_total{step="probe",phase="guest"}"#,
         r#"state_bytes{step="counts"}"#,
         r#"guest_memory_bytes{step="probe"}"#,
-        r#"guest_count_total{step="probe",name="hits"}"#,
-        r#"guest_value{step="probe",name="level"}"#,
+        r#"guest_counter_total{step="probe",name="hits"}"#,
+        r#"guest_gauge{step="probe",name="level"}"#,
         "last_checkpoint_duration_seconds",
         "last_checkpoint_bytes",
         "last_restore_duration_seconds",
