@@ -40,8 +40,10 @@ async function ask(path) {
     throw new Error("The job does not answer. It may have ended; this is the last that it said.");
   });
   if (answer.status === 401) throw new Error("Open the link that `wasmill run` has printed. Each run has a new one.");
-  if (!answer.ok) throw new Error((await answer.json()).error);
-  return answer.json();
+  /** @type {unknown} */
+  const body = await answer.json();
+  if (!answer.ok) throw new Error(/** @type {{ error: string }} */ (body).error);
+  return /** @type {T} */ (body);
 }
 
 /** @type {(text: string) => (string | HTMLElement)[]} */
