@@ -91,6 +91,8 @@ pub(crate) struct Design {
     shape: BTreeMap<String, String>,
     /// A digest of each step.
     steps: BTreeMap<String, String>,
+    /// Workers show each other's figures, so one without it would give rows away.
+    sensitive: bool,
 }
 
 impl Design {
@@ -109,7 +111,8 @@ impl Design {
                 shape.insert(format!("input {} of step `{}`", index + 1, stage.name), describe(plan, input, routes));
             }
         }
-        Self { shape, steps: plan.logical.steps.iter().map(|step| (step.name.clone(), digest(step))).collect() }
+        let steps = plan.logical.steps.iter().map(|step| (step.name.clone(), digest(step))).collect();
+        Self { shape, steps, sensitive: plan.settings.sensitive }
     }
 
     /// The first way in which this cannot use the topics of `stored`.
@@ -119,9 +122,10 @@ impl Design {
         Some(format!("{name} is [{here}] here, and [{there}] in the cluster"))
     }
 
-    /// The first step that the two do not share.
-    pub fn changed_step<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
-        first_difference(&self.steps, &other.steps)
+    /// Names something else that the two do not share.
+    pub fn change(&self, other: &Self) -> Option<String> {
+        let step = first_difference(&self.steps, &other.steps).map(|step| format!("step `{step}`"));
+        step.or_else(|| (self.sensitive != other.sensitive).then(|| "`sensitive`".into()))
     }
 }
 
@@ -174,7 +178,7 @@ mod tests {
 
     /// As the first release writes them. They never change.
     const CHARTER: &str = r#"{"format":1,"checkpoint-format":1,"amendment":"5e","run":"35e2","topics":{"p.35e2.tasks":8},
-        "ready":true,"replaces":{"0a":["p.0a.tasks"]},"revision":2,"design":{"shape":{"the job's name":"k"},"steps":{"a":"ff"}},
+        "ready":true,"replaces":{"0a":["p.0a.tasks"]},"revision":2,"design":{"shape":{"the job's name":"k"},"steps":{"a":"ff"},"sensitive":true},
         "history":null,"modules":["ab"],"earlier-output":"keep","stops":3,"draining":false}"#;
     const POINTER: &str = r#"{"manifest":[17,42],"revision":2,"time":5,"finished":false,"bootstrapped":true,
         "versions":{"a":{"value:n":[1]}},"offset":9,"restore":{"seconds":0.5,"store-bytes":1,"standby-bytes":2},

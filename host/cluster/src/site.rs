@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use wasmill_connectors::kafka::Connection;
-use wasmill_engine::checkpoint::read_module;
+use wasmill_engine::checkpoint::{Outline, read_module};
 use wasmill_engine::fault::Fault;
 use wasmill_engine::job::Job;
 use wasmill_engine::revision::History;
@@ -16,6 +16,8 @@ use wasmill_plan::{ClusterSettings, Plan, display_duration};
 use crate::admin::{Admin, Keeping};
 use crate::charter::{Charter, Design};
 use crate::control::Control;
+use crate::ledger::{Ledger, TaskState};
+use crate::task::{TaskId, manifest_file};
 
 /// In a run's folder. It shows that a worker has the right store.
 const MARKER: &str = "run";
@@ -77,8 +79,16 @@ impl Site {
         Ok(history.modules.keys().cloned().collect())
     }
 
-    pub(crate) fn store_of(&self, run: &str) -> Arc<dyn Storage> {
+    fn store_of(&self, run: &str) -> Arc<dyn Storage> {
         Arc::new(Subfolder::new(self.store.clone(), run))
+    }
+
+    pub(crate) fn task_store(&self, run: &str, task: &TaskId) -> Arc<dyn Storage> {
+        Arc::new(Subfolder::new(self.store_of(run), &task.folder()))
+    }
+
+    pub(crate) fn ledger(&self, run: &str, tasks: usize) -> Result<Ledger, Fault> {
+        Ledger::start(&self.connection, &self.settings.tasks_topic(run), tasks, vec![TaskState::default(); tasks])
     }
 
     pub(crate) fn control(&self) -> &Control {
@@ -141,20 +151,43 @@ impl Site {
             )));
         }
         let mut changed = standing.clone();
-        changed.earlier_output = terms.earlier_output.unwrap_or(standing.earlier_output);
-        if let Some(step) = design.changed_step(&standing.design) {
+        if let Some(part) = design.change(&standing.design) {
             if self.found.as_ref().is_some_and(|found| is_found_run(standing) && found.revision != standing.revision) {
                 return Err(Fault::refused("the job has changed while this worker started; start it again"));
             }
             self.refuse_in_use(
                 standing,
-                &format!("this worker has a different job: step `{step}` is not as the others run it"),
+                &format!("this worker has a different job: {part} is not as the others run it"),
             )?;
+            self.check_state(standing, &job.plan)?;
+            // A choice was made for the sinks as they were.
+            changed.earlier_output = EarlierOutput::Refuse;
             changed.modules = self.keep_modules(&standing.run, &job.history, &standing.modules)?;
             (changed.revision, changed.design, changed.history) =
                 (standing.revision + 1, design.clone(), job.history.note.clone());
         }
+        changed.earlier_output = terms.earlier_output.unwrap_or(changed.earlier_output);
         Ok(Some(changed).filter(|changed| changed != standing))
+    }
+
+    /// Refuses a plan that some task's state does not fit, while the history of swaps is still whole.
+    fn check_state(&self, standing: &Charter, plan: &Plan) -> Result<(), Fault> {
+        if !standing.ready {
+            return Ok(());
+        }
+        self.admin.verify(&standing.topics)?;
+        let tasks = TaskId::all(&plan.stages);
+        for (task, state) in tasks.iter().zip(self.ledger(&standing.run, tasks.len())?.read(Vec::clone)?) {
+            let Some(manifest) = state.pointer.and_then(|pointer| pointer.manifest) else { continue };
+            // The task's own start reports one that is missing.
+            let Some(bytes) = self.task_store(&standing.run, task).read(&manifest_file(manifest), None)? else {
+                continue;
+            };
+            Outline::check_heir(&bytes, manifest.0, plan).map_err(|fault| {
+                Fault::refused(format!("task {task}: {fault}. A cluster cannot drop one step's state"))
+            })?;
+        }
+        Ok(())
     }
 
     fn new_run(&self, old: Option<&Charter>, plan: &Plan, design: &Design, terms: &Terms) -> Result<Charter, Fault> {

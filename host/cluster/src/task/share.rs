@@ -1,6 +1,6 @@
 //! One task's share of a job: its own connectors, and of a source only its own splits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -81,7 +81,17 @@ impl Source for Share {
 
     fn splits(&self, _parallelism: usize, known: &[&str]) -> Result<Vec<String>, Fault> {
         let known: Vec<&str> = known.iter().copied().filter(|name| *name != BEGUN).collect();
-        Ok(self.source.splits(self.tasks, &known)?.into_iter().filter(|split| self.owns(split)).collect())
+        let mut own = self.source.splits(self.tasks, &known)?;
+        own.retain(|split| self.owns(split));
+        // A task that has finished takes no more, so neither do the others.
+        if self.watch_interval().is_none() && !known.is_empty() {
+            let (known, listed) = (BTreeSet::from_iter(known), own.len());
+            own.retain(|split| known.contains(&**split));
+            if own.len() < listed {
+                tracing::warn!("files that are newer than the run are not read; to read such files, set `watch`");
+            }
+        }
+        Ok(own)
     }
 
     fn open(&self, split: &str, position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {

@@ -102,8 +102,10 @@ impl Tenure {
     }
 
     fn run_engine(self: &Arc<Self>, handle: &RunHandle) -> Result<(), Fault> {
+        // Letting go of a finished task says that all its output is committed, which only a start makes sure of.
+        let may_skip = !self.inherited.finished;
         let Some(revision) = self.cluster.revision_from(self.inherited.revision, || self.reins.is_ending()) else {
-            return Ok(());
+            return if may_skip { Ok(()) } else { Err(Fault::passing("its last output may be uncommitted")) };
         };
         let job = job_of((&self.cluster, &self.task), &revision, (Arc::new(Ties(self.clone())), &self.bags), None)?;
         let earlier_output = self.cluster.charter(|charter| charter.earlier_output)?;
@@ -111,12 +113,11 @@ impl Tenure {
             storage: Arc::new(TaskStorage::new(self.clone())),
             start: StartFrom::Latest,
             drop_state: Vec::new(),
-            earlier_output: Some(earlier_output)
-                .filter(|choice| self.inherited.manifest.is_none() && *choice != EarlierOutput::Refuse),
+            earlier_output: Some(earlier_output).filter(|choice| *choice != EarlierOutput::Refuse),
             new_run: format!("{:x}", self.epoch),
             modules: BTreeMap::new(),
         };
-        if !self.reins.attach(handle) {
+        if !self.reins.attach(handle) && may_skip {
             return Ok(());
         }
         thread::scope(|scope| {

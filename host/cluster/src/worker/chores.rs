@@ -65,9 +65,9 @@ fn load_revision(cluster: &Cluster) -> Result<(), Fault> {
         return Ok(());
     };
     let job = cluster.assembler.revise(&running.job, cluster.site.history_of(&charter)?)?;
-    if let Some(step) = Design::of(&job.plan).changed_step(&charter.design) {
+    if let Some(part) = Design::of(&job.plan).change(&charter.design) {
         return Err(Fault::lasting(format!(
-            "this worker has a different job: step `{step}` is not as the others now run it; start it again with their job file"
+            "this worker has a different job: {part} is not as the others now run it; start it again with their job file"
         )));
     }
     *cluster.current.lock() = Revision { number: charter.revision, job };

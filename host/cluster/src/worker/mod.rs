@@ -14,12 +14,11 @@ use parking_lot::Mutex;
 use wasmill_engine::fault::Fault;
 use wasmill_engine::job::Job;
 use wasmill_engine::run::{Outcome, RunHandle};
-use wasmill_engine::storage::{Storage, Subfolder};
+use wasmill_engine::storage::Storage;
 
 pub use self::commands::Overview;
 use self::roster::Roster;
 use crate::charter::Charter;
-use crate::follow::Followed;
 use crate::group::Group;
 use crate::ledger::{Ledger, TaskState};
 use crate::mirror::Mirror;
@@ -93,7 +92,7 @@ impl Cluster {
     }
 
     pub fn store_of(&self, task: &TaskId) -> Arc<dyn Storage> {
-        Arc::new(Subfolder::new(self.site.store_of(&self.run), &task.folder()))
+        self.site.task_store(&self.run, task)
     }
 
     pub fn mirror_of(&self, task: &TaskId) -> Option<Mirror> {
@@ -132,8 +131,7 @@ impl Worker {
     ) -> Result<Self, Fault> {
         let Charter { run, revision, stops, .. } = site.enrol(&job, &terms)?;
         let (tasks, tasks_topic) = (TaskId::all(&job.plan.stages), site.settings.tasks_topic(&run));
-        let ledger =
-            Followed::start(&site.connection, &tasks_topic, tasks.len(), vec![TaskState::default(); tasks.len()])?;
+        let ledger = site.ledger(&run, tasks.len())?;
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "worker".into());
         Ok(Self(Arc::new(Cluster {
             site,

@@ -14,7 +14,7 @@ pub(crate) mod value;
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmill_engine::fault::Fault;
+use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_engine::source::Source;
 use wasmill_plan::{Format, ReadOptions, SourceColumn, SourceConnector, SourceSpec, Text};
 
@@ -66,9 +66,9 @@ pub fn check_source(
     file::Files::new(spec, declared, folder, stores, reveal)?.check_first().map_err(refusal)
 }
 
-/// The same fault, met before anything has changed.
+/// The same fault, met before anything has changed. One that may pass stays so, for a cluster's task to try again.
 fn refusal(fault: Fault) -> Fault {
-    Fault::refused(fault.message)
+    if fault.kind == FaultKind::Passing { fault } else { Fault::refused(fault.message) }
 }
 
 /// What a source decodes, whatever its format.

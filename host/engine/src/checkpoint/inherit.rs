@@ -33,6 +33,9 @@ pub(super) fn inherit(plan: &Plan, new: &mut Manifest, old: Manifest, drop_state
         let change = change(record, &stored).or(regrouping).or_else(|| unreadable_version(step, &stored));
         if let Some(change) = change {
             refusals.extend(stored.has_state().then(|| refusal(&stored, &change)));
+            if !stored.is_source() && !record.is_source() {
+                record.splits = stored.splits;
+            }
             continue;
         }
         if is_regrouped {

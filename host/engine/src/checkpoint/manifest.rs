@@ -136,7 +136,12 @@ impl StepRecord {
         self.entries() > 0
             || !self.output.is_empty()
             || !self.in_flight.is_empty()
-            || self.splits.iter().any(SplitRecord::is_begun)
+            || (self.is_source() && self.splits.iter().any(SplitRecord::is_begun))
+    }
+
+    /// Any other step's splits are its task's place in a repartition topic.
+    pub fn is_source(&self) -> bool {
+        self.kind == "source"
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use wasmill_plan::Plan;
 
-use super::describe::declared_state;
+use super::describe::{declared_state, describe};
+use super::inherit::inherit;
 use super::manifest::{FORMAT, Manifest, Unreadable};
 use crate::fault::Fault;
 use crate::task::INLET_SPLIT;
@@ -36,17 +37,16 @@ impl Outline {
     /// The version of the checkpoint format that this release writes.
     pub const FORMAT: u32 = FORMAT;
 
+    /// Refuses `plan`, as a start would, unless it can take over the state of the manifest that has this number.
+    pub fn check_heir(bytes: &[u8], number: u64, plan: &Plan) -> Result<(), Fault> {
+        let old = decode(bytes, number)?;
+        inherit(plan, &mut describe(plan, &old.run, old.taken_at)?, old, &[])
+    }
+
     /// Reads the manifest that has this number.
     pub fn read(bytes: &[u8], number: u64) -> Result<Self, Fault> {
-        let manifest = Manifest::decode(bytes, number).map_err(|unreadable| {
-            Fault::lasting(match unreadable {
-                Unreadable::Damaged(problem) => format!("a manifest is damaged: {problem}"),
-                Unreadable::Newer(format) => {
-                    format!("a manifest has format version {format}, and needs a newer wasmill")
-                }
-            })
-        })?;
-        let later_steps = manifest.steps.iter().filter(|step| step.kind != "source");
+        let manifest = decode(bytes, number)?;
+        let later_steps = manifest.steps.iter().filter(|step| !step.is_source());
         let inlet = later_steps.flat_map(|step| &step.splits).find(|split| split.name == INLET_SPLIT);
         let versions = manifest.steps.iter().filter(|step| step.entries() > 0).map(|step| {
             let stores = step.stores.iter().map(|store| (store.name.clone(), store.versions.keys().copied().collect()));
@@ -62,6 +62,17 @@ impl Outline {
             files: manifest.files,
         })
     }
+}
+
+fn decode(bytes: &[u8], number: u64) -> Result<Manifest, Fault> {
+    Manifest::decode(bytes, number).map_err(|unreadable| {
+        Fault::lasting(match unreadable {
+            Unreadable::Damaged(problem) => format!("a manifest is damaged: {problem}"),
+            Unreadable::Newer(format) => {
+                format!("a manifest has format version {format}, and needs a newer wasmill")
+            }
+        })
+    })
 }
 
 impl StoredVersions {

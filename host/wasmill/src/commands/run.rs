@@ -1,5 +1,6 @@
 //! `wasmill run`, and its closing summary.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -81,12 +82,15 @@ impl Args {
 pub fn execute(args: Args) -> Done {
     let mut run = args.job.file()?.prepare(args.options())?;
     let server = control::listen(&mut run, args.listen.as_deref())?;
-    server.iter().for_each(|server| terminal::say(&format!("Dashboard: {}", server.dashboard())));
     let plan = run.handle().plan();
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let is_stdout =
         |kind: &StepKind| matches!(kind, StepKind::Sink(SinkSpec { connector: SinkConnector::Stdout { .. }, .. }));
     let prints_rows = plan.logical.steps.iter().any(|step| is_stdout(&step.kind));
+    // A filter in a script says nothing that was not asked for.
+    if let Some(server) = server.as_ref().filter(|_| !prints_rows || io::stderr().is_terminal()) {
+        terminal::say(&format!("Dashboard: {}", server.dashboard()));
+    }
     let progress = Progress::new(&plan, prints_rows);
     let handle = run.handle();
     let ending = watch::complete(run, REDRAW, || {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use wasmill_cluster::{Overview, Worker};
 use wasmill_control::{Cause, ClusterStatus, ControlError, Family, JobState, Served, Status, Verdict};
 use wasmill_engine::job::Job as Assembled;
+use wasmill_engine::metrics::Reading;
 
 use super::{Live, cluster, reported, step_id};
 use crate::Error;
@@ -82,7 +83,11 @@ fn readings(job: &Assembled, overview: Option<&Overview>, is_full: bool) -> Read
     let of_step = |(id, step): (usize, &wasmill_plan::Step)| match overview {
         Some(overview) => {
             let pointers = overview.tasks[job.plan.physical.steps[id].chain].iter().map(|state| state.pointer.as_ref());
-            pointers.map(|it| it.and_then(|it| it.readings.get(&step.name)).cloned().unwrap_or_default()).collect()
+            let stored = pointers.map(|it| it.and_then(|it| it.readings.get(&step.name)).cloned().unwrap_or_default());
+            // A commit may be from before the job was made sensitive.
+            let shown =
+                |it: Reading| if job.plan.settings.sensitive { Reading { hot_keys: Vec::new(), ..it } } else { it };
+            stored.map(shown).collect()
         }
         None => {
             let subtasks = (0..job.parallelism(id)).map(|index| job.metrics[id].subtask(index));

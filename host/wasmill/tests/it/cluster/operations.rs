@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{COUNTING, Cluster};
 use crate::kafka::broker::{Broker, Message};
+use crate::s3::proxy::Fate;
 use crate::support::{Folder, Process, checkout, columns, json_lines, samples, sorted};
 
 #[test]
@@ -123,4 +124,58 @@ fn the_deployments_job_runs_with_the_deployments_arguments() {
     assert_eq!(broker.committed("totals")[1].json()["total"], 7);
     worker.signal(Signal::TERM);
     assert!(json_lines(&worker.finish(0).stderr).len() > 2);
+}
+
+const COPY: &str = "
+    parallelism = 2
+    source.numbers = { type = 'file', path = 'S3/in', columns.n = 'int64' }
+    sink.out = { input = 'numbers', key-by = 'n', type = 'file', path = 'S3/out' }";
+
+fn copying() -> Cluster {
+    let cluster = Cluster::new(Broker::shared().address(), COPY);
+    for file in 0..4 {
+        let lines: String = (file..2000).step_by(4).map(|n| format!("{n}\n")).collect();
+        cluster.prefix.put(&format!("in/{file}.csv"), format!("n\n{lines}"));
+    }
+    cluster
+}
+
+#[track_caller]
+fn assert_copied(cluster: &Cluster) {
+    cluster.prefix.download("out", &cluster.job);
+    assert!(columns(&cluster.job.committed("out"), &["n"]) == sorted((0..2000).map(|n| json!([n]))));
+    assert_eq!(cluster.prefix.hidden("out"), [""; 0]);
+}
+
+#[test]
+fn the_next_owner_commits_the_last_files_of_a_task_that_has_finished() {
+    let cluster = copying();
+    let is_commit = |request: &str| {
+        let line = request.lines().next().unwrap();
+        line.starts_with("put") && line.contains("/out/") && !line.contains("/out/.") && !line.contains("/state/")
+    };
+    cluster.proxy.rule(move |request| if is_commit(request) { Fate::Answer(403) } else { Fate::Pass });
+    // With so long an interval, each task's only commit is its last.
+    cluster.job.call("run job.toml --set checkpoints.interval=5m", 1).says(&["task out/"]);
+    assert_eq!(cluster.prefix.visible("out"), [""; 0]);
+    cluster.proxy.mend();
+    cluster.job.call("run job.toml", 0);
+    assert_copied(&cluster);
+}
+
+#[test]
+fn a_source_in_the_store_outlasts_an_outage_and_takes_no_file_that_is_newer_than_the_run() {
+    let mut cluster = copying();
+    cluster.start("a", "--set source.numbers.rate=5");
+    cluster.settle(&["a"]);
+    cluster.proxy.rule(|_| Fate::Cut);
+    cluster.wait_for_tasks("a", "a second restart", |cluster, _| {
+        cluster.logs().lines().any(|line| line.contains("task numbers/") && line.contains("restart 2 of"))
+    });
+    cluster.proxy.mend();
+    cluster.settle(&["a"]);
+    drop(cluster.take("a"));
+    (4..12).for_each(|file| cluster.prefix.put(&format!("in/{file}.csv"), "n\n-1\n"));
+    cluster.job.call("run job.toml", 0).says(&["newer than the run"]);
+    assert_copied(&cluster);
 }

@@ -19,6 +19,7 @@ fn a_worker_or_request_that_does_not_fit_is_refused_and_the_others_go_on() {
         ("--set checkpoints.store=elsewhere".into(), &["does not hold the state of the run"]),
         ("--set cluster.prefix=mistyped".into(), &["is not empty", "pointers"]),
         ("--set cluster.session-timeout=1s".into(), &["group.min.session.timeout.ms"]),
+        ("--set sensitive=true".into(), &["different job", "`sensitive`"]),
         ("--fresh".into(), &["would take the job from its workers"]),
         ("--from-checkpoint 1".into(), &["--from-checkpoint is not available in a cluster"]),
     ] {
@@ -63,4 +64,31 @@ fn lost_or_newer_records_are_refused() {
     newer["checkpoint-format"] = 2.into();
     broker.produce(&control, [Message::new(newer.to_string()).keyed("job")]);
     cluster.job.call("run job.toml", 2).says(&["checkpoint format 2", "this worker has format 1"]);
+}
+
+#[test]
+fn a_restart_that_the_state_does_not_fit_forgets_no_swap_and_one_that_it_fits_goes_on() {
+    let text = COUNTING.replace("type = 'discard'", "type = 'discard', chain = false");
+    let mut cluster = Cluster::new(Broker::shared().address(), &text);
+    cluster.start("a", "");
+    cluster.settle(&["a"]);
+    let swap = format!("swap job.toml totals {} --state-dir a", samples().join("running-total-v2.wasm").display());
+    cluster.job.call(&swap, 0);
+    cluster.settle(&["a"]);
+    cluster.job.call("stop job.toml --state-dir a", 0);
+    cluster.finish("stopped");
+    cluster.job.call("run job.toml --drop-swap totals", 2).says(&["task totals/", "cannot read or migrate"]);
+
+    // The sink begins a stage, so it holds that stage's place in its topic.
+    let files = "--set sink.out.type=file --set sink.out.path=out";
+    cluster.job.write(
+        "other.toml",
+        "source.bids = { type = 'bids', events = 1 }\nsink.out = { input = 'bids', type = 'file', path = 'out' }",
+    );
+    cluster.job.call("run other.toml", 0);
+    cluster.job.call(&format!("run job.toml {files}"), 2).says(&["--earlier-output"]);
+    cluster.start("a", &format!("{files} --earlier-output keep"));
+    cluster.settle(&["a"]);
+    cluster.workers["a"].printed().says(&["keeps the swapped module"]);
+    assert!(cluster.job.committed("out").len() > 10);
 }
