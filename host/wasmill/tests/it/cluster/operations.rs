@@ -166,7 +166,8 @@ fn the_next_owner_commits_the_last_files_of_a_task_that_has_finished() {
 #[test]
 fn a_source_in_the_store_outlasts_an_outage_and_takes_no_file_that_is_newer_than_the_run() {
     let mut cluster = copying();
-    cluster.start("a", "--set source.numbers.rate=5");
+    // The choice holds through restarts, which must spare the files that this run wrote.
+    cluster.start("a", "--set source.numbers.rate=5 --earlier-output delete");
     cluster.settle(&["a"]);
     cluster.proxy.rule(|_| Fate::Cut);
     cluster.wait_for_tasks("a", "a second restart", |cluster, _| {
