@@ -9,7 +9,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
-use wasmill_connectors::kafka::{Connection, Context};
+use wasmill_connectors::kafka::{Connection, Context, drain};
 use wasmill_engine::fault::Fault;
 
 const REQUEST_TIME: Duration = Duration::from_secs(20);
@@ -151,7 +151,7 @@ impl Admin {
     }
 
     pub fn poll(&self) {
-        while self.asker.poll(Duration::from_millis(1)).is_some() {}
+        drain(&self.asker);
     }
 
     fn fault(&self, doing: &str, error: &KafkaError) -> Fault {

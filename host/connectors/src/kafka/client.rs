@@ -4,13 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 use wasmill_engine::fault::Fault;
 use wasmill_plan::{KafkaClient, Text};
 
-use super::Reporter;
+use super::{Context, Reporter};
 
 /// What holds unless the job says otherwise.
 const DEFAULTS: &[(&str, &str)] = &[
@@ -95,7 +94,7 @@ impl Connection {
 
     /// For a consumer. A producer's context passes its logs and errors on to one of these.
     pub fn context(&self) -> Context {
-        Context(self.reporter.clone())
+        Context::new(self.reporter.clone())
     }
 
     /// Turns this connection's errors into log lines and faults.
@@ -116,24 +115,3 @@ impl Connection {
         Fault::refused(self.reporter.scrub(&why))
     }
 }
-
-/// Hands a client's logs and errors to its [`Reporter`].
-#[derive(Clone)]
-pub struct Context(Arc<Reporter>);
-
-impl ClientContext for Context {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        match (level, facility) {
-            // A failed connection also comes as an error. The other is about properties for the other end.
-            (RDKafkaLogLevel::Notice | RDKafkaLogLevel::Info | RDKafkaLogLevel::Debug, _)
-            | (_, "FAIL" | "CONFWARN") => tracing::debug!("{facility}: {}", self.0.scrub(message)),
-            _ => self.0.warn(facility, message),
-        }
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.0.note(&error, reason);
-    }
-}
-
-impl ConsumerContext for Context {}

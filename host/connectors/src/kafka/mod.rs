@@ -3,11 +3,13 @@
 //! What is public here serves a cluster's workers.
 
 mod client;
+mod context;
 mod report;
 mod sink;
 mod source;
 
-pub use client::{Connection, Context};
+pub use client::Connection;
+pub use context::{Context, drain};
 pub use report::Reporter;
 pub(crate) use sink::Kafka as KafkaSink;
 pub use sink::{Postbag, Transactor};

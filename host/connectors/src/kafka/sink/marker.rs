@@ -3,8 +3,6 @@
 //! It is the metadata of an offset, in a group that no consumer joins. An offset can be part of a
 //! transaction, so the marker moves if and only if the messages beside it are committed.
 
-use std::time::Duration;
-
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
@@ -12,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use wasmill_engine::fault::Fault;
 
 use super::sender::{PATIENCE, while_polling};
-use crate::kafka::{Connection, Context};
+use crate::kafka::{Connection, Context, drain};
 
 /// Where one run's output goes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +78,7 @@ fn fetch(
     let consumer: BaseConsumer<Context> = connection.create(&connection.config(&[], &fixed), connection.context())?;
     let mut wanted = TopicPartitionList::new();
     wanted.add_partition(&target.topic, 0);
-    let found = while_polling(|| drop(consumer.poll(Duration::ZERO)), || consumer.committed_offsets(wanted, PATIENCE));
+    let found = while_polling(|| drain(&consumer), || consumer.committed_offsets(wanted, PATIENCE));
     let position = found.and_then(|found| {
         let Some(offset) = found.find_partition(&target.topic, 0) else { return Ok(None) };
         match offset.error() {

@@ -30,8 +30,6 @@ pub(super) struct Deliveries {
     context: Context,
     /// The memory of the messages that are neither delivered nor failed.
     undelivered_bytes: [AtomicUsize; LANES],
-    /// Whether a report has come since this was last cleared.
-    has_reported: AtomicBool,
     /// With its message's topic.
     first_failure: Mutex<Option<(String, KafkaError)>>,
 }
@@ -41,10 +39,15 @@ impl ClientContext for Deliveries {
         self.context.log(level, facility, message);
     }
 
+    fn stats_raw(&self, statistics: &[u8]) {
+        self.context.stats_raw(statistics);
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
-        // A fatal error is not tried again, and comes back as a fault.
-        if error.rdkafka_error_code().is_none_or(|code| !matches!(code, Code::Fatal | Code::Fenced)) {
-            self.context.error(error, reason);
+        match error.rdkafka_error_code() {
+            // A fatal error is not tried again, and comes back as a fault.
+            Some(Code::Fatal | Code::Fenced) => self.context.count_event(),
+            _ => self.context.error(error, reason),
         }
     }
 }
@@ -59,7 +62,7 @@ impl ProducerContext for Deliveries {
         }
         // After the failure, which whoever finds the lane empty must see.
         self.undelivered_bytes[tag % LANES].fetch_sub(tag / LANES, Ordering::Release);
-        self.has_reported.store(true, Ordering::Relaxed);
+        self.context.count_event();
     }
 }
 
@@ -97,7 +100,6 @@ impl Sender {
         let deliveries = Deliveries {
             context: connection.context(),
             undelivered_bytes: std::array::from_fn(|_| AtomicUsize::new(0)),
-            has_reported: AtomicBool::new(false),
             first_failure: Mutex::default(),
         };
         Ok(Self { producer: connection.create(&config, deliveries)?, connection: connection.clone(), rules })
@@ -170,12 +172,9 @@ impl Sender {
         self.producer.context().undelivered_bytes.iter().map(|bytes| bytes.load(Ordering::Relaxed)).sum()
     }
 
-    /// Takes the delivery reports that are waiting, or else one other event.
+    /// Takes the delivery reports, logs and errors that are waiting.
     pub fn poll(&self) {
-        self.producer.poll(Duration::ZERO);
-        while self.producer.context().has_reported.swap(false, Ordering::Relaxed) {
-            self.producer.poll(Duration::ZERO);
-        }
+        self.producer.context().context.drain(|| self.producer.poll(Duration::ZERO));
     }
 
     /// Fails once any message has.

@@ -13,7 +13,7 @@ use wasmill_plan::Topics;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::partition::Partition;
-use crate::kafka::{Connection, Context};
+use crate::kafka::{Connection, Context, drain};
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// The first attempts are short, so that a refused login is told at once.
@@ -77,7 +77,7 @@ impl Cluster {
 
     /// Hands the client's logs and errors to the reporter.
     pub fn poll(&self) {
-        poll(&self.consumer);
+        drain(&self.consumer);
     }
 
     fn fault(&self, doing: impl std::fmt::Display, error: &KafkaError) -> Fault {
@@ -183,9 +183,4 @@ fn offsets(
     debug_assert!(partitions.is_sorted() && partitions.len() == elements.len());
     let offset = |offset| if let Offset::Offset(offset) = offset { Some(offset) } else { None };
     elements.iter().map(|element| element.error().map(|()| offset(element.offset()))).collect()
-}
-
-/// Takes what waits in a client's main queue. Without a timeout, each log line would end the loop.
-pub fn poll(consumer: &BaseConsumer<Context>) {
-    while consumer.poll(Duration::from_millis(1)).is_some() {}
 }

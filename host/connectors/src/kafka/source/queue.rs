@@ -15,9 +15,8 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_RESP_ERR_NO_ERROR};
 use wasmill_engine::fault::Fault;
 
-use super::cluster;
 use super::partition::Partition;
-use crate::kafka::{Connection, Context};
+use crate::kafka::{Connection, Context, drain};
 
 /// Few enough to stay in the processor's cache from their taking to their release.
 const BATCH_MESSAGES: usize = 256;
@@ -55,7 +54,7 @@ impl Fetcher {
 
     /// Hands the client's logs and errors to the reporter.
     pub fn poll(&self) {
-        cluster::poll(&self.0);
+        drain(&self.0);
     }
 
     fn native(&self) -> *mut c::rd_kafka_t {
