@@ -54,8 +54,8 @@ fn lost_or_newer_records_are_refused() {
 
     broker.produce(&topic("to.totals"), [Message::new("not a frame").on(1)]);
     cluster.job.call("run job.toml", 1).says(&["task totals/1", "is not this job's"]);
-    broker.produce(&topic("tasks"), [Message::tombstone("pointer").on(0)]);
-    broker.produce(&topic("tasks"), [Message::tombstone("pointer").on(3)]);
+    // Of every task, so that none gets as far as that message.
+    broker.produce(&topic("tasks"), (0..4).map(|task| Message::tombstone("pointer").on(task)));
     cluster.job.call("run job.toml", 2).says(&["holds snapshots", "has no pointer"]);
     broker.ask(json!({ "do": "delete-topic", "topic": topic("to.totals") }));
     cluster.job.call("run job.toml", 2).says(&[&topic("to.totals"), "is gone"]);
