@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use arrow_array::ArrayRef;
 use csv_core::ReadFieldResult;
 use wasmill_connectors::fuzzing::{Cells, csv_reader};
-use wasmill_engine::fault::Reject;
-use wasmill_engine::source::Read;
+use wasmill_api::{Reject, Read};
 use wasmill_fuzz::{column, column_type, pick, rows_of};
 use wasmill_plan::{Quotes, ReadOptions, SourceColumn};
 

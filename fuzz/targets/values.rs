@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use chrono::{DateTime, NaiveDateTime};
 use wasmill_connectors::fuzzing::Column;
-use wasmill_engine::text::timestamp;
+use wasmill_api::text::timestamp;
 use wasmill_fuzz::{column, first_line, pick};
 use wasmill_plan::{ColumnType, DateOrder, ReadOptions, SourceColumn, TimeUnit};
 

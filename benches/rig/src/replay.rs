@@ -11,10 +11,8 @@ use anyhow::{bail, ensure};
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampMicrosecondType};
+use wasmill_api::{Batch, Fault, Read, Source, SplitReader, UTC};
 use wasmill_connectors::ObjectStores;
-use wasmill_engine::batch::{Batch, UTC};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, Source, SplitReader};
 use wasmill_plan::{ColumnType, NexmarkTable, Plan, SourceColumn, SourceConnector, SourceSpec, Text};
 
 const DEFAULT_LAP_EVENTS: u64 = 1_000_000;

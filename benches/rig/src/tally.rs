@@ -3,10 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::fault::{Fault, Reject};
-use wasmill_engine::sink::{Prepared, Sink, SinkWriter, Start};
-use wasmill_engine::storage::Storage;
+use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkWriter, Start, Storage, change};
 
 /// Its clones share one count.
 #[derive(Clone, Default)]

@@ -9,8 +9,8 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
+use wasmill_api::Fault;
 use wasmill_connectors::kafka::{Client, Connection, Context, Transactor, drain};
-use wasmill_engine::fault::Fault;
 
 const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// The first attempts are short, so that a refused login is told at once.

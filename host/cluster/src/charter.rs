@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use wasmill_api::EarlierOutput;
 use wasmill_engine::checkpoint::Outline;
-use wasmill_engine::sink::EarlierOutput;
 use wasmill_plan::{Input, Plan, Route, Step};
 use xxhash_rust::xxh3::xxh3_128;
 

@@ -6,8 +6,8 @@
 use std::thread;
 use std::time::Duration;
 
+use wasmill_api::{Fault, FaultKind};
 use wasmill_connectors::kafka::{Connection, Message, Transactor};
-use wasmill_engine::fault::{Fault, FaultKind};
 
 use crate::charter::Charter;
 use crate::follow::{Followed, View};

@@ -17,8 +17,8 @@ mod worker;
 
 use std::thread::{self, JoinHandle};
 
+use wasmill_api::Fault;
 use wasmill_connectors::SinkShare;
-use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::revision::History;
 use wasmill_plan::Step;

@@ -10,9 +10,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use wasmill_api::{Fault, Storage};
 use wasmill_engine::checkpoint::Outline;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
 
 const DATA: &str = "data";
 const CHUNK_BYTES: u64 = 16 << 20;

@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use wasmill_api::{EarlierOutput, Fault, Storage, Subfolder};
 use wasmill_connectors::kafka::{Connection, Fetcher, Transactor};
 use wasmill_engine::checkpoint::{Outline, is_stored_name, read_module};
-use wasmill_engine::fault::Fault;
 use wasmill_engine::job::Job;
 use wasmill_engine::revision::History;
-use wasmill_engine::sink::EarlierOutput;
-use wasmill_engine::storage::{Storage, Subfolder};
 use wasmill_plan::{ClusterSettings, Plan, display_duration};
 
 use crate::admin::{Admin, Keeping};

@@ -22,9 +22,8 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path as Location;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use parking_lot::Mutex;
+use wasmill_api::{Fault, Storage};
 use wasmill_engine::checkpoint::is_stored_name;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
 
 use crate::durable::{create_folder, if_present, is_blocked};
 

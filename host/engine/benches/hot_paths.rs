@@ -7,10 +7,9 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use fastrand::Rng;
-use wasmill_engine::batch::Batch;
+use wasmill_api::Batch;
 use wasmill_engine::exchange::Partitioner;
-use wasmill_engine::keys::Slots;
-use wasmill_state::{KeyGroups, KeyHasher, Keys, Scope, Small, Table, Value};
+use wasmill_state::{KeyGroups, KeyHasher, Keys, Scope, Slots, Small, Table, Value};
 
 const ROWS: usize = 4096;
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
+use wasmill_api::Fault;
 use wasmill_plan::display_size;
-use wasmill_state::{Disk, DiskError, LocalDisk, Overflow};
-
-use crate::fault::Fault;
+use wasmill_state::{Disk, LocalDisk, Overflow};
 
 /// The fifths of a budget for cached entries, and for cached blocks of files. The rest is for
 /// eviction and checkpoints.
@@ -99,10 +99,4 @@ pub(crate) fn over_budget(budget_bytes: u64) -> Fault {
          raise `memory`, and run it again: it resumes from its last checkpoint",
         display_size(budget_bytes)
     ))
-}
-
-impl From<DiskError> for Fault {
-    fn from(error: DiskError) -> Self {
-        Self::io("the disk back end failed", &std::io::Error::new(error.kind, error.message))
-    }
 }

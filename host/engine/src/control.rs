@@ -6,13 +6,12 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wasmill_api::{Fault, Prepared, SplitState};
 use wasmill_plan::{Schema, StepId};
 use wasmill_state::{Delta, Store};
 
 use crate::checkpoint::InFlight;
-use crate::fault::Fault;
 use crate::revision::Rider;
-use crate::sink::Prepared;
 
 /// Cuts every stream into the rows before a checkpoint and those after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,19 +24,6 @@ pub struct Barrier {
     pub last: bool,
     /// From this time of the job's clock it overtakes rows, where it can. Absent if it is aligned.
     pub overtakes_at: Option<Duration>,
-}
-
-/// How far one split has been read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SplitState {
-    /// The split's identity.
-    pub name: String,
-    /// Where to go on. Absent if it has not been opened.
-    pub position: Option<Vec<u8>>,
-    /// It has been read to its end.
-    pub finished: bool,
-    /// The greatest event time seen, or `i64::MIN`.
-    pub greatest_time: i64,
 }
 
 /// One subtask's part of a checkpoint.

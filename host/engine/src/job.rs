@@ -6,17 +6,15 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use wasmill_api::guest::Module;
+use wasmill_api::{Clock, Sink, Source};
 use wasmill_plan::Plan;
 
 use crate::backend::Backend;
-use crate::clock::Clock;
 use crate::control::{Events, Restore};
-use crate::guest::Module;
 use crate::metrics::StepMetrics;
 use crate::portion::Portion;
 use crate::revision::{History, Probation};
-use crate::sink::Sink;
-use crate::source::Source;
 
 /// What one step needs from outside the engine.
 #[derive(Clone)]
@@ -34,7 +32,7 @@ pub enum Part {
 /// Sizes that change how fast a job runs, and never its result. The simulation varies them.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
-    /// The rows in a full batch; at most [`crate::keys::MAX_ROWS`].
+    /// The rows in a full batch; at most [`wasmill_state::MAX_ROWS`].
     pub batch_rows: usize,
     /// The most calls in one turn of a task.
     pub calls_in_turn: usize,
@@ -49,7 +47,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            batch_rows: crate::keys::MAX_ROWS,
+            batch_rows: wasmill_state::MAX_ROWS,
             calls_in_turn: 256,
             snapshot_entries: 4096,
             drain_time: Duration::from_millis(200),

@@ -9,10 +9,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use wasmill_api::{Clock, Fault};
 
-use crate::clock::Clock;
 use crate::control::{Event, Events};
-use crate::fault::Fault;
 use crate::task::{Task, Turn};
 
 /// Guests run on these stacks too.

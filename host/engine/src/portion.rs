@@ -6,10 +6,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use wasmill_api::Fault;
 use wasmill_plan::{Input, StepId};
 
 pub use crate::exchange::{Lane, Message, Rows};
-use crate::fault::Fault;
 pub use crate::feed::Latch;
 
 /// The largest message between two tasks, and so the largest row.

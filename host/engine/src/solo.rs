@@ -4,12 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::BinaryArray;
+use wasmill_api::guest::{Call, CallError, Guest, Keyed, MapReader, Scan};
+use wasmill_api::{Batch, Fault, Reject};
 use wasmill_plan::{Port, StateKind, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
-use crate::batch::Batch;
-use crate::fault::{Fault, Reject};
-use crate::guest::{Call, CallError, Guest, Keyed, MapReader, Scan};
 use crate::job::{Job, Part};
 use crate::operator::{Context, GuestOperator, Operator};
 use crate::revision::Switch;

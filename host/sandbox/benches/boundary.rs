@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryArray, Int64Array, StringArray};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use guests::NoMaps;
-use wasmill_engine::guest::{Call, Keyed};
+use wasmill_api::guest::{Call, Keyed};
 use wasmill_plan::ModuleSpec;
 use wasmill_sandbox::{Sandbox, SandboxOptions};
+
+use guests::NoMaps;
 
 const INTEGERS: [&str; 2] = ["a:int64", "b:int64"];
 

@@ -1,7 +1,7 @@
 //! Says why a call failed.
 
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::Failure;
+use wasmill_api::RejectKind;
+use wasmill_api::guest::Failure;
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::ToByteSlice;
-use wasmill_engine::fault::{Fault, RejectKind};
-use wasmill_engine::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader, Module};
+use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader, Module};
+use wasmill_api::{Fault, RejectKind};
 use wasmill_plan::TimeDomain;
 use wasmtime::Store;
 
@@ -71,8 +71,8 @@ struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn new(columns: impl Iterator<Item = &'a dyn Array>, allocations: usize, rows: usize) -> Result<Self, CallError> {
-        Ok(Self { columns: Encoded::new(columns).map_err(CallError::Fatal)?, allocations, rows, maps: None })
+    fn new(columns: impl Iterator<Item = &'a dyn Array>, allocations: usize, rows: usize) -> Self {
+        Self { columns: Encoded::new(columns), allocations, rows, maps: None }
     }
 }
 
@@ -135,7 +135,7 @@ impl Guest for WasmGuest {
         let columns = arrays(call.columns).chain(keyed_arrays(&call.keyed));
         let maps = Some((maps, call.keyed.count));
         self.run(
-            &Request { maps, ..Request::new(columns, allocations::PROCESS, call.rows)? },
+            &Request { maps, ..Request::new(columns, allocations::PROCESS, call.rows) },
             |exports| exports.process,
             |process, store, columns| {
                 let (columns, keyed) = columns.split_at(call.columns.len());
@@ -157,7 +157,7 @@ impl Guest for WasmGuest {
         let columns = one(due.tags).chain(keyed_arrays(&due.keyed));
         let maps = Some((maps, due.keyed.count));
         self.run(
-            &Request { maps, ..Request::new(columns, allocations::FIRE, due.times.len())? },
+            &Request { maps, ..Request::new(columns, allocations::FIRE, due.times.len()) },
             |exports| exports.fire,
             |fire, store, columns| {
                 let timers = wire::Due {
@@ -181,7 +181,7 @@ impl Guest for WasmGuest {
         accumulators: &BinaryArray,
     ) -> Result<BinaryArray, CallError> {
         self.run(
-            &Request::new(one(accumulators).chain(arrays(columns)), allocations::ADD, slots.len())?,
+            &Request::new(one(accumulators).chain(arrays(columns)), allocations::ADD, slots.len()),
             |exports| exports.add,
             |add, store, columns| {
                 add.call(store, (slots.len() as u32, &columns[1..], slots.to_byte_slice(), columns[0]))
@@ -192,7 +192,7 @@ impl Guest for WasmGuest {
 
     fn merge(&mut self, parts: &BinaryArray, targets: &[u32], count: usize) -> Result<BinaryArray, CallError> {
         self.run(
-            &Request::new(one(parts), allocations::MERGE, count)?,
+            &Request::new(one(parts), allocations::MERGE, count),
             |exports| exports.merge,
             |merge, store, columns| merge.call(store, (columns[0], targets.to_byte_slice(), count as u32)),
             |raw, _| validate::full_binary(raw, count).map_err(about("accumulators")),
@@ -201,7 +201,7 @@ impl Guest for WasmGuest {
 
     fn finish(&mut self, accumulators: &BinaryArray) -> Result<Vec<ArrayRef>, CallError> {
         self.run(
-            &Request::new(one(accumulators), allocations::FINISH, accumulators.len())?,
+            &Request::new(one(accumulators), allocations::FINISH, accumulators.len()),
             |exports| exports.finish,
             |finish, store, columns| finish.call(store, (columns[0],)),
             |raw, step| {
@@ -213,7 +213,7 @@ impl Guest for WasmGuest {
 
     fn migrate(&mut self, state: usize, from_version: u32, values: &BinaryArray) -> Result<BinaryArray, CallError> {
         self.run(
-            &Request::new(one(values), allocations::MIGRATE, values.len())?,
+            &Request::new(one(values), allocations::MIGRATE, values.len()),
             |exports| exports.migrate,
             |migrate, store, columns| migrate.call(store, (state as u32, from_version, columns[0])),
             |raw, _| validate::full_binary(raw, values.len()).map_err(about("migrated values")),

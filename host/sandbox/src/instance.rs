@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_engine::guest::Failure;
+use wasmill_api::guest::Failure;
 use wasmill_plan::Manifest;
 use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::{Store, UpdateDeadline};

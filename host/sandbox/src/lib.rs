@@ -12,7 +12,7 @@
 //! let module = ModuleSpec { path: "Cargo.toml".into(), ..ModuleSpec::default() };
 //! let refusal = sandbox.describe("totals", &module, &[]).unwrap_err();
 //! assert!(refusal.contains("is not a WebAssembly component"));
-//! # Ok::<(), wasmill_engine::fault::Fault>(())
+//! # Ok::<(), wasmill_api::Fault>(())
 //! ```
 //!
 //! The modules that these pages hide serve the benchmarks' native baseline.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::RejectKind;
+use wasmill_api::RejectKind;
 use wasmtime::ResourceLimiter;
 
 use crate::failure::Stop;

@@ -9,8 +9,8 @@ use std::thread;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::guest::Module;
+use wasmill_api::Fault;
+use wasmill_api::guest::Module;
 use wasmill_plan::{Describe, InputDescription, Manifest, ModuleCall, ModuleSpec, Text};
 
 use crate::compile::{CompileLimits, Compiled, Compiler};

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::guest::Failure;
+use wasmill_api::Fault;
+use wasmill_api::guest::Failure;
 use wasmill_plan::{InputDescription, Limits, Manifest, ModuleSpec, Text};
 
 use crate::compile::Compiled;

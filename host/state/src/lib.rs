@@ -17,6 +17,7 @@
 //! assert_eq!(record.value, Some(Value::plain(&[1])));
 //! ```
 
+mod columns;
 mod disk;
 mod hasher;
 mod key;
@@ -31,6 +32,7 @@ mod table;
 mod tests;
 mod timers;
 
+pub use columns::{Encoder, MAX_ROWS, Slots, decode, long_keys, too_long};
 pub use disk::{
     Blob, Disk, DiskAgenda, DiskError, DiskResult, LocalDisk, MAX_KEY_BYTES, Order, Overflow, Scan, Shelf,
     SimulatedDisk, Tape,

@@ -4,14 +4,13 @@
 //! just ends: it then takes no checkpoint past rows that nobody has seen.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkWriter};
 use wasmill_connectors::is_closed_pipe;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::{Fault, Reject};
 use wasmill_engine::run::{Outcome, RunHandle};
-use wasmill_engine::sink::{Prepared, Sink, SinkWriter};
 use wasmill_plan::{Plan, SinkConnector, Step, StepKind};
 
 /// Standard output, as one job sees it.

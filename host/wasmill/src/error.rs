@@ -1,6 +1,6 @@
 //! The one error of the facade.
 
-use wasmill_engine::fault::{Fault, FaultKind};
+use wasmill_api::{Fault, FaultKind};
 use wasmill_plan::{PlanErrors, Problem, printable};
 
 /// Why a job did not start, or did not go on. Its text says what failed, where and what to do

@@ -5,9 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use wasmill_api::{Clock, Fault, SystemClock};
 use wasmill_connectors::{ObjectStores, SinkShare};
-use wasmill_engine::clock::{Clock, SystemClock};
-use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job as Assembled, Part};
 use wasmill_plan::{Plan, Step, StepKind, Text};
 use wasmill_sandbox::Sandbox;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, thread};
 
+use wasmill_api::Storage;
 use wasmill_engine::checkpoint::JobPlace;
-use wasmill_engine::storage::Storage;
 use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec};
 use wasmill_sandbox::{Profile, Sandbox, SandboxOptions};
 

@@ -42,7 +42,9 @@ mod summary;
 pub use error::{Error, ErrorKind};
 pub use job::Job;
 pub use job_file::JobFile;
-pub use run::{EarlierOutput, Handle, Run, RunOptions, Start};
+pub use run::{Handle, Run, RunOptions, Start};
 #[doc(hidden)]
 pub use state_folder::{StateFolder, StateLock};
-pub use summary::{CheckpointSummary, Outcome, StepSummary, Summary};
+pub use summary::{CheckpointSummary, StepSummary, Summary};
+pub use wasmill_api::EarlierOutput;
+pub use wasmill_engine::run::Outcome;

@@ -4,21 +4,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
+use wasmill_api;
+use wasmill_api::Fault;
 use wasmill_cluster::Terms;
 use wasmill_control::{Endpoint, Served};
 use wasmill_engine::checkpoint::{check_start, stored_history};
-use wasmill_engine::fault::Fault;
 use wasmill_engine::metrics::StepMetrics;
 use wasmill_engine::revision::History;
 use wasmill_engine::run::{self as engine, RunHandle, StartFrom};
-use wasmill_engine::sink;
 use wasmill_plan::Plan;
 
 use crate::backend::{self, WorkingFolder};
 use crate::closed_pipe::Pipe;
 use crate::live::{self, Live};
 use crate::state_folder::{StateFolder, StateLock};
-use crate::{Error, Job, JobFile, Outcome, Summary};
+use crate::{EarlierOutput, Error, Job, JobFile, Outcome, Summary};
 
 /// How to run a job. The default resumes it from its latest checkpoint.
 #[derive(Clone, Debug, Default)]
@@ -55,16 +55,6 @@ pub enum Start {
     Savepoint(PathBuf),
     /// The retained checkpoint of this number, which repeats the output committed since.
     Checkpoint(u64),
-}
-
-/// What to do about another run's output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum EarlierOutput {
-    /// Write beside it.
-    Keep,
-    /// Delete the files that the same sink of the same job committed, and nothing else.
-    Delete,
 }
 
 /// A job that is ready to run, and holds the lock on its state folder.
@@ -130,10 +120,7 @@ impl Run {
         assembled.backend = Arc::new(backend);
         let place = file.place(&*state.storage);
         let (storage, modules) = (state.storage.clone(), job.modules());
-        let earlier_output = options.earlier_output.map(|choice| match choice {
-            EarlierOutput::Keep => sink::EarlierOutput::Keep,
-            EarlierOutput::Delete => sink::EarlierOutput::Delete,
-        });
+        let earlier_output = options.earlier_output;
         let is_standby = state.cluster.as_ref().is_some_and(|cluster| cluster.standby);
         let standby = is_standby.then(|| WorkingFolder::take(state.path.join("standby.wasmill-copies"))).transpose()?;
         let terms = Terms {
@@ -197,11 +184,7 @@ impl Run {
             Some(worker) => worker.run(),
             None => engine::run(&live.started, self.options, &live.engine),
         });
-        self.ending.1 = ended.map_err(Error::from).map(|outcome| match outcome {
-            engine::Outcome::Finished => Outcome::Finished,
-            engine::Outcome::Stopped => Outcome::Stopped,
-            engine::Outcome::AlreadyFinished => Outcome::AlreadyFinished,
-        });
+        self.ending.1 = ended.map_err(Error::from);
         Ok(Summary { outcome: Some(self.ending.1.clone()?), ..self.handle.summary() })
     }
 }

@@ -8,9 +8,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use wasmill_api::{Fault, Storage};
 use wasmill_connectors::ObjectStores;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
 use wasmill_plan::{ObjectStoreSettings, ObjectUrl, Text, display_size};
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;

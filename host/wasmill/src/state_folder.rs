@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use wasmill_api::Storage;
 use wasmill_control::{Endpoint, Published};
-use wasmill_engine::storage::Storage;
 use wasmill_plan::{ClusterSettings, ObjectStoreSettings, ObjectUrl, Settings, Text};
 
 use crate::{Error, secrets};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use wasmill_engine::job::Job;
 use wasmill_engine::metrics::StepMetrics;
-use wasmill_engine::run::Figures;
+use wasmill_engine::run::{Figures, Outcome};
 use wasmill_plan::{Step, StepId};
 
 /// The figures of one run. Rows that a restart reads again are counted again, unless they are dropped as late.
@@ -24,19 +24,6 @@ pub struct Summary {
     pub checkpoints: CheckpointSummary,
     /// Restarts after passing faults.
     pub restarts: u64,
-}
-
-/// How a run ended well.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// The input ended, and all output is committed.
-    Finished,
-    /// It was asked to stop, and can resume from its latest checkpoint.
-    Stopped,
-    /// An earlier run had finished, so nothing was read.
-    AlreadyFinished,
 }
 
 /// The figures of one step, over all its subtasks.

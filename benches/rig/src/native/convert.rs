@@ -2,8 +2,8 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::ToByteSlice;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::guest::{Clocks, Keyed};
+use wasmill_api::Fault;
+use wasmill_api::guest::{Clocks, Keyed};
 use wasmill_plan::InputDescription;
 use wasmill_sandbox::encode::Encoded;
 use wasmill_sandbox::{manifest, wire};
@@ -31,7 +31,7 @@ pub fn inputs(inputs: &[InputDescription]) -> Vec<sdk::Input> {
 }
 
 pub fn column(array: &dyn Array) -> Result<sdk::Column, Fault> {
-    let encoded = Encoded::new(std::iter::once(array))?;
+    let encoded = Encoded::new(std::iter::once(array));
     Ok(encoded.lend(|columns| columns[0].iter().map(|buffer| buffer.to_vec()).collect()))
 }
 

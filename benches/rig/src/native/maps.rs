@@ -1,6 +1,6 @@
 //! Answers a native guest's reads straight from the engine's maps.
 
-use wasmill_engine::guest::{MapReader, Scan};
+use wasmill_api::guest::{MapReader, Scan};
 use wasmill_sdk::native as sdk;
 
 /// The buffers of a `bytes` column.

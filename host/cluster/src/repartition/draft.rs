@@ -1,7 +1,6 @@
 //! Gathers one channel's messages into frames that are worth sending.
 
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, change};
 use wasmill_engine::portion::{Message, Rows};
 
 use super::frame::{Frame, Head};

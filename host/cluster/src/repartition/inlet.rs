@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use wasmill_api::Fault;
 use wasmill_connectors::kafka::{Connection, Fetcher, Item, Partition, Queue};
-use wasmill_engine::fault::Fault;
 use wasmill_engine::portion::{Inlet, Message, Rows};
 
 use super::draft::whole_updates;

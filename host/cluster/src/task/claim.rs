@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::{Offset, TopicPartitionList};
+use wasmill_api::{Fault, FaultKind};
 use wasmill_connectors::kafka::{Partition, Postbag, Transactor};
-use wasmill_engine::fault::{Fault, FaultKind};
 
 use super::{Reins, TaskId};
 use crate::group::Member;

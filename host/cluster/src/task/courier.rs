@@ -6,7 +6,7 @@ use std::task::Wake;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_engine::portion::Awaited;
 use wasmill_engine::revision::Switch;
 use wasmill_engine::run::{Request, RunHandle, Ticket};

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use wasmill_engine::fault::{Fault, FaultKind};
+use wasmill_api::{Fault, FaultKind};
 use wasmill_engine::run::RunHandle;
 use wasmill_plan::Stage;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use wasmill_api::Fault;
 use wasmill_connectors::kafka::{Postbag, Transactor};
-use wasmill_engine::fault::Fault;
 use wasmill_engine::portion::Lane;
 use wasmill_plan::display_size;
 

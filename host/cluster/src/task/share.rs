@@ -3,19 +3,18 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
 use serde_json::json;
+use wasmill_api::{Fault, Source, SplitChange, SplitReader, SplitState};
 use wasmill_connectors::SinkShare;
 use wasmill_connectors::kafka::Postbag;
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::portion::{Links, Portion};
 use wasmill_engine::revision::History;
-use wasmill_engine::source::{Source, SplitChange, SplitReader};
 use wasmill_plan::{StepId, StepKind};
 
 use super::TaskId;

@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use wasmill_api::{Fault, Storage};
 use wasmill_engine::checkpoint::{ManifestName, Outline, is_stored_name};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
 
 use super::tenure::Tenure;
 use crate::mirror::Mirror;

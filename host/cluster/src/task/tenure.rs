@@ -7,14 +7,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use wasmill_api::{EarlierOutput, Fault, FaultKind};
 use wasmill_connectors::kafka::{Fetcher, Partition, Postbag, Transactor};
 use wasmill_engine::checkpoint::Outline;
-use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_engine::job::Job;
 use wasmill_engine::metrics::Reading;
 use wasmill_engine::portion::{Awaited, Latch};
 use wasmill_engine::run::{self as engine, RunHandle, RunOptions, StartFrom};
-use wasmill_engine::sink::EarlierOutput;
 use wasmill_plan::{SinkConnector, StepId, StepKind};
 
 use super::claim::{Claim, TRANSACTION_SLACK, claim, offsets};

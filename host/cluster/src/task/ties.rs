@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_engine::portion::{Awaited, Inlet, Lane, Latch, Links};
 use wasmill_plan::Input;
 

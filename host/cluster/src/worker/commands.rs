@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::revision::Switch;
 

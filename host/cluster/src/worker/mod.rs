@@ -11,10 +11,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Fault, Storage};
 use wasmill_engine::job::Job;
 use wasmill_engine::run::{Outcome, RunHandle};
-use wasmill_engine::storage::Storage;
 
 pub use self::commands::Overview;
 use self::roster::Roster;

@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::Cluster;
 use crate::group::{Assignee, Member};

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::value::RawValue;
-use wasmill_engine::text::Cells;
+use wasmill_api::text::Cells;
 use wasmill_plan::{ColumnType, Field, ReadOptions, TimeUnit};
 
 use super::schema::{Kind, MAX_DEPTH, Schema, Type, TypeId};

@@ -11,8 +11,7 @@ use arrow_avro::writer::{AvroWriter, WriterBuilder};
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use wasmill_engine::batch::{Batch, arrow_type, column_bytes};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, Values, arrow_type};
 use wasmill_plan::{ColumnType, Compression, Field};
 
 /// The size of a block before it is compressed, unless one row is larger.
@@ -105,7 +104,7 @@ pub struct AvroFile {
 impl AvroFile {
     pub fn write(&mut self, rows: &RecordBatch) -> io::Result<()> {
         let count = rows.num_rows();
-        if count > 1 && rows.columns().iter().map(column_bytes).sum::<usize>() > BLOCK_BYTES {
+        if count > 1 && rows.columns().iter().map(|column| Values::of(column).bytes()).sum::<usize>() > BLOCK_BYTES {
             self.write(&rows.slice(0, count / 2))?;
             return self.write(&rows.slice(count / 2, count - count / 2));
         }

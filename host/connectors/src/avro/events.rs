@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault};
 use wasmill_plan::{ReadOptions, SourceColumn};
 
 use super::json::spell;

@@ -4,8 +4,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::sync::Arc;
 
 use arrow_schema::Fields;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, SplitReader};
+use wasmill_api::{Fault, Read, SplitReader};
 use wasmill_plan::{ReadOptions, SourceColumn};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::schema::Schema;
 use super::schemas::Schemas;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, new_null_array};
-use wasmill_engine::batch::{Batch, arrow_type};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, arrow_type};
 use wasmill_plan::{ReadOptions, SourceColumn};
 
 use super::frame::{Frames, SchemaId, Unread};

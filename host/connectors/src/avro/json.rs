@@ -4,7 +4,7 @@ use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use wasmill_engine::text::push_json_string;
+use wasmill_api::text::push_json_string;
 use wasmill_plan::ReadOptions;
 
 use super::frame::{Frames, SchemaId, Unread};

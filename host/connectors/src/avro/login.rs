@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use reqwest::blocking::RequestBuilder;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{RegistryLogin, Text};
 
 use crate::http::{self, Http, Issuer, Token};

@@ -7,8 +7,8 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_avro::schema::{FingerprintStrategy, SCHEMA_METADATA_KEY};
 use arrow_avro::writer::format::AvroSoeFormat;
 use arrow_avro::writer::{EncodedRows, WriterBuilder};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::text::Cells;
+use wasmill_api::Fault;
+use wasmill_api::text::Cells;
 use wasmill_plan::{Field, KafkaSink};
 
 use super::conform::Conformer;

@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder};
 use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::Fields;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{ReadOptions, SourceColumn};
 
 use super::schema::Schema;

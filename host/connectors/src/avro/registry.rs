@@ -10,7 +10,7 @@ use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use wasmill_engine::fault::{Fault, FaultKind};
+use wasmill_api::{Fault, FaultKind};
 use wasmill_plan::Text;
 
 use super::frame::SchemaId;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::Url;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use serde_json::Value;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::Http;
 use crate::read::message::quote;

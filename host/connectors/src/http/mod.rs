@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::{Certificate, Identity, StatusCode, Url};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 pub use self::issuer::{Issuer, Token};
 

@@ -11,7 +11,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{KafkaClient, Text};
 
 use super::oauth::{Enrolment, Login};

@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use rdkafka::bindings as c;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::Reporter;
 use crate::http::{self, Http, Issuer, Token};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use wasmill_engine::fault::{Fault, FaultKind};
+use wasmill_api::{Fault, FaultKind};
 use wasmill_plan::printable;
 
 /// One kind of trouble is logged at most this often.

@@ -10,8 +10,7 @@ use object_store::client::{HttpConnector, ReqwestConnector};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{Certificate, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
 use serde_json::Value;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
+use wasmill_api::{Fault, Storage};
 use wasmill_plan::{Cloud, ObjectStoreSettings, ObjectUrl, Text, is_credential_variable};
 
 use super::federation::Federation;

@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use object_store::PutPayload;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
+use wasmill_api::{Fault, Storage};
 
 use super::Bucket;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use object_store::memory::InMemory;
-use wasmill_engine::storage::Storage;
+use wasmill_api::Storage;
 use wasmill_plan::ObjectUrl;
 
 use super::storage::ObjectStorage;

@@ -2,8 +2,7 @@
 
 use std::io::Cursor;
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::SplitReader;
+use wasmill_api::{Fault, SplitReader};
 use wasmill_plan::{Format, ReadOptions, SourceColumn};
 
 use super::Decoding;

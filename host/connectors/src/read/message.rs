@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use wasmill_engine::fault::{Reject, RejectKind};
+use wasmill_api::{Reject, RejectKind};
 use wasmill_plan::SourceColumn;
 
 const MAX_QUOTED_BYTES: usize = 80;

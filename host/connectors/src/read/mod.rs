@@ -17,8 +17,7 @@ pub(crate) mod value;
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmill_engine::fault::{Fault, FaultKind};
-use wasmill_engine::source::Source;
+use wasmill_api::{Fault, FaultKind, Source};
 use wasmill_plan::{Format, ReadOptions, SourceColumn, SourceConnector, SourceSpec, Text, Upserts};
 
 pub use self::infer::infer_columns;

@@ -3,7 +3,7 @@
 use std::fs::Metadata;
 use std::time::Duration;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 const VERSION: u8 = 1;

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Arguments;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{ColumnType, Field, SourceColumn};
 
 use super::message::{name_in_data, quote};

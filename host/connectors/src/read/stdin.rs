@@ -7,8 +7,7 @@ use std::task::Waker;
 
 use encoding_rs::Encoding;
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, Source, SplitReader};
+use wasmill_api::{Fault, Read, Source, SplitReader};
 use wasmill_plan::Format;
 
 use super::Decoding;

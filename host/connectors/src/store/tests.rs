@@ -1,4 +1,4 @@
-use wasmill_engine::fault::FaultKind;
+use wasmill_api::FaultKind;
 
 use super::*;
 

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::StringArray;
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, change};
 use wasmill_plan::{ColumnType, Field, Format, Schema};
 
 /// The columns that a sink writes, and their format.

@@ -1,6 +1,6 @@
 //! CSV: exact for programs, or without formulas for spreadsheets.
 
-use wasmill_engine::text::Cells;
+use wasmill_api::text::Cells;
 use wasmill_plan::{ColumnType, Schema};
 
 /// Without it Excel reads a file in the machine's own code page.

@@ -13,10 +13,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmill_engine::batch::Batch;
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::{Sink, SinkWriter};
+use wasmill_api::{Batch, Clock, Fault, Sink, SinkWriter};
 use wasmill_plan::{Changes, SinkConnector, Step, StepKind, Text};
 
 use crate::kafka::{Connection, KafkaSink, Postbag};

@@ -2,8 +2,8 @@
 
 use arrow_array::BinaryArray;
 use arrow_array::cast::AsArray;
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::text::{BoundRows, Cells, JsonRows};
+use wasmill_api::text::{BoundRows, Cells, JsonRows};
+use wasmill_api::{Batch, change};
 use wasmill_plan::{ColumnType, Format};
 
 use super::changes::Layout;

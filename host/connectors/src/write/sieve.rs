@@ -1,10 +1,8 @@
 //! Takes the rows that a sink cannot write out of a batch, for its `errors`.
 
 use arrow_array::Array;
-use arrow_array::cast::AsArray;
-use wasmill_engine::batch::{Batch, offsets};
-use wasmill_engine::fault::{Fault, Reject, RejectKind};
-use wasmill_engine::text::row_json;
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Fault, Reject, RejectKind, variable};
 use wasmill_plan::{ColumnType, Format};
 
 use super::changes::Layout;
@@ -41,15 +39,9 @@ impl Sieve {
 fn unfit_lines(layout: &Layout, batch: &Batch) -> Vec<(usize, String)> {
     let column = &batch.columns[0];
     // No other type is spelled with a line break.
-    let data = match layout.schema[0].column_type {
-        ColumnType::String => Some(column.as_string::<i32>().value_data()),
-        ColumnType::Bytes => Some(column.as_binary::<i32>().value_data()),
-        _ => None,
-    };
-    let text = |start: usize, end: usize| match data.zip(offsets(column)) {
-        Some((data, ends)) => &data[ends[start] as usize..ends[end] as usize],
-        None => &[],
-    };
+    let data = variable(column).filter(|_| layout.schema[0].column_type != ColumnType::Json);
+    let text =
+        |start: usize, end: usize| data.map_or(&[][..], |(ends, data)| &data[ends[start] as usize..ends[end] as usize]);
     if column.null_count() == 0 && memchr::memchr2(b'\n', b'\r', text(0, batch.rows)).is_none() {
         return Vec::new();
     }

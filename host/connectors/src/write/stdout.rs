@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::{Fault, Reject};
-use wasmill_engine::sink::{Prepared, Sink, SinkWriter};
+use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkWriter};
 
 use super::changes::{Intake, Layout};
 use super::records::{CHUNK_BYTES, TextFormat};

@@ -5,14 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use wasmill_api::{Fault, SPILL_FOLDER, Storage, is_spill_name};
 
-use super::Trouble;
 use super::manifest::{FORMAT, MAX_NUMBER, Manifest, Unreadable, is_data_name, is_hex, is_module_name, module_name};
-use super::{pages, spilled};
-use crate::fault::Fault;
+use super::{Trouble, pages, spilled};
 use crate::run::RunHandle;
-use crate::sink::{SPILL_FOLDER, is_spill_name};
-use crate::storage::Storage;
 
 /// The folders that every checkpoint uses.
 pub(super) const FOLDERS: [&str; 3] = [MANIFESTS, "data", "modules"];

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use wasmill_api::{EarlierOutput, Fault};
 use wasmill_plan::{Plan, StepId};
 use wasmill_state::{Delta, KeyGroups};
 
@@ -15,10 +16,8 @@ use super::segment::{Packer, supersede};
 use super::unwritten::{Changes, changes_of, pack};
 use super::{InFlight, Trouble, history, in_flight};
 use crate::control::Snapshot;
-use crate::fault::Fault;
 use crate::job::{Job, Part};
 use crate::run::Outcome;
-use crate::sink::EarlierOutput;
 
 /// The checkpoints of one start of a job's tasks.
 ///

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use wasmill_api::Storage;
 use wasmill_state::{KeyGroups, merge};
 
 use super::Trouble;
 use super::catalog::Catalog;
 use super::manifest::{Manifest, StoreRecord, total};
 use super::segment::{Layer, LayerWriter, Packer, Segment, read_groups};
-use crate::storage::Storage;
 
 /// A layer is merged once the newer ones together are this many times its size. So sizes grow
 /// geometrically with age, and a record is rewritten only a logarithmic number of times.

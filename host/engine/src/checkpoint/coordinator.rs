@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use wasmill_api::Fault;
 use wasmill_plan::{CheckpointMode, CheckpointSettings};
 
 use crate::control::Barrier;
-use crate::fault::Fault;
 use crate::run::Outcome;
 
 /// The wait before the last checkpoint is written again, as no barrier can follow it.

@@ -3,14 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use wasmill_api::{EarlierOutput, Fault};
 use wasmill_plan::{
     Aggregation, BuiltIn, Field, Function, Input, ModuleCall, NexmarkTable, Plan, SinkConnector, SourceConnector,
     SourceSpec, StateManifest, Step, StepKind, Text, TimeDomain, TopicEnd, Topics, WindowShape, WindowSpec,
 };
 
 use super::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
-use crate::fault::Fault;
-use crate::sink::EarlierOutput;
 
 /// The manifest of a run that has done nothing yet. Its steps are in the plan's order.
 pub(super) fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manifest, Fault> {

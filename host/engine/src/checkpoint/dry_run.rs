@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::guest::{CallError, Failure, Guest, Module};
+use wasmill_api::{Clock, Fault, RejectKind, Storage};
 use wasmill_plan::{Field, ModuleCall, StateKind, StateManifest, TimeDomain};
 use wasmill_state::{NEVER, Record, Value};
 
@@ -12,12 +14,8 @@ use super::inherit::misreading;
 use super::manifest::{Manifest, StepRecord, StoreRecord};
 use super::savepoint::with_latest;
 use super::segment::{read_groups, read_indexes};
-use crate::clock::Clock;
-use crate::fault::{Fault, RejectKind};
-use crate::guest::{CallError, Failure, Guest, Module};
 use crate::migration::{MAX_CALL_VALUES, blamed, call_values, name_entry};
 use crate::operator::{Narrowing, WRITER_BYTES};
-use crate::storage::Storage;
 use crate::window::SESSION_HEADER_BYTES;
 
 const MAX_EXAMPLES: usize = 5;

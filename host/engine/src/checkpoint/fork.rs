@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use wasmill_api::{Fault, Storage};
 use wasmill_plan::Step;
 use wasmill_state::{ENTRY_OVERHEAD_BYTES, KeyGroups, Store};
 
@@ -12,8 +13,6 @@ use super::restore::Restorer;
 use super::segment::read_indexes;
 use super::{Damage, Trouble};
 use crate::control::Restore;
-use crate::fault::Fault;
-use crate::storage::Storage;
 
 /// One step of a checkpoint, which must be pinned.
 pub(crate) struct Fork {

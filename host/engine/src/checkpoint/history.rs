@@ -1,15 +1,13 @@
 //! Stores a job's [`History`] with its checkpoints, and reads it back before the job is planned.
 
 use bytes::Bytes;
+use wasmill_api::{Fault, Storage};
 
-use super::Trouble;
 use super::catalog::{Catalog, Listing, read_manifest};
 use super::manifest::Manifest;
-use super::recovery;
-use crate::fault::Fault;
+use super::{Trouble, recovery};
 use crate::revision::History;
 use crate::run::StartFrom;
-use crate::storage::Storage;
 
 /// The history of the checkpoint or savepoint that a run would restore. It is empty if there is none,
 /// or if that is damaged, which the run then reports.

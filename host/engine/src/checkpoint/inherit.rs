@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use wasmill_api::Fault;
 use wasmill_plan::{Plan, Schema, StateManifest, Step, StepId};
 
 use super::describe::{declared_state, describe_step, is_stdin, list, module_of};
 use super::in_flight::{misfit, misrouted};
 use super::manifest::{Manifest, StepRecord, StoreRecord, Watermark};
-use crate::fault::Fault;
 
 /// Gives the steps of `new`, which describes `plan`, what their namesakes held in `old`.
 pub(super) fn inherit(

@@ -5,18 +5,16 @@ use std::fmt::Write as _;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use wasmill_state::{NEVER, Record, Timer, Value};
+use wasmill_api::text::{JsonRows, timestamp};
+use wasmill_api::{Fault, Storage};
+use wasmill_state::{NEVER, Record, Timer, Value, decode};
 
 use super::Trouble;
 use super::describe::list;
 use super::manifest::{Manifest, StepRecord, StoreRecord, total};
 use super::savepoint::with_latest;
 use super::segment::{Group, Segment, read_groups, read_indexes};
-use crate::fault::Fault;
-use crate::keys::decode;
 use crate::operator::WRITER_BYTES;
-use crate::storage::Storage;
-use crate::text::{JsonRows, timestamp};
 
 /// What a checkpoint holds. It quotes no key and no value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

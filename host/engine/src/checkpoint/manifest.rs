@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
+use wasmill_api::{EarlierOutput, SplitState};
 use wasmill_plan::{MAX_KEY_GROUPS, Schema, StateLayout, Text};
 use wasmill_state::KeyGroups;
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,8 +18,6 @@ use super::in_flight::InFlightRecord;
 use super::pages::Page;
 use super::segment::Layer;
 use super::spilled;
-use crate::control::SplitState;
-use crate::sink::EarlierOutput;
 
 /// The version of the format that is written, and the newest that is read.
 pub(super) const FORMAT: u32 = 2;
@@ -112,16 +111,7 @@ pub(super) struct StepRecord {
     /// What a sink must commit when this is restored, oldest first.
     pub output: Vec<String>,
     /// What a sink is told when this is restored. Only a manifest written at a start says other than `keep`.
-    #[serde(with = "EarlierOutputName")]
     pub earlier_output: EarlierOutput,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "EarlierOutput", rename_all = "kebab-case")]
-enum EarlierOutputName {
-    Refuse,
-    Keep,
-    Delete,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -28,6 +28,8 @@ mod unwritten;
 
 use std::fmt;
 
+use wasmill_api::{Fault, Storage};
+
 pub use self::catalog::{ManifestName, is_stored_name};
 pub(crate) use self::checkpointer::Checkpointer;
 pub(crate) use self::coordinator::{Command, Coordinator, Input};
@@ -45,8 +47,6 @@ pub use self::ownership::JobPlace;
 pub use self::recovery::check_start;
 pub(crate) use self::recovery::{Recovered, Recovery};
 pub use self::savepoint::{savepoint, savepoint_of};
-use crate::fault::Fault;
-use crate::storage::Storage;
 
 /// Why stored checkpoints could not be read or written.
 #[derive(Clone, Debug)]

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::Fault;
 use wasmill_plan::{Plan, StateLayout};
 
 use super::describe::{declared_state, describe};
 use super::inherit::inherit;
 use super::manifest::{FORMAT, Manifest, Unreadable};
 use super::ownership::{Moves, new_input};
-use crate::fault::Fault;
 use crate::task::INLET_SPLIT;
 
 /// The main facts of one manifest.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use wasmill_api::Fault;
 use wasmill_plan::{StepKind, TimeDomain};
 
 use super::checkpointer::in_step;
 use super::describe::list;
 use super::manifest::{MAX_NUMBER, Manifest, StepRecord};
 use super::recovery::begin_source;
-use crate::fault::Fault;
 use crate::job::{Job, Part};
 
 /// Where a job's file and state are, as absolute paths or URLs.

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::{Fault, Storage};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::Trouble;
 use super::catalog::Catalog;
 use super::manifest::{Manifest, SplitRecord};
-use crate::fault::Fault;
-use crate::storage::Storage;
 
 /// More splits than this are not listed in the manifest itself.
 const MAX_LISTED: usize = 128;

@@ -10,6 +10,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use wasmill_api::{EarlierOutput, Fault, Sink, Source, Start, Storage};
 
 use super::advice::{advice, announce, module_advice};
 use super::catalog::{Catalog, Listing, read_manifest};
@@ -23,12 +24,8 @@ use super::savepoint::{SAVEPOINT_ADVICE, read_latest};
 use super::segment::read_indexes;
 use super::{Damage, Trouble, compact, history, in_flight, spilled};
 use crate::control::{Control, Events};
-use crate::fault::Fault;
 use crate::job::{Job, Launch, Part};
 use crate::run::{Restored, RunHandle, RunOptions, StartFrom};
-use crate::sink::{EarlierOutput, Sink, Start};
-use crate::source::Source;
-use crate::storage::Storage;
 use crate::task::{Task, assemble};
 
 /// Sinks clear away what so many replaced runs have left uncommitted.

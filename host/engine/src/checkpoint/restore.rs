@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use wasmill_api::{Fault, SplitState, Storage};
 use wasmill_plan::StepId;
 use wasmill_state::{KeyGroups, Store};
 
@@ -11,9 +12,7 @@ use super::manifest::Manifest;
 use super::segment::read_groups;
 use super::{Damage, Trouble};
 use crate::backend::over_budget;
-use crate::control::{History, Restore, SplitState};
-use crate::fault::Fault;
-use crate::storage::Storage;
+use crate::control::{History, Restore};
 
 /// Reads the state of a manifest whose steps are the job's, and whose indexes have been read.
 pub(super) struct Restorer<'a> {

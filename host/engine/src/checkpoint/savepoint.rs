@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use wasmill_api::{EarlierOutput, Fault, Storage};
+
 use super::catalog::{Catalog, FOLDERS, Listing, read_manifest};
 use super::manifest::{Manifest, module_name};
 use super::recovery::read_module;
 use super::segment::read_indexes;
 use super::{Trouble, compact, in_flight, spilled};
-use crate::fault::Fault;
 use crate::run::RunHandle;
-use crate::sink::EarlierOutput;
-use crate::storage::Storage;
 
 pub(super) const SAVEPOINT_ADVICE: &str =
     "Nothing was changed. Put back a whole copy of the file, or use another savepoint";

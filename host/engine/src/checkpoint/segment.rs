@@ -7,14 +7,13 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
+use wasmill_api::{Fault, Storage};
 use wasmill_state::{KeyGroups, Malformed, Record, hash_key, latest, records};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Trouble;
 use super::catalog::Catalog;
 use super::manifest::{Manifest, total};
-use crate::fault::Fault;
-use crate::storage::Storage;
 
 /// A group, its run's length, and its run's checksum.
 const INDEX_ENTRY_BYTES: usize = 4 + 8 + 8;

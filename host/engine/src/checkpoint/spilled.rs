@@ -1,14 +1,13 @@
 //! The files in which sinks keep output that waits for its commit. A manifest needs those that its
 //! steps' `output` names.
 
+use wasmill_api::{Fault, Storage, spilled_file};
+
 use super::Trouble;
 use super::catalog::Catalog;
 use super::checkpointer::in_step;
 use super::manifest::{Manifest, StepRecord};
-use crate::fault::Fault;
 use crate::job::{Job, Part};
-use crate::sink::spilled_file;
-use crate::storage::Storage;
 
 pub(super) fn files(steps: &[StepRecord]) -> impl Iterator<Item = &str> {
     steps.iter().flat_map(|step| &step.output).filter_map(|entry| spilled_file(entry))

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use wasmill_api::Fault;
 use wasmill_state::{Scope, Spool};
 
 use super::segment::{Layer, LayerWriter, Packer};
-use crate::fault::Fault;
 
 /// One store's runs from one barrier, in the order of their groups.
 pub(super) type Changes = Vec<(u32, Change)>;

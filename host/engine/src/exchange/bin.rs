@@ -3,20 +3,14 @@
 //! A shuffle among a hundred tasks leaves each a few dozen rows of a batch. Making arrays of so few,
 //! and joining them again, would cost ten times as much as the rest of the job.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
-    TimestampMicrosecondArray,
-};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, NullBufferBuilder, OffsetBuffer};
-use arrow_schema::DataType;
+use wasmill_api::{Batch, Buffers, Values, change, type_of, with_nulls};
+use wasmill_plan::ColumnType;
 use wasmill_state::append_bytes;
 
 use super::Rows;
-use crate::batch::{Batch, change};
-use crate::values::{Values, with_nulls};
 
 /// A batch whose rows are being dealt.
 pub(super) struct Deck<'a> {
@@ -35,7 +29,7 @@ impl<'a> Deck<'a> {
     }
 }
 
-/// The owned form of [`Values`].
+/// [`Buffers`] that are still being filled.
 enum Growing {
     Bits(BooleanBufferBuilder),
     Words(Vec<i64>),
@@ -57,15 +51,15 @@ impl Growing {
 
     /// Returns the size of what it added.
     fn add(&mut self, values: &Values<'_>, picked: &[u32]) -> usize {
-        match (self, values) {
-            (Self::Bits(to), Values::Bits(from)) => {
+        match (values, self) {
+            (Values::Bits(from), Self::Bits(to)) => {
                 picked.iter().for_each(|&row| to.append(from.value(row as usize)));
                 picked.len()
             }
-            (Self::Words(to), Values::Words(from)) => add_picked(to, from, picked),
-            (Self::Floats(to), Values::Floats(from)) => add_picked(to, from, picked),
-            (Self::Decimals(to), Values::Decimals(from)) => add_picked(to, from, picked),
-            (Self::Variable(ends, to), Values::Variable(offsets, from)) => {
+            (Values::Words(from), Self::Words(to)) => add_picked(to, from, picked),
+            (Values::Floats(from), Self::Floats(to)) => add_picked(to, from, picked),
+            (Values::Decimals(from), Self::Decimals(to)) => add_picked(to, from, picked),
+            (Values::Variable(offsets, from), Self::Variable(ends, to)) => {
                 let before = to.len();
                 ends.extend(picked.iter().map(|&row| {
                     append_bytes(to, &from[offsets[row as usize] as usize..offsets[row as usize + 1] as usize]);
@@ -73,25 +67,22 @@ impl Growing {
                 }));
                 to.len() - before + picked.len() * size_of::<i32>()
             }
-            _ => unreachable!("a bin takes the rows of one edge, between two barriers"),
+            (
+                Values::Bits(_) | Values::Words(_) | Values::Floats(_) | Values::Decimals(_) | Values::Variable(..),
+                _,
+            ) => {
+                unreachable!("a bin takes the rows of one edge, between two barriers")
+            }
         }
     }
 
-    fn finish(self, data_type: DataType, nulls: Option<NullBuffer>) -> ArrayRef {
-        match (self, data_type) {
-            (Self::Bits(mut bits), _) => Arc::new(BooleanArray::new(bits.finish(), nulls)),
-            (Self::Words(words), DataType::Int64) => Arc::new(Int64Array::new(words.into(), nulls)),
-            (Self::Words(words), exact) => {
-                Arc::new(TimestampMicrosecondArray::new(words.into(), nulls).with_data_type(exact))
-            }
-            (Self::Floats(floats), _) => Arc::new(Float64Array::new(floats.into(), nulls)),
-            (Self::Decimals(units), exact) => Arc::new(Decimal128Array::new(units.into(), nulls).with_data_type(exact)),
-            (Self::Variable(ends, data), DataType::Utf8) => {
-                Arc::new(StringArray::new(OffsetBuffer::new(ends.into()), data.into(), nulls))
-            }
-            (Self::Variable(ends, data), _) => {
-                Arc::new(BinaryArray::new(OffsetBuffer::new(ends.into()), data.into(), nulls))
-            }
+    fn finish(self) -> Buffers {
+        match self {
+            Self::Bits(mut bits) => Buffers::Bits(bits.finish()),
+            Self::Words(words) => Buffers::Words(words.into()),
+            Self::Floats(floats) => Buffers::Floats(floats.into()),
+            Self::Decimals(units) => Buffers::Decimals(units.into()),
+            Self::Variable(ends, data) => Buffers::Variable(OffsetBuffer::new(ends.into()), data.into()),
         }
     }
 }
@@ -105,7 +96,7 @@ fn add_picked<T: Copy>(to: &mut Vec<T>, from: &[T], picked: &[u32]) -> usize {
 pub(super) struct Bin {
     pub rows: usize,
     pub bytes: usize,
-    columns: Vec<(Growing, NullBufferBuilder, DataType)>,
+    columns: Vec<(Growing, NullBufferBuilder, ColumnType)>,
     times: Option<Vec<i64>>,
     /// It ends with the last row that may not be an insert.
     changes: Vec<u8>,
@@ -116,9 +107,10 @@ impl Bin {
     /// An empty bin for rows like these, with room for `rows`.
     pub fn new(deck: &Deck<'_>, rows: usize) -> Self {
         let batch = &deck.rows.batch;
-        let columns = deck.columns.iter().zip(&batch.columns).map(|((values, _), column)| {
-            (Growing::like(values, rows), NullBufferBuilder::new(rows), column.data_type().clone())
-        });
+        let columns =
+            deck.columns.iter().zip(&batch.columns).map(|((values, _), column)| {
+                (Growing::like(values, rows), NullBufferBuilder::new(rows), type_of(column))
+            });
         let times = batch.times.as_ref().map(|_| Vec::with_capacity(rows));
         Self { rows: 0, bytes: 0, columns: columns.collect(), times, changes: Vec::new(), read_at: None }
     }
@@ -147,8 +139,9 @@ impl Bin {
 
     pub fn finish(self) -> Rows {
         let Self { rows, columns, times, mut changes, read_at, .. } = self;
-        let columns =
-            columns.into_iter().map(|(column, mut validity, data_type)| column.finish(data_type, validity.finish()));
+        let columns = columns.into_iter().map(|(column, mut validity, column_type)| {
+            column.finish().into_column(column_type, validity.finish()).expect("the values come from such a column")
+        });
         let changes = (!changes.is_empty()).then(|| {
             changes.resize(rows, change::INSERT);
             changes.into()
@@ -159,8 +152,13 @@ impl Bin {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::*;
+    use arrow_schema::DataType;
+    use wasmill_api::UTC;
+
     use super::*;
-    use crate::batch::UTC;
 
     fn rows(numbers: &[Option<i64>], changes: Option<Vec<u8>>) -> Rows {
         let each = || numbers.iter().copied();

@@ -7,15 +7,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_api::{Batch, Fault};
 use wasmill_plan::Route;
 
 use super::drain::Drain;
 use super::frontier::Frontier;
 use super::inbox::Debts;
 use super::{Ancestries, COALESCED_BYTES, EdgeId, Inbox, Message, Rows, consumers_of, is_small};
-use crate::batch::Batch;
 use crate::control::Barrier;
-use crate::fault::Fault;
 use crate::feed::Latch;
 use crate::job::Tuning;
 

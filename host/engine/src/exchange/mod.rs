@@ -12,13 +12,14 @@ mod writer;
 
 use std::time::Duration;
 
+use wasmill_api::Batch;
+
 pub(crate) use self::ancestry::Ancestries;
 pub(crate) use self::gate::{Arrival, ChannelSpec, Gate, number_channels};
 pub(crate) use self::inbox::{Credit, Inbox};
 pub use self::lane::Lane;
 pub use self::partition::Partitioner;
 pub(crate) use self::writer::{Writer, consumers_of};
-use crate::batch::Batch;
 use crate::control::Barrier;
 
 /// Rows are gathered into one batch up to this size, however few they are.

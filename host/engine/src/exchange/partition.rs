@@ -4,11 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
-use wasmill_state::KeyGroups;
-
-use crate::batch::Batch;
-use crate::fault::Fault;
-use crate::keys::Encoder;
+use wasmill_api::{Batch, Fault};
+use wasmill_state::{Encoder, KeyGroups};
 
 /// Divides batches by the owners of their keys, keeping the order of each owner's rows.
 #[derive(Debug)]

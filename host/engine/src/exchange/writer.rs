@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_api::{Fault, change};
 use wasmill_plan::Route;
 use wasmill_state::KeyGroups;
 
 use super::bin::Deck;
 use super::partition::Shares;
 use super::{Credit, Inbox, Message, Partitioner, Rows};
-use crate::batch::change;
-use crate::fault::Fault;
 
 /// A bin is filled under its inbox's lock, so the rows of a larger batch travel on their own.
 const MOST_BINNED_BYTES: usize = 16 << 20;

@@ -6,10 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-
-use crate::control::SplitState;
-use crate::fault::Fault;
-use crate::source::{Source, SplitChange};
+use wasmill_api::{Fault, Source, SplitChange, SplitState};
 
 /// How far the whole source has got in event time.
 #[derive(Clone, Copy, Debug)]

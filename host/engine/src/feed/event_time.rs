@@ -5,12 +5,11 @@ use std::time::Duration;
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
+use wasmill_api::{Batch, RejectKind};
 use wasmill_plan::{EventTime, Field, display_duration};
 
 use super::flaws::Flaws;
 use super::upserts;
-use crate::batch::Batch;
-use crate::fault::RejectKind;
 
 /// The watermark of a split whose greatest event time is `greatest`.
 pub(super) fn watermark_of(rule: &EventTime, greatest: i64) -> i64 {

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Fault, Reject, RejectKind, SplitReader};
 use wasmill_plan::Field;
-
-use crate::batch::Batch;
-use crate::fault::{Fault, Reject, RejectKind};
-use crate::source::SplitReader;
-use crate::text::row_json;
 
 /// By row, what is wrong with it.
 pub(super) type Flaws = BTreeMap<usize, (RejectKind, String)>;

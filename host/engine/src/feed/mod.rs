@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::Duration;
 
+use wasmill_api::{Batch, Fault, Read, Reject, Source, SplitState};
 use wasmill_plan::{EventTime, Port, Schema, SourceSpec, Upserts};
 
 pub(crate) use self::board::Board;
@@ -26,12 +27,9 @@ use self::event_time::{assign_times, cuts, watermark_of};
 use self::flaws::{Flaws, set_aside};
 pub use self::latch::Latch;
 use self::splits::{Split, Splits};
-use crate::batch::Batch;
-use crate::control::{Control, Events, SplitState};
+use crate::control::{Control, Events};
 use crate::exchange::{Message, Rows};
-use crate::fault::{Fault, Reject};
 use crate::operator::{Context, Sources};
-use crate::source::{Read, Source};
 use crate::throttle::Throttle;
 
 /// How many records are looked through for a waiting split's first event time.

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use wasmill_api::Fault;
+
 use super::splits::Split;
-use crate::fault::Fault;
 
 /// How many looks at first rows may wait for a server at once.
 const MAX_PROBES: usize = 16;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use wasmill_api::{SplitReader, SplitState};
+
 use super::queue::Queue;
-use crate::control::SplitState;
-use crate::source::SplitReader;
 
 /// The most splits that one subtask keeps open. Others are opened again at their positions.
 const MAX_OPEN: usize = 64;
@@ -26,7 +26,7 @@ pub(super) struct Split {
     pub loading: bool,
     /// It counts as backlog.
     pub backlog: bool,
-    /// As [`crate::source::Lag::behind`].
+    /// As [`wasmill_api::Lag::behind`].
     pub behind: Option<u64>,
     /// Since when every read has found nothing. A pause for any other reason ends with rows, so it does not count.
     pub quiet_since: Option<Duration>,

@@ -1,11 +1,10 @@
 //! What only the rows of a source of upserts need.
 
 use arrow_array::{Array, TimestampMicrosecondArray};
+use wasmill_api::{Batch, RejectKind, change};
 use wasmill_plan::{Field, Upserts};
 
 use super::flaws::Flaws;
-use crate::batch::{Batch, change};
-use crate::fault::RejectKind;
 
 /// Rows with a null in their primary key, which would all replace each other.
 pub(super) fn null_keys(upserts: &Upserts, schema: &[Field], batch: &Batch) -> Flaws {

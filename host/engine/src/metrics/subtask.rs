@@ -1,14 +1,15 @@
 //! One subtask's figures, which its task writes and any thread may read.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wasmill_api::Clock;
 
 use super::{Counter, Doing, EdgeReading, Phase, Reading, SlowestSplit, SourceReading};
-use crate::clock::Clock;
 use crate::exchange::Inbox;
 
 const KEY_SAMPLES: usize = 256;

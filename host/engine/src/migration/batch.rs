@@ -2,13 +2,11 @@
 
 use arrow_array::BinaryArray;
 use arrow_buffer::OffsetBuffer;
+use wasmill_api::guest::Failure;
+use wasmill_api::text::row_json;
+use wasmill_api::{Fault, RejectKind};
 use wasmill_plan::{Field, StateKind};
-use wasmill_state::append_bytes;
-
-use crate::fault::{Fault, RejectKind};
-use crate::guest::Failure;
-use crate::keys::decode;
-use crate::text::row_json;
+use wasmill_state::{append_bytes, decode};
 
 /// The most values in one call.
 pub(crate) const MAX_CALL_VALUES: usize = 4096;

@@ -8,12 +8,12 @@ mod batch;
 use std::time::Duration;
 
 use hashbrown::HashSet;
+use wasmill_api::Fault;
+use wasmill_api::guest::{CallError, Failure, Guest};
 use wasmill_plan::StateManifest;
 use wasmill_state::{Entry, EntryId, Store, Sweep, Value};
 
 pub(crate) use self::batch::{MAX_CALL_VALUES, blamed, call_values, name_entry};
-use crate::fault::Fault;
-use crate::guest::{CallError, Failure, Guest};
 use crate::metrics::Phase;
 use crate::operator::{Context, Narrowing};
 use crate::task::Slicer;

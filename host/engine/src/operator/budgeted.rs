@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
+use wasmill_api::guest::Guest;
+use wasmill_api::{Batch, Fault, Prepared};
 use wasmill_plan::{Step, TimeDomain};
-use wasmill_state::Store;
+use wasmill_state::{Store, long_keys};
 
 use super::{Context, Operator};
 use crate::backend::Lease;
-use crate::batch::Batch;
 use crate::control::Barrier;
-use crate::fault::Fault;
-use crate::guest::Guest;
 use crate::job::Job;
-use crate::keys::long_keys;
-use crate::sink::Prepared;
 
 /// An operator that is evicted, or fails, when memory is short.
 pub(crate) struct Budgeted {

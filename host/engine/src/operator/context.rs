@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::ScalarBuffer;
+use wasmill_api::guest::{Clocks, Failure};
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Clock, Fault, Reject, take_column};
 use wasmill_plan::{Origin, Output, Port, Step};
 
-use crate::batch::{Batch, take_column};
-use crate::clock::Clock;
-use crate::fault::{Fault, Reject};
-use crate::guest::{Clocks, Failure};
 use crate::metrics::{MAX_RECENT_ERRORS, Phase, RecentError, StepMetrics, SubtaskMetrics};
-use crate::text::row_json;
 use crate::window::LateRows;
 
 /// How much of a row a job's last words quote.

@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use wasmill_api::Fault;
+use wasmill_api::guest::Clocks;
 use wasmill_plan::{TimeDomain, Ttl};
 use wasmill_state::{Keys, NEVER, Value};
 
 use super::state::{Declared, GuestState, Held};
-use crate::fault::Fault;
-use crate::guest::Clocks;
 
 /// How often expired entries are looked for when no rows come.
 const SWEEP_INTERVAL_MICROS: i64 = 100_000;

@@ -7,8 +7,10 @@ mod rounds;
 
 use std::sync::Arc;
 
+use wasmill_api::guest::{Call, CallError, Clocks, Effects, Guest, Keyed};
+use wasmill_api::{Batch, Fault, gather, take_column};
 use wasmill_plan::{ModuleCall, Step, StepKind, TimeDomain};
-use wasmill_state::{Overflow, Scope, Store};
+use wasmill_state::{Overflow, Scope, Slots, Store};
 
 use self::chains::Chains;
 use self::output::Parents;
@@ -16,10 +18,6 @@ use self::rounds::{Habit, Rounds};
 use super::expiry::Access;
 use super::state::{GuestState, writer_of};
 use super::{Context, Narrowing, Operator};
-use crate::batch::{Batch, gather, take_column};
-use crate::fault::Fault;
-use crate::guest::{Call, CallError, Clocks, Effects, Guest, Keyed};
-use crate::keys::Slots;
 use crate::metrics::Phase;
 
 /// One subtask of an operator step.

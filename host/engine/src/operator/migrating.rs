@@ -5,14 +5,14 @@
 
 use std::cell::RefCell;
 
+use wasmill_api::Fault;
+use wasmill_api::guest::Guest;
 use wasmill_plan::{Manifest, Ttl};
 use wasmill_state::{EntryId, Maps, Small};
 
 use super::Context;
 use super::expiry::{Access, NO_SLOT};
 use super::state::{Declared, GuestState, Held, WRITER_BYTES};
-use crate::fault::Fault;
-use crate::guest::Guest;
 use crate::migration::{Migration, Needs, SLICE_FETCHES};
 
 /// A map with more entries than this is not migrated whole before a call.

@@ -14,6 +14,8 @@ mod state;
 
 use std::sync::Arc;
 
+use wasmill_api::guest::Guest;
+use wasmill_api::{Batch, Fault, Prepared};
 use wasmill_plan::{Step, TimeDomain};
 use wasmill_state::{Overflow, Store};
 
@@ -25,11 +27,7 @@ pub(crate) use self::normalize::Normalize;
 pub(crate) use self::reconcile::Reconcile;
 pub(crate) use self::sink::SinkOperator;
 pub(crate) use self::state::WRITER_BYTES;
-use crate::batch::Batch;
 use crate::control::Barrier;
-use crate::fault::Fault;
-use crate::guest::Guest;
-use crate::sink::Prepared;
 
 /// One subtask of a step that takes rows.
 ///
@@ -42,7 +40,7 @@ pub(crate) trait Operator: Send {
     /// No row is offered until `advance` has caught up with the watermark, unless timers are chained.
     fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault>;
 
-    /// See [`crate::sink::SinkWriter::resume`].
+    /// See [`wasmill_api::SinkWriter::resume`].
     fn resume(&mut self, _cx: &mut Context) -> Result<(), Fault> {
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! does not name the row they are tried one at a time: a small call costs microseconds, whereas
 //! each step of a bisection could cost a whole time limit.
 
-use crate::guest::Failure;
+use wasmill_api::guest::Failure;
 
 /// How many calls stay at a size that is known to fit before larger ones are tried again.
 const CAUTIOUS_CALLS: u32 = 100;

@@ -1,16 +1,13 @@
 //! Turns upserts into a full changelog, by remembering each key's last row.
 
 use arrow_array::new_null_array;
+use wasmill_api::guest::Failure;
+use wasmill_api::{Batch, Fault, RejectKind, arrow_type, change, placeholders};
 use wasmill_plan::{Field, Port};
-use wasmill_state::{EntryId, Order, Overflow, Scope, Small, Store, Table, Value};
+use wasmill_state::{Encoder, EntryId, Order, Overflow, Scope, Small, Store, Table, Value, decode};
 
 use super::{Context, Operator};
-use crate::batch::{Batch, arrow_type, change};
 use crate::control::History;
-use crate::fault::{Fault, RejectKind};
-use crate::guest::Failure;
-use crate::keys::{Encoder, decode};
-use crate::unchanged::placeholders;
 
 /// Few, since rows may be large.
 const TRUNCATED_AT_ONCE: usize = 512;

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
+use wasmill_api::guest::{MapReader, Scan};
 use wasmill_state::{DiskResult, Entry, Maps};
 
 use super::expiry::{Access, NO_SLOT};
 use super::migrating::Migrating;
 use super::state::{Declared, GuestState, Held, WRITER_BYTES};
-use crate::guest::{MapReader, Scan};
 
 impl GuestState {
     pub fn reader<'a>(&'a self, access: &'a Access<'a>) -> impl MapReader + 'a {

@@ -5,14 +5,12 @@
 
 use std::ops::Range;
 
+use wasmill_api::{Batch, Fault, change};
 use wasmill_plan::Port;
-use wasmill_state::{Order, Overflow, Scope, Store, Table, Value};
+use wasmill_state::{Encoder, Order, Overflow, Scope, Store, Table, Value};
 
 use super::normalize::{Changed, changelog};
 use super::{Context, Operator};
-use crate::batch::{Batch, change};
-use crate::fault::Fault;
-use crate::keys::Encoder;
 
 /// A true key has at most one live row for each path. Every change to a key copies all its rows.
 const MAX_LIVE_ROWS: usize = 1024;

@@ -1,10 +1,9 @@
 //! Drives a sink's writer.
 
+use wasmill_api::{Batch, Fault, Prepared, SinkWriter};
+
 use super::{Context, Operator};
-use crate::batch::Batch;
 use crate::control::Barrier;
-use crate::fault::Fault;
-use crate::sink::{Prepared, SinkWriter};
 
 /// One subtask of a sink step.
 pub(crate) struct SinkOperator(pub Box<dyn SinkWriter>);

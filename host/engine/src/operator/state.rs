@@ -4,17 +4,16 @@ use std::cell::OnceCell;
 
 use arrow_array::{Array, BinaryArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use wasmill_api::guest::{CallError, Effects, Failure, MapWrites, TimerWrites, ValueWrites};
+use wasmill_api::{Fault, RejectKind};
 use wasmill_plan::{Manifest, StateKind, TimeDomain, Ttl};
 use wasmill_state::{
     DiskError, EntryId, Keys, Maps, Order, Overflow, PREFETCH_RUN, Scope, Store, Table, Timer, Timers, Value,
-    append_bytes, hash_key,
+    append_bytes, hash_key, too_long,
 };
 
 use super::expiry::{Access, Lives, NO_SLOT};
 use super::migrating::Migrating;
-use crate::fault::{Fault, RejectKind};
-use crate::guest::{CallError, Effects, Failure, MapWrites, TimerWrites, ValueWrites};
-use crate::keys::too_long;
 
 const ABSENT: EntryId = EntryId::MAX;
 

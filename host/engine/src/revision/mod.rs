@@ -13,12 +13,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use wasmill_api::guest::Guest;
+use wasmill_api::{Batch, Fault};
 use wasmill_plan::{Plan, Step, StepId, StepKind};
 
-use crate::batch::Batch;
 use crate::checkpoint::module_of;
-use crate::fault::Fault;
-use crate::guest::Guest;
 use crate::job::{Job, Part};
 
 /// What is stored with a job's checkpoints about the changes made to it while it ran.

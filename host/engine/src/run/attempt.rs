@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wasmill_api::{Fault, FaultKind};
 
 use super::request::Answer;
 use super::{Applied, Completed, Outcome, Request, RunHandle};
 use crate::checkpoint::{Checkpointer, Command, Coordinator, Input, Trouble};
 use crate::control::{Barrier, Control, Event};
-use crate::fault::{Fault, FaultKind};
 use crate::job::Job;
 use crate::revision::{Rider, Switch, succeed};
 

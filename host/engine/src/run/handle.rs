@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use wasmill_api::Fault;
 
 use super::request::{Answer, Request, Ticket};
-use crate::fault::Fault;
 use crate::job::Job;
 
 /// Of completed checkpoints, of failed ones, and of restarts.

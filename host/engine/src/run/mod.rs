@@ -13,17 +13,16 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use bytes::Bytes;
+use serde::Serialize;
+use wasmill_api::{EarlierOutput, Fault, Storage};
 
 pub use self::handle::{Completed, Figures, Pin, Restored, RunHandle, Setback};
 pub use self::request::{Applied, Request, Ticket};
 pub use self::supervisor::{Executor, Progress, Supervisor};
 use crate::checkpoint::JobPlace;
 use crate::control::Events;
-use crate::fault::Fault;
 use crate::job::Job;
 use crate::pool::Pool;
-use crate::sink::EarlierOutput;
-use crate::storage::Storage;
 use crate::task::Task;
 
 /// The state that a run starts from.
@@ -63,7 +62,8 @@ pub struct RunOptions {
 }
 
 /// How a run ended well.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     /// The input ended, and all output is committed.
     Finished,

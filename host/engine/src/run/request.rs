@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
+use wasmill_api::Fault;
 use wasmill_plan::StepId;
 
-use crate::fault::Fault;
 use crate::job::Job;
 use crate::revision::{Switch, Tap};
 
@@ -44,7 +44,7 @@ pub struct Applied {
     pub pause: Duration,
 }
 
-/// The answer to one request. A [`crate::fault::FaultKind::Refused`] one changed nothing.
+/// The answer to one request. A [`wasmill_api::FaultKind::Refused`] one changed nothing.
 pub struct Ticket(Receiver<Result<Applied, Fault>>);
 
 impl Ticket {

@@ -6,16 +6,15 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wasmill_api::{Fault, FaultKind, Storage};
 
 use super::attempt::{Attempt, Ending, Errand, Purpose};
 use super::request::Answer;
 use super::{Applied, Outcome, RunHandle, RunOptions, StartFrom};
 use crate::checkpoint::{Coordinator, Recovered, Recovery, stdin_step, stored_history};
 use crate::control::{Event, Events};
-use crate::fault::{Fault, FaultKind};
 use crate::job::Job;
 use crate::revision::succeed;
-use crate::storage::Storage;
 use crate::task::Task;
 
 /// Gives tasks their turns. The calls come in this order for each start of the job, though a start

@@ -6,12 +6,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
+use wasmill_api::Fault;
 use wasmill_plan::Input;
-use wasmill_state::KeyGroups;
+use wasmill_state::{Encoder, KeyGroups};
 
 use super::intake::{Event, Item};
-use crate::fault::Fault;
-use crate::keys::Encoder;
 
 /// The key groups that a shadow follows.
 #[derive(Clone, Copy)]

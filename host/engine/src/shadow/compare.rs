@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray, TimestampMicrosecondArray};
 use hashbrown::HashMap;
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Fault, UTC, change};
 use wasmill_plan::{ColumnType, Field, Output, Port, Schema, Step};
+use wasmill_state::Encoder;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::report::{Difference, MAX_EXAMPLES, ShadowReport, quote};
-use crate::batch::{Batch, UTC, change};
-use crate::fault::Fault;
-use crate::keys::Encoder;
-use crate::text::row_json;
 
 /// What is compared beside the columns.
 const TIME: &str = "(event time)";

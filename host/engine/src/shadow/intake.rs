@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use wasmill_api::{Batch, Clock};
 
-use crate::batch::Batch;
-use crate::clock::Clock;
 use crate::revision::{Tap, Tapped};
 
 /// About what an item, and each of its columns, takes beside the rows.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use wasmill_api::{Fault, Reject};
 use wasmill_state::Scope;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,7 +20,6 @@ use super::replica::{Replica, Version};
 use super::report::{Ending, ErrorExample, MAX_EXAMPLES, Performance, ShadowReport, quote};
 use super::{Bounds, watched};
 use crate::checkpoint::Fork;
-use crate::fault::{Fault, Reject};
 use crate::job::Job;
 use crate::metrics::Phase;
 use crate::task::Slicer;

@@ -19,6 +19,7 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wasmill_api::{Clock, Fault, Storage};
 use wasmill_plan::StepId;
 use wasmill_state::KeyGroups;
 
@@ -28,13 +29,10 @@ use self::lockstep::{Halt, Lockstep};
 use self::replica::Version;
 pub use self::report::{Difference, Ending, ErrorExample, Performance, ShadowReport};
 use crate::checkpoint::Fork;
-use crate::clock::Clock;
-use crate::fault::Fault;
 use crate::job::Job;
 use crate::pool::STACK_BYTES;
 use crate::revision::compatible;
 use crate::run::{Pin, Request, RunHandle};
-use crate::storage::Storage;
 
 /// How often the tap is emptied. Nothing wakes this thread, so that the data path makes no system call.
 const POLL: Duration = Duration::from_millis(2);

@@ -5,15 +5,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wasmill_api::guest::{Clocks, Failure, Module};
+use wasmill_api::{Batch, Clock, Fault};
 use wasmill_plan::{Field, Input, Step, StepId, StepKind};
 use wasmill_state::{Scope, Store, hash_key};
 
 use super::watched::Watched;
-use crate::batch::Batch;
 use crate::checkpoint::Fork;
-use crate::clock::Clock;
-use crate::fault::Fault;
-use crate::guest::{Clocks, Failure, Module};
 use crate::job::{Job, Part};
 use crate::metrics::StepMetrics;
 use crate::operator::{Context, GuestOperator, Operator};

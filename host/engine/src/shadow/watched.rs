@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use arrow_array::{ArrayRef, BinaryArray};
 use parking_lot::Mutex;
-
-use crate::fault::Fault;
-use crate::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader};
+use wasmill_api::Fault;
+use wasmill_api::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader};
 
 pub(super) struct Watched {
     pub guest: Box<dyn Guest>,

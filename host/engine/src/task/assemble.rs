@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use wasmill_api::Fault;
 use wasmill_plan::{Aggregation, Chain, Edge, Input, ModuleCall, Route, SourceSpec, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
@@ -13,7 +14,6 @@ use super::ration::Ration;
 use super::{Head, Node, Outlet, Pace, Slicer, SourceHead, Target, Task, Wait, in_step};
 use crate::control::Control;
 use crate::exchange::{Ancestries, ChannelSpec, Credit, Gate, Inbox, Lane, Writer, consumers_of, number_channels};
-use crate::fault::Fault;
 use crate::feed::{Board, Feed, Latch, Ties};
 use crate::job::{Job, Launch, Part};
 use crate::metrics::Presence;

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use wasmill_api::{Fault, SplitState};
 use wasmill_plan::Step;
 
-use crate::control::{Mailbox, Order, SplitState};
+use crate::control::{Mailbox, Order};
 use crate::exchange::{ChannelSpec, Credit, Inbox, Message};
-use crate::fault::Fault;
 use crate::portion::{Inlet, Links};
 
 /// Has the inlet's position and the step's latest event time, and is finished once every bootstrap input is loaded.

@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use wasmill_api::{Clock, Fault};
 use wasmill_plan::{StepId, StepKind};
 
 pub use self::assemble::assemble;
@@ -30,10 +31,8 @@ use self::outlet::{Outlet, Target};
 use self::pace::{Cause, Pace};
 pub(crate) use self::slicer::Slicer;
 use self::waiting::Wait;
-use crate::clock::Clock;
 use crate::control::{Barrier, Control, Event, Events, Mailbox, Order, Snapshot};
 use crate::exchange::{Arrival, Credit, Gate, Message, Rows};
-use crate::fault::Fault;
 use crate::feed::{Feed, Outbox, Polled, set_alarm};
 use crate::job::{Part, Tuning};
 use crate::metrics::{Phase, Presence};

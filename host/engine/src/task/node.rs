@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use wasmill_api::{Batch, Fault, SplitState, change};
 use wasmill_plan::{StepId, StepKind};
 
 use super::INLET_SPLIT;
@@ -13,11 +14,9 @@ use super::ration::Ration;
 use super::sampler::Sampler;
 use super::slicer::Slicer;
 use super::yielding::Yielding;
-use crate::batch::{Batch, change};
 use crate::checkpoint::InFlight;
-use crate::control::{Barrier, Control, Event, Events, Snapshot, SplitState};
+use crate::control::{Barrier, Control, Event, Events, Snapshot};
 use crate::exchange::{EdgeId, Message, Rows};
-use crate::fault::Fault;
 use crate::feed::Outbox;
 use crate::job::Part;
 use crate::metrics::Phase;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use wasmill_api::Fault;
 use wasmill_plan::{Port, StepId, StepKind};
 
 use super::node::Node;
 use super::{Head, Task, in_step, oversized};
 use crate::exchange::{Message, Rows, Writer};
-use crate::fault::Fault;
 use crate::job::Job;
 use crate::metrics::{EdgeMetrics, Phase};
 use crate::operator::Context;

@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, StringArray};
+use wasmill_api::guest::Failure;
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Fault, Reject, RejectKind};
 use wasmill_plan::{Port, display_size};
+use wasmill_state::long_keys;
 
 use super::outlet::Outlet;
-use crate::batch::Batch;
 use crate::exchange::{Message, Rows};
-use crate::fault::{Fault, Reject, RejectKind};
 use crate::feed::Outbox;
-use crate::guest::Failure;
-use crate::keys::long_keys;
 use crate::operator::Context;
 use crate::portion::MAX_CROSSING_BYTES;
-use crate::text::row_json;
 
 /// More than a message spends on each column's name and padding, and on itself.
 const COLUMN_BYTES: usize = 1 << 10;

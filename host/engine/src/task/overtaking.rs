@@ -6,14 +6,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use wasmill_api::{Fault, change};
 use wasmill_plan::StepId;
 
 use super::{Head, Node, Task, in_step};
-use crate::batch::change;
 use crate::checkpoint::{InFlight, Replay};
 use crate::control::Order;
 use crate::exchange::{Arrival, Message, Rows};
-use crate::fault::Fault;
 use crate::feed::set_alarm;
 
 /// Restored rows, which a subtask takes before anything else.

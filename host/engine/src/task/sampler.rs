@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::batch::Batch;
+use wasmill_api::Batch;
+use wasmill_api::text::row_json;
+
 use crate::operator::Context;
-use crate::text::row_json;
 
 const EVERY: Duration = Duration::from_millis(50);
 const KEYS_AT_ONCE: usize = 16;

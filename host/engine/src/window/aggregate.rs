@@ -2,12 +2,12 @@
 
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{CallError, Failure, Guest};
 use wasmill_plan::{Aggregation, Field, Schema, StateManifest};
 use wasmill_state::append_bytes;
 
 use super::built_in::BuiltIns;
-use crate::fault::RejectKind;
-use crate::guest::{CallError, Failure, Guest};
 use crate::metrics::Phase;
 use crate::operator::Context;
 

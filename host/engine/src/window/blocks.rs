@@ -5,6 +5,8 @@
 //! parts are merged depends on the panes alone, so a restore changes no result.
 
 use hashbrown::HashMap;
+use wasmill_api::Fault;
+use wasmill_api::guest::CallError;
 use wasmill_state::{EntryId, Small};
 
 use super::aggregate::{Aggregate, Blobs};
@@ -12,8 +14,6 @@ use super::grid::Grid;
 use super::shape::Window;
 use super::spans::FEW;
 use super::state::State;
-use crate::fault::Fault;
-use crate::guest::CallError;
 use crate::operator::Context;
 
 /// The smallest block spans 16 to 32 slides, and each level 16 blocks of the one below.

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 
 use arrow_array::ArrayRef;
 use hashbrown::HashMap;
-use wasmill_state::{EntryId, Value};
+use wasmill_api::Fault;
+use wasmill_api::guest::CallError;
+use wasmill_state::{EntryId, Slots, Value};
 
 use super::agenda::Agenda;
 use super::aggregate::{Aggregate, Blobs};
@@ -13,9 +15,6 @@ use super::grid::{Grid, NoPane, Pane, Panes};
 use super::shape::{Aside, Rows, Shape, Triage, Window};
 use super::spans::Spans;
 use super::state::{State, at, malformed};
-use crate::fault::Fault;
-use crate::guest::CallError;
-use crate::keys::Slots;
 use crate::operator::Context;
 
 /// A run of this many rows in one pane gets a call of its own, which costs less than sorting them into cells.

@@ -3,12 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use wasmill_api::text::{row_json, timestamp};
+use wasmill_api::{Batch, Fault};
 use wasmill_plan::{Port, display_duration};
 
-use crate::batch::Batch;
-use crate::fault::Fault;
 use crate::operator::{Context, quote};
-use crate::text::{row_json, timestamp};
 
 /// What a subtask knows of its late rows.
 pub(crate) struct LateRows {

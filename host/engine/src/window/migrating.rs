@@ -1,8 +1,8 @@
 //! Keeps accumulators of an old layout from a module's aggregate.
 
+use wasmill_api::{Batch, Fault};
+
 use super::WindowOperator;
-use crate::batch::Batch;
-use crate::fault::Fault;
 use crate::migration::{Migration, Needs};
 use crate::operator::Context;
 

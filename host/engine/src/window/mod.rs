@@ -27,8 +27,11 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
+use wasmill_api::guest::{CallError, Failure, Guest};
+use wasmill_api::text::timestamp;
+use wasmill_api::{Batch, Fault, RejectKind, gather};
 use wasmill_plan::{Schema, Step, StepKind, TimeDomain, WindowShape, WindowSpec};
-use wasmill_state::{Overflow, Scope, Store};
+use wasmill_state::{Overflow, Scope, Slots, Store, decode};
 
 use self::aggregate::{Aggregate, Blobs};
 use self::grid::Grid;
@@ -41,13 +44,8 @@ use self::session::Sessions;
 use self::shape::{Aside, Rows, Shape, Triage, Window};
 use self::state::State;
 use self::wall::Wall;
-use crate::batch::{Batch, gather};
-use crate::fault::{Fault, RejectKind};
-use crate::guest::{CallError, Failure, Guest};
-use crate::keys::{Slots, decode};
 use crate::migration::Migration;
 use crate::operator::{Context, Narrowing, Operator};
-use crate::text::timestamp;
 
 /// A call takes no further window once it has this many bytes of accumulators.
 const CALL_BYTES: usize = 8 << 20;

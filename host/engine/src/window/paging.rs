@@ -4,12 +4,11 @@
 //! it follows from those, so bringing it back is a restore of that one key. Meanwhile an agenda on
 //! disk says when it next has something to do.
 
+use wasmill_api::{Batch, Fault};
 use wasmill_state::{DiskAgenda, EntryId, Order, Overflow, Sweep};
 
 use super::WindowOperator;
 use super::results::Results;
-use crate::batch::Batch;
-use crate::fault::Fault;
 
 /// What a window step has if it may use a disk.
 pub(super) struct Paging {

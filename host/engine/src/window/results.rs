@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, TimestampMicrosecondArray};
 use arrow_buffer::ScalarBuffer;
+use wasmill_api::{Fault, UTC, change};
 use wasmill_plan::{Field, Port, Schema};
-use wasmill_state::{EntryId, Scope, Store, Table, Value};
+use wasmill_state::{Encoder, EntryId, Scope, Store, Table, Value, decode};
 
 use super::agenda::Agenda;
 use super::aggregate::Blobs;
 use super::shape::Window;
 use super::state::{at, stored_time};
-use crate::batch::{UTC, change};
-use crate::fault::Fault;
-use crate::keys::{Encoder, decode};
 use crate::operator::{Context, Sources};
 
 /// Gives the main output a row for each of `windows`.

@@ -5,17 +5,16 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, BinaryArray};
+use wasmill_api::Fault;
+use wasmill_api::guest::CallError;
 use wasmill_plan::TimeDomain;
-use wasmill_state::{EntryId, Value};
+use wasmill_state::{Encoder, EntryId, Value};
 
 use super::aggregate::{Aggregate, Blobs, blame};
 use super::closed::{Closed, closed_end};
 use super::shape::{Aside, Rows, Shape, Triage, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
-use crate::fault::Fault;
-use crate::guest::CallError;
-use crate::keys::Encoder;
 use crate::operator::Context;
 
 /// A stored session starts with its end, then a byte that is 1 if it has fired since its last row.

@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 
 use arrow_array::ArrayRef;
-use wasmill_state::EntryId;
+use wasmill_api::Fault;
+use wasmill_api::guest::CallError;
+use wasmill_state::{EntryId, Slots};
 
 use super::aggregate::{Aggregate, Blobs};
 use super::state::State;
-use crate::fault::Fault;
-use crate::guest::CallError;
-use crate::keys::Slots;
 use crate::operator::Context;
 
 /// One key's window.

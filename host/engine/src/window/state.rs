@@ -1,10 +1,10 @@
 //! A window step's stores, and the index from each key to its accumulators.
 
+use wasmill_api::Fault;
 use wasmill_state::{Entry, EntryId, Keys, NEVER, Scope, Store, Table, Value};
 
 use super::results::Results;
 use super::spans::Spans;
-use crate::fault::Fault;
 
 /// About what the lists beside the stores take for a key and for an accumulator, with their room to grow.
 const KEY_BYTES: u64 = 180;

@@ -1,9 +1,9 @@
 //! Processing time that never goes back, though the wall clock may.
 
+use wasmill_api::Fault;
 use wasmill_state::{EntryId, Scope, Store, Value, hash_key};
 
 use super::state::{at, stored_time};
-use crate::fault::Fault;
 
 /// The greatest reading of the wall clock so far.
 pub(super) struct Wall {

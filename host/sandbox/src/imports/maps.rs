@@ -3,8 +3,8 @@
 use std::ptr::NonNull;
 
 use arrow_buffer::NullBufferBuilder;
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{MapReader, Scan};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{MapReader, Scan};
 use wasmill_plan::StateKind;
 
 use crate::failure::{Stop, out_of_memory};

@@ -1,13 +1,9 @@
 //! Buffers and columns.
 
-use std::sync::Arc;
-
-use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
-    TimestampMicrosecondArray,
-};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray, Decimal128Array, StringArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use wasmill_engine::batch::arrow_type;
+use wasmill_api::{Buffers, Layout};
 use wasmill_plan::{ColumnType, Field};
 
 use super::{Malformed, about, first_bad};
@@ -47,29 +43,28 @@ pub fn columns(columns: Vec<Column>, fields: &[Field], rows: usize) -> Result<Ve
 }
 
 fn column(buffers: Column, column_type: ColumnType, rows: usize) -> Result<ArrayRef, Malformed> {
-    Ok(match column_type {
-        ColumnType::Bool => {
-            let [validity, values] = exactly(buffers)?;
-            Arc::new(BooleanArray::new(bits(values, rows)?, nulls(validity, rows)?))
+    let fixed = |buffers, values: fn(Vec<u8>, usize) -> Result<Buffers, Malformed>| {
+        let [validity, bytes] = exactly(buffers)?;
+        Ok::<_, Malformed>((values(bytes, rows)?, nulls(validity, rows)?))
+    };
+    let (values, nulls) = match Layout::of(column_type) {
+        Layout::Bits => fixed(buffers, |bytes, rows| bits(bytes, rows).map(Buffers::Bits))?,
+        Layout::Words => fixed(buffers, |bytes, rows| scalars(bytes, rows).map(Buffers::Words))?,
+        Layout::Floats => fixed(buffers, |bytes, rows| scalars(bytes, rows).map(Buffers::Floats))?,
+        Layout::Decimals => fixed(buffers, |bytes, rows| scalars(bytes, rows).map(Buffers::Decimals))?,
+        Layout::Variable => {
+            let (offsets, data, nulls) = binary(buffers, rows)?.into_parts();
+            (Buffers::Variable(offsets, data), nulls)
         }
-        ColumnType::Int64 => Arc::new(fixed(buffers, rows, Int64Array::new)?),
-        ColumnType::Float64 => Arc::new(fixed(buffers, rows, Float64Array::new)?),
-        ColumnType::Timestamp => {
-            Arc::new(fixed(buffers, rows, TimestampMicrosecondArray::new)?.with_data_type(arrow_type(column_type)))
-        }
-        ColumnType::Decimal { precision, .. } => {
-            let array = fixed(buffers, rows, Decimal128Array::new)?;
-            check_precision(&array, precision)?;
-            Arc::new(array.with_data_type(arrow_type(column_type)))
-        }
-        ColumnType::Bytes => Arc::new(binary(buffers, rows)?),
-        ColumnType::String => Arc::new(text(binary(buffers, rows)?)?),
-        ColumnType::Json => {
-            let array = text(binary(buffers, rows)?)?;
-            check_json(&array)?;
-            Arc::new(array)
-        }
-    })
+    };
+    let array = values.into_column(column_type, nulls)?;
+    match column_type {
+        ColumnType::Decimal { precision, .. } => check_precision(array.as_primitive(), precision)?,
+        ColumnType::Json => check_json(array.as_string())?,
+        ColumnType::Bool | ColumnType::Int64 | ColumnType::Float64 => {}
+        ColumnType::Timestamp | ColumnType::String | ColumnType::Bytes => {}
+    }
+    Ok(array)
 }
 
 fn exactly<const N: usize>(buffers: Column) -> Result<[Vec<u8>; N], Malformed> {
@@ -89,15 +84,6 @@ fn nulls(validity: Vec<u8>, rows: usize) -> Result<Option<NullBuffer>, Malformed
     }
     let nulls = NullBuffer::new(bits(validity, rows).map_err(about("validity"))?);
     Ok((nulls.null_count() > 0).then_some(nulls))
-}
-
-fn fixed<T: ArrowNativeType, A>(
-    buffers: Column,
-    rows: usize,
-    array: impl FnOnce(ScalarBuffer<T>, Option<NullBuffer>) -> A,
-) -> Result<A, Malformed> {
-    let [validity, values] = exactly(buffers)?;
-    Ok(array(scalars(values, rows)?, nulls(validity, rows)?))
 }
 
 /// A `bytes` column of `rows` rows.
@@ -123,18 +109,6 @@ pub fn full_binary(buffers: Column, rows: usize) -> Result<BinaryArray, Malforme
         0 => Ok(array),
         nulls => Err(format!("{nulls} are null, and none may be")),
     }
-}
-
-fn text(array: BinaryArray) -> Result<StringArray, Malformed> {
-    let (offsets, data, nulls) = array.into_parts();
-    if !data.is_ascii() {
-        let text = simdutf8::basic::from_utf8(&data).map_err(|_| "the data is not UTF-8")?;
-        if let Some(row) = first_bad(&offsets, |offset| !text.is_char_boundary(offset as usize)) {
-            return Err(format!("row {row} starts inside a UTF-8 character"));
-        }
-    }
-    // SAFETY: the parts are those of a valid binary array, whose data is UTF-8 and cut only between characters.
-    Ok(unsafe { StringArray::new_unchecked(offsets, data, nulls) })
 }
 
 fn check_precision(array: &Decimal128Array, precision: u8) -> Result<(), Malformed> {

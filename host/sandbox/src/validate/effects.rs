@@ -1,8 +1,8 @@
 //! The rows, state writes and timers of a call, against its manifest.
 
 use arrow_buffer::ScalarBuffer;
-use wasmill_engine::batch::change;
-use wasmill_engine::guest::{Effects, MapWrites, Rows, TimerWrites, ValueWrites};
+use wasmill_api::change;
+use wasmill_api::guest::{Effects, MapWrites, OutputRows, TimerWrites, ValueWrites};
 use wasmill_plan::{Keeps, Manifest, OutputChanges, OutputManifest, StateKind, StateManifest};
 
 use super::{Malformed, about, binary, columns, first_bad, full_binary, indices, scalars};
@@ -68,7 +68,7 @@ fn check_entries<T>(what: &str, entries: &[T], index: impl Fn(&T) -> u32, declar
     Ok(())
 }
 
-fn rows(raw: wire::Rows, output: &OutputManifest, call: CallShape) -> Result<Rows, Malformed> {
+fn rows(raw: wire::Rows, output: &OutputManifest, call: CallShape) -> Result<OutputRows, Malformed> {
     let count = raw.count as usize;
     if count > 0 && output.keeps == Keeps::Key && call.slots == 0 {
         return Err("it keeps the key, but the call has no keys".into());
@@ -80,7 +80,7 @@ fn rows(raw: wire::Rows, output: &OutputManifest, call: CallShape) -> Result<Row
     if !raw.changes.is_empty() && output.changes != OutputChanges::Changelog {
         return Err("it sets change kinds without the trait `changelog`".into());
     }
-    Ok(Rows {
+    Ok(OutputRows {
         output: raw.output as usize,
         count,
         parents,

@@ -7,8 +7,8 @@ use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
     TimestampMicrosecondArray,
 };
-use wasmill_engine::fault::{FaultKind, RejectKind};
-use wasmill_engine::guest::{Call, CallError, Clocks, Due, Keyed};
+use wasmill_api::guest::{Call, CallError, Clocks, Due, Keyed};
+use wasmill_api::{FaultKind, RejectKind};
 use wasmill_plan::{Describe, Keeps, OutputChanges, Role, TimeDomain, Ttl};
 use wasmill_sandbox::{Sandbox, SandboxOptions};
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use wasmill_engine::guest::Call;
+use wasmill_api::guest::Call;
 use wasmill_plan::ModuleSpec;
 use wasmill_sandbox::componentize;
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::{env, fs};
 
-use wasmill_engine::guest::{MapReader, Module, Scan};
+use wasmill_api::guest::{MapReader, Module, Scan};
 use wasmill_plan::{Describe, Field, InputDescription, ModuleCall, ModuleSpec};
 use wasmill_sandbox::{Sandbox, componentize};
 

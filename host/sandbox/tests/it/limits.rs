@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use wasmill_engine::fault::RejectKind;
+use wasmill_api::RejectKind;
 use wasmill_plan::Describe;
 
 use crate::guests::input;

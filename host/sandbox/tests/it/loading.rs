@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use wasmill_engine::fault::FaultKind;
-use wasmill_engine::guest::Call;
+use wasmill_api::FaultKind;
+use wasmill_api::guest::Call;
 use wasmill_plan::{Describe, ModuleCall, ModuleSpec};
 use wasmill_sandbox::{Cores, ModuleFile, Sandbox, SandboxOptions, componentize};
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{CallError, MapReader, Scan};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{CallError, MapReader, Scan};
 use wasmill_plan::InputDescription;
 
 use crate::guests::{self, NoMaps, input};

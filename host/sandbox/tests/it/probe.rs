@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock, Once};
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringArray};
 use parking_lot::Mutex;
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{Call, CallError, Effects, Failure, Guest, Keyed, MapReader};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{Call, CallError, Effects, Failure, Guest, Keyed, MapReader};
 use wasmill_plan::{ModuleSpec, Text};
 use wasmill_sandbox::{Sandbox, SandboxOptions};
 

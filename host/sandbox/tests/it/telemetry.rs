@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use serde_json::json;
-use wasmill_engine::fault::RejectKind;
+use wasmill_api::RejectKind;
 use wasmill_plan::Describe;
 use wasmill_sandbox::{Sandbox, SandboxOptions};
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{Call, CallError, Effects};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{Call, CallError, Effects};
 use wasmill_plan::{Describe, Limits, Manifest, ModuleCall, ModuleSpec};
 use wasmill_sandbox::componentize;
 use wit_component::StringEncoding;

@@ -12,6 +12,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 pub use lsm_tree::Slice as Blob;
+use wasmill_api::Fault;
 
 pub use self::agenda::DiskAgenda;
 pub use self::layout::{MAX_KEY_BYTES, Order};
@@ -80,4 +81,10 @@ pub struct Overflow {
     pub disk: Arc<dyn Disk>,
     /// How many bytes of records gather in memory before they are written.
     pub buffer_bytes: usize,
+}
+
+impl From<DiskError> for Fault {
+    fn from(error: DiskError) -> Self {
+        Self::io("the disk back end failed", &std::io::Error::new(error.kind, error.message))
+    }
 }

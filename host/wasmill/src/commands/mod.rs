@@ -24,8 +24,8 @@ mod watch;
 use std::path::PathBuf;
 
 use wasmill::{Error, ErrorKind, Job, JobFile};
+use wasmill_api::Fault;
 use wasmill_control::ControlError;
-use wasmill_engine::fault::Fault;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

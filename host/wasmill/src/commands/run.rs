@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::PossibleValuesParser;
 use serde::Serialize;
 use wasmill::{EarlierOutput, ErrorKind, Outcome, RunOptions, Start, StepSummary, Summary};
 use wasmill_plan::{SinkConnector, SinkSpec, StepKind};
@@ -36,8 +37,8 @@ pub struct Args {
     #[arg(long, value_name = "STEP")]
     drop_swap: Vec<String>,
     /// What to do about another run's files in a sink's folder [default: refuse to start]
-    #[arg(long, value_enum, value_name = "WHAT")]
-    earlier_output: Option<Earlier>,
+    #[arg(long, value_name = "WHAT", value_parser = PossibleValuesParser::new(["keep", "delete"]))]
+    earlier_output: Option<String>,
     /// The state folder [default: .wasmill/NAME beside the job file]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -50,12 +51,6 @@ pub struct Args {
     /// Print the summary as JSON: on standard output, or on standard error if a sink prints rows
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Earlier {
-    Keep,
-    Delete,
 }
 
 #[derive(Serialize)]
@@ -75,10 +70,10 @@ impl Args {
         options.keep_state = self.keep_state.clone();
         options.drop_swap = self.drop_swap.clone();
         options.state_dir = self.state_dir.clone();
-        options.earlier_output = self.earlier_output.map(|choice| match choice {
-            Earlier::Keep => EarlierOutput::Keep,
-            Earlier::Delete => EarlierOutput::Delete,
-        });
+        options.earlier_output = self
+            .earlier_output
+            .as_ref()
+            .map(|what| if what == "keep" { EarlierOutput::Keep } else { EarlierOutput::Delete });
         options
     }
 }

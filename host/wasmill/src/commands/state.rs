@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use wasmill::StateFolder;
+use wasmill_api::{Fault, Storage};
 use wasmill_connectors::ObjectStores;
 use wasmill_engine::checkpoint::{self, DumpOptions, StepSummary, Summary};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
 use wasmill_plan::Text;
 
 use super::{Done, JobArgs};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_api::Fault;
 use wasmill_cluster::{Assembler, Overview, Site, TaskState, Terms, Worker};
 use wasmill_connectors::SinkShare;
 use wasmill_connectors::kafka::Connection;
 use wasmill_control::{ClusterStatus, RestoreStatus, TaskStatus};
-use wasmill_engine::fault::Fault;
 use wasmill_engine::job::{Job as Assembled, Part};
 use wasmill_engine::revision::{History, succeed};
 use wasmill_engine::run::RunHandle;

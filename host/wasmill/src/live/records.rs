@@ -73,7 +73,7 @@ impl Live {
 
     fn shown(&self, record: Record) -> SwapRecord {
         SwapRecord {
-            time: wasmill_engine::text::timestamp(record.time),
+            time: wasmill_api::text::timestamp(record.time),
             savepoint: self.kept_savepoint(record.savepoint.as_ref()).map(|path| path.to_string_lossy().into_owned()),
             outcome: match record.outcome {
                 Outcome::Applied => SwapOutcome::Applied,

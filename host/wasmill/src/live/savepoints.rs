@@ -8,11 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use wasmill_api::{Fault, Storage};
 use wasmill_control::Saved;
 use wasmill_engine::checkpoint;
-use wasmill_engine::fault::Fault;
 use wasmill_engine::run::Request;
-use wasmill_engine::storage::Storage;
 
 use super::Live;
 use crate::Error;
@@ -49,7 +48,7 @@ impl Live {
 
     /// A new name for a kept savepoint. Names sort by age, which checkpoint numbers do not after `--fresh`.
     pub(super) fn savepoint_name(&self, step: &str) -> String {
-        let time = wasmill_engine::text::timestamp(self.job().clock.now_micros());
+        let time = wasmill_api::text::timestamp(self.job().clock.now_micros());
         let digits: String = time.chars().filter(char::is_ascii_digit).collect();
         format!("{PREFIX}{digits:0<TIME_DIGITS$}-{step}")
     }

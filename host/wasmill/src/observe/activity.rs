@@ -79,7 +79,7 @@ fn subtasks(window: &Window, step: StepId) -> Vec<Value> {
             "rows_per_second": reading.rate(reading.rows_in),
             "state_bytes": reading.state_bytes,
             "buffer_share": reading.buffer_bytes as f64 / window.job.plan.settings.buffer_bytes as f64,
-            "watermark": watermark([reading]).map(wasmill_engine::text::timestamp),
+            "watermark": watermark([reading]).map(wasmill_api::text::timestamp),
             "hot_keys": reading.hot_keys,
         })
     };

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use wasmill_api::text::timestamp;
 use wasmill_engine::metrics::SlowestSplit;
-use wasmill_engine::text::timestamp;
 use wasmill_plan::{EventTime, Step, StepId, StepKind, TimeDomain, WindowShape, display_duration};
 
 use super::window::Window;

@@ -1,8 +1,8 @@
 //! The steps and edges of a job's status.
 
+use wasmill_api::text::timestamp;
 use wasmill_control::{EdgeStatus, HotKey, StepStatus};
 use wasmill_engine::metrics::{Doing, EdgeReading, Phase, Reading};
-use wasmill_engine::text::timestamp;
 use wasmill_plan::{Edge, Plan, Port, Step, StepId};
 
 use super::window::{Window, lag, watermark};

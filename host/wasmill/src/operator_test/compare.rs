@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::fault::{Fault, Reject};
-use wasmill_engine::text::{Cells, timestamp};
+use wasmill_api::text::{Cells, timestamp};
+use wasmill_api::{Batch, Fault, Reject, change};
 use wasmill_plan::{ColumnType, Field, Output, Port, Step};
 use wasmill_sandbox::StepMetrics;
 

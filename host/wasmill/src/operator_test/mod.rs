@@ -9,7 +9,7 @@ mod stage;
 use std::path::Path;
 
 use serde::Serialize;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use self::file::{TestFile, Turn};
 use self::stage::Stage;

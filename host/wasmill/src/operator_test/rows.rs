@@ -7,9 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, new_empty_array};
 use toml::Value;
-use wasmill_engine::batch::{Batch, arrow_type};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::Read;
+use wasmill_api::{Batch, Fault, Read, arrow_type};
 use wasmill_plan::{ColumnType, Field, FileSource, ReadOptions, SourceColumn, SourceConnector, SourceSpec, Text};
 
 /// The path of every source of a test, within a temporary folder.

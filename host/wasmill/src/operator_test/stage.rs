@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use toml::Value;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::clock::SystemClock;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, SystemClock};
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::solo::Solo;
 use wasmill_plan::{Origin, Plan, Step, StepId, StepKind, TimeDomain};

@@ -8,7 +8,7 @@ use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicros
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, PrimitiveArray, StringArray};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use wasmill_engine::batch::arrow_type;
+use wasmill_api::arrow_type;
 use wasmill_plan::{ColumnType, Field};
 
 /// Bytes, spelled in hex.

@@ -1,8 +1,8 @@
 //! Lays a saved call out as a module's manifest asks for it. The module may not be the one that failed.
 
 use arrow_array::{Array, BinaryArray};
-use wasmill_engine::batch::change;
-use wasmill_engine::guest::{CallError, Guest};
+use wasmill_api::change;
+use wasmill_api::guest::{CallError, Guest};
 use wasmill_plan::{InputDescription, Manifest, Role, StateKind, StateManifest};
 
 use super::cells::{Column, Hex};

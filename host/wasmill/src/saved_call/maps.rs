@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
-use wasmill_engine::guest::{MapReader, Scan};
+use wasmill_api::guest::{MapReader, Scan};
 
 use super::cells::Hex;
 use super::file::MAX_RECORD_BYTES;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray};
 use serde::{Deserialize, Serialize};
-use wasmill_engine::batch::change;
-use wasmill_engine::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader};
+use wasmill_api::change;
+use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader};
 use wasmill_plan::{ColumnType, InputDescription, Limits, StateKind, StateLayout, StateManifest, Text, TimeDomain};
 
 use super::cells::{Column, Hex};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::guest::CallError;
+use wasmill_api::Fault;
+use wasmill_api::guest::CallError;
 use wasmill_plan::{Limits, ModuleCall, ModuleSpec, Text, display_duration, display_size};
 use wasmill_sandbox::{Cores, ModuleFile, Sandbox, SandboxOptions};
 

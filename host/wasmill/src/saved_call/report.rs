@@ -4,9 +4,9 @@ use arrow_array::{Array, ArrayRef};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use wasmill_engine::batch::change;
-use wasmill_engine::guest::{Effects, Failure, Rows, TimerWrites};
-use wasmill_engine::text::{JsonRows, timestamp};
+use wasmill_api::change;
+use wasmill_api::guest::{Effects, Failure, OutputRows, TimerWrites};
+use wasmill_api::text::{JsonRows, timestamp};
 use wasmill_plan::{Field, Manifest, ModuleCall, OutputManifest, StateKind, TimeDomain};
 
 use super::cells::{Column, Hex};
@@ -142,7 +142,11 @@ impl Report {
                 report.writes.add(1, most, |_| json!({ "state": state, "value": Hex::at(&value, 0) }));
             }
             Ok(Answer::Fields(columns)) => {
-                report.list_output(&Rows { count: 1, columns, ..Rows::default() }, &manifest.outputs[0], most);
+                report.list_output(
+                    &OutputRows { count: 1, columns, ..OutputRows::default() },
+                    &manifest.outputs[0],
+                    most,
+                );
             }
         }
         Ok(report)
@@ -159,7 +163,7 @@ impl Report {
         });
     }
 
-    fn list_output(&mut self, rows: &Rows, OutputManifest { name, fields, .. }: &OutputManifest, most: usize) {
+    fn list_output(&mut self, rows: &OutputRows, OutputManifest { name, fields, .. }: &OutputManifest, most: usize) {
         let (times, changes) = (rows.times.as_deref().unwrap_or_default(), rows.changes.as_deref().unwrap_or_default());
         let table = Table { times, changes, ..Table::new(fields, &rows.columns) };
         self.output.add(rows.count, most, |row| Row {

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed, MapReader, Module};
+use wasmill_api::Fault;
+use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed, MapReader, Module};
 use wasmill_plan::{ColumnType, Field, ModuleCall, StateKind};
 use wasmill_sandbox::Sandbox;
 
@@ -103,7 +103,7 @@ struct SavingGuest {
 type Lent<'a> = (&'a dyn MapReader, Option<u32>);
 
 impl Guest for SavingGuest {
-    fn warm_up(&mut self) -> Result<(), wasmill_engine::fault::Fault> {
+    fn warm_up(&mut self) -> Result<(), wasmill_api::Fault> {
         self.guest.warm_up()
     }
 

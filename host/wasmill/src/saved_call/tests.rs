@@ -13,8 +13,8 @@ use arrow_array::{
     TimestampMicrosecondArray,
 };
 use tempfile::TempDir;
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed, MapReader, Module, Scan};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed, MapReader, Module, Scan};
 use wasmill_plan::{
     ColumnType, Field, InputDescription, Manifest, ModuleCall, StateKind, StateManifest, Text, TimeDomain,
 };

@@ -11,7 +11,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
-use wasmill_engine::text::timestamp;
+use wasmill_api::text::timestamp;
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 

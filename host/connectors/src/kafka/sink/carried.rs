@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::Prepared;
+use wasmill_api::{Fault, Prepared};
 
 use super::Outlet;
 

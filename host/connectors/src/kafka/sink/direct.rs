@@ -3,8 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::{Deferred, Prepared};
+use wasmill_api::{Deferred, Fault, Prepared};
 
 use super::sender::{LANES, Sender};
 use super::{Outlet, Shared};

@@ -1,9 +1,8 @@
 //! Spells some of a row's columns as a message's key, value or header. A new format is a variant here.
 
 use arrow_array::ArrayRef;
-use arrow_array::cast::AsArray;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::text::{BoundRows, Cells, JsonRows};
+use wasmill_api::text::{BoundRows, Cells, JsonRows};
+use wasmill_api::{Fault, variable};
 use wasmill_plan::{ColumnType, Field, Format};
 
 use crate::avro::{AvroMessages, BoundAvro};
@@ -36,12 +35,7 @@ impl Encoder {
         match self {
             Self::Json(json) => Bound::Json(json.bind(columns)),
             Self::Avro(avro) => Bound::Avro(avro.bind(columns)),
-            &Self::Raw(column_type) => {
-                let column = &columns[0];
-                let text = column.as_string_opt::<i32>().map(|text| (text.value_offsets(), text.value_data()));
-                let bytes = column.as_binary_opt::<i32>().map(|bytes| (bytes.value_offsets(), bytes.value_data()));
-                Bound::Raw(Cells::new(column_type, column), text.or(bytes))
-            }
+            &Self::Raw(column_type) => Bound::Raw(Cells::new(column_type, &columns[0]), variable(&columns[0])),
         }
     }
 }

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::sender::PATIENCE;
 use crate::kafka::{Client, Connection, Context, group_offsets};

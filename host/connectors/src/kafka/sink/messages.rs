@@ -5,9 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef, TimestampMicrosecondArray};
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::fault::{Fault, Reject, RejectKind};
-use wasmill_engine::text::row_json;
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Fault, Reject, RejectKind, change};
 use wasmill_plan::{Changes, Format, SinkConnector, SinkSpec, Step, StepKind};
 
 use super::encoder::{Bound, Encoder};

@@ -25,11 +25,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::{Fault, FaultKind, Reject};
-use wasmill_engine::sink::{Prepared, Sink, SinkWriter, Start};
-use wasmill_engine::storage::Storage;
+use wasmill_api::{Batch, Clock, Fault, FaultKind, Prepared, Reject, Sink, SinkWriter, Start, Storage};
 use wasmill_plan::{Delivery, KafkaSink, Step};
 
 use self::carried::Carried;

@@ -5,8 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
+use wasmill_api::{Fault, Storage};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::marker::{Position, Target};
@@ -138,7 +137,7 @@ impl Receipt {
         let (lead, json) = text.split_at(text.find('{')?);
         let mut receipt: Self = serde_json::from_str(json).ok()?;
         if let Contents::Spilled { file, .. } = &mut receipt.contents {
-            *file = wasmill_engine::sink::spilled_file(lead)?.into();
+            *file = wasmill_api::spilled_file(lead)?.into();
         }
         // librdkafka takes names as C strings.
         let Target { id, topic, run } = &receipt.target;

@@ -4,7 +4,7 @@
 //! those that are too large. The next checkpoint holds both, and until then a restart does the same again.
 
 use serde_json::{Map, Value, json};
-use wasmill_engine::fault::{Fault, FaultKind, Reject, RejectKind};
+use wasmill_api::{Fault, FaultKind, Reject, RejectKind};
 use wasmill_plan::Delivery;
 
 use super::marker::{self, Position, Target};
@@ -23,7 +23,7 @@ pub(super) struct Reclaimed {
 }
 
 impl Shared {
-    /// See [`wasmill_engine::sink::Sink::reclaim`].
+    /// See [`wasmill_api::Sink::reclaim`].
     pub(super) fn reclaim(&self, run: &str, recovered: &[String]) -> Result<bool, Fault> {
         *self.reclaimed.lock() = Reclaimed::default();
         let receipts = Receipt::read_all(recovered)?;

@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::storage::Storage;
+use wasmill_api::{Fault, Storage};
 
 use super::marker::{self, Position, Target};
 use super::parcel::Receipt;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::{Prepared, SPILL_FOLDER};
+use wasmill_api::{Fault, Prepared, SPILL_FOLDER};
 
 use super::marker::{Position, Target};
 use super::parcel::{Contents, Receipt};

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, ResourceSpecifier};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::text::timestamp;
+use wasmill_api::Fault;
+use wasmill_api::text::timestamp;
 
 use super::sender::{PATIENCE, Sender, while_polling};
 use crate::kafka::{Client, Connection, Context};
@@ -143,7 +143,7 @@ fn find(connection: &Connection, topic: &str) -> Result<(), Fault> {
         {
             return Err(Fault::refused(format!("the topic `{topic}` does not exist; create it, or correct `topic`")));
         }
-        if fault.kind != wasmill_engine::fault::FaultKind::Passing || began.elapsed() > PATIENCE {
+        if fault.kind != wasmill_api::FaultKind::Passing || began.elapsed() > PATIENCE {
             return Err(fault);
         }
         probe.warn_if_slow(began);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::producer::Producer;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::Postbag;
 use super::parcel::Message;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::Topics;
 
 use super::describe::{cluster_id, describe};

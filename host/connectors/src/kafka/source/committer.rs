@@ -6,7 +6,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::cluster::Cluster;
 use super::partition::Partition;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use arrow_array::ArrayRef;
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::fault::{Fault, Reject};
+use wasmill_api::{Batch, Fault, Reject, change};
 use wasmill_plan::{ColumnType, Format, KafkaSource, MessagePart, SourceColumn, SourceSpec, Upserts};
 
 use super::envelope::{Part, Wrapping};

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
-use wasmill_engine::fault::{Fault, FaultKind};
+use wasmill_api::{Fault, FaultKind};
 use wasmill_plan::{KafkaSource, TopicStart};
 
 use super::cluster::{Cluster, Listing};

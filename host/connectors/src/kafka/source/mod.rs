@@ -23,9 +23,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Admits, Source, SplitChange, SplitReader};
+use wasmill_api::{Admits, Fault, Source, SplitChange, SplitReader, SplitState};
 use wasmill_plan::{KafkaSource, SourceSpec, Text, TopicStart};
 
 use self::cluster::{Cluster, Selection};

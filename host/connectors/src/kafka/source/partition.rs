@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use crate::read::position::{self, Kind};
 

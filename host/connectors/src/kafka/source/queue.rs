@@ -14,7 +14,7 @@ use rdkafka::bindings as c;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_RESP_ERR_NO_ERROR};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::TopicStart;
 
 use super::partition::Partition;

@@ -5,8 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Lag, Read, SplitReader};
+use wasmill_api::{Fault, Lag, Read, SplitReader};
 
 use super::decode::{Decoder, place};
 use super::keeper::Keeper;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use wasmill_engine::source::{Admits, SplitChange};
+use wasmill_api::{Admits, SplitChange};
 
 use super::committer::Offsets;
 use super::partition::{Origin, Partition, Position};

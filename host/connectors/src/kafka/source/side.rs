@@ -1,7 +1,6 @@
 //! Reads the fields of one side of messages, their keys or their values, by its format.
 
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault};
 
 use super::queue::Message;
 use crate::avro::{AsJson, FRAME_BYTES, Framed, Unread};

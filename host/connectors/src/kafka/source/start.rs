@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rdkafka::Offset;
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Fault, SplitState};
 use wasmill_plan::{KafkaSource, SourceSpec, TopicEnd, TopicStart};
 
 use super::cluster::{Cluster, Selection};

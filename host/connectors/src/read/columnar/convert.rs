@@ -16,8 +16,7 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chrono::{DateTime, SecondsFormat};
-use wasmill_engine::batch::{UTC, arrow_type};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Fault, UTC, arrow_type};
 use wasmill_plan::{ColumnType, MAX_DECIMAL_PRECISION};
 
 use crate::read::value::number::{OUT_OF_RANGE, with_point};

@@ -2,8 +2,7 @@
 
 use std::task::Waker;
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, SplitReader};
+use wasmill_api::{Fault, Read, SplitReader};
 
 use crate::objects::Errand;
 

@@ -4,7 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::Format;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

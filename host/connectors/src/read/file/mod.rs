@@ -17,8 +17,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, SplitReader};
+use wasmill_api::{Fault, Read, SplitReader};
 use wasmill_plan::{FileSource, Format, ObjectUrl, SourceSpec, Text};
 use xxhash_rust::xxh3::xxh3_64;
 

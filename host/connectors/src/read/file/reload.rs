@@ -6,10 +6,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use wasmill_engine::batch::Batch;
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::{Fault, Reject};
-use wasmill_engine::source::{Read, Source, SplitReader};
+use wasmill_api::{Batch, Fault, Read, Reject, Source, SplitReader, SplitState};
 use wasmill_plan::Format;
 use xxhash_rust::xxh3::Xxh3Default;
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_engine::fault::{Fault, FaultKind};
-use wasmill_engine::source::Read;
+use wasmill_api::{Fault, FaultKind, Read};
 use wasmill_plan::{Format, SourceColumn};
 
 use super::{Files, Named};

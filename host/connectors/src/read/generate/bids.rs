@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, TimestampMicrosecondArray};
-use wasmill_engine::batch::UTC;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Fault, UTC};
 use wasmill_plan::{ColumnType, SourceColumn};
 
 use super::{Events, Generator, Run, choose};

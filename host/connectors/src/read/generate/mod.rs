@@ -6,9 +6,7 @@ mod nexmark;
 use std::task::Waker;
 
 use arrow_array::ArrayRef;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, Source, SplitReader};
+use wasmill_api::{Batch, Fault, Read, Source, SplitReader};
 use wasmill_plan::{ColumnType, SourceColumn};
 
 pub use self::bids::bids;

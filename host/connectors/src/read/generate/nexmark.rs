@@ -6,8 +6,7 @@ use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use nexmark::EventGenerator;
 use nexmark::config::NexmarkConfig;
 use nexmark::event::{Event, EventType};
-use wasmill_engine::batch::UTC;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Fault, UTC};
 use wasmill_plan::{ColumnType, NexmarkTable, SourceColumn};
 
 use super::{Events, Generator, Run, choose};

@@ -11,13 +11,10 @@ use std::task::Poll;
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Fields};
 use jiter::Jiter;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, SplitReader};
+use wasmill_api::{Batch, Fault, Read, SplitReader};
 use wasmill_plan::{ColumnType, Field, Format, QuotedEmpty, ReadOptions, SourceColumn, Upserts};
 
 use self::guess::Guess;
-use super::columnar;
 use super::file::Named;
 use super::message::{Names, quote};
 use super::text::connect::Envelope;
@@ -26,7 +23,7 @@ use super::value::is_null_word;
 use super::value::meaning::Meanings;
 use super::value::number::{self, Mark};
 use super::value::time::Times;
-use super::{Decoding, parquet, refusal};
+use super::{Decoding, columnar, parquet, refusal};
 
 /// Types are inferred from this many records, or this much of their values.
 const MAX_RECORDS: usize = 100_000;

@@ -15,9 +15,7 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::Length;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Read, SplitReader};
+use wasmill_api::{Batch, Fault, Read, SplitReader};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::ranges::Ranges;

@@ -12,7 +12,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::errors::Result;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use crate::objects::{Object, ObjectReader};
 use crate::read::file::Stored;

@@ -8,7 +8,7 @@ use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Compression, LogicalType, Type};
 use parquet::file::metadata::{FileMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::guarded;
 use crate::read::columnar::{self, UUID};

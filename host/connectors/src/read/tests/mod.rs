@@ -24,10 +24,7 @@ use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicros
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use tempfile::TempDir;
-use wasmill_engine::batch::{Batch, change};
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::{Fault, FaultKind, Reject};
-use wasmill_engine::source::{Read, Source, SplitReader};
+use wasmill_api::{Batch, Fault, FaultKind, Read, Reject, Source, SplitReader, SplitState, change};
 use wasmill_plan::{Field, FileSource, Format, ReadOptions, SourceColumn, SourceConnector, SourceSpec, Text, TimeUnit};
 
 /// Columns from `name:type` or `name:type:from`, with spaces between. The type `millis` is a timestamp with a unit.

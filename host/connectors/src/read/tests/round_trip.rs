@@ -1,5 +1,4 @@
-use wasmill_engine::clock::SystemClock;
-use wasmill_engine::sink::{EarlierOutput, Start};
+use wasmill_api::{EarlierOutput, Start, SystemClock};
 use wasmill_plan::{Compression, Delivery, ErrorCeiling, FileSink, Input, SinkConnector, SinkSpec, Step, StepKind};
 
 use super::*;

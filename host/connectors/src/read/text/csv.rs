@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{ColumnType, QuotedEmpty, Quotes, ReadOptions};
 
 use super::Sample;

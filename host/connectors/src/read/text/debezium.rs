@@ -1,9 +1,7 @@
 //! Debezium change events into changelog rows.
 
 use jiter::{Jiter, JiterError};
-use wasmill_engine::batch::change;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::unchanged::is_placeholder;
+use wasmill_api::{Fault, change, is_placeholder};
 use wasmill_plan::{SourceColumn, Upserts};
 
 use super::connect::Envelope;

@@ -8,8 +8,7 @@ use std::task::Poll;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use serde::Deserialize;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::unchanged::is_placeholder;
+use wasmill_api::{Fault, is_placeholder};
 use wasmill_plan::{ColumnType, SourceColumn};
 
 use super::Sample;

@@ -1,6 +1,6 @@
 //! Plain lines: each is the value of one column.
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{ColumnType, SourceColumn};
 
 use crate::read::value::Rows;

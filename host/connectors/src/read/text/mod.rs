@@ -13,8 +13,7 @@ pub mod stream;
 use std::task::Poll;
 
 use memchr::memchr2;
-use wasmill_engine::fault::{Fault, Reject};
-use wasmill_engine::source::{Read, SplitReader};
+use wasmill_api::{Fault, Read, Reject, SplitReader};
 use wasmill_plan::Format;
 
 use self::input::Input;

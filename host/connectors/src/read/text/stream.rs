@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use flate2::bufread::GzDecoder;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::ReadOptions;
 
 use crate::objects::Trouble;

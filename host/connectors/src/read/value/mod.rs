@@ -16,8 +16,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, Offs
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use jiter::Jiter;
-use wasmill_engine::batch::{Batch, UTC};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, UTC};
 use wasmill_plan::{ColumnType, ReadOptions, SourceColumn};
 
 use self::meaning::Meaning;

@@ -1,5 +1,6 @@
 //! Timestamps in their usual spellings. Digits below a microsecond are cut, towards the past.
 
+use wasmill_api::calendar;
 use wasmill_plan::{DateOrder, ReadOptions, TimeUnit};
 
 use super::Why;
@@ -125,20 +126,10 @@ impl Stamp {
     #[inline]
     fn micros(&self, default_offset_seconds: i64) -> Result<i64, Why> {
         let ([year, month, day], [hour, minute, second]) = (self.date, self.time);
-        let days_in_month = match month {
-            2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-            4 | 6 | 9 | 11 => 30,
-            1..=12 => 31,
-            _ => 0,
-        };
         // A leap second counts as the first of the next minute.
-        if !(1..=days_in_month).contains(&day) || hour > 23 || minute > 59 || second > 60 {
-            return Err(NO_SUCH_TIME);
-        }
-        // Years that start in March have their leap day last. chrono's dates end before our range does.
-        let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
-        let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
-        let days = year * 365 + leap_days + (153 * month + 2) / 5 + day - 719_469;
+        let days = calendar::days(year, month, day)
+            .filter(|_| hour < 24 && minute < 60 && second <= 60)
+            .ok_or(NO_SUCH_TIME)?;
         let offset = self.offset_seconds.unwrap_or(default_offset_seconds);
         let seconds = days * 86_400 + hour * 3600 + minute * 60 + second - offset;
         (i128::from(seconds) * 1_000_000 + i128::from(self.micros)).try_into().map_err(|_| OUT_OF_RANGE)

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::folder::Folder;
 use super::names::Receipt;

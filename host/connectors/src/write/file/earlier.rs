@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::folder::Folder;
 use super::names::{Committed, Owner, Receipt, is_partition};

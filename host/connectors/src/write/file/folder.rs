@@ -1,10 +1,9 @@
 //! A sink's folder, on this machine or in an object store, whose path may be a secret.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{ObjectUrl, Text};
 
 use super::names::Receipt;

@@ -5,13 +5,12 @@
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
-use std::thread;
+use std::{io, thread};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::PutPayload;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::folder::Folder;
 use super::names::{Receipt, piece_name};

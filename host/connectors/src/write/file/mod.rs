@@ -17,9 +17,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::{EarlierOutput, Sink, SinkWriter, Start};
+use wasmill_api::{Clock, EarlierOutput, Fault, Sink, SinkWriter, Start};
 use wasmill_plan::{Compression, FileSink, Format, Roll};
 
 use self::parquet::ParquetFormat;

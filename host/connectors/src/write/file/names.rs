@@ -4,7 +4,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::{Compression, Format, Text};
 
 /// A file ends at this many pieces, because its commit reads and removes each.

@@ -13,8 +13,7 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::ChunkReader;
 use parquet::file::writer::SerializedFileWriter;
-use wasmill_engine::batch::{Batch, arrow_type};
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Batch, Fault, arrow_type};
 use wasmill_plan::{Compression, Field};
 
 const ROW_GROUP_ROWS: usize = 128 << 10;

@@ -8,9 +8,8 @@ use arrow_array::types::TimestampMicrosecondType;
 use chrono::DateTime;
 use chrono::format::{Item, StrftimeItems};
 use sha2::{Digest, Sha256};
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::text::{Cells, push_timestamp};
+use wasmill_api::text::{Cells, push_timestamp};
+use wasmill_api::{Batch, Fault};
 use wasmill_plan::{ColumnType, Field, Partition};
 
 /// Hive's and Spark's spelling of null. pandas refuses a folder that has it.

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::{EarlierOutput, Sink, SinkWriter, Start};
+use wasmill_api::{EarlierOutput, Fault, Sink, SinkWriter, Start};
 
 use super::join::join_all;
 use super::names::{Committed, Receipt};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use object_store::PutPayload;
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 
 use super::Folder;
 use crate::objects::{Bucket, Errand};

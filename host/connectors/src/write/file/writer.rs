@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::fault::{Fault, Reject};
-use wasmill_engine::sink::{Prepared, SinkWriter};
+use wasmill_api::{Batch, Fault, Prepared, Reject, SinkWriter};
 use wasmill_plan::Compression;
 
 use super::names::{Namer, Receipt};

@@ -1,5 +1,5 @@
 use arrow_array::{BinaryArray, BooleanArray, Decimal128Array, Float64Array, TimestampMicrosecondArray};
-use wasmill_engine::batch::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 
 use super::*;
 

@@ -20,8 +20,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Int64Array, RecordBatch, StringArray};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use wasmill_engine::fault::FaultKind;
-use wasmill_engine::sink::{EarlierOutput, Prepared, Start};
+use wasmill_api::{EarlierOutput, FaultKind, Prepared, Start};
 use wasmill_plan::*;
 
 use super::*;

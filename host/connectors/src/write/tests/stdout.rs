@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 
 use arrow_array::BinaryArray;
-use wasmill_engine::batch::change;
+use wasmill_api::change;
 
 use super::*;
 

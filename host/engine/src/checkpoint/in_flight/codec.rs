@@ -1,10 +1,10 @@
 //! The bytes of one stored batch.
 
 use bytes::{BufMut, Bytes};
+use wasmill_api::{Batch, change};
+use wasmill_state::{self, Encoder};
 
 use super::EdgeRecord;
-use crate::batch::{Batch, change};
-use crate::keys::{self, Encoder};
 
 pub(super) fn encode(batch: &Batch) -> Bytes {
     let (values, mut row_values) = (Encoder::values(&batch.columns), Vec::new());
@@ -37,7 +37,7 @@ pub(super) fn decode(mut bytes: &[u8], edge: &EdgeRecord) -> Option<Batch> {
     }
     Some(Batch {
         rows: rows.len(),
-        columns: keys::decode(&edge.columns, rows.into_iter()).ok()?,
+        columns: wasmill_state::decode(&edge.columns, rows.into_iter()).ok()?,
         times: edge.timed.then(|| times.into()),
         changes: changes.iter().any(|&kind| kind != change::INSERT).then(|| changes.into()),
     })

@@ -5,17 +5,15 @@ use std::mem;
 use std::ops::Range;
 
 use bytes::Bytes;
+use wasmill_api::{Batch, Fault, Storage};
 use wasmill_plan::Plan;
 use wasmill_state::KeyGroups;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{BatchRecord, EdgeRecord, InFlight, InFlightRecord, Stored, codec};
-use crate::batch::Batch;
 use crate::checkpoint::Trouble;
 use crate::checkpoint::catalog::Catalog;
 use crate::checkpoint::manifest::Manifest;
-use crate::fault::Fault;
-use crate::storage::Storage;
 
 /// A file is written out at this size, which bounds the memory that it takes.
 const FILE_BYTES: u64 = 32 << 20;

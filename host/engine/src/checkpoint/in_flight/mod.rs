@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::Batch;
 use wasmill_plan::{Changes, Plan, Schema, StepId};
 
 pub(super) use self::files::{check, copy, store};
@@ -20,7 +21,6 @@ pub(super) use self::place::{misfit, misrouted};
 pub(crate) use self::replay::Replay;
 pub(super) use self::replay::deal;
 use super::manifest::{Manifest, total};
-use crate::batch::Batch;
 use crate::exchange::EdgeId;
 
 /// One batch on its way to a subtask.

@@ -3,20 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use wasmill_api::{Batch, Fault, Storage};
 use wasmill_plan::StepId;
-use wasmill_state::KeyGroups;
+use wasmill_state::{Encoder, KeyGroups};
 
 use super::files::FileReader;
 use super::place::{Place, place};
 use super::{BatchRecord, EdgeRecord, InFlight, Stored};
-use crate::batch::Batch;
 use crate::checkpoint::Trouble;
 use crate::checkpoint::manifest::Manifest;
 use crate::exchange::EdgeId;
-use crate::fault::Fault;
 use crate::job::Job;
-use crate::keys::Encoder;
-use crate::storage::Storage;
 use crate::task::Task;
 
 /// The stored batches that one subtask has yet to take.

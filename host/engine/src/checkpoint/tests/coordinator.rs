@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use wasmill_api::Fault;
 use wasmill_plan::CheckpointSettings;
 
 use crate::checkpoint::Input::{Backlog, Completed, Damaged, Ended, Gathered, Stop, Tick};
 use crate::checkpoint::{Command, Coordinator, Input};
 use crate::control::Barrier;
-use crate::fault::Fault;
 
 fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
+use wasmill_api::EarlierOutput;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::memory::Memory;
 use super::rig::{Rig, dumped};
 use crate::checkpoint::{DumpOptions, savepoint, summarize};
 use crate::run::{Outcome, StartFrom};
-use crate::sink::EarlierOutput;
 
 fn put(storage: &Memory, name: &str, contents: Option<Bytes>) {
     let mut files = storage.files.lock();

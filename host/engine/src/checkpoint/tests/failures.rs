@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_api::{FaultKind, SystemClock};
+
 use super::memory::Verb;
 use super::rig::{Rig, SECOND};
-use crate::clock::SystemClock;
-use crate::fault::FaultKind;
 use crate::run::{Outcome, Progress, RunHandle, run};
 
 #[test]

@@ -5,9 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-
-use crate::fault::Fault;
-use crate::storage::Storage;
+use wasmill_api::{Fault, Storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {

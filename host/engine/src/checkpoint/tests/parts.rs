@@ -11,19 +11,15 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, TimestampMicrosecondArray};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use wasmill_api::guest::{
+    Call, CallError, Due, Effects, Guest, MapReader, MapWrites, Module, OutputRows, Scan, TimerWrites, ValueWrites,
+};
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, EarlierOutput, Fault, Prepared, Read, Sink, SinkWriter, Source, SplitReader, Start, UTC};
 use wasmill_plan::{
     ColumnType, Describe, Field, InputDescription, Keeps, Manifest, ModuleSpec, OutputChanges, OutputManifest, Schema,
     StateKind, StateLayout, StateManifest,
 };
-
-use crate::batch::{Batch, UTC};
-use crate::fault::Fault;
-use crate::guest::{
-    Call, CallError, Due, Effects, Guest, MapReader, MapWrites, Module, Rows, Scan, TimerWrites, ValueWrites,
-};
-use crate::sink::{EarlierOutput, Prepared, Sink, SinkWriter, Start};
-use crate::source::{Read, Source, SplitReader};
-use crate::text::row_json;
 
 pub const MODULE: &[u8] = b"stands for a module";
 const FAR_FUTURE: i64 = 1 << 50;
@@ -215,8 +211,8 @@ impl Module for Counter {
     }
 }
 
-fn count_rows(counts: Vec<i64>) -> Vec<Rows> {
-    vec![Rows { count: counts.len(), columns: vec![Arc::new(Int64Array::from(counts))], ..Rows::default() }]
+fn count_rows(counts: Vec<i64>) -> Vec<OutputRows> {
+    vec![OutputRows { count: counts.len(), columns: vec![Arc::new(Int64Array::from(counts))], ..OutputRows::default() }]
 }
 
 impl Guest for Counter {

@@ -2,24 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use wasmill_api::{Clock, Fault, FaultKind, Storage};
 use wasmill_plan::{JobText, Step, StepKind};
 
 use super::memory::Memory;
 use super::parts::{Connector, Counter, MODULE, World};
 use crate::checkpoint::{DumpOptions, Summary, dump, summarize};
-use crate::clock::Clock;
 use crate::control::Events;
-use crate::fault::{Fault, FaultKind};
 use crate::job::{Job, Part};
 use crate::run::{Executor, Outcome, Progress, RunHandle, RunOptions, Supervisor};
-use crate::storage::Storage;
 use crate::task::{Task, Turn};
 
 pub const JOB: &str = r#"

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use wasmill_api::{EarlierOutput, Storage};
+
 use super::memory::{Memory, Verb};
 use super::rig::{Rig, dumped};
 use crate::checkpoint::{DumpOptions, savepoint, summarize};
 use crate::run::{Outcome, RunOptions, StartFrom};
-use crate::sink::EarlierOutput;
-use crate::storage::Storage;
 
 fn fresh(earlier_output: Option<EarlierOutput>) -> impl FnOnce(&mut RunOptions) {
     move |options| (options.start, options.earlier_output) = (StartFrom::Fresh, earlier_output)

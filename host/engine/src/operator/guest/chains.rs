@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use hashbrown::HashMap;
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{Clocks, Failure, TimerWrites};
 use wasmill_plan::TimeDomain;
 use wasmill_state::{Keys, Small};
-
-use crate::fault::RejectKind;
-use crate::guest::{Clocks, Failure, TimerWrites};
 
 /// How often a key's timers may set one that is no later than themselves, before a later one has fired.
 const MAX_STALLS: u32 = 10_000;

@@ -3,21 +3,18 @@
 use arrow_array::BinaryArray;
 use arrow_buffer::ScalarBuffer;
 use hashbrown::hash_table::{Entry, HashTable};
+use wasmill_api::guest::{CallError, Clocks, Due, Failure, Keyed};
+use wasmill_api::{Batch, Fault, text};
 use wasmill_plan::TimeDomain;
-use wasmill_state::{Keys, Timer, same_bytes};
+use wasmill_state::{Keys, Timer, decode, same_bytes};
 
 use super::GuestOperator;
 use super::chains::Fired;
 use super::output::Parents;
-use crate::batch::Batch;
-use crate::fault::Fault;
-use crate::guest::{CallError, Clocks, Due, Failure, Keyed};
-use crate::keys::decode;
 use crate::metrics::Phase;
 use crate::operator::Context;
 use crate::operator::expiry::Access;
 use crate::operator::state::writer_of;
-use crate::text;
 
 /// Due timers of one clock, each of another key.
 struct DueTimers {

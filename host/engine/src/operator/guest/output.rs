@@ -2,12 +2,11 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
+use wasmill_api::guest::{CallError, Failure, OutputRows};
+use wasmill_api::{Batch, Fault, RejectKind, Values, gather, variable};
 use wasmill_plan::{Origin, OutputChanges, Port};
 
 use super::GuestOperator;
-use crate::batch::{Batch, column_bytes, gather, offsets};
-use crate::fault::{Fault, RejectKind};
-use crate::guest::{CallError, Failure, Rows};
 use crate::operator::{Context, Sources};
 
 /// What a call's output rows may take from the rows or timers that it was given.
@@ -70,8 +69,8 @@ impl Held {
 
 impl GuestOperator {
     /// Gives rows the times and change kinds that they take from their parents in `batch`.
-    pub(super) fn complete(&self, rows: Rows, batch: &Batch, cx: &Context) -> Made {
-        let Rows { output, count, parents, columns, times, changes } = rows;
+    pub(super) fn complete(&self, rows: OutputRows, batch: &Batch, cx: &Context) -> Made {
+        let OutputRows { output, count, parents, columns, times, changes } = rows;
         let timed = self.step.output(port_of(output)).is_some_and(|output| output.timed);
         let times = timed.then(|| {
             let earliest_on_time = || vec![cx.clocks.watermark.saturating_add(1); count].into();
@@ -86,7 +85,7 @@ impl GuestOperator {
 
     /// Four bytes from a guest make the host copy a whole row, so the copies count as output too.
     /// Returns their size, or fails the call if they are too large.
-    pub(super) fn carried_bytes(&self, outputs: &[Rows], parents: &Parents<'_>) -> Result<usize, CallError> {
+    pub(super) fn carried_bytes(&self, outputs: &[OutputRows], parents: &Parents<'_>) -> Result<usize, CallError> {
         let (mut total, mut growth) = (0, 0);
         for rows in outputs {
             let (Some(at), Some(output)) = (&rows.parents, self.step.output(port_of(rows.output))) else { continue };
@@ -96,14 +95,14 @@ impl GuestOperator {
                     Origin::Key(index) => &parents.keys[index],
                     Origin::Made(_) => continue,
                 };
-                let copied: usize = match offsets(column) {
+                let copied: usize = match variable(column).map(|(offsets, _)| offsets) {
                     Some(ends) => {
                         at.iter().map(|&row| 4 + (ends[row as usize + 1] - ends[row as usize]) as usize).sum()
                     }
-                    None => column_bytes(column) / column.len() * at.len(),
+                    None => Values::of(column).bytes() / column.len() * at.len(),
                 };
                 total += copied;
-                growth += copied.saturating_sub(column_bytes(column)) as u64;
+                growth += copied.saturating_sub(Values::of(column).bytes()) as u64;
             }
         }
         let limit = self.call.module.limits.output_bytes;

@@ -9,13 +9,12 @@
 //! gives the key's next row a slot too. The first wrong guess costs a call, and is the last.
 
 use arrow_array::{Array, BinaryArray};
+use wasmill_api::guest::Effects;
+use wasmill_api::{Batch, Fault};
+use wasmill_state::Slots;
 
 use super::GuestOperator;
 use super::output::{Held, Parents};
-use crate::batch::Batch;
-use crate::fault::Fault;
-use crate::guest::Effects;
-use crate::keys::Slots;
 use crate::operator::Context;
 use crate::operator::state::GuestState;
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, StringArray};
+use wasmill_api::arrow_type;
+use wasmill_api::guest::Failure;
 use wasmill_plan::Field;
 use wasmill_state::Small;
 
 use super::{Fold, Stored, for_each_value, read_count, write_count};
-use crate::batch::arrow_type;
-use crate::guest::Failure;
 
 /// The least or greatest number or timestamp.
 pub(super) struct Extreme<T> {

@@ -6,13 +6,13 @@ mod total;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::NullBuffer;
+use wasmill_api::guest::{CallError, Failure};
 use wasmill_plan::{BuiltIn, ColumnType, Field, Function};
 
 use self::extreme::{Extreme, TextExtreme};
 use self::total::{Count, Total};
 use super::aggregate::Blobs;
 use super::state::malformed;
-use crate::guest::{CallError, Failure};
 
 /// One aggregate of one type.
 trait Fold: Send {

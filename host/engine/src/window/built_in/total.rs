@@ -8,12 +8,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, Float64Array, Int64Array, PrimitiveArray};
 use arrow_buffer::i256;
+use wasmill_api::guest::Failure;
+use wasmill_api::{RejectKind, arrow_type};
 use wasmill_plan::{Field, Function, MAX_DECIMAL_PRECISION};
 
 use super::{Fold, Stored, for_each_value, read_count, write_count};
-use crate::batch::arrow_type;
-use crate::fault::RejectKind;
-use crate::guest::Failure;
 
 /// The number of rows, or of those whose argument is not null.
 pub(super) struct Count;

@@ -1,10 +1,10 @@
 //! Edge cases, and bounds on the work that hostile shapes of data cause.
 
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 use wasmill_plan::{TimeDomain, WindowShape};
 
 use super::fake::{FAILS_ADD, FAILS_MERGE, TRAPS_ADD};
 use super::rig::{Outcome, Rig, Row, Setup, hop, row_error, session, window_error};
-use crate::batch::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 
 fn setup(shape: WindowShape) -> Setup {
     Setup { shape, domain: TimeDomain::Event, lateness: 0, module: true, global: false }

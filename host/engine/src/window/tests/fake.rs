@@ -6,9 +6,9 @@ use std::time::Duration;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, BinaryArray, Int64Array};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader};
 
-use crate::fault::RejectKind;
-use crate::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader};
 use crate::metrics::Counter;
 
 /// `add` fails on this value, and names the row.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 use wasmill_plan::{TimeDomain, WindowShape};
 
 use super::fake::{FAILS_ADD, FAILS_FINISH, TRAPS_ADD};
 use super::rig::{Fired, Outcome, Row, Setup, row_error, window_error};
-use crate::batch::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 
 /// A key, an end and a start.
 type Name = (Option<i64>, i64, i64);

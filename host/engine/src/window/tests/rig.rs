@@ -7,21 +7,19 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, Int64Array};
 use fastrand::Rng;
+use wasmill_api::guest::Guest;
+use wasmill_api::text::timestamp;
+use wasmill_api::{Batch, SystemClock};
 use wasmill_plan::{
     Aggregation, BuiltIn, Changes, ColumnType, ErrorCeiling, Field, Function, Input, Late, Manifest, ModuleCall,
     Origin, Output, OutputManifest, Port, StateManifest, Step, StepKind, TimeDomain, WindowShape, WindowSpec,
 };
-use wasmill_state::{KeyGroups, Scope, SimulatedDisk, hash_key, latest};
+use wasmill_state::{Encoder, KeyGroups, Scope, SimulatedDisk, hash_key, latest};
 
 use super::fake::{Fake, Work};
 use crate::backend::{Backend, Lease};
-use crate::batch::Batch;
-use crate::clock::SystemClock;
-use crate::guest::Guest;
-use crate::keys::Encoder;
 use crate::metrics::StepMetrics;
 use crate::operator::{Budgeted, Context, Operator};
-use crate::text::timestamp;
 use crate::window::window;
 
 const GROUPS: usize = 8;

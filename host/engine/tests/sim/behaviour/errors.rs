@@ -1,6 +1,6 @@
 //! Failing rows: narrowing, the ceiling, and what the job's last words quote.
 
-use wasmill_engine::fault::FaultKind;
+use wasmill_api::FaultKind;
 
 use super::*;
 use crate::harness::Sim;

@@ -1,7 +1,7 @@
 //! Late rows fail a job, unless it reads or drops them. Rows that the job itself makes are never late.
 
-use wasmill_engine::fault::FaultKind;
-use wasmill_engine::guest::TimerWrites;
+use wasmill_api::FaultKind;
+use wasmill_api::guest::TimerWrites;
 use wasmill_engine::run::{Request, StartFrom};
 
 use super::*;

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use wasmill_api::{Fault, FaultKind};
 use wasmill_engine::checkpoint::{DryRun, dry_run, summarize};
-use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_engine::job::Part;
 use wasmill_plan::{Aggregation, ModuleCall, StepKind, TimeDomain, Ttl, WindowSpec};
 

@@ -1,6 +1,6 @@
 //! The step that restores the before-images of upserts.
 
-use wasmill_engine::batch::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 
 use super::*;
 use crate::harness::{NULL, Record, Sim};

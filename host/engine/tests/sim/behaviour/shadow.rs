@@ -5,9 +5,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use wasmill_engine::clock::SystemClock;
-use wasmill_engine::fault::{Fault, FaultKind};
-use wasmill_engine::guest::TimerWrites;
+use wasmill_api::guest::TimerWrites;
+use wasmill_api::{Fault, FaultKind, SystemClock};
 use wasmill_engine::job::Job;
 use wasmill_engine::run::{Outcome, RunHandle, StartFrom, run};
 use wasmill_engine::shadow::{Bounds, Ending, ShadowReport, shadow_within};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use wasmill_api::FaultKind;
 use wasmill_engine::checkpoint::summarize;
-use wasmill_engine::fault::FaultKind;
 
 use super::*;
 use crate::harness::{Record, Sim, Site};

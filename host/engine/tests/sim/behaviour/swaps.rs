@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use wasmill_engine::fault::FaultKind;
+use wasmill_api::FaultKind;
 use wasmill_engine::run::{Outcome, Request, StartFrom};
 
 use super::*;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_engine::clock::SystemClock;
+use wasmill_api::SystemClock;
 use wasmill_engine::run::{Outcome, RunHandle, StartFrom, run};
 
 use super::*;

@@ -2,7 +2,7 @@
 
 pub mod chains;
 
-use wasmill_engine::guest::TimerWrites;
+use wasmill_api::guest::TimerWrites;
 
 use super::*;
 use crate::harness::{Cx, START_MICROS, Sim};

@@ -1,6 +1,6 @@
 //! Windows in a whole job. Their own tests compare every kind with a model.
 
-use wasmill_engine::batch::change;
+use wasmill_api::change;
 
 use super::*;
 use crate::harness::Sim;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use wasmill_engine::batch::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 
 use crate::harness::{Record, Row, Script};
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::{Array, BinaryArray};
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{
-    Clocks, Effects, Failure, Keyed, MapReader, MapWrites, Rows, Scan, TimerWrites, ValueWrites,
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{
+    Clocks, Effects, Failure, Keyed, MapReader, MapWrites, OutputRows, Scan, TimerWrites, ValueWrites,
 };
 use wasmill_plan::{Manifest, StateKind};
 
@@ -173,7 +173,7 @@ impl<'a> Cx<'a> {
         let mut effects = Effects::default();
         for (output, made) in self.outputs.into_iter().enumerate().filter(|(_, made)| !made.parents.is_empty()) {
             let one_to_one = made.parents.iter().copied().eq(0..parents as u32);
-            effects.outputs.push(Rows {
+            effects.outputs.push(OutputRows {
                 output,
                 count: made.parents.len(),
                 parents: (!one_to_one).then(|| made.parents.into()),

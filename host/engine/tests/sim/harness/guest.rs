@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use parking_lot::Mutex;
-use wasmill_engine::fault::RejectKind;
-use wasmill_engine::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader, Module};
+use wasmill_api::RejectKind;
+use wasmill_api::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader, Module};
 use wasmill_plan::{
     ColumnType, Field, InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind,
     StateManifest, Ttl,

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use fastrand::Rng;
-use wasmill_engine::clock::Clock;
+use wasmill_api::{Clock, Fault};
 use wasmill_engine::control::Events;
-use wasmill_engine::fault::Fault;
 use wasmill_engine::run::Executor;
 use wasmill_engine::task::{Task, Turn};
 

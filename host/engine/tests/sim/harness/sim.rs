@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Clock, EarlierOutput, Fault};
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::metrics::StepMetrics;
 use wasmill_engine::run::{Figures, Outcome, Progress, Request, RunHandle, RunOptions, StartFrom, Supervisor, Ticket};
-use wasmill_engine::sink::EarlierOutput;
 use wasmill_plan::{Step, StepKind};
 
 use super::disk::{backend, first_budget};

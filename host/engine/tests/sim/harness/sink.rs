@@ -9,10 +9,7 @@ use arrow_array::types::{Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use parking_lot::Mutex;
-use wasmill_engine::batch::Batch;
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::sink::{EarlierOutput, Prepared, Sink, SinkWriter, Start};
+use wasmill_api::{Batch, Clock, EarlierOutput, Fault, Prepared, Sink, SinkWriter, Start};
 
 use super::{NULL, Site, World};
 

@@ -5,10 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, Int64Array, TimestampMicrosecondArray};
-use wasmill_engine::batch::{Batch, UTC, change};
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::{Fault, Reject, RejectKind};
-use wasmill_engine::source::{Read, Source, SplitReader};
+use wasmill_api::{Batch, Clock, Fault, Read, Reject, RejectKind, Source, SplitReader, UTC, change};
 use wasmill_plan::{SourceConnector, SourceSpec};
 
 use super::{NULL, Row, Site, World, extra_of};

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde_json::json;
+use wasmill_api::{Fault, FaultKind};
 use wasmill_engine::checkpoint::stored_history;
-use wasmill_engine::fault::{Fault, FaultKind};
 use wasmill_engine::job::Job;
 use wasmill_engine::revision::{History, Probation, Switch};
 use wasmill_engine::run::{Applied, Figures, Outcome, Request, StartFrom, Ticket};

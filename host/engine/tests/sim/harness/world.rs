@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use wasmill_engine::clock::Clock;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Clock, Fault};
 
 /// The wall clock when a world begins.
 pub const START_MICROS: i64 = 1_700_000_000_000_000;

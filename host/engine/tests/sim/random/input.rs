@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use wasmill_engine::batch::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 
 use super::graph::{IDLE_MICROS, Kind, STALE};
 use super::pick;

@@ -1,6 +1,6 @@
 //! The modules of random jobs.
 
-use wasmill_engine::guest::TimerWrites;
+use wasmill_api::guest::TimerWrites;
 use wasmill_plan::{Keeps, StateKind};
 
 use super::graph::{Kind, mix, paired_time};

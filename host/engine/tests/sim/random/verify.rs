@@ -1,6 +1,6 @@
 //! Shows the checkers what a finished job committed.
 
-use wasmill_engine::batch::change::INSERT;
+use wasmill_api::change::INSERT;
 
 use super::deploy::has_errors;
 use super::generate::Graph;

@@ -6,7 +6,7 @@ use arrow_array::{
 };
 use arrow_buffer::ToByteSlice;
 use fastrand::Rng;
-use wasmill_engine::batch::arrow_type;
+use wasmill_api::arrow_type;
 use wasmill_plan::ColumnType;
 
 use super::sound::assert_sound;
@@ -40,7 +40,7 @@ fn array(rng: &mut Rng, column_type: ColumnType, rows: usize) -> ArrayRef {
 
 /// The buffers that a guest would be given, and could hand back.
 pub fn buffers(array: &dyn Array) -> wire::Column {
-    let encoded = Encoded::new([array].into_iter()).unwrap();
+    let encoded = Encoded::new([array].into_iter());
     encoded.lend(|columns| columns[0].iter().map(|buffer| buffer.to_vec()).collect())
 }
 

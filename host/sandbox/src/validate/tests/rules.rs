@@ -1,6 +1,6 @@
 use arrow_array::{Array, BinaryArray};
 use fastrand::Rng;
-use wasmill_engine::guest::Effects;
+use wasmill_api::guest::Effects;
 use wasmill_plan::{Field, Manifest, OutputChanges};
 
 use super::properties::{buffers, valid};

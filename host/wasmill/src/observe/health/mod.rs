@@ -8,8 +8,8 @@ mod tests;
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use wasmill_api::text::timestamp;
 use wasmill_control::{Health, HealthCause, HealthState, Reason};
-use wasmill_engine::text::timestamp;
 use wasmill_plan::StepId;
 
 pub(crate) use self::commits::{Commits, overdue_after};

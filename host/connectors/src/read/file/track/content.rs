@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use wasmill_engine::fault::Fault;
+use wasmill_api::Fault;
 use wasmill_plan::Format;
 
 use super::known::Known;

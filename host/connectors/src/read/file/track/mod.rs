@@ -20,9 +20,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::{Fault, FaultKind};
-use wasmill_engine::source::{Admits, Source, SplitChange, SplitReader};
+use wasmill_api::{Admits, Fault, FaultKind, Source, SplitChange, SplitReader, SplitState};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::known::{Known, Progress, Splits};

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::SplitChange;
+use wasmill_api::{Fault, SplitChange};
 use wasmill_plan::Format;
 
 use super::content::Content;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Lag, Read, SplitReader};
+use wasmill_api::{Fault, Lag, Read, SplitReader};
 
 use super::known::{Progress, Shared};
 use crate::read::file::Files;

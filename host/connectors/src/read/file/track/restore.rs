@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use wasmill_engine::control::SplitState;
-use wasmill_engine::fault::Fault;
+use wasmill_api::{Fault, SplitState};
 use wasmill_plan::Format;
 
 use super::known::{Known, Lost, Progress, Split};

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmill_engine::fault::Fault;
-use wasmill_engine::source::{Admits, SplitChange};
+use wasmill_api::{Admits, Fault, SplitChange};
 use wasmill_plan::Format;
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -1,8 +1,7 @@
 //! What an unaligned barrier waits for, and what it does not.
 
-use wasmill_engine::batch::change;
+use wasmill_api::{Storage, change};
 use wasmill_engine::run::{Outcome, Request};
-use wasmill_engine::storage::Storage;
 
 use super::*;
 use crate::harness::Record;

@@ -1,7 +1,6 @@
 //! Restores that cannot place their rows in flight.
 
-use wasmill_engine::fault::FaultKind;
-use wasmill_engine::storage::Storage;
+use wasmill_api::{FaultKind, Storage};
 
 use super::*;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::fault::Fault;
+use crate::Fault;
 
 /// Immutable named objects. Names are relative, with `/` between their parts. Calls block, and are
 /// made only off the data path.

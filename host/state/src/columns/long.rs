@@ -1,18 +1,16 @@
 //! Keys that are too long for the disk back end.
 
 use arrow_array::ArrayRef;
-use wasmill_state::MAX_KEY_BYTES;
+use wasmill_api::guest::Failure;
+use wasmill_api::{RejectKind, variable};
 
-use super::Encoder;
-use crate::batch::offsets;
-use crate::fault::RejectKind;
-use crate::guest::Failure;
+use crate::{Encoder, MAX_KEY_BYTES};
 
 /// The most that a column adds to a key beside its text: a decimal.
 const FIXED_BYTES: usize = 17;
 
 /// The failure of `what`, if its `bytes` are too many.
-pub(crate) fn too_long(what: &str, bytes: usize, row: Option<usize>) -> Option<Failure> {
+pub fn too_long(what: &str, bytes: usize, row: Option<usize>) -> Option<Failure> {
     (bytes > MAX_KEY_BYTES).then(|| {
         let message = format!(
             "{what} takes {bytes} bytes, and the disk back end allows {MAX_KEY_BYTES}; use a hash or a part of it, \
@@ -23,10 +21,10 @@ pub(crate) fn too_long(what: &str, bytes: usize, row: Option<usize>) -> Option<F
 }
 
 /// Each of the first `rows` rows of these key columns whose key is too long, with its failure.
-pub(crate) fn long_keys(columns: &[ArrayRef], rows: usize) -> impl Iterator<Item = (usize, Failure)> {
-    let texts: Vec<&[i32]> = columns.iter().filter_map(offsets).collect();
+pub fn long_keys(columns: &[ArrayRef], rows: usize) -> impl Iterator<Item = (usize, Failure)> {
+    let texts: Vec<_> = columns.iter().filter_map(variable).collect();
     let may_be_long = move |start: usize, end: usize| {
-        let text_bytes: usize = texts.iter().map(|ends| (ends[end] - ends[start]) as usize).sum();
+        let text_bytes: usize = texts.iter().map(|(ends, _)| (ends[end] - ends[start]) as usize).sum();
         text_bytes + columns.len() * FIXED_BYTES > MAX_KEY_BYTES
     };
     let suspects = if may_be_long(0, rows) { 0..rows } else { 0..0 };

@@ -2,15 +2,17 @@
 
 use base64::Engine;
 
+use crate::calendar;
+
 const MICROS_A_DAY: i64 = 86_400_000_000;
 
 /// Appends a time in RFC 3339, UTC, with 0, 3 or 6 digits of fraction. A year outside 0 to 9999
 /// has a sign and as many digits as it needs, as in ISO 8601.
 pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
-    let (year, month, day) = civil_date(micros.div_euclid(MICROS_A_DAY));
+    let (year, month, day) = calendar::date(micros.div_euclid(MICROS_A_DAY));
     let within_day = micros.rem_euclid(MICROS_A_DAY) as u64;
     let (seconds, fraction) = ((within_day / 1_000_000) as u32, (within_day % 1_000_000) as u32);
-    let year_digits = year.unsigned_abs();
+    let year_digits = year.unsigned_abs() as u32;
     if !(0..=9999).contains(&year) {
         out.push(if year < 0 { b'-' } else { b'+' });
         if year_digits > 9999 {
@@ -39,21 +41,6 @@ pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
     out.extend_from_slice(&text);
     out.truncate(out.len() - unneeded);
     out.push(b'Z');
-}
-
-/// The Gregorian year, month and day. chrono's dates end 30,000 years short of what an i64 holds.
-fn civil_date(days_since_1970: i64) -> (i32, u32, u32) {
-    // The calendar repeats every 400 years. With years that start in March, a leap day comes last.
-    const DAYS_A_CYCLE: i64 = 146_097;
-    const DAYS_FROM_MARCH_OF_YEAR_0: i64 = 719_468;
-    let days = days_since_1970 + DAYS_FROM_MARCH_OF_YEAR_0;
-    let (cycle, day) = (days.div_euclid(DAYS_A_CYCLE) as i32, days.rem_euclid(DAYS_A_CYCLE) as u32);
-    let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
-    let day = day - (365 * year + year / 4 - year / 100);
-    let months_since_march = (5 * day + 2) / 153;
-    let day = day - (153 * months_since_march + 2) / 5 + 1;
-    let month = (months_since_march + 2) % 12 + 1;
-    (cycle * 400 + year as i32 + i32::from(month <= 2), month, day)
 }
 
 /// Appends every digit of a decimal, with exactly `scale` of them after the point.

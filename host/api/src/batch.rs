@@ -2,10 +2,8 @@
 
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_buffer::{ArrowNativeType, ScalarBuffer};
-use arrow_schema::{DataType, TimeUnit};
-use wasmill_plan::ColumnType;
 
-use crate::fault::Fault;
+use crate::{Fault, Values};
 
 /// The change kinds, as they are stored in [`Batch::changes`].
 pub mod change {
@@ -25,28 +23,12 @@ pub mod change {
     pub const NAMES: [&str; 4] = ["insert", "update-before", "update-after", "delete"];
 }
 
-/// The time zone of every timestamp array.
-pub const UTC: &str = "UTC";
-
-/// The Arrow type of a column.
-pub fn arrow_type(column_type: ColumnType) -> DataType {
-    match column_type {
-        ColumnType::Bool => DataType::Boolean,
-        ColumnType::Int64 => DataType::Int64,
-        ColumnType::Float64 => DataType::Float64,
-        ColumnType::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
-        ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
-        ColumnType::String | ColumnType::Json => DataType::Utf8,
-        ColumnType::Bytes => DataType::Binary,
-    }
-}
-
 /// Rows of one stream. The plan has the schema, so a batch does not repeat it.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// The number of rows. Pruning may leave a batch with rows but no columns.
     pub rows: usize,
-    /// Each has `rows` values, of the type that [`arrow_type`] gives.
+    /// Each has `rows` values, of the type that [`crate::arrow_type`] gives.
     pub columns: Vec<ArrayRef>,
     /// Event times in microseconds, if the stream has them.
     pub times: Option<ScalarBuffer<i64>>,
@@ -117,25 +99,7 @@ impl Batch {
     /// The size of the rows. Never zero, so that credit bounds a stream without columns too.
     pub fn bytes(&self) -> usize {
         let beside = if self.times.is_some() { 9 } else { 1 };
-        self.columns.iter().map(column_bytes).sum::<usize>() + self.rows * beside + 1
-    }
-}
-
-/// The offsets of a string or bytes column.
-pub fn offsets(column: &ArrayRef) -> Option<&[i32]> {
-    use arrow_array::cast::AsArray;
-    match column.data_type() {
-        DataType::Utf8 => Some(column.as_string::<i32>().value_offsets()),
-        DataType::Binary => Some(column.as_binary::<i32>().value_offsets()),
-        _ => None,
-    }
-}
-
-/// The size of a column's own rows, whatever larger buffer it is a slice of.
-pub fn column_bytes(column: &ArrayRef) -> usize {
-    match offsets(column) {
-        Some(offsets) => column.len() * 4 + (offsets[column.len()] - offsets[0]) as usize,
-        None => column.len() * column.data_type().primitive_width().unwrap_or(1),
+        self.columns.iter().map(|column| Values::of(column).bytes()).sum::<usize>() + self.rows * beside + 1
     }
 }
 

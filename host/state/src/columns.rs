@@ -7,20 +7,14 @@
 mod long;
 mod slots;
 
-use std::sync::Arc;
-
-use arrow_array::builder::{BinaryBuilder, BooleanBuilder};
-use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
-use arrow_buffer::NullBuffer;
+use arrow_array::ArrayRef;
+use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
+use wasmill_api::{Buffers, Fault, Layout, Values, with_nulls};
 use wasmill_plan::{ColumnType, Field};
-use wasmill_state::{append_bytes, hash_key, map_word_hashes};
 
-pub(crate) use self::long::{long_keys, too_long};
+pub use self::long::{long_keys, too_long};
 pub use self::slots::Slots;
-use crate::batch::arrow_type;
-use crate::fault::Fault;
-use crate::values::{Values, with_nulls};
+use crate::{append_bytes, hash_key, map_word_hashes};
 
 /// The most rows that [`Slots::assign`] takes, and so that a step is given at once.
 pub const MAX_ROWS: usize = 1 << 14;
@@ -133,51 +127,34 @@ pub fn decode<'a>(fields: &[Field], encoded: impl Iterator<Item = &'a [u8]>) -> 
 
 /// Takes one value from the front of each of `rests`.
 fn decode_column(column_type: ColumnType, rests: &mut [&[u8]]) -> Option<ArrayRef> {
-    Some(match column_type {
-        ColumnType::Bool => {
-            let mut builder = BooleanBuilder::with_capacity(rests.len());
-            for rest in rests {
-                builder.append_option(take_fixed::<1>(rest)?.map(|[byte]| byte != 0));
+    let mut nulls = NullBufferBuilder::new(rests.len());
+    let buffers = match Layout::of(column_type) {
+        Layout::Bits => Buffers::Bits(take_each(rests, &mut nulls, |[byte]| byte != 0)?.into()),
+        Layout::Words => Buffers::Words(take_each(rests, &mut nulls, i64::from_le_bytes)?.into()),
+        Layout::Floats => Buffers::Floats(take_each(rests, &mut nulls, f64::from_le_bytes)?.into()),
+        Layout::Decimals => Buffers::Decimals(take_each(rests, &mut nulls, i128::from_le_bytes)?.into()),
+        Layout::Variable => {
+            let (mut ends, mut data) = (vec![0], Vec::new());
+            for (length, rest) in take_each(rests, &mut nulls, u32::from_le_bytes)?.into_iter().zip(rests) {
+                append_bytes(&mut data, rest.split_off(..length as usize)?);
+                ends.push(data.len().try_into().ok()?);
             }
-            Arc::new(builder.finish())
+            Buffers::Variable(OffsetBuffer::new(ends.into()), data.into())
         }
-        ColumnType::Int64 => decode_numbers::<Int64Type, _>(column_type, rests, i64::from_le_bytes)?,
-        ColumnType::Timestamp => decode_numbers::<TimestampMicrosecondType, _>(column_type, rests, i64::from_le_bytes)?,
-        ColumnType::Float64 => decode_numbers::<Float64Type, _>(column_type, rests, f64::from_le_bytes)?,
-        ColumnType::Decimal { .. } => decode_numbers::<Decimal128Type, _>(column_type, rests, i128::from_le_bytes)?,
-        ColumnType::String | ColumnType::Json | ColumnType::Bytes => {
-            let mut builder = BinaryBuilder::with_capacity(rests.len(), 0);
-            for rest in rests {
-                match take_fixed(rest)? {
-                    Some(len) => builder.append_value(rest.split_off(..u32::from_le_bytes(len) as usize)?),
-                    None => builder.append_null(),
-                }
-            }
-            match column_type {
-                ColumnType::Bytes => Arc::new(builder.finish()),
-                _ => Arc::new(StringArray::try_from_binary(builder.finish()).ok()?),
-            }
-        }
-    })
+    };
+    buffers.into_column(column_type, nulls.finish()).ok()
 }
 
-fn decode_numbers<T: ArrowPrimitiveType, const WIDTH: usize>(
-    column_type: ColumnType,
+fn take_each<T: Default, const WIDTH: usize>(
     rests: &mut [&[u8]],
-    from_bytes: impl Fn([u8; WIDTH]) -> T::Native,
-) -> Option<ArrayRef> {
-    let mut builder = PrimitiveArray::<T>::builder(rests.len());
+    nulls: &mut NullBufferBuilder,
+    from_bytes: impl Fn([u8; WIDTH]) -> T,
+) -> Option<Vec<T>> {
+    let mut values = Vec::with_capacity(rests.len());
     for rest in rests {
-        builder.append_option(take_fixed(rest)?.map(&from_bytes));
+        let is_valid = *rest.split_off_first()? != 0;
+        nulls.append(is_valid);
+        values.push(if is_valid { from_bytes(rest.split_off(..WIDTH)?.try_into().ok()?) } else { T::default() });
     }
-    Some(Arc::new(builder.finish().with_data_type(arrow_type(column_type))))
-}
-
-/// The outer option is absent if the bytes run out, the inner if the value is null.
-#[inline]
-fn take_fixed<const WIDTH: usize>(rest: &mut &[u8]) -> Option<Option<[u8; WIDTH]>> {
-    if *rest.split_off_first()? == 0 {
-        return Some(None);
-    }
-    rest.split_off(..WIDTH)?.try_into().ok().map(Some)
+    Some(values)
 }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use wasmill_plan::Step;
 
-use crate::batch::Batch;
-use crate::fault::{Fault, Reject};
-use crate::storage::Storage;
+use crate::{Batch, Fault, Reject, Storage};
 
 /// Where a sink may keep pending output in the checkpoints' storage, named for the run, then `-` and
 /// 16 hex digits. If a string of [`Prepared::ready`] starts with such a file's full name and a space,
@@ -18,7 +16,8 @@ pub fn spilled_file(ready: &str) -> Option<&str> {
     ready.split_once(' ').map(|(name, _)| name).filter(|name| is_spill_name(name))
 }
 
-pub(crate) fn is_spill_name(name: &str) -> bool {
+/// Whether a file in [`SPILL_FOLDER`] could have this name.
+pub fn is_spill_name(name: &str) -> bool {
     let own = name.strip_prefix(SPILL_FOLDER).and_then(|rest| rest.strip_prefix('/')).unwrap_or_default();
     let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     own.split_once('-').is_some_and(|(run, rest)| is_hex(run) && is_hex(rest) && rest.len() == 16)
@@ -81,7 +80,7 @@ pub struct Start<'a> {
     pub recovered: &'a [String],
 }
 
-/// What to do about another run's output.
+/// What to do about another run's output. Checkpoints store its name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EarlierOutput {
@@ -90,7 +89,7 @@ pub enum EarlierOutput {
     Refuse,
     /// Write beside it.
     Keep,
-    /// Delete it, and nothing else.
+    /// Delete the files that the same sink of the same job committed, and nothing else.
     Delete,
 }
 

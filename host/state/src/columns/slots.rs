@@ -1,9 +1,8 @@
 //! Numbers the distinct keys of a batch.
 
 use arrow_array::ArrayRef;
-use wasmill_state::{KeyHasher, Keys, same_bytes};
 
-use super::{Encoder, MAX_ROWS};
+use crate::{Encoder, KeyHasher, Keys, MAX_ROWS, same_bytes};
 
 /// The distinct keys of a batch, each in a slot, so that state is looked up once for each.
 #[derive(Debug)]

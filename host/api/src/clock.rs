@@ -14,14 +14,12 @@ pub trait Clock: Send + Sync {
 /// The machine's own clock.
 pub struct SystemClock(Instant);
 
-#[expect(clippy::disallowed_methods, reason = "this is the one adapter to the ambient clock")]
 impl Default for SystemClock {
     fn default() -> Self {
         Self(Instant::now())
     }
 }
 
-#[expect(clippy::disallowed_methods, reason = "this is the one adapter to the ambient clock")]
 impl Clock for SystemClock {
     fn elapsed(&self) -> Duration {
         self.0.elapsed()

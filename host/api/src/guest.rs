@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::ScalarBuffer;
 use wasmill_plan::TimeDomain;
 
-use crate::fault::{Fault, RejectKind};
+use crate::{Fault, RejectKind};
 
 /// A compiled module, bound to one step's config, inputs and limits.
 pub trait Module: Send + Sync {
@@ -152,7 +152,7 @@ pub struct Due<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
     /// At most one for each output.
-    pub outputs: Vec<Rows>,
+    pub outputs: Vec<OutputRows>,
     /// Only for value states.
     pub values: Vec<ValueWrites>,
     /// For map states in a keyed call, and for broadcast states in a call on a broadcast input.
@@ -163,7 +163,7 @@ pub struct Effects {
 
 /// Rows for one output.
 #[derive(Clone, Debug, Default)]
-pub struct Rows {
+pub struct OutputRows {
     /// An index into the manifest's outputs. One that keeps the key has no rows in a call without keys.
     pub output: usize,
     /// The number of rows.
@@ -222,12 +222,12 @@ impl TimerWrites {
     pub const DELETE: u8 = 2;
 
     /// The clock of one write.
-    pub(crate) fn clock(&self, index: usize) -> TimeDomain {
+    pub fn clock(&self, index: usize) -> TimeDomain {
         if self.actions[index] & Self::PROCESSING_TIME == 0 { TimeDomain::Event } else { TimeDomain::Processing }
     }
 
     /// The writes that set a timer.
-    pub(crate) fn sets(&self) -> impl Iterator<Item = usize> {
+    pub fn sets(&self) -> impl Iterator<Item = usize> {
         (0..self.actions.len()).filter(|&index| self.actions[index] & Self::DELETE == 0)
     }
 }

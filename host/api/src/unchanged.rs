@@ -1,9 +1,8 @@
 //! What Debezium writes in place of a large value that an update has left as it was.
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef};
 
-use crate::values::Values;
+use crate::variable;
 
 /// As text or bytes, as bytes in base64, as a JSON string, as an hstore, and as arrays of text, bytes, UUIDs and numbers.
 const PLACEHOLDERS: [&str; 8] = [
@@ -24,10 +23,10 @@ pub fn is_placeholder(value: &[u8]) -> bool {
 }
 
 /// The row and column of each placeholder, in that order.
-pub(crate) fn placeholders(columns: &[ArrayRef]) -> Vec<(usize, usize)> {
+pub fn placeholders(columns: &[ArrayRef]) -> Vec<(usize, usize)> {
     let mut found = Vec::new();
     for (place, column) in columns.iter().enumerate() {
-        let Values::Variable(offsets, data) = Values::of(column) else { continue };
+        let Some((offsets, data)) = variable(column) else { continue };
         let values = offsets.windows(2).map(|ends| &data[ends[0] as usize..ends[1] as usize]).enumerate();
         found.extend(
             values.filter(|&(row, value)| is_placeholder(value) && column.is_valid(row)).map(|(row, _)| (row, place)),

@@ -8,12 +8,23 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use crate::batch::Batch;
-use crate::control::SplitState;
-use crate::fault::{Fault, Reject};
+use crate::{Batch, Fault, Reject};
 
 /// Whether a split of this name is one task's.
 pub type Admits = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// How far one split has been read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SplitState {
+    /// The split's identity.
+    pub name: String,
+    /// Where to go on. Absent if it has not been opened.
+    pub position: Option<Vec<u8>>,
+    /// It has been read to its end.
+    pub finished: bool,
+    /// The greatest event time seen, or `i64::MIN`.
+    pub greatest_time: i64,
+}
 
 /// What has become of a source's splits since they were listed.
 #[derive(Clone, Debug, PartialEq, Eq)]

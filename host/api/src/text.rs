@@ -6,7 +6,7 @@
 //! use wasmill_plan::{ColumnType, Field};
 //!
 //! let delays: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
-//! let row = wasmill_engine::text::row_json(&[Field::new("delay", ColumnType::Int64)], &[delays], 1);
+//! let row = self::row_json(&[Field::new("delay", ColumnType::Int64)], &[delays], 1);
 //! assert_eq!(row, r#"{"delay":null}"#);
 //! ```
 
@@ -26,10 +26,10 @@ pub use scalar::{push_json_string, push_timestamp};
 /// One column of a batch, downcast once so that its values can be spelled one by one.
 pub struct Cells<'a> {
     nulls: Option<&'a NullBuffer>,
-    values: Values<'a>,
+    values: Typed<'a>,
 }
 
-enum Values<'a> {
+enum Typed<'a> {
     Bool(&'a BooleanBuffer),
     Int(&'a [i64]),
     Float(&'a [f64]),
@@ -41,19 +41,19 @@ enum Values<'a> {
 }
 
 impl<'a> Cells<'a> {
-    /// `column` must have the [`crate::batch::arrow_type`] of `column_type`.
+    /// `column` must have the [`crate::arrow_type`] of `column_type`.
     pub fn new(column_type: ColumnType, column: &'a ArrayRef) -> Self {
         let values = match column_type {
-            ColumnType::Bool => Values::Bool(column.as_boolean().values()),
-            ColumnType::Int64 => Values::Int(column.as_primitive::<Int64Type>().values()),
-            ColumnType::Float64 => Values::Float(column.as_primitive::<Float64Type>().values()),
+            ColumnType::Bool => Typed::Bool(column.as_boolean().values()),
+            ColumnType::Int64 => Typed::Int(column.as_primitive::<Int64Type>().values()),
+            ColumnType::Float64 => Typed::Float(column.as_primitive::<Float64Type>().values()),
             ColumnType::Decimal { scale, .. } => {
-                Values::Decimal(column.as_primitive::<Decimal128Type>().values(), scale)
+                Typed::Decimal(column.as_primitive::<Decimal128Type>().values(), scale)
             }
-            ColumnType::Timestamp => Values::Timestamp(column.as_primitive::<TimestampMicrosecondType>().values()),
-            ColumnType::String => Values::String(column.as_string()),
-            ColumnType::Bytes => Values::Bytes(column.as_binary()),
-            ColumnType::Json => Values::Json(column.as_string()),
+            ColumnType::Timestamp => Typed::Timestamp(column.as_primitive::<TimestampMicrosecondType>().values()),
+            ColumnType::String => Typed::String(column.as_string()),
+            ColumnType::Bytes => Typed::Bytes(column.as_binary()),
+            ColumnType::Json => Typed::Json(column.as_string()),
         };
         Self { nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), values }
     }
@@ -73,14 +73,14 @@ impl<'a> Cells<'a> {
     #[inline]
     pub fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
         match self.values {
-            Values::Bool(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
-            Values::Int(values) => out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes()),
-            Values::Float(values) => push_float(values[row], out),
-            Values::Decimal(values, scale) => push_decimal(values[row], scale, out),
-            Values::Timestamp(values) => push_timestamp(values[row], out),
-            Values::String(values) => out.extend_from_slice(values.value(row).as_bytes()),
-            Values::Bytes(values) => push_base64(values.value(row), out),
-            Values::Json(values) => push_one_line(values.value(row), out),
+            Typed::Bool(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
+            Typed::Int(values) => out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes()),
+            Typed::Float(values) => push_float(values[row], out),
+            Typed::Decimal(values, scale) => push_decimal(values[row], scale, out),
+            Typed::Timestamp(values) => push_timestamp(values[row], out),
+            Typed::String(values) => out.extend_from_slice(values.value(row).as_bytes()),
+            Typed::Bytes(values) => push_base64(values.value(row), out),
+            Typed::Json(values) => push_one_line(values.value(row), out),
         }
     }
 
@@ -91,10 +91,10 @@ impl<'a> Cells<'a> {
             return out.extend_from_slice(b"null");
         }
         let quoted = match self.values {
-            Values::String(values) => return push_json_string(values.value(row), out),
-            Values::Float(values) => !values[row].is_finite(),
-            Values::Timestamp(_) | Values::Bytes(_) => true,
-            Values::Bool(_) | Values::Int(_) | Values::Decimal(..) | Values::Json(_) => false,
+            Typed::String(values) => return push_json_string(values.value(row), out),
+            Typed::Float(values) => !values[row].is_finite(),
+            Typed::Timestamp(_) | Typed::Bytes(_) => true,
+            Typed::Bool(_) | Typed::Int(_) | Typed::Decimal(..) | Typed::Json(_) => false,
         };
         if quoted {
             out.push(b'"');
