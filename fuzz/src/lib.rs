@@ -1,7 +1,7 @@
 //! What the targets share.
 
 use arrow_array::ArrayRef;
-use wasmill_plan::{ColumnType, Field, SourceColumn};
+use wasmill_api::{ColumnType, Field, SourceColumn};
 
 const TYPES: [&str; 8] = ["json", "string", "int64", "float64", "decimal(38,4)", "timestamp", "bool", "bytes"];
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wasmill_connectors::fuzzing::{Records, Refusal, Schema};
 use wasmill_fuzz::{column, column_type, first_line, pick, rows_of};
-use wasmill_plan::ReadOptions;
+use wasmill_formats::ReadOptions;
 
 /// A record may have no bytes.
 const MAX_RECORDS: usize = 8;

@@ -10,10 +10,11 @@ use std::path::Path;
 use bytes::Bytes;
 use wasmill_connectors::fuzzing::{Identity, Part, csv_reader, escape, unescape};
 use wasmill_engine::checkpoint::{DumpOptions, dump, recode_rows, summarize};
-use wasmill_api::{Fault, Storage};
+use wasmill_api::{Fault, Storage, ColumnType, Field};
 use wasmill_state::{self, Encoder, merge, records};
 use wasmill_fuzz::{column, column_type, rows_of};
-use wasmill_plan::{ColumnType, Field, ReadOptions, StoredType};
+use wasmill_formats::ReadOptions;
+use wasmill_plan::StoredType;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| match data {
     [b'r', run @ ..] => check_records(run),

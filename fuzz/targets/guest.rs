@@ -4,7 +4,7 @@
 #[path = "../../host/sandbox/src/validate/tests/sound.rs"]
 mod sound;
 
-use wasmill_plan::ColumnType;
+use wasmill_api::ColumnType;
 use wasmill_sandbox::validate::{self, CallShape};
 use wasmill_sandbox::wire;
 

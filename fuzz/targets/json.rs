@@ -5,7 +5,8 @@ use arrow_array::cast::AsArray;
 use serde_json::Value;
 use wasmill_connectors::fuzzing::{Json, Rows};
 use wasmill_fuzz::{column, column_type, pick, rows_of};
-use wasmill_plan::{ColumnType, ReadOptions, TimeUnit};
+use wasmill_api::{ColumnType, TimeUnit};
+use wasmill_formats::ReadOptions;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let &[first, second, ref text @ ..] = data else { return };

@@ -8,7 +8,8 @@ use chrono::{DateTime, NaiveDateTime};
 use wasmill_connectors::fuzzing::Column;
 use wasmill_api::text::timestamp;
 use wasmill_fuzz::{column, first_line, pick};
-use wasmill_plan::{ColumnType, DateOrder, ReadOptions, SourceColumn, TimeUnit};
+use wasmill_api::{ColumnType, SourceColumn, TimeUnit};
+use wasmill_formats::{DateOrder, ReadOptions};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let &[choice, ref rest @ ..] = data else { return };

@@ -93,7 +93,7 @@ fn substitutes(plan: &Plan, arguments: &Arguments) -> Result<HashMap<String, Par
     for (step, placed) in plan.logical.steps.iter().zip(&plan.physical.steps) {
         let part = match (&step.kind, arguments.laps, step.module_call()) {
             (StepKind::Source(spec), Some(laps), _) => {
-                replay::source(plan, spec, plan.physical.chains[placed.chain].parallelism, laps).map(Part::Source)
+                replay::source(spec, plan.physical.chains[placed.chain].parallelism, laps).map(Part::Source)
             }
             (_, _, Some(call)) if arguments.native => native::module(call).map(Part::Module),
             _ => continue,

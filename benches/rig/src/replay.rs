@@ -2,7 +2,6 @@
 //!
 //! Each lap's ids and times go on from where the lap before ended. The splits are the generator's own.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread;
@@ -11,9 +10,8 @@ use anyhow::{bail, ensure};
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampMicrosecondType};
-use wasmill_api::{Batch, Fault, Read, Source, SplitReader, UTC};
-use wasmill_connectors::ObjectStores;
-use wasmill_plan::{ColumnType, NexmarkTable, Plan, SourceColumn, SourceConnector, SourceSpec, Text};
+use wasmill_api::{Batch, ColumnType, Fault, Read, Source, SourceColumn, SourceSpec, SplitReader, UTC};
+use wasmill_connectors::generators::{Generated, NexmarkTable};
 
 const DEFAULT_LAP_EVENTS: u64 = 1_000_000;
 /// Keeps a column of strings within its 32-bit offsets.
@@ -27,8 +25,8 @@ const ROUND_MICROS: i64 = 5000;
 const MAX_ROWS: usize = 8192;
 
 /// Generates the lap, for the columns that `spec` decodes.
-pub fn source(plan: &Plan, spec: &SourceSpec, parallelism: usize, laps: u32) -> anyhow::Result<Arc<dyn Source>> {
-    let SourceConnector::Nexmark { table, events } = spec.connector else {
+pub fn source(spec: &SourceSpec, parallelism: usize, laps: u32) -> anyhow::Result<Arc<dyn Source>> {
+    let Some(&Generated { table: Some(table), events }) = spec.connector.get() else {
         bail!("--laps replays only sources of type `nexmark`");
     };
     let events = events.unwrap_or(DEFAULT_LAP_EVENTS);
@@ -36,10 +34,7 @@ pub fn source(plan: &Plan, spec: &SourceSpec, parallelism: usize, laps: u32) -> 
         events.is_multiple_of(ROUND_EVENTS) && events <= MAX_LAP_EVENTS,
         "`events` is the length of a lap, so it must be a multiple of {ROUND_EVENTS}, and at most {MAX_LAP_EVENTS}"
     );
-    let one_lap = SourceSpec { connector: SourceConnector::Nexmark { table, events: Some(events) }, ..spec.clone() };
-    let no_secrets = &|_: &Text| Err(Fault::refused("--laps takes no job with secrets for an object store"));
-    let stores = ObjectStores::new(&plan.settings.object_store, no_secrets)?;
-    let generator = wasmill_connectors::source(&one_lap, Path::new(""), &stores, no_secrets)?;
+    let generator = Generated { table: Some(table), events: Some(events) }.source(&spec.columns)?;
 
     let rounds = (events / ROUND_EVENTS) as i64;
     let shifts: Vec<_> = spec.columns.iter().map(|column| rounds * shift_in_round(table, column)).collect();

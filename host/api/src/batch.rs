@@ -2,6 +2,7 @@
 
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_buffer::{ArrowNativeType, ScalarBuffer};
+use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Values};
 
@@ -111,4 +112,28 @@ pub fn take_column(column: &ArrayRef, indices: &ScalarBuffer<u32>) -> Result<Arr
 /// As [`take_column`], for bare values.
 pub fn gather<T: ArrowNativeType>(values: &[T], indices: &[u32]) -> ScalarBuffer<T> {
     indices.iter().map(|&index| values[index as usize]).collect::<Vec<T>>().into()
+}
+
+/// The change kinds of a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Changes {
+    /// Inserts alone.
+    #[default]
+    InsertOnly,
+    /// Updates may lack their before-image, and deletes may hold only the primary key.
+    Upsert,
+    /// Every update and delete retracts the whole old row.
+    Retract,
+}
+
+impl Changes {
+    /// As a plan shows it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InsertOnly => "insert-only",
+            Self::Upsert => "upserts",
+            Self::Retract => "changelog",
+        }
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 /// The engine's only source of time.
 pub trait Clock: Send + Sync {
     /// The time since some fixed moment. It never goes back.
@@ -28,4 +30,15 @@ impl Clock for SystemClock {
     fn now_micros(&self) -> i64 {
         SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
     }
+}
+
+/// Event time or the wall clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TimeDomain {
+    /// The time in the rows, advanced by watermarks.
+    #[default]
+    Event,
+    /// The wall clock.
+    Processing,
 }

@@ -126,3 +126,8 @@ impl RejectKind {
         }
     }
 }
+
+/// The same fault, met before anything has changed. One that may pass stays so, for a cluster's task to try again.
+pub fn refusal(fault: Fault) -> Fault {
+    if fault.kind == FaultKind::Passing { fault } else { Fault::refused(fault.message) }
+}

@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::ScalarBuffer;
-use wasmill_plan::TimeDomain;
 
-use crate::{Fault, RejectKind};
+use crate::{Fault, RejectKind, TimeDomain};
 
 /// A compiled module, bound to one step's config, inputs and limits.
 pub trait Module: Send + Sync {

@@ -12,7 +12,8 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
-use wasmill_plan::ColumnType;
+
+use crate::ColumnType;
 
 /// The time zone of every timestamp array.
 pub const UTC: &str = "UTC";

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_plan::Step;
-
-use crate::{Batch, Fault, Reject, Storage};
+use crate::{Batch, Fault, Reject, SinkStep, Storage};
 
 /// Where a sink may keep pending output in the checkpoints' storage, named for the run, then `-` and
 /// 16 hex digits. If a string of [`Prepared::ready`] starts with such a file's full name and a space,
@@ -30,7 +28,7 @@ pub trait Sink: Send + Sync {
 
     /// The sink that follows this one when a swap changes the columns of `step`, if it must inherit
     /// anything: that sink is never started.
-    fn successor(&self, _step: &Step) -> Option<Result<Arc<dyn Sink>, Fault>> {
+    fn successor(&self, _step: SinkStep<'_>) -> Option<Result<Arc<dyn Sink>, Fault>> {
         None
     }
 

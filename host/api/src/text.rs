@@ -3,7 +3,7 @@
 //! ```
 //! use std::sync::Arc;
 //! use arrow_array::{ArrayRef, Int64Array};
-//! use wasmill_plan::{ColumnType, Field};
+//! use wasmill_api::{ColumnType, Field};
 //!
 //! let delays: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
 //! let row = self::row_json(&[Field::new("delay", ColumnType::Int64)], &[delays], 1);
@@ -18,8 +18,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use wasmill_plan::{ColumnType, Field};
 
+use crate::{ColumnType, Field};
 use scalar::{push_base64, push_decimal, push_float, push_one_line};
 pub use scalar::{push_json_string, push_timestamp};
 

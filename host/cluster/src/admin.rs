@@ -10,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::Fault;
-use wasmill_connectors::kafka::{Client, Connection, Context, Transactor, drain};
+use wasmill_kafka::{Client, Connection, Context, Transactor, drain};
 
 const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// The first attempts are short, so that a refused login is told at once.

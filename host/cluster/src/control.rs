@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use wasmill_api::{Fault, FaultKind};
-use wasmill_connectors::kafka::{Connection, Message, Transactor};
+use wasmill_kafka::{Connection, Message, Transactor};
 
 use crate::charter::Charter;
 use crate::follow::{Followed, View};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use wasmill_api::{Fault, FaultKind};
-use wasmill_connectors::kafka::{Connection, Fetcher, Item, Message, OLDEST, Partition, Queue, Reporter};
+use wasmill_kafka::{Connection, Fetcher, Item, Message, OLDEST, Partition, Queue, Reporter};
 
 /// How long a record that is known to be committed may take to arrive.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMe
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
 use wasmill_api::{Fault, FaultKind};
-use wasmill_connectors::kafka::{Client, Connection, Context};
+use wasmill_kafka::{Client, Connection, Context};
 
 const MAX_HEARTBEAT: Duration = Duration::from_millis(500);
 /// Leaving is a courtesy, which spares the others a session's wait.

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wasmill_connectors::kafka::Message;
 use wasmill_engine::checkpoint::{StoredLayouts, StoredVersions};
 use wasmill_engine::metrics::Reading;
+use wasmill_kafka::Message;
 
 use crate::follow::{Followed, View};
 

@@ -17,8 +17,7 @@ mod worker;
 
 use std::thread::{self, JoinHandle};
 
-use wasmill_api::Fault;
-use wasmill_connectors::SinkShare;
+use wasmill_api::{Fault, TaskShare};
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::revision::History;
 use wasmill_plan::Step;
@@ -33,7 +32,7 @@ pub trait Assembler: Send + Sync {
     fn revise(&self, running: &Job, history: History) -> Result<Job, Fault>;
 
     /// A source or sink for one task alone.
-    fn connector(&self, running: &Job, step: &Step, share: &SinkShare) -> Result<Part, Fault>;
+    fn connector(&self, running: &Job, step: &Step, share: &TaskShare) -> Result<Part, Fault>;
 }
 
 fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>, Fault> {

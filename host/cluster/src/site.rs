@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wasmill_api::{EarlierOutput, Fault, Storage, Subfolder};
-use wasmill_connectors::kafka::{Connection, Fetcher, Transactor};
+use wasmill_api::{EarlierOutput, Fault, Storage, Subfolder, display_duration};
 use wasmill_engine::checkpoint::{Outline, is_stored_name, read_module};
 use wasmill_engine::job::Job;
 use wasmill_engine::revision::History;
-use wasmill_plan::{ClusterSettings, Plan, display_duration};
+use wasmill_kafka::{Connection, Fetcher, Transactor};
+use wasmill_plan::{ClusterSettings, Plan};
 
 use crate::admin::{Admin, Keeping};
 use crate::charter::{Charter, Design};

@@ -1,19 +1,28 @@
-//! Formats, sources, sinks and checkpoint storage for wasmill.
+//! The sources and sinks that need no broker, and checkpoint storage. Each connector is a folder, and a line in
+//! [`built_in`].
 
-#![cfg_attr(fuzzing, allow(missing_docs, private_interfaces, reason = "what `fuzzing` shows is not part of the API"))]
-
-mod avro;
-mod durable;
-mod http;
-pub mod kafka;
+mod discard;
+pub mod files;
+mod folder;
+pub mod generators;
 mod objects;
-mod read;
+pub mod stdio;
 mod store;
-mod write;
+#[cfg(test)]
+mod tests;
 
-pub use objects::ObjectStores;
-#[cfg(fuzzing)]
-pub use read::fuzzing;
-pub use read::{check_source, infer_columns, source};
-pub use store::local_storage;
-pub use write::{SinkShare, is_closed_pipe, sink};
+use wasmill_api::Connectors;
+
+pub use self::discard::Discard;
+pub use self::objects::ObjectStores;
+pub use self::store::local_storage;
+
+/// This crate's connectors.
+pub fn built_in() -> Connectors {
+    let mut connectors = Connectors::default();
+    files::register(&mut connectors);
+    stdio::register(&mut connectors);
+    generators::register(&mut connectors);
+    discard::register(&mut connectors);
+    connectors
+}

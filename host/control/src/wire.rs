@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wasmill_plan::{MAX_JOB_BYTES, PlanFormat, display_duration, display_size, parse_duration};
+use wasmill_api::{display_duration, display_size, parse_duration};
+use wasmill_plan::{MAX_JOB_BYTES, PlanFormat};
 
 use crate::{Module, SwapMode, SwapRequest};
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wasmill_api::Fault;
-use wasmill_plan::display_size;
+use wasmill_api::{Fault, display_size};
 use wasmill_state::{Disk, LocalDisk, Overflow};
 
 /// The fifths of a budget for cached entries, and for cached blocks of files. The rest is for

@@ -6,8 +6,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wasmill_api::{Fault, Prepared, SplitState};
-use wasmill_plan::{Schema, StepId};
+use wasmill_api::{Fault, Prepared, Schema, SplitState};
+use wasmill_plan::StepId;
 use wasmill_state::{Delta, Store};
 
 use crate::checkpoint::InFlight;

@@ -3,10 +3,11 @@
 //! The engine pauses every source upstream of a step's other inputs until its bootstrap inputs are
 //! loaded. That is a graph of waits, and a cycle in it would hang the job.
 
+use wasmill_api::config::{Checked, Place};
+use wasmill_api::listed;
+
 use crate::infer::Draft;
 use crate::order::order;
-use crate::problem::{Checked, Place};
-use crate::wording::listed;
 
 /// Each step has three nodes in the graph of waits. This one: its rows so far have all come out.
 const LOADED: usize = 0;

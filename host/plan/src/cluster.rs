@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use wasmill_api::config::{Checked, Flaw, Place};
+use wasmill_api::{Connector, ObjectUrl, Text, Transport};
 
 use crate::infer::Draft;
-use crate::problem::{Checked, Flaw, Place};
-use crate::{
-    Delivery, KafkaClient, ObjectUrl, PhysicalPlan, Plan, SinkConnector, SinkSpec, SourceConnector, StepId, StepKind,
-    Text,
-};
+use crate::{PhysicalPlan, Plan, StepId, StepKind};
 
 /// Each is a partition of one topic, which every worker follows.
 const MAX_TASKS: usize = 4096;
@@ -19,7 +17,8 @@ const MAX_TASKS: usize = 4096;
 #[serde(rename_all = "kebab-case")]
 pub struct ClusterSettings {
     /// The brokers that coordinate the workers.
-    pub client: KafkaClient,
+    #[serde(serialize_with = "Connector::serialize_config")]
+    pub client: Connector<dyn Transport>,
     /// How the names of the job's topics, groups and transactional ids start.
     pub prefix: String,
     /// A worker that is silent for this long loses its tasks.
@@ -41,20 +40,16 @@ impl ClusterSettings {
         format!("{}.{run}.tasks", self.prefix)
     }
 
+    /// Names like those that a run's topics may have.
+    pub(crate) fn sample_topics(&self, drafts: &[Draft]) -> Vec<String> {
+        let run = "0123456789abcdef";
+        let stages = drafts.iter().map(|draft| self.stage_topic(run, &draft.step.name));
+        [self.control_topic(), self.tasks_topic(run)].into_iter().chain(stages).collect()
+    }
+
     /// The repartition topic into a stage.
     pub fn stage_topic(&self, run: &str, stage: &str) -> String {
         format!("{}.{run}.to.{stage}", self.prefix)
-    }
-
-    /// Whether a sink's messages are part of its task's transaction, which has one producer.
-    pub fn carries(&self, sink: &SinkSpec) -> bool {
-        let SinkConnector::Kafka(topic) = &sink.connector else { return false };
-        let is_alike =
-            topic.client.properties.iter().all(|(name, value)| self.client.properties.get(name) == Some(value));
-        sink.delivery == Delivery::ExactlyOnce
-            && topic.client.brokers == self.client.brokers
-            && topic.transactional_id.is_none()
-            && is_alike
     }
 }
 
@@ -107,29 +102,20 @@ pub(crate) fn check(drafts: &[Draft], physical: &PhysicalPlan, warnings: &mut Ve
                         format!("in a cluster, `max-drift` of {name} holds only among the splits of one task");
                     warnings.push(name.place.flaw(message));
                 }
-                match &source.connector {
-                    SourceConnector::Stdin { .. } => {
-                        return refuse(
-                            "standard input can be neither divided among machines nor read again",
-                            "read a topic or files",
-                        );
-                    }
-                    SourceConnector::File(files)
-                        if files.watch.is_some() && source.event_time.is_some() && is_divided =>
-                    {
-                        return refuse(
-                            "a task that waits for a file cannot know how far the others are in event time",
-                            "give this source `parallelism = 1`",
-                        );
-                    }
-                    SourceConnector::File(files) => &files.path,
-                    _ => continue,
+                if let Some(input) = step.cannot_replay() {
+                    let why = format!("{input} can be neither divided among machines nor read again");
+                    return refuse(&why, "read a topic or files");
                 }
+                if source.abilities().follows && source.event_time.is_some() && is_divided {
+                    let why = "a task that waits for a file cannot know how far the others are in event time";
+                    return refuse(why, "give this source `parallelism = 1`");
+                }
+                source.connector.footprint().path
             }
-            StepKind::Sink(SinkSpec { connector: SinkConnector::File(files), .. }) => &files.path,
-            _ => continue,
+            StepKind::Sink(sink) => sink.connector.footprint().path,
+            _ => None,
         };
-        if matches!(path, Text::Plain(path) if !ObjectUrl::is_url(path)) {
+        if matches!(path, Some(Text::Plain(path)) if !ObjectUrl::is_url(&path)) {
             warnings.push(name.place.flaw(format!("every worker must see the same files at the `path` of {name}")));
         }
     }

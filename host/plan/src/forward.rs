@@ -1,10 +1,11 @@
 //! Routes a forward edge whose two ends differ in parallelism.
 
+use wasmill_api::config::{Checked, Flaw};
+use wasmill_api::{Changes, quoted};
+
 use crate::infer::Draft;
 use crate::job::{DeclaredEdge, ForwardMismatch};
-use crate::problem::{Checked, Flaw};
-use crate::wording::quoted;
-use crate::{Changes, Input, Output, Route, StepId};
+use crate::{Input, Output, Route, StepId};
 
 pub(crate) struct UnevenEdge<'a> {
     pub declared: &'a DeclaredEdge,

@@ -16,7 +16,8 @@
 //!     source.bids = { type = "bids", events = 100 }
 //!     sink.out = { input = "bids", type = "stdout", select = ["price"] }
 //! "#;
-//! let job = JobText { file_name: "prices.toml", text, overrides: &[], variable: &|_| None, cores: 2 };
+//! let connectors = &wasmill_connectors::built_in();
+//! let job = JobText { file_name: "prices.toml", text, overrides: &[], variable: &|_| None, cores: 2, connectors };
 //! let plan = wasmill_plan::plan(&job, &NoModules)?;
 //! assert_eq!(plan.logical.name, "prices");
 //! assert_eq!(plan.physical.chains.len(), 1);
@@ -25,17 +26,12 @@
 
 mod bootstrap;
 mod cluster;
-mod connector;
 mod forward;
 mod infer;
 mod job;
-mod kafka;
-mod kafka_sink;
-mod kafka_source;
 mod layout;
 mod logical;
 mod manifest;
-mod object_store;
 mod order;
 mod physical;
 mod place;
@@ -43,36 +39,26 @@ mod problem;
 mod prune;
 mod render;
 mod revise;
-mod schema;
 mod settings;
 mod spelling;
 #[cfg(test)]
 mod tests;
-mod units;
-mod wording;
+
+use std::collections::BTreeMap;
+
+use wasmill_api::config::{Checked, Flaw, Table};
+use wasmill_api::{Connectors, Endpoints};
 
 pub use cluster::{ClusterSettings, Stage};
-pub use connector::*;
 pub use job::{MAX_JOB_BYTES, job_schema, read_config};
-pub use kafka::*;
-pub use kafka_sink::*;
-pub use kafka_source::*;
 pub use layout::{StateLayout, StoredType};
 pub use logical::*;
 pub use manifest::*;
-pub use object_store::*;
 pub use physical::*;
 pub use problem::{PlanErrors, Problem};
 pub use render::{PlanFormat, render};
 pub use revise::{ModuleRevision, Revisions};
-pub use schema::*;
 pub use settings::*;
-pub use units::{display_duration, display_size, parse_duration, parse_size};
-pub use wording::printable;
-
-use std::collections::BTreeMap;
-
-use problem::Flaw;
 
 /// A job file, and everything outside it that its meaning depends on.
 #[derive(Clone, Copy)]
@@ -87,6 +73,8 @@ pub struct JobText<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     /// The default for `parallelism` and `workers`.
     pub cores: usize,
+    /// The types of source and sink.
+    pub connectors: &'a Connectors,
 }
 
 impl JobText<'_> {
@@ -120,6 +108,7 @@ fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Resul
     let mut job = job::read(text)?;
     revise::apply(&mut job, revisions)?;
     let drafts = infer::infer(&job.steps, modules)?;
+    check_endpoints(&drafts, &job.settings, text.connectors)?;
     bootstrap::check(&drafts)?;
     let mut warnings = infer::unread_steps(&drafts);
     let mut physical = place::place(&drafts, job.parallelism, job.forward_mismatch, &mut warnings)?;
@@ -137,4 +126,14 @@ fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Resul
         settings: job.settings,
         warnings: problem::warnings(text, warnings),
     })
+}
+
+fn check_endpoints(drafts: &[infer::Draft], settings: &Settings, connectors: &Connectors) -> Checked<()> {
+    let cluster = settings.cluster.as_ref().map(|cluster| (&cluster.client, cluster.sample_topics(drafts)));
+    let mut endpoints = Endpoints { sources: Vec::new(), sinks: Vec::new(), cluster };
+    for (step, declared) in drafts.iter().filter_map(|draft| Some((&draft.step, Table(&draft.declared?.node)))) {
+        endpoints.sources.extend(step.source().map(|source| (declared, &source.connector)));
+        endpoints.sinks.extend(step.sink().map(|sink| (declared, &sink.spec.connector)));
+    }
+    connectors.checks.iter().try_for_each(|check| check(&endpoints))
 }

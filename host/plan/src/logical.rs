@@ -7,14 +7,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::{Changes, Field, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
 
-use crate::{Field, InputDescription, Manifest, Schema, SinkSpec, SourceSpec, Text};
+use crate::{InputDescription, Manifest};
 
 /// An index into [`LogicalPlan::steps`].
 pub type StepId = usize;
 
 /// A job's steps and the edges between them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LogicalPlan {
     /// The job's name, which is safe as a folder's name.
     pub name: String,
@@ -23,7 +24,7 @@ pub struct LogicalPlan {
 }
 
 /// A source, operator, window or sink.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Step {
     /// The stable identity of the step's state.
@@ -50,6 +51,35 @@ impl Step {
             StepKind::Operator(call) => Some(call),
             StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
             _ => None,
+        }
+    }
+
+    /// What the job says of it, if it is a source.
+    pub fn source(&self) -> Option<&SourceSpec> {
+        if let StepKind::Source(source) = &self.kind { Some(source) } else { None }
+    }
+
+    /// What its input is called, if it is a source that cannot go back.
+    pub fn cannot_replay(&self) -> Option<&'static str> {
+        self.source()?.abilities().cannot_replay
+    }
+
+    /// It as its connector sees it, if it is a sink.
+    pub fn sink(&self) -> Option<SinkStep<'_>> {
+        let (StepKind::Sink(spec), [input]) = (&self.kind, &self.inputs[..]) else { return None };
+        Some(SinkStep { name: &self.name, spec, schema: &input.schema, changes: input.changes })
+    }
+
+    /// Whether a source, module or sink that was made for it can serve `next` too.
+    pub fn has_same_part(&self, next: &Self) -> bool {
+        match (self.module_call().zip(next.module_call()), self.sink().zip(next.sink())) {
+            _ if self.name != next.name => false,
+            // A guest does not mind where in a batch its columns are.
+            (Some((old, new)), _) => {
+                (&old.module, &old.inputs, &old.manifest) == (&new.module, &new.inputs, &new.manifest)
+            }
+            (_, Some((old, new))) => (old.spec, old.schema, old.changes) == (new.spec, new.schema, new.changes),
+            _ => self.kind == next.kind,
         }
     }
 
@@ -81,7 +111,7 @@ impl Default for ErrorCeiling {
 }
 
 /// What a step does.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepKind {
     /// Makes the columns of [`SourceSpec::columns`].
@@ -149,7 +179,7 @@ pub enum Port {
     Main,
     /// `STEP.NAME`: an index, from 1, into the manifest's outputs.
     Side(usize),
-    /// `STEP.errors`, which makes the columns of [`crate::error_schema`]. It has no event time.
+    /// `STEP.errors`, which makes the columns of [`wasmill_api::error_schema`]. It has no event time.
     Errors,
     /// `STEP.late`, which carries a window's input columns.
     Late,
@@ -183,30 +213,6 @@ pub enum Origin {
     Key(usize),
     /// This one of the columns that the step makes: see [`StepKind`] and [`Port`].
     Made(usize),
-}
-
-/// The change kinds of a stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Changes {
-    /// Inserts alone.
-    #[default]
-    InsertOnly,
-    /// Updates may lack their before-image, and deletes may hold only the primary key.
-    Upsert,
-    /// Every update and delete retracts the whole old row.
-    Retract,
-}
-
-/// Event time or the wall clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum TimeDomain {
-    /// The time in the rows, advanced by watermarks.
-    #[default]
-    Event,
-    /// The wall clock.
-    Processing,
 }
 
 /// A module with its config and what it is allowed.

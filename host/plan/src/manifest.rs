@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::{Schema, TimeDomain};
 
 use crate::layout::{Rule, difference};
-use crate::{ModuleSpec, Schema, StateLayout, StoredType, TimeDomain};
+use crate::{ModuleSpec, StateLayout, StoredType};
 
 /// Gives the planner the manifests of modules.
 pub trait Describe {

@@ -1,8 +1,9 @@
 //! The physical plan: how one process runs a logical plan.
 
 use serde::Serialize;
+use wasmill_api::SourceSpec;
 
-use crate::{CheckpointMode, Edge, LogicalPlan, Settings, SourceSpec, Stage, StepId, StepKind};
+use crate::{CheckpointMode, Edge, LogicalPlan, Settings, Stage, StepId, StepKind};
 
 /// A checked job, ready to run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,13 +32,15 @@ impl Plan {
             && inputs.all(|(input, routes)| input.keyed || routes.iter().all(|route| *route == Route::Rebalance))
     }
 
+    /// The first source that cannot go back, and what its input is called.
+    pub fn cannot_replay(&self) -> Option<(&str, &'static str)> {
+        self.logical.steps.iter().find_map(|step| Some((&*step.name, step.cannot_replay()?)))
+    }
+
     /// The source whose normalizer a step is.
     pub fn normalized_by(&self, step: StepId) -> Option<&SourceSpec> {
         let step = Some(&self.logical.steps[step]).filter(|step| step.kind == StepKind::Normalize)?;
-        match &self.logical.steps[step.inputs[0].edges[0].from].kind {
-            StepKind::Source(source) => Some(source),
-            _ => None,
-        }
+        self.logical.steps[step.inputs[0].edges[0].from].source()
     }
 
     /// The output that an edge reads, as a job file spells it.

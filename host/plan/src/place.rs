@@ -1,10 +1,12 @@
 //! Gives each step its parallelism and each edge its route, and joins steps into chains.
 
+use wasmill_api::Changes;
+use wasmill_api::config::{Checked, Flaw};
+
 use crate::forward::{UnevenEdge, order_keepers};
 use crate::infer::Draft;
 use crate::job::{DeclaredEdge, Exchange, ForwardMismatch};
-use crate::problem::{Checked, Flaw};
-use crate::{Chain, Changes, Edge, Input, Mismatch, Output, PhysicalPlan, Placement, Route};
+use crate::{Chain, Edge, Input, Mismatch, Output, PhysicalPlan, Placement, Route};
 
 /// Rows pass along a chain by nested calls, so its depth is bounded by the stack.
 const MAX_CHAIN_DEPTH: usize = 64;

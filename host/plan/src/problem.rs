@@ -3,55 +3,16 @@
 use std::fmt;
 
 use serde::Serialize;
+use wasmill_api::config::{Flaw, Place};
+use wasmill_api::{one_line, printable};
 
 use crate::JobText;
-use crate::wording::{one_line, printable};
 
 /// More problems than this are left for the next attempt.
 pub(crate) const MAX_PROBLEMS: usize = 20;
 
 /// A long line is shown only this far on each side of the problem.
 const CONTEXT_CHARS: usize = 100;
-
-/// Where a key or value was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
-    /// This byte of the job file.
-    File(usize),
-    /// This one of the overrides.
-    Override(usize),
-    /// The job as a whole.
-    Job,
-}
-
-impl Place {
-    pub fn flaw(self, message: impl Into<String>) -> Flaw {
-        Flaw { place: self, message: message.into(), hint: None }
-    }
-}
-
-/// A problem or warning whose line has not been looked up yet.
-#[derive(Clone, Debug)]
-pub(crate) struct Flaw {
-    place: Place,
-    message: String,
-    hint: Option<String>,
-}
-
-impl Flaw {
-    /// Says what to do next.
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
-    }
-}
-
-impl From<Flaw> for Vec<Flaw> {
-    fn from(flaw: Flaw) -> Self {
-        vec![flaw]
-    }
-}
-
-pub(crate) type Checked<T> = Result<T, Flaw>;
 
 /// Why a job was refused. It serializes as a list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::{Aggregation, Input, Origin, Placement, Port, Route, SourceConnector, SourceSpec, Step, StepId, StepKind};
+use wasmill_api::SourceSpec;
+
+use crate::{Aggregation, Input, Origin, Placement, Port, Route, Step, StepId, StepKind};
 
 /// For each column of some schema, whether it stays.
 struct Needed(Vec<bool>);
@@ -104,9 +106,9 @@ fn prune_source<'a>(source: &mut SourceSpec, origins: impl Iterator<Item = &'a m
             references.push(column);
         }
     }
-    // A swap may need any column, and stdin cannot be opened again to decode it.
-    let is_stdin = matches!(source.connector, SourceConnector::Stdin { .. });
-    let mut needed = Needed::new(source.columns.len(), whole_rows || is_stdin);
+    // A swap may need any column, and such a source cannot be opened again to decode it.
+    let mut needed =
+        Needed::new(source.columns.len(), whole_rows || source.connector.abilities().cannot_replay.is_some());
     needed.settle(references);
     needed.retain(&mut source.columns);
 }

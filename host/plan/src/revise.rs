@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
+use wasmill_api::config::{Checked, Place};
+use wasmill_api::{quoted, suggest};
 
 use crate::ModuleSpec;
 use crate::job::{Declared, DeclaredAggregation, DeclaredKind, DeclaredModule, DeclaredWindow, Job, MAX_DEPTH};
-use crate::problem::{Checked, Place};
-use crate::wording::{quoted, suggest};
 
 /// What takes the place of the job file's words, by the name of the step.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,7 +52,7 @@ pub(crate) fn apply(job: &mut Job, revisions: &Revisions) -> Checked<()> {
     let most = job.settings.max_parallelism;
     for (name, &parallelism) in &revisions.parallelism {
         let step = find(&mut job.steps, name)?;
-        let rule = match step.single {
+        let rule = match &step.single {
             Some(what) if parallelism != 1 => format!("1 for {what}"),
             _ if !(1..=most).contains(&parallelism) => format!("from 1 to `max-parallelism`, which is {most}"),
             _ => {

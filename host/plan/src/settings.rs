@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use wasmill_api::{Backoff, ObjectStoreSettings, Text};
 
-use crate::{ClusterSettings, ObjectStoreSettings, Text};
+use crate::ClusterSettings;
 
 /// The most key groups, and so the highest parallelism.
 pub const MAX_KEY_GROUPS: usize = 32_768;
@@ -147,7 +148,7 @@ pub struct RestartSettings {
 impl RestartSettings {
     /// The wait before a restart that follows this many in a row.
     pub fn delay_after(&self, restarts: u32) -> Duration {
-        self.delay.saturating_mul(2u32.saturating_pow(restarts)).min(self.max_delay)
+        Backoff(self.delay, self.max_delay).after(restarts)
     }
 }
 

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as WASI_PREVIEW_1, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as REACTOR_ADAPTER,
 };
+use wasmill_api::Scrubber;
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
 use crate::file::Contents;
-use crate::scrub::Scrubber;
 
 const WIT: &str = include_str!("../wit/operator.wit");
 const OUR_IMPORTS: [&str; 2] = ["wasmill:operator/maps@1.0.0", "wasmill:operator/telemetry@1.0.0"];

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::ToByteSlice;
 use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader, Module};
-use wasmill_api::{Fault, RejectKind};
-use wasmill_plan::TimeDomain;
+use wasmill_api::{Fault, RejectKind, TimeDomain};
 use wasmtime::Store;
 
 use crate::encode::Encoded;

@@ -39,7 +39,6 @@ mod metrics;
 mod profile;
 mod progress;
 mod sandbox;
-mod scrub;
 mod step;
 mod stopwatch;
 mod ticker;

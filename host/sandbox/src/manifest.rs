@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use wasmill_api::{Field, TimeDomain};
 use wasmill_plan::{
-    Field, InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind, StateLayout,
-    StateManifest, TimeDomain, Ttl,
+    InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind, StateLayout, StateManifest, Ttl,
 };
 
 use crate::wire::{setup, types};

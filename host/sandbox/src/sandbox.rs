@@ -9,9 +9,9 @@ use std::thread;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmill_api::Fault;
 use wasmill_api::guest::Module;
-use wasmill_plan::{Describe, InputDescription, Manifest, ModuleCall, ModuleSpec, Text};
+use wasmill_api::{Fault, Text};
+use wasmill_plan::{Describe, InputDescription, Manifest, ModuleCall, ModuleSpec};
 
 use crate::compile::{CompileLimits, Compiled, Compiler};
 use crate::file::ModuleFile;

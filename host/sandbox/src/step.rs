@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wasmill_api::Fault;
 use wasmill_api::guest::Failure;
-use wasmill_plan::{InputDescription, Limits, Manifest, ModuleSpec, Text};
+use wasmill_api::{Fault, Scrubber, Text, WITHHELD};
+use wasmill_plan::{InputDescription, Limits, Manifest, ModuleSpec};
 
 use crate::compile::Compiled;
 use crate::log_allowance::LogAllowance;
 use crate::metrics::{Observed, StepMetrics};
 use crate::profile::Profile;
 use crate::sandbox::SandboxOptions;
-use crate::scrub::{Scrubber, WITHHELD};
 
 /// Shared by all the guests of a step.
 #[derive(Clone)]

@@ -9,8 +9,7 @@ mod slots;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
-use wasmill_api::{Buffers, Fault, Layout, Values, with_nulls};
-use wasmill_plan::{ColumnType, Field};
+use wasmill_api::{Buffers, ColumnType, Fault, Field, Layout, Values, with_nulls};
 
 pub use self::long::{long_keys, too_long};
 pub use self::slots::Slots;

@@ -8,10 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkWriter};
-use wasmill_connectors::is_closed_pipe;
+use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkAbilities, SinkStep, SinkWriter};
+use wasmill_connectors::stdio::is_closed_pipe;
 use wasmill_engine::run::{Outcome, RunHandle};
-use wasmill_plan::{Plan, SinkConnector, Step, StepKind};
+use wasmill_plan::{Plan, Step};
 
 /// Standard output, as one job sees it.
 #[derive(Default)]
@@ -21,20 +21,16 @@ pub(crate) struct Pipe {
     run: Mutex<Option<RunHandle>>,
 }
 
-fn connector(step: &Step) -> Option<&SinkConnector> {
-    if let StepKind::Sink(sink) = &step.kind { Some(&sink.connector) } else { None }
-}
-
 /// The sinks whose output lasts.
 fn lasting_sinks(plan: &Plan) -> impl Iterator<Item = &Step> {
-    let lasts = |sink: &SinkConnector| !matches!(sink, SinkConnector::Stdout { .. } | SinkConnector::Discard);
-    plan.logical.steps.iter().filter(move |step| connector(step).is_some_and(lasts))
+    let lasts = |sink: SinkAbilities| !sink.prints && !sink.discards;
+    plan.logical.steps.iter().filter(move |step| step.sink().is_some_and(|sink| lasts(sink.spec.connector.abilities())))
 }
 
 impl Pipe {
     /// The sink of `step`, made to outlive its reader if the job needs that.
-    pub fn guard(self: &Arc<Self>, plan: &Plan, step: &Step, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
-        let prints = matches!(connector(step), Some(SinkConnector::Stdout { .. }));
+    pub fn guard(self: &Arc<Self>, plan: &Plan, step: SinkStep<'_>, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
+        let prints = step.spec.connector.abilities().prints;
         if prints && lasting_sinks(plan).next().is_some() { Arc::new(Guarded(sink, self.clone())) } else { sink }
     }
 

@@ -1,7 +1,7 @@
 //! The one error of the facade.
 
-use wasmill_api::{Fault, FaultKind};
-use wasmill_plan::{PlanErrors, Problem, printable};
+use wasmill_api::{Fault, FaultKind, printable};
+use wasmill_plan::{PlanErrors, Problem};
 
 /// Why a job did not start, or did not go on. Its text says what failed, where and what to do
 /// next, and is safe to print on a terminal.
@@ -29,7 +29,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self.fault.kind {
             FaultKind::Refused => ErrorKind::Refused,
-            _ if wasmill_connectors::is_closed_pipe(&self.fault) => ErrorKind::OutputClosed,
+            _ if wasmill_connectors::stdio::is_closed_pipe(&self.fault) => ErrorKind::OutputClosed,
             FaultKind::Passing | FaultKind::Lasting => ErrorKind::Failed,
         }
     }

@@ -5,10 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmill_api::{Clock, Fault, SystemClock};
-use wasmill_connectors::{ObjectStores, SinkShare};
+use wasmill_api::{Clock, Environment, Fault, SystemClock, TaskShare, Text};
 use wasmill_engine::job::{Job as Assembled, Part};
-use wasmill_plan::{Plan, Step, StepKind, Text};
+use wasmill_plan::{Plan, Step};
 use wasmill_sandbox::Sandbox;
 
 use crate::closed_pipe::Pipe;
@@ -113,15 +112,11 @@ impl Job {
     pub(crate) fn assemble_beside(&self, running: Option<&Assembled>) -> Result<Assembled, Error> {
         let clock = running.map_or_else(|| Arc::new(SystemClock::default()) as Arc<dyn Clock>, |job| job.clock.clone());
         let part = |(id, step): (usize, &Step)| {
-            let is_same = |old: &Step| match step.kind {
-                StepKind::Sink(_) => old == step,
-                _ => (&old.name, &old.kind) == (&step.name, &step.kind),
-            };
             let part = match running.and_then(|job| job.plan.logical.steps.get(id).zip(job.parts.get(id))) {
-                Some((old, part)) if is_same(old) => Ok(part.clone()),
+                Some((old, part)) if old.has_same_part(step) => Ok(part.clone()),
                 Some((old, Part::Sink(sink)))
                     if old.name == step.name
-                        && let Some(successor) = sink.successor(step) =>
+                        && let Some(successor) = step.sink().and_then(|step| sink.successor(step)) =>
                 {
                     successor.map(Part::Sink)
                 }
@@ -140,31 +135,20 @@ impl Job {
     }
 
     /// `share` is given if it is for one task of a cluster, which has the job checked already.
-    pub(crate) fn part(&self, step: &Step, share: Option<&SinkShare>, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
+    pub(crate) fn part(&self, step: &Step, share: Option<&TaskShare>, clock: &Arc<dyn Clock>) -> Result<Part, Fault> {
         let (folder, reveal) = (self.file.folder(), &|text: &Text| secrets::reveal(self.file.folder(), text));
-        let stores = || ObjectStores::new(&self.plan.settings.object_store, reveal);
-        let usual = match (&step.kind, step.module_call()) {
-            (StepKind::Source(spec), _) => {
-                if share.is_none() {
-                    wasmill_connectors::check_source(spec, folder, &stores()?, reveal)?;
-                }
-                Part::Source(wasmill_connectors::source(spec, folder, &stores()?, reveal)?)
-            }
-            (StepKind::Sink(_), _) => Part::Sink(wasmill_connectors::sink(
-                (self.name(), step),
-                share,
-                folder,
-                &stores()?,
-                reveal,
-                clock.clone(),
-            )?),
-            (_, Some(call)) => {
-                Part::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)
-            }
-            (_, None) => Part::None,
+        let (job, object_store) = (self.name(), &self.plan.settings.object_store);
+        let environment = &Environment { job, folder, reveal, object_store, clock: clock.clone(), share };
+        let usual = if let Some(source) = step.source() {
+            share.map_or_else(|| source.connector.check(source, environment), |_| Ok(()))?;
+            Part::Source(source.connector.open(source, environment)?)
+        } else if let Some(sink) = step.sink() {
+            Part::Sink(self.pipe.guard(&self.plan, sink, sink.spec.connector.open(sink, environment)?))
+        } else if let Some(call) = step.module_call() {
+            Part::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)
+        } else {
+            Part::None
         };
-        let usual =
-            if let Part::Sink(sink) = usual { Part::Sink(self.pipe.guard(&self.plan, step, sink)) } else { usual };
         Ok(match &self.substitute {
             Some(substitute) => substitute(step, usual),
             None => usual,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, thread};
+use std::{env, fmt, thread};
 
-use wasmill_api::Storage;
+use wasmill_api::{Connectors, Storage};
 use wasmill_engine::checkpoint::JobPlace;
 use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec};
 use wasmill_sandbox::{Profile, Sandbox, SandboxOptions};
@@ -14,7 +14,7 @@ use crate::state_folder::StateFolder;
 use crate::{Error, Job, Run, RunOptions, secrets};
 
 /// A job file that has been read, but not checked.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct JobFile {
     path: PathBuf,
     text: String,
@@ -22,6 +22,13 @@ pub struct JobFile {
     /// Counted once, so that the text plans the same way for a swap as it did at the start.
     cores: usize,
     profile: Option<Profile>,
+    connectors: Connectors,
+}
+
+impl fmt::Debug for JobFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("JobFile").field(&self.path).finish()
+    }
 }
 
 impl JobFile {
@@ -33,7 +40,9 @@ impl JobFile {
         let path = path.into();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         match secrets::read_text(&path, MAX_JOB_BYTES as u64) {
-            Ok(text) => Ok(Self { path, text, overrides: Vec::new(), cores, profile: None }),
+            Ok(text) => {
+                Ok(Self { path, text, overrides: Vec::new(), cores, profile: None, connectors: crate::connectors() })
+            }
             Err(problem) => Err(Error::refused(format!("cannot read the job file {path:?}: {problem}"))),
         }
     }
@@ -138,6 +147,7 @@ impl JobFile {
             overrides: &self.overrides,
             variable: &|name| env::var(name).ok(),
             cores: self.cores,
+            connectors: &self.connectors,
         })
     }
 }

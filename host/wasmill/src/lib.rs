@@ -25,6 +25,7 @@
 
 mod backend;
 mod closed_pipe;
+mod connectors;
 mod error;
 mod job;
 mod job_file;
@@ -39,6 +40,8 @@ mod secrets;
 mod state_folder;
 mod summary;
 
+#[doc(hidden)]
+pub use connectors::{connectors, local_storage};
 pub use error::{Error, ErrorKind};
 pub use job::Job;
 pub use job_file::JobFile;

@@ -8,9 +8,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmill_api::{Fault, Storage};
+use wasmill_api::{Fault, ObjectStoreSettings, ObjectUrl, Storage, Text, display_size};
 use wasmill_connectors::ObjectStores;
-use wasmill_plan::{ObjectStoreSettings, ObjectUrl, Text, display_size};
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 
@@ -58,11 +57,8 @@ pub(crate) fn storage_at(
     if ObjectUrl::is_url(&revealed) {
         return object_stores(job_folder, settings)?.storage(&revealed, store);
     }
-    let storage = wasmill_connectors::local_storage(&job_folder.join(&revealed));
-    let (Text::Secret { secret: reference } | Text::SecretFile { secret_file: reference }) = store else {
-        return storage;
-    };
-    let shown = format!("<secret {reference}>");
+    let storage = crate::local_storage(&job_folder.join(&revealed));
+    let Some(shown) = store.stand_in() else { return storage };
     let inner =
         storage.map_err(|_| Fault::refused(format!("cannot keep checkpoints in {shown}: it is not a folder")))?;
     Ok(Arc::new(SecretStorage { inner, revealed, shown }))

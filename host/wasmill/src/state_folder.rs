@@ -6,9 +6,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wasmill_api::Storage;
+use wasmill_api::{ObjectStoreSettings, ObjectUrl, Storage, Text};
 use wasmill_control::{Endpoint, Published};
-use wasmill_plan::{ClusterSettings, ObjectStoreSettings, ObjectUrl, Settings, Text};
+use wasmill_plan::{ClusterSettings, Settings};
 
 use crate::{Error, secrets};
 
@@ -37,7 +37,7 @@ impl StateFolder {
         let path = chosen.map_or_else(|| Self::default_path(job_folder, name), Path::to_owned);
         let storage = match &settings.checkpoints.store {
             Some(store) => secrets::storage_at(job_folder, store, &settings.object_store)?,
-            None => wasmill_connectors::local_storage(&path)?,
+            None => crate::local_storage(&path)?,
         };
         let (cluster, object_store) = (settings.cluster.clone(), settings.object_store.clone());
         Ok(Self { path, storage, cluster, job_folder: job_folder.into(), object_store })
@@ -64,7 +64,7 @@ impl StateFolder {
     /// # Errors
     /// A refusal, if it is a file, or the URL or its credentials are wrong.
     pub fn savepoint(&self, place: &Path) -> Result<Arc<dyn Storage>, Error> {
-        let Some(url) = Self::url_in(place) else { return Ok(wasmill_connectors::local_storage(place)?) };
+        let Some(url) = Self::url_in(place) else { return Ok(crate::local_storage(place)?) };
         Ok(secrets::object_stores(&self.job_folder, &self.object_store)?.storage(url, &Text::Plain(url.into()))?)
     }
 

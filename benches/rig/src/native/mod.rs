@@ -16,8 +16,8 @@ use anyhow::Context;
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::ToByteSlice;
 use wasmill_api::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader, Module};
-use wasmill_api::{Fault, RejectKind};
-use wasmill_plan::{ModuleCall, TimeDomain};
+use wasmill_api::{Fault, RejectKind, TimeDomain};
+use wasmill_plan::ModuleCall;
 use wasmill_sandbox::validate::{self, CallShape, Malformed};
 use wasmill_sdk::native as sdk;
 

@@ -10,9 +10,9 @@ use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
-use wasmill_api::{Batch, Fault, arrow_type, change};
+use wasmill_api::{Batch, Changes, Fault, arrow_type, change};
 use wasmill_engine::portion::Message;
-use wasmill_plan::{Changes, Input};
+use wasmill_plan::Input;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// What a frame says beside its rows, in this order, and after them.

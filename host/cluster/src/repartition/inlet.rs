@@ -5,8 +5,8 @@ use std::task::Waker;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use wasmill_api::Fault;
-use wasmill_connectors::kafka::{Connection, Fetcher, Item, Partition, Queue};
 use wasmill_engine::portion::{Inlet, Message, Rows};
+use wasmill_kafka::{Connection, Fetcher, Item, Partition, Queue};
 
 use super::draft::whole_updates;
 use super::{Frame, Layout};

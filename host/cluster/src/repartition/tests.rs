@@ -3,9 +3,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Int64Array, StringArray};
-use wasmill_api::{Batch, change};
+use wasmill_api::{Batch, ColumnType, Field, change};
 use wasmill_engine::portion::{Message, Rows};
-use wasmill_plan::{ColumnType, Field, Input};
+use wasmill_plan::Input;
 
 use super::{Draft, Frame, Layout};
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::{Fault, FaultKind};
-use wasmill_connectors::kafka::{Partition, Postbag, Transactor};
+use wasmill_kafka::{Partition, Postbag, Transactor};
 
 use super::{Reins, TaskId};
 use crate::group::Member;

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use wasmill_api::Fault;
-use wasmill_connectors::kafka::{Postbag, Transactor};
+use wasmill_api::{Fault, display_size};
 use wasmill_engine::portion::Lane;
-use wasmill_plan::display_size;
+use wasmill_kafka::{Postbag, Transactor};
 
 use crate::repartition::{Draft, Frame, Layout};
 

@@ -9,12 +9,11 @@ use std::task::Waker;
 use std::time::Duration;
 
 use serde_json::json;
-use wasmill_api::{Fault, Source, SplitChange, SplitReader, SplitState};
-use wasmill_connectors::SinkShare;
-use wasmill_connectors::kafka::Postbag;
+use wasmill_api::{Fault, Source, SplitChange, SplitReader, SplitState, TaskShare};
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::portion::{Links, Portion};
 use wasmill_engine::revision::History;
+use wasmill_kafka::Postbag;
 use wasmill_plan::{StepId, StepKind};
 
 use super::TaskId;
@@ -40,10 +39,10 @@ pub(super) fn job_of(
     for &id in &stage.steps {
         let step = &whole.plan.logical.steps[id];
         let successor = match running.map(|running| &running.parts[id]) {
-            Some(Part::Sink(sink)) => sink.successor(step).transpose()?.map(Part::Sink),
+            Some(Part::Sink(sink)) => step.sink().and_then(|step| sink.successor(step)).transpose()?.map(Part::Sink),
             _ => None,
         };
-        let share = SinkShare { subtask: task.index, bag: bags.get(&id).cloned() };
+        let share = TaskShare { subtask: task.index, transaction: bags.get(&id).map(|bag| bag.clone() as _) };
         let part = match (successor, &step.kind) {
             (Some(successor), _) => Ok(successor),
             (_, StepKind::Source(_) | StepKind::Sink(_)) => cluster.assembler.connector(whole, step, &share),

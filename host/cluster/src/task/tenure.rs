@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use wasmill_api::{EarlierOutput, Fault, FaultKind};
-use wasmill_connectors::kafka::{Fetcher, Partition, Postbag, Transactor};
 use wasmill_engine::checkpoint::Outline;
 use wasmill_engine::job::Job;
 use wasmill_engine::metrics::Reading;
 use wasmill_engine::portion::{Awaited, Latch};
 use wasmill_engine::run::{self as engine, RunHandle, RunOptions, StartFrom};
-use wasmill_plan::{SinkConnector, StepId, StepKind};
+use wasmill_kafka::{Fetcher, KafkaSink, Partition, Postbag, Transactor};
+use wasmill_plan::StepId;
 
 use super::claim::{Claim, TRANSACTION_SLACK, claim, offsets};
 use super::courier::{Bell, Courier};
@@ -207,12 +207,9 @@ fn readings<'a>(job: &'a Job, task: &'a TaskId) -> impl Iterator<Item = (String,
 }
 
 fn postbags(cluster: &Cluster, task: &TaskId, job: &Job, bell: &Arc<Bell>) -> BTreeMap<StepId, Arc<Postbag>> {
-    let bag = |&id: &StepId| match &job.plan.logical.steps[id].kind {
-        StepKind::Sink(sink) if cluster.site.settings.carries(sink) => match &sink.connector {
-            SinkConnector::Kafka(kafka) => Some((id, Arc::new(Postbag::new(&kafka.topic, bell.clone().into())))),
-            _ => None,
-        },
-        _ => None,
+    let bag = |&id: &StepId| {
+        let sink = job.plan.logical.steps[id].sink().filter(|sink| cluster.site.settings.client.carries(sink.spec))?;
+        Some((id, Arc::new(Postbag::new(&sink.spec.connector.get::<KafkaSink>()?.topic, bell.clone().into()))))
     };
     job.plan.stages[task.chain].steps.iter().filter_map(bag).collect()
 }

@@ -110,7 +110,7 @@ impl Worker {
 fn open_new_modules(running: &Job, revised: &Job) -> Result<(), Fault> {
     let steps = running.plan.logical.steps.iter().zip(&revised.plan.logical.steps).enumerate();
     for (id, (old, new)) in steps {
-        if let (Part::Module(module), true) = (&revised.parts[id], old.module_call() != new.module_call()) {
+        if let (Part::Module(module), true) = (&revised.parts[id], !old.has_same_part(new)) {
             let opened = module.guest(0, revised.parallelism(id)).warm_up();
             opened.map_err(|fault| Fault::refused(format!("step `{}`: {fault}", new.name)))?;
         }

@@ -10,8 +10,7 @@ use object_store::client::{HttpConnector, ReqwestConnector};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{Certificate, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
 use serde_json::Value;
-use wasmill_api::{Fault, Storage};
-use wasmill_plan::{Cloud, ObjectStoreSettings, ObjectUrl, Text, is_credential_variable};
+use wasmill_api::{Cloud, Fault, ObjectStoreSettings, ObjectUrl, Scrubber, Storage, Text, is_credential_variable};
 
 use super::federation::Federation;
 use super::storage::ObjectStorage;
@@ -59,10 +58,7 @@ impl ObjectStores {
 
     /// The place that `url` names. Every fault is a refusal.
     pub(crate) fn bucket(&self, url: &str, written: &Text) -> Result<Bucket, Fault> {
-        let reference = match written {
-            Text::Plain(_) => None,
-            Text::Secret { secret: name } | Text::SecretFile { secret_file: name } => Some(format!("<secret {name}>")),
-        };
+        let reference = written.stand_in();
         let url = ObjectUrl::parse(url).map_err(|wanted| {
             Fault::refused(format!("{} must be {wanted}", reference.as_deref().unwrap_or("the place")))
         })?;
@@ -73,7 +69,7 @@ impl ObjectStores {
         if reference.is_some() {
             secrets.extend([bucket, url.key].into_iter().filter(|part| !part.is_empty()).map(str::to_owned));
         }
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let secrets = Scrubber::of_server(&secrets);
         let mut pages = None;
         let client = check_values(&variables).and_then(|()| match url.cloud {
             Cloud::S3 => self.s3(bucket, &variables).map(|client| pages.insert(Arc::new(client)).clone() as _),

@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use bytes::Bytes;
+use wasmill_formats::{Content, RemoteFile, Stored};
 
 use super::{Bucket, Entry, Errand, Trouble};
 
@@ -49,10 +51,6 @@ impl ObjectReader {
     pub fn new(object: Object, offset: u64) -> Self {
         let (held, ahead) = (Bytes::new(), VecDeque::new());
         Self { object, offset, held, held_at: offset, ahead, asked_to: offset, range_bytes: FIRST_RANGE_BYTES }
-    }
-
-    pub fn entry(&self) -> &Entry {
-        &self.object.entry
     }
 
     /// Starts to fetch one more range, if there is one.
@@ -128,5 +126,31 @@ impl Seek for ObjectReader {
         };
         self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.offset)
+    }
+}
+
+impl Content for ObjectReader {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.object.bytes())
+    }
+
+    fn stamp(&self) -> io::Result<u64> {
+        Ok(self.object.version())
+    }
+}
+
+impl RemoteFile for Object {
+    fn bytes(&self) -> u64 {
+        self.entry.bytes
+    }
+
+    fn version(&self) -> u64 {
+        self.entry.version
+    }
+
+    fn fetch(&self, range: Range<u64>) -> Stored {
+        let mut reader = ObjectReader::new(Self { wanted_end: range.end, ..self.clone() }, range.start);
+        reader.ask();
+        Stored::new(reader)
     }
 }

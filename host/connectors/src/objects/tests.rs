@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use object_store::memory::InMemory;
-use wasmill_api::Storage;
-use wasmill_plan::ObjectUrl;
+use wasmill_api::{ObjectUrl, Storage};
 
 use super::storage::ObjectStorage;
 use super::*;
 
 fn bucket() -> Bucket {
-    Bucket::new(Arc::new(InMemory::new()), ObjectUrl::parse("s3://bucket/a b").unwrap(), None, Vec::new())
+    Bucket::new(Arc::new(InMemory::new()), ObjectUrl::parse("s3://bucket/a b").unwrap(), None, Default::default())
 }
 
 #[test]

@@ -8,7 +8,7 @@ use object_store::client::{
 use object_store::{ClientOptions, HeaderValue};
 use reqwest::Method;
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE};
-use wasmill_plan::Cloud;
+use wasmill_api::Cloud;
 
 use super::{Trouble, odd_keys};
 

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 
 use object_store::client::HttpError;
-use wasmill_plan::printable;
+use wasmill_api::Scrubber;
 
 /// The codes below status 500 that S3, its token service or its SDKs give as worth another try.
 const PASSING_CODES: [&str; 17] = [
@@ -57,10 +57,9 @@ impl Trouble {
         self.kind == ErrorKind::Other || self.is_unconfirmed()
     }
 
-    /// Takes out each of `secrets`, which come longest first, and makes the rest safe to print.
-    pub fn scrubbed(self, secrets: &[String]) -> Self {
-        let hidden = secrets.iter().fold(self.reason, |text, secret| text.replace(secret, "<secret>"));
-        Self { kind: self.kind, reason: printable(&hidden).replace('\n', " ") }
+    /// Without secrets, and safe to print.
+    pub fn scrubbed(self, secrets: &Scrubber) -> Self {
+        Self { kind: self.kind, reason: secrets.reason(&self.reason) }
     }
 
     /// An error in the body of an answer whose status is 200.
@@ -161,6 +160,6 @@ impl From<object_store::Error> for Trouble {
 
 impl From<Trouble> for io::Error {
     fn from(trouble: Trouble) -> Self {
-        Self::new(trouble.kind, trouble)
+        Self::new(trouble.kind, wasmill_formats::StoreError(trouble.to_string()))
     }
 }

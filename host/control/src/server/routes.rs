@@ -13,7 +13,8 @@ use axum::routing::{get, post};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
-use wasmill_plan::{PlanFormat, display_duration};
+use wasmill_api::display_duration;
+use wasmill_plan::PlanFormat;
 
 use super::{Limits, Rejection, dashboard, json, until_closed};
 use crate::wire::{Query, SwapHead};

@@ -2,7 +2,6 @@
 
 use super::Damage;
 use super::catalog::Catalog;
-use super::describe::stdin_step;
 use crate::job::Job;
 
 pub(super) fn announce(job: &Job, checkpoint: u64, is_savepoint: bool) {
@@ -11,9 +10,9 @@ pub(super) fn announce(job: &Job, checkpoint: u64, is_savepoint: bool) {
     } else {
         tracing::info!("resuming from checkpoint {checkpoint}");
     }
-    if let Some(step) = stdin_step(&job.plan) {
+    if let Some((step, input)) = job.plan.cannot_replay() {
         tracing::warn!(
-            "`{step}` cannot read standard input again: all that it is given now counts as new rows, and any that it \
+            "`{step}` cannot read {input} again: all that it is given now counts as new rows, and any that it \
              read after that checkpoint are lost unless they are given again. To start without state, pass --fresh"
         );
     }

@@ -1,13 +1,10 @@
 //! Says what a job is, in a manifest's terms. The words are compared with stored ones, so they
 //! are part of the format.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use wasmill_api::{EarlierOutput, Fault};
-use wasmill_plan::{
-    Aggregation, BuiltIn, Field, Function, Input, ModuleCall, NexmarkTable, Plan, SinkConnector, SourceConnector,
-    SourceSpec, StateManifest, Step, StepKind, Text, TimeDomain, TopicEnd, Topics, WindowShape, WindowSpec,
-};
+use wasmill_api::{EarlierOutput, Fault, Field, TimeDomain};
+use wasmill_plan::{Aggregation, BuiltIn, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec};
 
 use super::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
 
@@ -30,7 +27,7 @@ pub(super) fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manife
         stored_in: None,
         sensitive: plan.settings.sensitive,
         max_parallelism: plan.settings.max_parallelism,
-        modules: steps.iter().filter_map(module_of).map(|call| call.manifest.sha256.clone()).collect(),
+        modules: steps.iter().filter_map(Step::module_call).map(|call| call.manifest.sha256.clone()).collect(),
         files: BTreeMap::new(),
         steps: steps.iter().map(describe_step).collect(),
         history: serde_json::Value::Null,
@@ -40,53 +37,28 @@ pub(super) fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manife
     })
 }
 
-pub(crate) fn module_of(step: &Step) -> Option<&ModuleCall> {
-    match &step.kind {
-        StepKind::Operator(call) => Some(call),
-        StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
-        _ => None,
-    }
-}
-
-pub(super) fn is_stdin(step: &Step) -> bool {
-    matches!(&step.kind, StepKind::Source(spec) if matches!(spec.connector, SourceConnector::Stdin { .. }))
-}
-
-/// The name of the step that reads standard input, the one source that cannot go back.
-pub(crate) fn stdin_step(plan: &Plan) -> Option<&str> {
-    plan.logical.steps.iter().find(|step| is_stdin(step)).map(|step| &step.name[..])
-}
-
 pub(super) fn describe_step(step: &Step) -> StepRecord {
-    let mut destination = None;
-    let (kind, layout) = match &step.kind {
-        StepKind::Source(spec) => ("source", source_layout(&spec.connector)),
-        StepKind::Operator(_) => ("operator", Vec::new()),
-        StepKind::Window(spec) => ("window", window_layout(step, spec)),
-        StepKind::Normalize => ("normalize", vec![("row", list(step.inputs[0].schema.iter().map(column)))]),
-        StepKind::Reconcile => ("reconcile", vec![("row", list(step.inputs[0].schema.iter().map(column)))]),
-        StepKind::Sink(spec) => {
-            let connector = match &spec.connector {
-                SinkConnector::File(file) => {
-                    destination = Some(file.path.clone());
-                    "file"
-                }
-                SinkConnector::Stdout { .. } => "stdout",
-                SinkConnector::Kafka(_) => "kafka",
-                SinkConnector::Discard => "discard",
-            };
-            ("sink", vec![("type", connector.into())])
-        }
+    let (connector, footprint) = match &step.kind {
+        StepKind::Source(spec) => (spec.connector.name(), spec.connector.footprint()),
+        StepKind::Sink(spec) => (spec.connector.name(), spec.connector.footprint()),
+        _ => Default::default(),
+    };
+    let layout = match &step.kind {
+        StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
+        StepKind::Operator(_) => Vec::new(),
+        StepKind::Window(spec) => window_layout(step, spec),
+        StepKind::Normalize | StepKind::Reconcile => vec![("row", list(step.inputs[0].schema.iter().map(column)))],
     };
     let key_by =
         |input: &Input| (input.name.clone(), input.key.iter().map(|&at| input.schema[at].name.clone()).collect());
     StepRecord {
         name: step.name.clone(),
-        kind: kind.into(),
+        kind: step.kind.name().into(),
         key: step.inputs.iter().any(|input| input.keyed).then(|| step.key_fields()),
         key_by: step.inputs.iter().filter(|input| input.keyed).map(key_by).collect(),
-        places: places(step),
-        follows: matches!(&step.kind, StepKind::Source(SourceSpec { connector: SourceConnector::File(file), .. }) if file.watch.is_some()),
+        places: footprint.places,
+        has_path: footprint.path.is_some(),
+        follows: step.source().is_some_and(|source| source.abilities().follows),
         layout: layout.into_iter().map(|(name, value)| (name.into(), value)).collect(),
         splits: Vec::new(),
         split_pages: Vec::new(),
@@ -96,61 +68,10 @@ pub(super) fn describe_step(step: &Step) -> StepRecord {
         late: 0,
         partial: false,
         rows: if step.kind == StepKind::Normalize { vec![step.inputs[0].schema.clone()] } else { Vec::new() },
-        destination,
+        destination: step.sink().and(footprint.path),
         output: Vec::new(),
         earlier_output: EarlierOutput::Refuse,
     }
-}
-
-fn places(step: &Step) -> BTreeSet<String> {
-    let path = |path: &Text| match path {
-        Text::Plain(path) => path.trim_start_matches("./").trim_end_matches('/').to_owned(),
-        Text::Secret { secret: name } | Text::SecretFile { secret_file: name } => format!("<secret {name}>"),
-    };
-    match &step.kind {
-        StepKind::Source(source) => match &source.connector {
-            // A lookup table is replaced whole, whichever file it is.
-            SourceConnector::File(file) if file.reload.is_none() => [path(&file.path)].into(),
-            SourceConnector::Kafka(kafka) => match &kafka.topics {
-                Topics::Named(names) => names.iter().cloned().collect(),
-                Topics::Pattern(pattern) => [pattern.clone()].into(),
-            },
-            _ => BTreeSet::new(),
-        },
-        StepKind::Sink(sink) => match &sink.connector {
-            SinkConnector::File(file) => [path(&file.path)].into(),
-            SinkConnector::Kafka(kafka) => [kafka.topic.clone()].into(),
-            SinkConnector::Stdout { .. } | SinkConnector::Discard => BTreeSet::new(),
-        },
-        _ => BTreeSet::new(),
-    }
-}
-
-fn source_layout(connector: &SourceConnector) -> Vec<(&'static str, String)> {
-    let (kind, detail) = match connector {
-        SourceConnector::File(file) => {
-            ("file", Some(("split-size", file.split_bytes.map_or("unset".into(), |bytes| format!("{bytes} bytes")))))
-        }
-        SourceConnector::Kafka(kafka) => {
-            let end = match kafka.end {
-                None => "unset".into(),
-                Some(TopicEnd::Latest) => "latest".into(),
-                Some(TopicEnd::TimeMillis(millis)) => format!("{millis} ms since 1970"),
-            };
-            ("kafka", Some(("end", end)))
-        }
-        SourceConnector::Stdin { .. } => ("stdin", None),
-        SourceConnector::Nexmark { table, .. } => {
-            let table = match table {
-                NexmarkTable::Person => "person",
-                NexmarkTable::Auction => "auction",
-                NexmarkTable::Bid => "bid",
-            };
-            ("nexmark", Some(("table", table.into())))
-        }
-        SourceConnector::Bids { .. } => ("bids", None),
-    };
-    [("type", kind.into())].into_iter().chain(detail).collect()
 }
 
 /// The state that a store of this name holds, with its index, among those that a module declares.
@@ -165,7 +86,7 @@ pub(super) fn declared_state<'a>(states: &'a [StateManifest], store: &str) -> Op
 
 /// Records the layout in which `step` has written a store, and forgets those of versions that are gone.
 pub(super) fn note_layout(step: &Step, store: &mut StoreRecord) {
-    let declared = module_of(step).and_then(|call| declared_state(&call.manifest.states, &store.name));
+    let declared = step.module_call().and_then(|call| declared_state(&call.manifest.states, &store.name));
     if let Some((_, state)) = declared.filter(|(_, state)| !state.layout.is_unknown()) {
         store.layouts.entry(state.version).or_default().update(&state.layout);
     }
@@ -198,20 +119,14 @@ fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> 
     let mut layout =
         vec![("window shape", shape), ("time", time.into()), ("aggregate", aggregate), ("allowed-lateness", lateness)];
     // With lateness the results are stored too.
-    if let Some(call) = module_of(step).filter(|_| spec.allowed_lateness_micros > 0) {
+    if let Some(call) = step.module_call().filter(|_| spec.allowed_lateness_micros > 0) {
         layout.push(("result", list(call.manifest.outputs.iter().flat_map(|output| &output.fields).map(column))));
     }
     layout
 }
 
 fn built_in(aggregate: &BuiltIn, input: &[Field]) -> String {
-    let function = match aggregate.function {
-        Function::Count => "count",
-        Function::Sum => "sum",
-        Function::Min => "min",
-        Function::Max => "max",
-        Function::Avg => "avg",
-    };
+    let function = aggregate.function.name();
     format!("{function}({})", list(aggregate.column.iter().map(|&index| column(&input[index]))))
 }
 

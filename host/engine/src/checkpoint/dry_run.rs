@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use wasmill_api::guest::{CallError, Failure, Guest, Module};
-use wasmill_api::{Clock, Fault, RejectKind, Storage};
-use wasmill_plan::{Field, ModuleCall, StateKind, StateManifest, TimeDomain};
+use wasmill_api::{Clock, Fault, Field, RejectKind, Storage, TimeDomain};
+use wasmill_plan::{ModuleCall, StateKind, StateManifest};
 use wasmill_state::{NEVER, Record, Value};
 
 use super::Trouble;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wasmill_api::Fault;
-use wasmill_plan::{Plan, Schema, StateManifest, Step, StepId};
+use wasmill_api::{Fault, Schema};
+use wasmill_plan::{Plan, StateManifest, Step, StepId};
 
-use super::describe::{declared_state, describe_step, is_stdin, list, module_of};
+use super::describe::{declared_state, describe_step, list};
 use super::in_flight::{misfit, misrouted};
 use super::manifest::{Manifest, StepRecord, StoreRecord, Watermark};
 
@@ -54,7 +54,7 @@ pub(super) fn inherit(
             let groups = 0..plan.settings.max_parallelism as u32;
             stored.watermarks = time.map(|time| Watermark { groups, time }).into_iter().collect();
         }
-        if is_stdin(step) {
+        if step.cannot_replay().is_some() {
             stored.splits.iter_mut().for_each(|split| (split.position, split.finished) = (None, false));
         }
         if record.destination == stored.destination {
@@ -85,10 +85,11 @@ fn row_versions(step: &StepRecord, stored: &mut StepRecord) -> Vec<Schema> {
     versions
 }
 
-/// Whether a step is an empty normalizer of Debezium's events, between a source that goes on and a step that has read it.
+/// Whether a step is an empty normalizer of a change feed, between a source that goes on and a step that has read it.
 fn joins_late(plan: &Plan, id: StepId, old: &Manifest, kept: &BTreeSet<String>) -> bool {
     let steps = &plan.logical.steps;
-    if !plan.normalized_by(id).is_some_and(|source| source.connector.is_debezium()) || kept.contains(&steps[id].name) {
+    if !plan.normalized_by(id).is_some_and(|source| source.abilities().is_change_feed) || kept.contains(&steps[id].name)
+    {
         return false;
     }
     let reads_it = |step: &&Step| step.inputs.iter().flat_map(|input| &input.edges).any(|edge| edge.from == id);
@@ -157,7 +158,7 @@ fn change(step: &StepRecord, stored: &StepRecord) -> Option<String> {
 }
 
 pub(super) fn unreadable_version(step: &Step, stored: &StepRecord) -> Option<String> {
-    let states = &module_of(step)?.manifest.states;
+    let states = &step.module_call()?.manifest.states;
     stored.stores.iter().find_map(|store| {
         let (_, state) = declared_state(states, &store.name)?;
         let Some((version, count)) = store.versions.iter().find(|(version, _)| !state.accepts(**version)) else {

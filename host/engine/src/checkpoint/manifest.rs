@@ -9,8 +9,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
-use wasmill_api::{EarlierOutput, SplitState};
-use wasmill_plan::{MAX_KEY_GROUPS, Schema, StateLayout, Text};
+use wasmill_api::{EarlierOutput, Schema, SplitState, Text};
+use wasmill_plan::{MAX_KEY_GROUPS, StateLayout};
 use wasmill_state::KeyGroups;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -83,6 +83,9 @@ pub(super) struct StepRecord {
     /// The path or the topics that it reads or writes.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub places: BTreeSet<String>,
+    /// Those are paths. It is known only of a running job's step.
+    #[serde(skip)]
+    pub has_path: bool,
     /// It is a source that waits for new files.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows: bool,

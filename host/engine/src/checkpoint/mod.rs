@@ -33,7 +33,6 @@ use wasmill_api::{Fault, Storage};
 pub use self::catalog::{ManifestName, is_stored_name};
 pub(crate) use self::checkpointer::Checkpointer;
 pub(crate) use self::coordinator::{Command, Coordinator, Input};
-pub(crate) use self::describe::{module_of, stdin_step};
 pub use self::dry_run::{DryRun, FailedEntry, StateDryRun, dry_run};
 pub(crate) use self::fork::Fork;
 pub use self::history::{read_module, stored_history};

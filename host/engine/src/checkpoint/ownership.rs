@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use wasmill_api::Fault;
-use wasmill_plan::{StepKind, TimeDomain};
+use wasmill_api::{Fault, TimeDomain};
+use wasmill_plan::StepKind;
 
 use super::checkpointer::in_step;
 use super::describe::list;
@@ -65,8 +65,7 @@ impl Moves {
     ) -> Self {
         let (other_file, is_copy) = place.and_then(|place| place.other_file(old)).unzip();
         let is_relative = |step: &StepRecord| {
-            let is_file = step.layout.get("type").is_some_and(|kind| kind == "file");
-            is_file && step.places.iter().any(|place| !place.starts_with(['/', '<']) && !place.contains("://"))
+            step.has_path && step.places.iter().any(|place| !place.starts_with(['/', '<']) && !place.contains("://"))
         };
         let moved = |(index, step): (usize, &StepRecord)| {
             let stored = old.step(&step.name).filter(|stored| stored.kind == step.kind)?;

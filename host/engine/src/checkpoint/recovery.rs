@@ -15,7 +15,7 @@ use wasmill_api::{EarlierOutput, Fault, Sink, Source, Start, Storage};
 use super::advice::{advice, announce, module_advice};
 use super::catalog::{Catalog, Listing, read_manifest};
 use super::checkpointer::{Checkpointer, in_step};
-use super::describe::{describe, list, stdin_step};
+use super::describe::{describe, list};
 use super::inherit::{inherit, refusal};
 use super::manifest::{Manifest, StepRecord, is_hex, module_name};
 use super::ownership::{Moves, new_input, newer_output, outdated, reopen};
@@ -94,7 +94,7 @@ impl Recovery {
         let (is_whole_job, RunOptions { drop_state, keep_state, place, .. }) = (job.portion.is_none(), &self.options);
         (manifest.job_file, manifest.stored_in) = place.clone().map(|place| (place.file, place.state)).unzip();
         let is_named = |step: &String| drop_state.contains(step) || keep_state.contains(step);
-        let can_run_again = is_whole_job && stdin_step(&job.plan).is_none();
+        let can_run_again = is_whole_job && job.plan.cannot_replay().is_none();
         let reads_more = |old: &Manifest| can_run_again && new_input(old, &manifest, is_named).is_some();
         if basis.restored.as_ref().is_some_and(|old| old.draining && !old.finished && reads_more(old)) {
             return Err(Fault::refused(
@@ -107,7 +107,7 @@ impl Recovery {
         if let Some(finished) = basis.restored.take_if(|restored| restored.finished && !goes_on && !reclaims) {
             // Each pipe brings new input, and with no folder of output there is nothing to mix it with.
             let has_folder = manifest.steps.iter().any(|step| step.destination.is_some());
-            if stdin_step(&job.plan).is_none() || has_folder || self.has_claimed {
+            if job.plan.cannot_replay().is_none() || has_folder || self.has_claimed {
                 return self.settle(job, finished, &mut catalog).map(|()| None);
             }
             basis.replaced = Some(finished);

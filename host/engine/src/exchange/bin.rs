@@ -6,8 +6,7 @@
 use std::time::Duration;
 
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, NullBufferBuilder, OffsetBuffer};
-use wasmill_api::{Batch, Buffers, Values, change, type_of, with_nulls};
-use wasmill_plan::ColumnType;
+use wasmill_api::{Batch, Buffers, ColumnType, Values, change, type_of, with_nulls};
 use wasmill_state::append_bytes;
 
 use super::Rows;

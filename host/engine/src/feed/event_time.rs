@@ -5,8 +5,7 @@ use std::time::Duration;
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
-use wasmill_api::{Batch, RejectKind};
-use wasmill_plan::{EventTime, Field, display_duration};
+use wasmill_api::{Batch, EventTime, Field, RejectKind, display_duration};
 
 use super::flaws::Flaws;
 use super::upserts;

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, Fault, Reject, RejectKind, SplitReader};
-use wasmill_plan::Field;
+use wasmill_api::{Batch, Fault, Field, Reject, RejectKind, SplitReader};
 
 /// By row, what is wrong with it.
 pub(super) type Flaws = BTreeMap<usize, (RejectKind, String)>;

@@ -18,8 +18,8 @@ use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::Duration;
 
-use wasmill_api::{Batch, Fault, Read, Reject, Source, SplitState};
-use wasmill_plan::{EventTime, Port, Schema, SourceSpec, Upserts};
+use wasmill_api::{Batch, EventTime, Fault, Read, Reject, Schema, Source, SourceSpec, SplitState, Upserts};
+use wasmill_plan::Port;
 
 pub(crate) use self::board::Board;
 use self::board::Dealt;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use wasmill_plan::EventTime;
+use wasmill_api::EventTime;
 
 use super::board::Standing;
 use super::event_time::watermark_of;

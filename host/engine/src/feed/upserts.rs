@@ -1,8 +1,7 @@
 //! What only the rows of a source of upserts need.
 
 use arrow_array::{Array, TimestampMicrosecondArray};
-use wasmill_api::{Batch, RejectKind, change};
-use wasmill_plan::{Field, Upserts};
+use wasmill_api::{Batch, Field, RejectKind, Upserts, change};
 
 use super::flaws::Flaws;
 

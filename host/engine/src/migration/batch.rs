@@ -4,8 +4,8 @@ use arrow_array::BinaryArray;
 use arrow_buffer::OffsetBuffer;
 use wasmill_api::guest::Failure;
 use wasmill_api::text::row_json;
-use wasmill_api::{Fault, RejectKind};
-use wasmill_plan::{Field, StateKind};
+use wasmill_api::{Fault, Field, RejectKind};
+use wasmill_plan::StateKind;
 use wasmill_state::{append_bytes, decode};
 
 /// The most values in one call.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use wasmill_api::guest::Guest;
-use wasmill_api::{Batch, Fault, Prepared};
-use wasmill_plan::{Step, TimeDomain};
+use wasmill_api::{Batch, Fault, Prepared, TimeDomain};
+use wasmill_plan::Step;
 use wasmill_state::{Store, long_keys};
 
 use super::{Context, Operator};

@@ -272,7 +272,7 @@ pub(crate) fn quote(text: &str) -> String {
     format!("{}{}", kept.trim_end(), if kept.len() < text.len() { "…" } else { "" })
 }
 
-/// The columns of [`wasmill_plan::error_schema`].
+/// The columns of [`wasmill_api::error_schema`].
 fn error_columns(step: &str, rejects: &[Reject]) -> Vec<ArrayRef> {
     fn text<'a>(values: impl Iterator<Item = Option<&'a str>>) -> ArrayRef {
         Arc::new(values.collect::<StringArray>())

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use wasmill_api::Fault;
 use wasmill_api::guest::Clocks;
-use wasmill_plan::{TimeDomain, Ttl};
+use wasmill_api::{Fault, TimeDomain};
+use wasmill_plan::Ttl;
 use wasmill_state::{Keys, NEVER, Value};
 
 use super::state::{Declared, GuestState, Held};

@@ -8,8 +8,8 @@ mod rounds;
 use std::sync::Arc;
 
 use wasmill_api::guest::{Call, CallError, Clocks, Effects, Guest, Keyed};
-use wasmill_api::{Batch, Fault, gather, take_column};
-use wasmill_plan::{ModuleCall, Step, StepKind, TimeDomain};
+use wasmill_api::{Batch, Fault, TimeDomain, gather, take_column};
+use wasmill_plan::{ModuleCall, Step, StepKind};
 use wasmill_state::{Overflow, Scope, Slots, Store};
 
 use self::chains::Chains;

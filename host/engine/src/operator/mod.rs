@@ -15,8 +15,8 @@ mod state;
 use std::sync::Arc;
 
 use wasmill_api::guest::Guest;
-use wasmill_api::{Batch, Fault, Prepared};
-use wasmill_plan::{Step, TimeDomain};
+use wasmill_api::{Batch, Fault, Prepared, TimeDomain};
+use wasmill_plan::Step;
 use wasmill_state::{Overflow, Store};
 
 pub(crate) use self::budgeted::Budgeted;

@@ -2,8 +2,8 @@
 
 use arrow_array::new_null_array;
 use wasmill_api::guest::Failure;
-use wasmill_api::{Batch, Fault, RejectKind, arrow_type, change, placeholders};
-use wasmill_plan::{Field, Port};
+use wasmill_api::{Batch, Fault, Field, RejectKind, arrow_type, change, placeholders};
+use wasmill_plan::Port;
 use wasmill_state::{Encoder, EntryId, Order, Overflow, Scope, Small, Store, Table, Value, decode};
 
 use super::{Context, Operator};
@@ -31,15 +31,15 @@ pub(crate) struct Normalize {
     /// The before-image that the last row gave. A call may end between the two halves of an update.
     before: Option<Small>,
     /// Its source gives Debezium's events, in which a placeholder is never a value.
-    is_debezium: bool,
+    is_change_feed: bool,
     history: History,
     /// How far a truncate has got.
     cleared: EntryId,
 }
 
 impl Normalize {
-    pub fn new(scope: Scope, is_debezium: bool, history: History) -> Self {
-        Self { rows: Table::new("rows", scope), before: None, is_debezium, history, cleared: 0 }
+    pub fn new(scope: Scope, is_change_feed: bool, history: History) -> Self {
+        Self { rows: Table::new("rows", scope), before: None, is_change_feed, history, cleared: 0 }
     }
 
     /// A stored row, with the present columns.
@@ -142,7 +142,7 @@ impl Operator for Normalize {
             let before = before.filter(|_| kind == change::UPDATE_AFTER);
             let failure = match (old.as_deref().or(before.as_deref()), unchanged) {
                 (None, _) if self.history.is_partial && kind == change::UPDATE_AFTER => Some(unknown_row()),
-                (None, [(_, column), ..]) if self.is_debezium => Some(unknown_value(&input.schema[*column])),
+                (None, [(_, column), ..]) if self.is_change_feed => Some(unknown_value(&input.schema[*column])),
                 (Some(old), [_, ..]) => fill(&mut new, old, &input.schema, unchanged).map(|()| None)?,
                 _ => None,
             };

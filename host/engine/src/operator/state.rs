@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use arrow_array::{Array, BinaryArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use wasmill_api::guest::{CallError, Effects, Failure, MapWrites, TimerWrites, ValueWrites};
-use wasmill_api::{Fault, RejectKind};
-use wasmill_plan::{Manifest, StateKind, TimeDomain, Ttl};
+use wasmill_api::{Fault, RejectKind, TimeDomain};
+use wasmill_plan::{Manifest, StateKind, Ttl};
 use wasmill_state::{
     DiskError, EntryId, Keys, Maps, Order, Overflow, PREFETCH_RUN, Scope, Store, Table, Timer, Timers, Value,
     append_bytes, hash_key, too_long,

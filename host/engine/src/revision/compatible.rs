@@ -2,9 +2,10 @@
 
 use std::mem::discriminant;
 
-use wasmill_plan::{Delivery, Input, Manifest, Plan, SinkConnector, StateManifest, Step, StepKind};
+use wasmill_api::Delivery;
+use wasmill_plan::{Input, Manifest, Plan, StateManifest, Step, StepKind};
 
-use crate::checkpoint::{layout_change, module_of, stdin_step};
+use crate::checkpoint::layout_change;
 use crate::job::Job;
 
 const RESTART: &str = "stop the job, and make this change at a restart";
@@ -21,13 +22,12 @@ pub(super) fn check_return(old: &Plan, revised: &Job) -> Result<(), String> {
     if let Some(step) = changed_wiring(old, new) {
         return Err(format!("the swap would change how step `{step}` is connected or run; {RESTART}"));
     }
-    let reads_stdin = stdin_step(old);
     for (old, new) in old.logical.steps.iter().zip(&new.logical.steps) {
-        let rereads_stdin = reads_stdin == Some(&old.name) && old.kind != new.kind;
+        let reread = old.cannot_replay().filter(|_| !old.has_same_part(new));
         let problem = layout_change(old, new)
-            .or_else(|| unfit_for_state(&module_of(old)?.manifest, &module_of(new)?.manifest))
+            .or_else(|| unfit_for_state(&old.module_call()?.manifest, &new.module_call()?.manifest))
             .or_else(|| unfit_for_fired_windows(old, new))
-            .or_else(|| rereads_stdin.then(|| "standard input cannot be reopened for other columns".into()));
+            .or_else(|| reread.map(|input| format!("{input} cannot be reopened for other columns")));
         if let Some(problem) = problem {
             return Err(format!("step `{}`: {problem}", new.name));
         }
@@ -87,17 +87,17 @@ fn unfit_for_state(old: &Manifest, new: &Manifest) -> Option<String> {
 
 fn unfit_for_fired_windows(old: &Step, new: &Step) -> Option<String> {
     let StepKind::Window(spec) = &old.kind else { return None };
-    let differs = module_of(old)?.manifest.outputs[0].fields != module_of(new)?.manifest.outputs[0].fields;
+    let differs = old.module_call()?.manifest.outputs[0].fields != new.module_call()?.manifest.outputs[0].fields;
     (differs && spec.allowed_lateness_micros > 0).then(|| {
         "with `allowed-lateness` it stores rows that it may have to retract, so its columns cannot change".into()
     })
 }
 
 fn check_rewindable(plan: &Plan) -> Result<(), String> {
-    if let Some(step) = stdin_step(plan) {
-        return Err(format!("a probation may have to rewind, and step `{step}` cannot read standard input again"));
+    if let Some((step, input)) = plan.cannot_replay() {
+        return Err(format!("a probation may have to rewind, and step `{step}` cannot read {input} again"));
     }
-    let cannot_hold_back = |step: &&Step| matches!(&step.kind, StepKind::Sink(sink) if sink.delivery != Delivery::ExactlyOnce && sink.connector != SinkConnector::Discard);
+    let cannot_hold_back = |step: &&Step| matches!(&step.kind, StepKind::Sink(sink) if sink.delivery != Delivery::ExactlyOnce && !sink.connector.abilities().discards);
     match plan.logical.steps.iter().find(cannot_hold_back) {
         Some(step) => Err(format!("a probation holds output back, and step `{}` writes its rows at once", step.name)),
         None => Ok(()),

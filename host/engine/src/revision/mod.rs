@@ -15,9 +15,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmill_api::guest::Guest;
 use wasmill_api::{Batch, Fault};
-use wasmill_plan::{Plan, Step, StepId, StepKind};
+use wasmill_plan::{Plan, Step, StepId};
 
-use crate::checkpoint::module_of;
 use crate::job::{Job, Part};
 
 /// What is stored with a job's checkpoints about the changes made to it while it ran.
@@ -118,7 +117,7 @@ impl Switch {
     fn open(running: &Job, revised: Job) -> Result<Self, Fault> {
         let job = succeed(running, revised);
         let revise = |(id, (old, step)): (StepId, (&Step, &Step))| {
-            let (is_renewed, mut guests) = (needs_new_part(old, step), BTreeMap::new());
+            let (is_renewed, mut guests) = (!old.has_same_part(step), BTreeMap::new());
             if let (true, Part::Module(module)) = (is_renewed, &job.parts[id]) {
                 for subtask in job.subtasks(id) {
                     let mut guest = module.guest(subtask, job.parallelism(id));
@@ -160,7 +159,7 @@ pub fn succeed(running: &Job, mut next: Job) -> Job {
     for ((old, old_part), (step, part)) in
         running.plan.logical.steps.iter().zip(&running.parts).zip(next.plan.logical.steps.iter().zip(&mut next.parts))
     {
-        if !needs_new_part(old, step) {
+        if old.has_same_part(step) {
             *part = old_part.clone();
         }
     }
@@ -171,20 +170,5 @@ pub fn succeed(running: &Job, mut next: Job) -> Job {
         backend: running.backend.clone(),
         portion: running.portion.clone(),
         ..next
-    }
-}
-
-fn needs_new_part(old: &Step, new: &Step) -> bool {
-    match (module_of(old), module_of(new), &new.kind) {
-        // A guest does not mind where in a batch its columns are.
-        (Some(old), Some(new), _) => {
-            (&old.module, &old.inputs, &old.manifest) != (&new.module, &new.inputs, &new.manifest)
-        }
-        (.., StepKind::Sink(_)) => {
-            old.kind != new.kind
-                || old.inputs[0].schema != new.inputs[0].schema
-                || old.inputs[0].changes != new.inputs[0].changes
-        }
-        _ => old.kind != new.kind,
     }
 }

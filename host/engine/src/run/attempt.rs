@@ -157,7 +157,6 @@ impl Attempt {
 
     fn objection(&self, request: &Request) -> Option<String> {
         let names = |job: &Job| job.plan.logical.steps.iter().map(|step| step.name.clone()).collect::<Vec<_>>();
-        let stdin = crate::checkpoint::stdin_step(&self.job.plan);
         Some(match (request, &self.job.probation) {
             (Request::Rewind, Some(_)) => return None,
             (Request::Rewind, None) => "no step is on probation".into(),
@@ -173,7 +172,10 @@ impl Attempt {
             (Request::Rescale(job), _) if names(job) != names(&self.job) => {
                 "a rescale cannot change the job's steps".into()
             }
-            (Request::Rescale(_), _) => format!("step `{}` cannot read standard input again after a rescale", stdin?),
+            (Request::Rescale(_), _) => {
+                let (step, input) = self.job.plan.cannot_replay()?;
+                format!("step `{step}` cannot read {input} again after a rescale")
+            }
             _ => return None,
         })
     }

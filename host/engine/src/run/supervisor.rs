@@ -11,7 +11,7 @@ use wasmill_api::{Fault, FaultKind, Storage};
 use super::attempt::{Attempt, Ending, Errand, Purpose};
 use super::request::Answer;
 use super::{Applied, Outcome, RunHandle, RunOptions, StartFrom};
-use crate::checkpoint::{Coordinator, Recovered, Recovery, stdin_step, stored_history};
+use crate::checkpoint::{Coordinator, Recovered, Recovery, stored_history};
 use crate::control::{Event, Events};
 use crate::job::Job;
 use crate::revision::succeed;
@@ -283,8 +283,8 @@ impl Supervisor {
             FaultKind::Passing if self.job.portion.is_some() => return Phase::Done(Err(fault)),
             FaultKind::Passing => {}
         }
-        if let Some(step) = stdin_step(&self.job.plan) {
-            return give_up(format!("The job is not restarted, because `{step}` cannot read standard input again."));
+        if let Some((step, input)) = self.job.plan.cannot_replay() {
+            return give_up(format!("The job is not restarted, because `{step}` cannot read {input} again."));
         }
         if self.restarts_in_a_row >= settings.attempts {
             return give_up(format!(

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, StringArray, TimestampMicrosecondArray};
 use hashbrown::HashMap;
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, Fault, UTC, change};
-use wasmill_plan::{ColumnType, Field, Output, Port, Schema, Step};
+use wasmill_api::{Batch, ColumnType, Fault, Field, Schema, UTC, change};
+use wasmill_plan::{Output, Port, Step};
 use wasmill_state::Encoder;
 use xxhash_rust::xxh3::xxh3_128;
 

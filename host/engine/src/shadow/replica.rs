@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use wasmill_api::guest::{Clocks, Failure, Module};
-use wasmill_api::{Batch, Clock, Fault};
-use wasmill_plan::{Field, Input, Step, StepId, StepKind};
+use wasmill_api::{Batch, Clock, Fault, Field};
+use wasmill_plan::{Input, Step, StepId, StepKind};
 use wasmill_state::{Scope, Store, hash_key};
 
 use super::watched::Watched;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use wasmill_api::Fault;
-use wasmill_plan::{Aggregation, Chain, Edge, Input, ModuleCall, Route, SourceSpec, Step, StepId, StepKind};
+use wasmill_api::{Fault, SourceSpec};
+use wasmill_plan::{Aggregation, Chain, Edge, Input, ModuleCall, Route, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
 use super::intake::Intake;
@@ -65,8 +65,10 @@ struct Assembler<'a> {
 /// The job's tasks, chain by chain, with their state restored; and what steers them. It writes nothing.
 pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Control>), Fault> {
     let steps = &job.plan.logical.steps;
-    let ending_sources =
-        steps.iter().enumerate().filter(|(_, step)| matches!(&step.kind, StepKind::Source(spec) if !spec.is_lookup()));
+    let ending_sources = steps
+        .iter()
+        .enumerate()
+        .filter(|(_, step)| matches!(&step.kind, StepKind::Source(spec) if !spec.abilities().is_lookup));
     let mut assembler = Assembler {
         job,
         launch,
@@ -288,7 +290,9 @@ impl<'a> Assembler<'a> {
         let waker = &self.launch.wakers[number];
         let (bootstraps, here) = (self.awaited_bootstraps(step), self.job.subtasks(step));
         let latches = bootstraps.iter().map(|(step, latch)| (Awaited::Bootstrap(*step), latch));
-        for (awaited, latch) in latches.chain(spec.is_lookup().then_some((Awaited::InputsEnded, &self.inputs_ended))) {
+        for (awaited, latch) in
+            latches.chain(spec.abilities().is_lookup.then_some((Awaited::InputsEnded, &self.inputs_ended)))
+        {
             latch.subscribe(waker);
             self.job.portion.iter().for_each(|portion| portion.links.add_latch(awaited, latch.clone()));
         }
@@ -299,7 +303,7 @@ impl<'a> Assembler<'a> {
             throttle: self.steps[step].throttle.clone(),
             bootstraps: bootstraps.into_values().collect(),
             inputs_ended: self.inputs_ended.clone(),
-            is_lookup: spec.is_lookup(),
+            is_lookup: spec.abilities().is_lookup,
             control: self.control.clone(),
             events: self.launch.events.clone(),
         };
@@ -376,8 +380,9 @@ impl<'a> Assembler<'a> {
                 crate::window::window(step, spec, scope, guest)
             }
             (StepKind::Normalize, ..) => {
-                let is_debezium = self.job.plan.normalized_by(id).is_some_and(|source| source.connector.is_debezium());
-                Box::new(Normalize::new(scope, is_debezium, self.launch.restore.history(id)))
+                let is_change_feed =
+                    self.job.plan.normalized_by(id).is_some_and(|source| source.abilities().is_change_feed);
+                Box::new(Normalize::new(scope, is_change_feed, self.launch.restore.history(id)))
             }
             (StepKind::Reconcile, ..) => Box::new(Reconcile::new(scope)),
             (StepKind::Sink(_), Part::Sink(sink), _) => {

@@ -8,8 +8,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use wasmill_api::guest::Failure;
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, Fault, Reject, RejectKind};
-use wasmill_plan::{Port, display_size};
+use wasmill_api::{Batch, Fault, Reject, RejectKind, display_size};
+use wasmill_plan::Port;
 use wasmill_state::long_keys;
 
 use super::outlet::Outlet;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmill_plan::TimeDomain;
+use wasmill_api::TimeDomain;
 
 use super::node::Node;
 use super::pace::Cause;

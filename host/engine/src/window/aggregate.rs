@@ -2,9 +2,9 @@
 
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use wasmill_api::RejectKind;
 use wasmill_api::guest::{CallError, Failure, Guest};
-use wasmill_plan::{Aggregation, Field, Schema, StateManifest};
+use wasmill_api::{Field, RejectKind, Schema};
+use wasmill_plan::{Aggregation, StateManifest};
 use wasmill_state::append_bytes;
 
 use super::built_in::BuiltIns;

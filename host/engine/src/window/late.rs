@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use wasmill_api::text::{row_json, timestamp};
-use wasmill_api::{Batch, Fault};
-use wasmill_plan::{Port, display_duration};
+use wasmill_api::{Batch, Fault, display_duration};
+use wasmill_plan::Port;
 
 use crate::operator::{Context, quote};
 

@@ -29,8 +29,8 @@ use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{CallError, Failure, Guest};
 use wasmill_api::text::timestamp;
-use wasmill_api::{Batch, Fault, RejectKind, gather};
-use wasmill_plan::{Schema, Step, StepKind, TimeDomain, WindowShape, WindowSpec};
+use wasmill_api::{Batch, Fault, RejectKind, Schema, TimeDomain, gather};
+use wasmill_plan::{Step, StepKind, WindowShape, WindowSpec};
 use wasmill_state::{Overflow, Scope, Slots, Store, decode};
 
 use self::aggregate::{Aggregate, Blobs};

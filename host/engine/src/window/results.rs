@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, TimestampMicrosecondArray};
 use arrow_buffer::ScalarBuffer;
-use wasmill_api::{Fault, UTC, change};
-use wasmill_plan::{Field, Port, Schema};
+use wasmill_api::{Fault, Field, Schema, UTC, change};
+use wasmill_plan::Port;
 use wasmill_state::{Encoder, EntryId, Scope, Store, Table, Value, decode};
 
 use super::agenda::Agenda;

@@ -5,9 +5,8 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, BinaryArray};
-use wasmill_api::Fault;
 use wasmill_api::guest::CallError;
-use wasmill_plan::TimeDomain;
+use wasmill_api::{Fault, TimeDomain};
 use wasmill_state::{Encoder, EntryId, Value};
 
 use super::aggregate::{Aggregate, Blobs, blame};

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use wasmill_api::config::{Checked, Flaw};
+use wasmill_api::{Changes, Schema, SourceSpec, error_schema, quoted, suggest};
+
 use super::stream::{Gap, Stream, positions};
 use super::{Graph, Inferred};
 use crate::job::{Declared, DeclaredEdge, DeclaredInput, DeclaredKind};
-use crate::problem::{Checked, Flaw};
-use crate::wording::{quoted, suggest};
-use crate::{Changes, Edge, Input, Origin, Port, Schema, SourceSpec, StepId, StepKind, error_schema};
+use crate::{Edge, Input, Origin, Port, StepId, StepKind};
 
 /// One input of a step, with the stream that is the union of its edges.
 pub(super) struct Arrival<'a> {
@@ -58,7 +59,8 @@ impl<'a> Graph<'a> {
             let mut stream = self.drafts[from].stream(output);
             self.spend(&stream, step)?;
             let is_operator = matches!(step.kind, DeclaredKind::Operator(_));
-            let reloads = matches!(&self.drafts[from].step.kind, StepKind::Source(source) if source.reloads());
+            let reloads =
+                matches!(&self.drafts[from].step.kind, StepKind::Source(source) if source.abilities().is_lookup);
             if reloads && port == Port::Main && !(is_operator && input.broadcast && input.edges.len() == 1) {
                 return Err(misplaced_table(edge));
             }

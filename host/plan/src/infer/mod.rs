@@ -2,20 +2,22 @@
 //! kinds and primary key. Nothing is pruned yet.
 
 mod input;
-mod kafka_sink;
 mod module;
 mod operator;
+mod reconcile;
 mod sink;
 mod stream;
 mod window;
 
 use std::collections::HashMap;
 
-use crate::job::{Declared, DeclaredKind, DeclaredSource, MAX_COLUMNS};
+use wasmill_api::config::{Checked, Flaw, MAX_COLUMNS};
+use wasmill_api::{Changes, error_schema, quoted, suggest};
+
+use crate::job::{Declared, DeclaredKind, DeclaredSource};
 use crate::order::order;
-use crate::problem::{Checked, Flaw, MAX_PROBLEMS};
-use crate::wording::{quoted, suggest};
-use crate::{Changes, Describe, Input, Origin, Port, Step, StepId, StepKind, error_schema};
+use crate::problem::MAX_PROBLEMS;
+use crate::{Describe, Input, Origin, Port, Step, StepId, StepKind};
 use stream::{Gap, Stream};
 
 /// Bounds a plan's memory: the columns of every edge and output together, before pruning.

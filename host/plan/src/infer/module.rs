@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use wasmill_api::config::{Checked, Flaw, Name, is_plain_name, plain_name_rule};
+use wasmill_api::{listed, quoted, repeated, suggest};
+
 use super::input::Arrival;
 use super::stream::positions;
-use crate::job::{Declared, DeclaredModule, Name, is_plain_name, plain_name_rule};
-use crate::problem::{Checked, Flaw};
-use crate::wording::{listed, quoted, repeated, suggest};
+use crate::job::{Declared, DeclaredModule};
 use crate::{Describe, InputDescription, Manifest, ModuleCall, Role};
 
 const MAX_OUTPUTS: usize = 64;

@@ -1,14 +1,13 @@
 //! Checks an operator's manifest against its step, and works out its outputs.
 
+use wasmill_api::config::Checked;
+use wasmill_api::{Changes, TimeDomain, listed, quoted};
+
 use super::input::Arrival;
 use super::stream::Stream;
 use super::{Inferred, module};
 use crate::job::{Declared, DeclaredModule};
-use crate::problem::Checked;
-use crate::wording::{listed, quoted};
-use crate::{
-    Changes, Describe, Keeps, Manifest, OutputChanges, OutputManifest, Port, Role, StateKind, StepKind, TimeDomain,
-};
+use crate::{Describe, Keeps, Manifest, OutputChanges, OutputManifest, Port, Role, StateKind, StepKind};
 
 pub(super) fn infer(
     step: &Declared,

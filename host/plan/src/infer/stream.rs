@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::job::{Declared, Name};
-use crate::problem::{Checked, Flaw};
-use crate::wording::{listed, quoted, suggest};
-use crate::{Changes, Field, Origin, Output, Port, Schema};
+use wasmill_api::config::{Checked, Flaw, Name};
+use wasmill_api::{Changes, Field, Schema, listed, quoted, suggest};
+
+use crate::job::Declared;
+use crate::{Origin, Output, Port};
 
 /// A column on which the steps of a union disagree. It is a flaw only once something needs it.
 #[derive(Clone)]

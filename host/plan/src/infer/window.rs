@@ -1,15 +1,13 @@
 //! Checks a window against its input, and works out its outputs.
 
+use wasmill_api::config::Checked;
+use wasmill_api::{Changes, ColumnType, Field, MAX_DECIMAL_PRECISION, TimeDomain, quoted, repeated};
+
 use super::input::Arrival;
 use super::stream::Stream;
 use super::{Inferred, module};
 use crate::job::{Declared, DeclaredAggregate, DeclaredAggregation, DeclaredModule, DeclaredWindow};
-use crate::problem::Checked;
-use crate::wording::{quoted, repeated};
-use crate::{
-    Aggregation, BuiltIn, Changes, ColumnType, Describe, Field, Function, MAX_DECIMAL_PRECISION, Manifest, Port, Role,
-    StateKind, StepKind, TimeDomain, WindowSpec,
-};
+use crate::{Aggregation, BuiltIn, Describe, Function, Manifest, Port, Role, StateKind, StepKind, WindowSpec};
 
 const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::tree::Node;
-use super::value::Table;
-use super::{kafka, keys};
-use crate::problem::Checked;
-use crate::{CheckpointMode, CheckpointSettings, ClusterSettings, display_duration};
+use wasmill_api::config::{Checked, Node, Table};
+use wasmill_api::{Connectors, display_duration};
+
+use super::keys;
+use crate::{CheckpointMode, CheckpointSettings, ClusterSettings};
 
 /// With a run's id and a step's name, this still fits a topic's name.
 const MAX_PREFIX_CHARS: usize = 120;
@@ -17,10 +17,17 @@ const MAX_INTERVAL: Duration = Duration::from_secs(300);
 const SESSION_TIMEOUTS: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(300);
 
 /// `job` is the file's root, which has the table.
-pub(super) fn read(job: Table, name: &str, checkpoints: &mut CheckpointSettings) -> Checked<ClusterSettings> {
+pub(super) fn read(
+    job: Table,
+    name: &str,
+    checkpoints: &mut CheckpointSettings,
+    connectors: &Connectors,
+) -> Checked<ClusterSettings> {
     let node = job.need("cluster")?;
-    let table = node.table(&[keys::CLUSTER])?;
-    let client = kafka::client(table)?;
+    let transport = connectors.transport.as_ref();
+    let transport = transport.ok_or_else(|| node.key_place.flaw("this build of wasmill cannot run a cluster"))?;
+    let table = node.table(&[&transport.keys, keys::CLUSTER])?;
+    let client = (transport.read)(table, name)?;
     if job.get("parallelism").is_none() {
         let flaw = node.key_place.flaw("a cluster needs `parallelism`, since its machines may differ in cores");
         return Err(flaw.hint("it is the number of tasks in each stage, and is fixed for the life of the state"));
@@ -32,7 +39,7 @@ pub(super) fn read(job: Table, name: &str, checkpoints: &mut CheckpointSettings)
     let interval = job.get("checkpoints").and_then(|table| table.child("interval"));
     if let Some(node) = interval.filter(|_| checkpoints.interval.is_none_or(|interval| interval > MAX_INTERVAL)) {
         let flaw = node.must_be(format!("at most {} in a cluster", display_duration(MAX_INTERVAL)));
-        return Err(flaw.hint("each task commits a Kafka transaction at this interval"));
+        return Err(flaw.hint("each task commits a transaction at this interval"));
     }
     // A barrier stays within one task, and a commit that fails is always followed by a restore.
     let interval = interval.and(checkpoints.interval).or(Some(USUAL_INTERVAL));
@@ -59,7 +66,7 @@ pub(super) fn read(job: Table, name: &str, checkpoints: &mut CheckpointSettings)
 }
 
 fn prefix(node: &Node) -> Checked<String> {
-    let prefix = kafka::topic(node)?;
+    let prefix = node.owned_string()?;
     if prefix.len() > MAX_PREFIX_CHARS {
         return Err(node.must_be(format!("at most {MAX_PREFIX_CHARS} characters long")));
     }

@@ -1,7 +1,9 @@
 //! A config that is given apart from any job file.
 
+use wasmill_api::Connectors;
+use wasmill_api::config::{Checked, Place};
+
 use super::tree;
-use crate::problem::{Checked, Place};
 use crate::{JobText, PlanErrors};
 
 /// Reads a TOML inline table as a step's `config` is read, variables included. `origin` names it in messages.
@@ -11,7 +13,14 @@ pub fn read_config(
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<serde_json::Value, PlanErrors> {
     let text = format!("config = {table}");
-    let job = JobText { file_name: origin, text: &text, overrides: &[], variable, cores: 1 };
+    let job = JobText {
+        file_name: origin,
+        text: &text,
+        overrides: &[],
+        variable,
+        cores: 1,
+        connectors: &Connectors::default(),
+    };
     read(&job).map_err(|flaw| PlanErrors::new(&job, vec![flaw]))
 }
 

@@ -1,9 +1,8 @@
 //! Reads `input` and `inputs`.
 
-use super::tree::Node;
-use super::value::Table;
-use super::{Name, keys, plain_name};
-use crate::problem::Checked;
+use wasmill_api::config::{Checked, Name, Node, Table};
+
+use super::{keys, plain_name};
 
 const MAX_INPUTS: usize = 64;
 const MAX_UNION_EDGES: usize = 1024;
@@ -70,7 +69,7 @@ pub(super) fn forward_mismatch(table: Table) -> Checked<Option<ForwardMismatch>>
 
 pub(super) fn read(step: Table, always_keyed: bool) -> Checked<Vec<DeclaredInput>> {
     if let Some(inputs) = step.get("inputs") {
-        step.forbid(keys::CONSUMER, "beside `inputs`")
+        step.forbid_all(keys::CONSUMER, "beside `inputs`")
             .map_err(|flaw| flaw.hint("each entry of `inputs` has its own `from` and `key-by`"))?;
         return inputs.some_entries(MAX_INPUTS)?.iter().map(named_input).collect();
     }

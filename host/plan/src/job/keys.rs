@@ -1,74 +1,156 @@
-//! Every key that a job file may hold, in groups.
+//! The keys of a job file, in groups, but for those that connectors declare.
 
-macro_rules! groups {
-    ($($group:ident = $keys:expr;)*) => {
-        $(pub const $group: &[&str] = &$keys;)*
+use wasmill_api::config::Key;
+use wasmill_api::config::Kind::{self, *};
 
-        /// For the test that keeps the reference complete.
-        #[cfg(test)]
-        pub const ALL: &[&[&str]] = &[$($group),*];
-    };
-}
+const COLUMNS: Kind = List(&Text);
+const PARALLELISM: Key = Key("parallelism", Count, "The number of subtasks");
+const ERRORS: Key = Key("max-errors", Keys(&[MAX_ERRORS]), "How many rows may fail");
+const LATE: Key = Key("late", OneOf("fail drop"), "What becomes of late rows that no step reads");
+const MISMATCH: Key =
+    Key("forward-mismatch", OneOf("auto rebalance keep-forward fail"), "The route between unequal parallelisms");
+const VARIABLES: Key = Key("variables", Map(&Either(&[Secret, Number, Flag])), "Environment variables");
+const KEY_BY: Key = Key("key-by", COLUMNS, "Columns that partition rows and state");
+const RATE: Key = Key("rate", Number, "The most rows a second");
 
-groups! {
-    JOB = [
-        "name", "parallelism", "max-parallelism", "workers", "buffer", "sensitive", "max-errors", "checkpoints",
-        "restart", "state", "forward-mismatch", "object-store", "cluster", "late",
-    ];
-    STEP_KINDS = ["source", "operator", "window", "sink"];
-    CHECKPOINTS = [
-        "interval", "interval-during-backlog", "min-pause", "timeout", "initial-delay", "pause-sources-until-first",
-        "mode", "aligned-timeout", "during-recovery", "retain", "tolerable-failures", "store",
-    ];
-    RESTART = ["attempts", "delay", "max-delay"];
-    STATE = ["backend", "memory", "folder"];
-    OBJECT_STORE = [
-        "endpoint", "region", "access-key-id", "secret-access-key", "session-token", "variables", "anonymous",
-        "instance-credentials",
-    ];
-    CLUSTER = ["brokers", "properties", "prefix", "session-timeout", "standby", "replication-factor"];
-    SECRET = ["secret", "secret-file"];
+pub const JOB: &[Key] = &[
+    Key("name", Text, "Names the state folder. Default: the file's stem"),
+    PARALLELISM,
+    Key("max-parallelism", Count, "The number of key groups, fixed for the life of the state"),
+    Key("workers", Count, "Threads that run tasks"),
+    Key("buffer", Size, "Bytes that may wait in the channels into one task"),
+    Key("sensitive", Flag, "Keeps rows and guests' text out of logs, errors and the API"),
+    ERRORS,
+    Key("checkpoints", Keys(&[CHECKPOINTS]), "When checkpoints are taken, and where they go"),
+    Key("restart", Keys(&[RESTART]), "What follows a passing fault"),
+    Key("state", Keys(&[STATE]), "Where state is kept"),
+    MISMATCH,
+    Key("object-store", Keys(&[OBJECT_STORE]), "How URLs are reached"),
+    Key("cluster", Object, "Makes each `wasmill run` one worker of a cluster"),
+    LATE,
+];
+pub const STEP_KINDS: &[Key] = &[
+    Key("source", Object, "The job's sources, by name"),
+    Key("operator", Map(&Keys(OPERATOR)), "The job's operators, by name"),
+    Key("window", Map(&Keys(WINDOW)), "The job's windows, by name"),
+    Key("sink", Object, "The job's sinks, by name"),
+];
+pub const CHECKPOINTS: &[Key] = &[
+    Key("interval", Time, "From one checkpoint's start to the next's, or \"off\""),
+    Key("interval-during-backlog", Time, "The interval while a source reports backlog"),
+    Key("min-pause", Time, "The least time from one's completion to the next's start"),
+    Key("timeout", Time, "One that takes longer has failed"),
+    Key("initial-delay", Time, "Holds back the first periodic one"),
+    Key("pause-sources-until-first", Flag, "Sources read nothing until the first barrier"),
+    Key("mode", OneOf("aligned unaligned"), "Whether barriers may overtake rows"),
+    Key("aligned-timeout", Time, "A barrier overtakes only once its checkpoint is this old"),
+    Key("during-recovery", Flag, "A barrier overtakes restored rows too"),
+    Key("retain", Count, "How many complete ones are kept"),
+    Key("tolerable-failures", Count, "How many may fail in a row"),
+    Key("store", Secret, "A folder or URL for them"),
+];
+pub const RESTART: &[Key] = &[
+    Key("attempts", Count, "Restarts in a row before the job fails"),
+    Key("delay", Time, "The wait before the first, which then doubles"),
+    Key("max-delay", Time, "The longest wait"),
+];
+pub const STATE: &[Key] = &[
+    Key("backend", OneOf("memory disk"), "Whether state may outgrow memory"),
+    Key("memory", Size, "The most memory"),
+    Key("folder", Text, "Where the disk back end works"),
+];
+pub const OBJECT_STORE: &[Key] = &[
+    Key("endpoint", Secret, "The S3 server"),
+    Key("region", Secret, "The region of S3 buckets"),
+    Key("access-key-id", Secret, "A part of the S3 credentials"),
+    Key("secret-access-key", Secret, "A part of the S3 credentials"),
+    Key("session-token", Secret, "A part of the S3 credentials"),
+    VARIABLES,
+    Key("anonymous", Flag, "Sends no credentials"),
+    Key("instance-credentials", Flag, "Asks the machine's metadata address for credentials"),
+];
+pub const CLUSTER: &[Key] = &[
+    Key("prefix", Text, "Starts the names of the job's topics, groups and transactional ids"),
+    Key("session-timeout", Time, "A worker that is silent for this long loses its tasks"),
+    Key("standby", Flag, "This worker keeps copies of the other tasks' snapshots"),
+    Key("replication-factor", Count, "Of the topics that the job creates"),
+];
 
-    STEP = ["parallelism", "chain", "select", "drop"];
-    REJECTS = ["max-errors", "errors-on-changelog"];
-    MAX_ERRORS = ["share", "rows"];
-    CONSUMER = ["input", "key-by"];
-    EDGE = ["from", "exchange", "forward-mismatch"];
-    NAMED_INPUT = ["key-by", "bootstrap"];
+const STEP: &[Key] = &[
+    PARALLELISM,
+    Key("chain", Flag, "false keeps the step out of any chain"),
+    Key("select", COLUMNS, "The columns to keep, in order"),
+    Key("drop", COLUMNS, "Columns to remove"),
+];
+pub const REJECTS: &[Key] =
+    &[ERRORS, Key("errors-on-changelog", Flag, "Lets `STEP.errors` be read although the step handles a changelog")];
+pub const MAX_ERRORS: &[Key] =
+    &[Key("share", Number, "The share of a stretch that may fail"), Key("rows", Count, "The length of a stretch")];
+pub const CONSUMER: &[Key] = &[
+    Key("input", List(&Either(&[Text, Keys(&[EDGE])])), "An output, a table with `from`, or a list for a union"),
+    KEY_BY,
+];
+pub const EDGE: &[Key] = &[
+    Key("from", List(&Text), "An output, or a list for a union"),
+    Key("exchange", OneOf("forward rebalance rescale broadcast hash"), "How rows are dealt to subtasks"),
+    MISMATCH,
+];
+pub const NAMED_INPUT: &[Key] = &[KEY_BY, Key("bootstrap", Flag, "Reads this input to its present end first")];
 
-    KAFKA = ["brokers", "properties", "schema-registry"];
-    REGISTRY = [
-        "url", "user", "password", "token", "token-url", "client-id", "client-secret", "scope", "ca-file",
-        "certificate-file", "key-file", "headers",
-    ];
+pub const SOURCE: &[&[Key]] = &[OF_SOURCE, STEP, REJECTS];
+const OF_SOURCE: &[Key] = &[
+    Key("type", Text, "Where rows come from"),
+    RATE,
+    Key("event-time", Keys(&[EVENT_TIME]), "How rows get their event time"),
+    Key("primary-key", COLUMNS, "The columns that identify a row"),
+];
+pub const EVENT_TIME: &[Key] = &[
+    Key("column", Text, "A column's name"),
+    Key("max-out-of-order", Time, "How far a row may lie behind its split's greatest time"),
+    Key("idle-after", Time, "A split without rows for this long holds no watermark back"),
+    Key("max-drift", Time, "A split this far ahead of the slowest is paused"),
+    Key("max-future", Time, "A time this far past the wall clock is an error, or \"off\""),
+];
 
-    SOURCE = ["type", "rate", "event-time", "primary-key"];
-    FILE_SOURCE = ["path", "split-size", "watch", "settle", "reload"];
-    KAFKA_SOURCE = ["topic", "topic-pattern", "group", "start", "end", "lost-offsets"];
-    DECODING = [
-        "format", "columns", "encoding", "decimal-mark", "date-order", "utc-offset", "max-record-size", "upsert",
-    ];
-    CSV = ["delimiter", "header", "nulls", "quotes", "quoted-empty", "trim"];
-    GENERATOR = ["events"];
-    NEXMARK = ["table"];
-    COLUMN = ["type", "from", "unit", "pattern"];
-    EVENT_TIME = ["column", "max-out-of-order", "idle-after", "max-drift", "max-future"];
+pub const OPERATOR: &[&[Key]] = &[CONSUMER, &[INPUTS], MODULE, STEP, REJECTS];
+const INPUTS: Key =
+    Key("inputs", Map(&List(&Either(&[Text, Keys(&[EDGE, NAMED_INPUT])]))), "Named inputs, in the module's order");
+pub const MODULE: &[Key] = &[
+    Key("module", Text, "A .wasm component"),
+    Key("config", Object, "What the module gets as JSON"),
+    Key("limits", Keys(&[LIMITS]), "What one instance may use"),
+    Key("reads", COLUMNS, "The only columns that the module may see"),
+    Key("sha256", Text, "The digest that the module's file must have"),
+    Key("folders", Map(&Text), "Read-only folders, by the guest's path"),
+    VARIABLES,
+];
+pub const LIMITS: &[Key] = &[
+    Key("memory", Size, "The most memory"),
+    Key("call-time", Time, "For one call"),
+    Key("open-time", Time, "For starting an instance"),
+    Key("output", Size, "The rows, state writes and timers of one call"),
+];
 
-    OPERATOR = ["inputs"];
-    MODULE = ["module", "config", "limits", "reads", "sha256", "folders", "variables"];
-    LIMITS = ["memory", "call-time", "open-time", "output"];
+pub const WINDOW: &[&[Key]] = &[CONSUMER, WINDOW_SHAPES, OF_WINDOW, MODULE, STEP, REJECTS];
+pub const WINDOW_SHAPES: &[Key] = &[
+    Key("tumble", Time, "Windows of this length, end to end"),
+    Key("hop", Keys(&[HOP]), "Windows that overlap"),
+    Key("session", Time, "Rows at most this far apart share a window"),
+];
+const OF_WINDOW: &[Key] = &[
+    Key("offset", Time, "Shifts windows from the epoch"),
+    Key("time", OneOf("event processing"), "The clock that windows go by"),
+    Key("allowed-lateness", Time, "How long after its end a window still takes rows"),
+    LATE,
+    Key("aggregate", Map(&Text), "Result columns, each count, sum, avg, min or max"),
+];
+pub const HOP: &[Key] =
+    &[Key("size", Time, "A window's length"), Key("slide", Time, "From one window's start to the next's")];
 
-    WINDOW_SHAPES = ["tumble", "hop", "session"];
-    WINDOW = ["offset", "time", "allowed-lateness", "late", "aggregate"];
-    HOP = ["size", "slide"];
-
-    SINK = ["type", "rate", "delivery"];
-    ENCODING = ["format", "change-column"];
-    FILE_SINK = ["path", "compression", "roll", "partition-by"];
-    KAFKA_SINK = [
-        "topic", "value", "key", "key-format", "headers", "timestamp", "transactional-id", "value-schema", "key-schema",
-    ];
-    REGISTERED_SCHEMA = ["subject", "version"];
-    ROLL = ["size", "age"];
-    PARTITION = ["name", "column", "format"];
-}
+pub const SINK: &[&[Key]] = &[CONSUMER, OF_SINK, STEP, REJECTS];
+const OF_SINK: &[Key] = &[
+    Key("type", Text, "Where rows go"),
+    RATE,
+    Key("delivery", OneOf("exactly-once at-least-once"), "What a crash may do to the output"),
+    Key("change-column", Text, "Adds a column of this name with each row's change kind"),
+];

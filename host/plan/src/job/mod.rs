@@ -4,46 +4,32 @@ mod cluster;
 mod config;
 mod input;
 mod json_schema;
-mod kafka;
-mod kafka_sink;
-mod kafka_source;
 pub(crate) mod keys;
 mod module;
 mod object_store;
 mod settings;
-mod sink;
 mod source;
 mod tree;
-mod value;
 mod window;
 
-pub use json_schema::job_schema;
-use std::fmt;
+use std::sync::Arc;
 
+use wasmill_api::config::{Checked, Flaw, Key, Name, Node, Place, Table, is_plain_name, plain_name_rule};
+use wasmill_api::{Connectors, DeclaredSink, Factory, nearest, quoted, repeated};
+
+use crate::problem::MAX_PROBLEMS;
+use crate::{ErrorCeiling, JobText, Settings};
 pub use config::read_config;
 pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange, ForwardMismatch};
+pub use json_schema::job_schema;
 pub(crate) use module::DeclaredModule;
-pub(crate) use sink::{DeclaredPartition, DeclaredSink};
+use settings::Header;
 pub(crate) use source::DeclaredSource;
 pub(crate) use tree::MAX_DEPTH;
 pub use tree::MAX_JOB_BYTES;
 pub(crate) use window::{DeclaredAggregate, DeclaredAggregation, DeclaredWindow};
 
-use crate::problem::{Checked, Flaw, MAX_PROBLEMS, Place};
-use crate::wording::{nearest, quoted, repeated};
-use crate::{ErrorCeiling, JobText, Settings};
-use settings::Header;
-use tree::Node;
-use value::Table;
-
 const MAX_STEPS: usize = 2000;
-const MAX_NAME_CHARS: usize = 64;
-
-/// The most columns of one stream.
-pub(crate) const MAX_COLUMNS: usize = 4096;
-
-/// The bound on a size that has no smaller one.
-const MAX_BYTES: u64 = 1 << 40;
 
 /// A job as its file declares it.
 pub(crate) struct Job {
@@ -54,27 +40,16 @@ pub(crate) struct Job {
     pub steps: Vec<Declared>,
 }
 
-/// A name, and where it was written. It displays in quotes.
-#[derive(Clone, Debug)]
-pub(crate) struct Name {
-    pub text: String,
-    pub place: Place,
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quoted(&self.text))
-    }
-}
-
 /// A step as the job file declares it.
 pub(crate) struct Declared {
     pub name: Name,
+    /// Its table.
+    pub node: Node,
     pub kind: DeclaredKind,
     pub inputs: Vec<DeclaredInput>,
     pub parallelism: Option<usize>,
     /// What the step is, if that allows it only one subtask.
-    pub single: Option<&'static str>,
+    pub single: Option<String>,
     pub chain: bool,
     pub select: Option<Vec<Name>>,
     pub drop: Vec<Name>,
@@ -103,13 +78,13 @@ pub(crate) fn read(job: &JobText) -> Result<Job, Vec<Flaw>> {
         Header::lenient()
     });
     let mut steps = Vec::new();
-    for &kind in keys::STEP_KINDS {
+    for &Key(kind, ..) in keys::STEP_KINDS {
         let nodes = root.child(kind).map(step_nodes).transpose()?.unwrap_or_default();
         for node in nodes {
             if steps.len() == MAX_STEPS {
                 return Err(node.key_place.flaw(format!("a job may have at most {MAX_STEPS} steps")).into());
             }
-            match read_step(kind, node, &header) {
+            match read_step(kind, node, &header, job.connectors) {
                 Ok(step) => steps.push(step),
                 Err(_) if flaws.len() == MAX_PROBLEMS => return Err(flaws),
                 Err(flaw) => flaws.push(misspelt_override(kind, node, nodes).unwrap_or(flaw)),
@@ -122,9 +97,12 @@ pub(crate) fn read(job: &JobText) -> Result<Job, Vec<Flaw>> {
     if let Some(Declared { name, .. }) = repeated(&steps, |step| &step.name.text) {
         return Err(name.place.flaw(format!("another step is named {name} too")).hint("rename one of them").into());
     }
-    source::check_one_stdin(&steps)?;
-    sink::check_sinks(&steps)?;
-    kafka_source::check_patterns(&steps, header.settings.cluster.as_ref())?;
+    if !steps.iter().any(|step| matches!(step.kind, DeclaredKind::Sink(_))) {
+        return Err(Place::Job
+            .flaw("the job has no sink")
+            .hint("add `[sink.NAME]` with an `input` and a `type`")
+            .into());
+    }
     let Header { name, parallelism, forward_mismatch, settings, .. } = header;
     Ok(Job { name, parallelism, forward_mismatch, settings, steps })
 }
@@ -150,16 +128,6 @@ fn misspelt_override(kind: &str, step: &Node, siblings: &[Node]) -> Option<Flaw>
     Some(flaw.hint(format!("did you mean {}?", quoted(meant))))
 }
 
-/// Whether `name` may name a step, an input, an output or a folder.
-pub(crate) fn is_plain_name(name: &str) -> bool {
-    (1..=MAX_NAME_CHARS).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
-}
-
-pub(crate) fn plain_name_rule() -> String {
-    format!("use 1 to {MAX_NAME_CHARS} ASCII letters, digits, `-` and `_`")
-}
-
 /// The key of `node`, as the name of `what`.
 fn plain_name(node: &Node, what: &str) -> Checked<Name> {
     let name = Name { text: node.key.to_string(), place: node.key_place };
@@ -169,44 +137,50 @@ fn plain_name(node: &Node, what: &str) -> Checked<Name> {
     Err(name.place.flaw(format!("{name} cannot be the name of {what}")).hint(plain_name_rule()))
 }
 
-/// The key of `node`, as the name of a column.
-fn column_name(node: &Node) -> Checked<Name> {
-    if node.key.is_empty() {
-        return Err(node.key_place.flaw("a column needs a name"));
+/// A source's or sink's table, and what the connector of its `type` makes of it.
+fn read_connector<'a, T>(
+    kind: &str,
+    node: &'a Node,
+    shared: &[&[Key]],
+    factories: &[Arc<Factory<T>>],
+    job: &str,
+) -> Checked<(Table<'a>, T)> {
+    let mut known = shared.concat();
+    for key in factories.iter().flat_map(|factory| &factory.keys) {
+        known.extend(known.iter().all(|other| other.0 != key.0).then_some(*key));
     }
-    Ok(Name { text: node.key.to_string(), place: node.key_place })
+    let table = node.table(&[&known])?;
+    let name = table.need("type")?.choice(&Vec::from_iter(factories.iter().map(|it| (&*it.name, &*it.name))))?;
+    let own = factories.iter().rfind(|factory| factory.name == name).expect("it was a choice");
+    let is_foreign = |key: &&Key| shared.iter().copied().flatten().chain(&own.keys).all(|other| other.0 != key.0);
+    table.forbid_all(known.iter().filter(is_foreign), &format!("to a `{name}` {kind}"))?;
+    Ok((table, (own.read)(table, job)?))
 }
 
-fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
-    use keys::*;
+fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) -> Checked<Declared> {
     let name = plain_name(node, "a step")?;
     let (table, kind) = match kind {
         "source" => {
-            let table = node.table(&[
-                SOURCE,
-                FILE_SOURCE,
-                KAFKA,
-                KAFKA_SOURCE,
-                DECODING,
-                CSV,
-                GENERATOR,
-                NEXMARK,
-                STEP,
-                REJECTS,
-            ])?;
-            (table, DeclaredKind::Source(source::read(table, &header.name)?))
+            let (table, spec) = read_connector(kind, node, keys::SOURCE, &connectors.sources, &header.name)?;
+            (table, DeclaredKind::Source(source::read(table, spec)?))
         }
         "operator" => {
-            let table = node.table(&[CONSUMER, OPERATOR, MODULE, STEP, REJECTS])?;
+            let table = node.table(keys::OPERATOR)?;
             (table, DeclaredKind::Operator(module::read(table)?))
         }
         "window" => {
-            let table = node.table(&[CONSUMER, WINDOW_SHAPES, WINDOW, MODULE, STEP, REJECTS])?;
+            let table = node.table(keys::WINDOW)?;
             (table, DeclaredKind::Window(window::read(table, header.late)?))
         }
         _ => {
-            let table = node.table(&[CONSUMER, SINK, ENCODING, FILE_SINK, KAFKA, KAFKA_SINK, STEP, REJECTS])?;
-            (table, DeclaredKind::Sink(sink::read(table)?))
+            let (table, sink) = read_connector(kind, node, keys::SINK, &connectors.sinks, &header.name)?;
+            if let Some(asked) = table.get("delivery")
+                && asked.string()? != sink.delivery.name()
+            {
+                let kind = table.need("type")?.string()?;
+                return Err(asked.must_be(format!("`{}` for a `{kind}` sink", sink.delivery.name())));
+            }
+            (table, DeclaredKind::Sink(sink))
         }
     };
     let inputs = match kind {
@@ -218,7 +192,7 @@ fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
     let single = single(table, &kind);
     let in_order = matches!(&kind, DeclaredKind::Source(source) if source.reads_in_order).then_some(1);
     Ok(Declared {
-        parallelism: read_parallelism(table, single, header)?.or(in_order),
+        parallelism: read_parallelism(table, single.as_deref(), header)?.or(in_order),
         single,
         chain: table.read("chain", Node::boolean)?.unwrap_or(true),
         select: table.read("select", Node::names)?,
@@ -226,17 +200,20 @@ fn read_step(kind: &str, node: &Node, header: &Header) -> Checked<Declared> {
         rate: table.read("rate", |rate| rate.number(0.001..=1e12))?,
         errors_on_changelog: table.read("errors-on-changelog", Node::boolean)?.unwrap_or(false),
         name,
+        node: node.clone(),
         kind,
         inputs,
         error_ceiling,
     })
 }
 
-fn single(table: Table, kind: &DeclaredKind) -> Option<&'static str> {
+fn single(table: Table, kind: &DeclaredKind) -> Option<String> {
     match kind {
-        DeclaredKind::Source(source) if source.is_stdin() => Some("a `stdin` source"),
-        DeclaredKind::Source(source) if source.spec.reloads() => Some("a source with `reload`"),
-        DeclaredKind::Window(_) if table.get("key-by").is_none() => Some("a window without `key-by`"),
+        DeclaredKind::Source(source) if source.spec.abilities().is_lookup => Some("a source with `reload`".into()),
+        DeclaredKind::Source(DeclaredSource { spec, .. }) if spec.abilities().is_indivisible => {
+            Some(format!("a `{}` source", spec.connector.name()))
+        }
+        DeclaredKind::Window(_) if table.get("key-by").is_none() => Some("a window without `key-by`".into()),
         _ => None,
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::tree::{Node, is_variable_name};
-use super::value::Table;
-use super::{Name, keys};
-use crate::problem::{Checked, Place};
-use crate::wording::quoted;
-use crate::{Limits, ModuleSpec, Text};
+use wasmill_api::config::{Checked, Name, Node, Place, Table, is_variable_name};
+use wasmill_api::{Text, quoted};
+
+use super::keys;
+use crate::{Limits, ModuleSpec};
 
 const MAX_GRANTS: usize = 256;
 

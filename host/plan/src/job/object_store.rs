@@ -2,11 +2,10 @@
 //!
 //! A flaw in what may hold a credential has no line, which would show it.
 
+use wasmill_api::config::{Checked, Node, Place};
+use wasmill_api::{Cloud, ObjectStoreSettings, Text, is_credential_variable, quoted};
+
 use super::keys;
-use super::tree::Node;
-use crate::problem::{Checked, Place};
-use crate::wording::quoted;
-use crate::{Cloud, ObjectStoreSettings, ObjectUrl, Text, is_credential_variable};
 
 const MAX_VARIABLES: usize = 64;
 
@@ -53,14 +52,4 @@ fn value(variable: &str, node: &Node) -> Checked<Text> {
         ));
     }
     node.text()
-}
-
-pub(super) fn check_url(node: &Node, url: &str) -> Checked<()> {
-    match ObjectUrl::parse(url) {
-        Ok(_) => Ok(()),
-        Err(wanted) if url.contains(['@', '?']) => {
-            Err(Place::Job.flaw(format!("{} must be {wanted}", quoted(&node.key))))
-        }
-        Err(wanted) => Err(node.must_be(wanted)),
-    }
 }

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use wasmill_api::Text;
+use wasmill_api::config::{Checked, Flaw, Node, Table};
+
 use super::input::{ForwardMismatch, forward_mismatch};
 use super::keys;
-use super::tree::Node;
-use super::value::Table;
-use crate::problem::{Checked, Flaw};
 use crate::{
     CheckpointMode, CheckpointSettings, ErrorCeiling, JobText, Late, MAX_KEY_GROUPS, RestartSettings, Settings,
-    StateBackend, StateSettings, Text,
+    StateBackend, StateSettings,
 };
 
 const MAX_WORKERS: usize = 1024;
@@ -56,7 +56,8 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
     let mut error_ceiling = ErrorCeiling::default();
     update_error_ceiling(table, &mut error_ceiling)?;
     let name = table.read("name", job_name)?.unwrap_or_else(|| name_from_file(job.file_name));
-    settings.cluster = table.read("cluster", |_| super::cluster::read(table, &name, &mut settings.checkpoints))?;
+    settings.cluster =
+        table.read("cluster", |_| super::cluster::read(table, &name, &mut settings.checkpoints, job.connectors))?;
     Ok(Header {
         name,
         parallelism: table
@@ -157,7 +158,9 @@ fn state(node: &Node) -> Checked<StateSettings> {
     let table = node.table(&[keys::STATE])?;
     let backends = [("memory", StateBackend::Memory), ("disk", StateBackend::Disk)];
     let folder = |node: &Node| match node.path()? {
-        Text::Plain(path) if crate::ObjectUrl::is_url(&path) => Err(node.must_be("a path on this machine, not a URL")),
+        Text::Plain(path) if wasmill_api::ObjectUrl::is_url(&path) => {
+            Err(node.must_be("a path on this machine, not a URL"))
+        }
         Text::Plain(path) => Ok(path),
         _ => Err(node.must_be("a path, not a secret")),
     };

@@ -4,38 +4,16 @@ use std::rc::Rc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use wasmill_api::config::{Checked, Flaw, Node, Place, Value, is_variable_name};
+use wasmill_api::{display_size, quoted};
 
 use crate::JobText;
-use crate::problem::{Checked, Flaw, Place};
-use crate::units::display_size;
-use crate::wording::quoted;
 
 /// The size of the largest job file.
 pub const MAX_JOB_BYTES: usize = 4 << 20;
 
 /// Bounds every recursion over the tree, and over a module's config.
 pub(crate) const MAX_DEPTH: usize = 32;
-
-/// A value, with the key that it stands under. The items of a list share the list's key.
-pub(super) struct Node {
-    pub key: Rc<str>,
-    pub key_place: Place,
-    pub place: Place,
-    pub value: Value,
-    /// The text of a variable or an override. It has no type, so it is read as the key demands.
-    pub untyped: Option<String>,
-}
-
-pub(super) enum Value {
-    String(String),
-    Integer(i64),
-    Float(f64),
-    Bool(bool),
-    List(Vec<Node>),
-    Table(Vec<Node>),
-    /// A flaw only once it is read: an override may replace it, and `locate` reads few keys.
-    Unusable(Flaw),
-}
 
 pub(super) fn parse(job: &JobText) -> Checked<Node> {
     if job.text.len() > MAX_JOB_BYTES {
@@ -52,12 +30,6 @@ pub(super) fn parse(job: &JobText) -> Checked<Node> {
         apply_override(&mut root, assignment, job, Place::Override(index))?;
     }
     Ok(root)
-}
-
-impl Node {
-    fn new(key: Rc<str>, place: Place, value: Value) -> Self {
-        Self { key, key_place: place, place, value, untyped: None }
-    }
 }
 
 struct Converter<'a> {
@@ -150,11 +122,6 @@ fn expand(text: &str, variable: &dyn Fn(&str) -> Option<String>, place: Place) -
         rest = after;
     }
     Ok(expanded + rest)
-}
-
-pub(super) fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn apply_override(root: &mut Node, assignment: &str, job: &JobText, place: Place) -> Checked<()> {

@@ -1,12 +1,11 @@
 //! Reads a window step.
 
+use wasmill_api::config::{Checked, MAX_COLUMNS, Name, Node, Table, column_name, micros};
+use wasmill_api::{TimeDomain, parse_duration, quoted, suggest};
+
+use super::keys;
 use super::module::{self, DeclaredModule};
-use super::tree::Node;
-use super::value::{Table, micros};
-use super::{MAX_COLUMNS, Name, column_name, keys};
-use crate::problem::Checked;
-use crate::wording::{quoted, suggest};
-use crate::{Function, Late, TimeDomain, WindowShape, parse_duration};
+use crate::{Function, Late, WindowShape};
 
 /// A window is merged from its panes each time it fires.
 const MAX_PANES: i64 = 10_000;
@@ -51,7 +50,7 @@ pub(super) fn read(step: Table, of_job: Late) -> Checked<DeclaredWindow> {
 }
 
 fn shape(step: Table) -> Checked<WindowShape> {
-    let mut shapes = keys::WINDOW_SHAPES.iter().filter_map(|key| step.get(key));
+    let mut shapes = keys::WINDOW_SHAPES.iter().filter_map(|key| step.get(key.0));
     let rule = || format!("window {} needs exactly one of `tumble`, `hop` and `session`", quoted(&step.0.key));
     let node = shapes.next().ok_or_else(|| step.0.key_place.flaw(rule()))?;
     if let Some(second) = shapes.next() {
@@ -100,7 +99,7 @@ fn aggregation(step: Table) -> Checked<DeclaredAggregation> {
         .need("aggregate")
         .map_err(|flaw| flaw.hint("write `aggregate = { rows = \"count\" }`, or name an aggregate in `module`"))?;
     let aggregates = aggregates.some_entries(MAX_COLUMNS)?.iter().map(aggregate).collect::<Checked<_>>()?;
-    step.forbid(keys::MODULE, "without `module`")?;
+    step.forbid_all(keys::MODULE, "without `module`")?;
     Ok(DeclaredAggregation::BuiltIn(aggregates))
 }
 

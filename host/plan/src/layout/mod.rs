@@ -9,9 +9,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use wasmill_api::ColumnType;
 
 pub(crate) use self::compare::{Rule, difference};
-use crate::ColumnType;
 
 /// The layouts of one version of a state, as far as its module has declared them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
+use wasmill_api::ColumnType;
+
 use super::{BYTES, SCALARS, Shape, StoredType, UINT8, is_name_char};
-use crate::ColumnType;
 
 const MAX_BYTES: usize = 1 << 20;
 /// Of types within types.

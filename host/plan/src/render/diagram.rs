@@ -1,7 +1,8 @@
 //! The plan as a drawing: a box for each chain, a node for each step, an arrow for each edge.
 
+use wasmill_api::one_line;
+
 use super::labels::{Link, counted, links, marks, summary, title};
-use crate::wording::one_line;
 use crate::{Chain, Plan, Route, Step, StepKind};
 
 fn chain_label(index: usize, chain: &Chain) -> String {

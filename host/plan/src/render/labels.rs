@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use wasmill_api::{Delivery, Field, SinkSpec, SourceSpec, TimeDomain, display_duration};
+
 use crate::{
-    Aggregation, Delivery, Edge, Field, Format, Input, ModuleCall, Plan, Port, Route, SinkConnector, SinkSpec,
-    SourceConnector, SourceSpec, StateKind, Step, StepId, StepKind, Text, TimeDomain, Topics, WindowShape, WindowSpec,
-    display_duration,
+    Aggregation, Edge, Input, ModuleCall, Plan, Port, Route, StateKind, Step, StepId, StepKind, WindowShape, WindowSpec,
 };
 
 /// An edge, with both its ends and its route.
@@ -133,14 +133,6 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
     }
 }
 
-fn text(text: &Text) -> String {
-    match text {
-        Text::Plain(text) => text.clone(),
-        Text::Secret { secret } => format!("(secret {secret})"),
-        Text::SecretFile { secret_file } => format!("(secret file {secret_file})"),
-    }
-}
-
 fn span(micros: i64) -> String {
     format!("{}{}", if micros < 0 { "-" } else { "" }, display_duration(Duration::from_micros(micros.unsigned_abs())))
 }
@@ -150,29 +142,7 @@ fn module(call: &ModuleCall) -> String {
 }
 
 fn source_summary(source: &SourceSpec) -> String {
-    let length = |events: &Option<u64>| events.map_or("endless".to_owned(), |events| format!("{events} events"));
-    let mut parts = match &source.connector {
-        SourceConnector::File(file) => {
-            let polls = [("watched", file.watch), ("reloaded", file.reload)].into_iter();
-            let polls = polls.filter_map(|(how, every)| Some(format!("{how} every {}", display_duration(every?))));
-            [format!("file {}", text(&file.path))].into_iter().chain(polls).collect()
-        }
-        SourceConnector::Kafka(kafka) => {
-            let topics = match &kafka.topics {
-                Topics::Named(names) => names.join(" "),
-                Topics::Pattern(pattern) => format!("/{pattern}/"),
-            };
-            let topics = format!("kafka {topics} at {}", text(&kafka.client.brokers));
-            [topics].into_iter().chain(kafka.end.map(|_| "bounded".to_owned())).collect()
-        }
-        SourceConnector::Stdin { .. } => vec!["stdin".to_owned()],
-        SourceConnector::Nexmark { table, events } => vec![format!("nexmark {}", table.name()), length(events)],
-        SourceConnector::Bids { events } => vec!["bids".to_owned(), length(events)],
-    };
-    parts.extend(source.connector.format().map(|format| match format {
-        Format::Avro if source.connector.is_debezium() => "debezium-avro".to_owned(),
-        format => format.name().to_owned(),
-    }));
+    let mut parts = source.connector.summary();
     parts.extend(source.event_time.as_ref().map(|time| {
         let column = &source.columns[time.column].field.name;
         format!("event time {column} ({} out of order)", span(time.max_out_of_order_micros))
@@ -204,19 +174,7 @@ fn window_summary(window: &WindowSpec, input: &Input) -> String {
 }
 
 fn sink_summary(sink: &SinkSpec, input: &Input) -> String {
-    let mut parts = match &sink.connector {
-        SinkConnector::File(file) => {
-            let levels = file.partition_by.iter().map(|level| format!("/{}=*", level.name));
-            vec![format!("folder {}{}", text(&file.path), levels.collect::<String>())]
-        }
-        SinkConnector::Stdout { .. } => vec!["stdout".to_owned()],
-        SinkConnector::Kafka(kafka) => {
-            let key = kafka.key.iter().map(|key| format!("key ({})", column_names(input, &key.columns)));
-            [format!("kafka topic {}", kafka.topic)].into_iter().chain(key).collect()
-        }
-        SinkConnector::Discard => vec!["discard".to_owned()],
-    };
-    parts.extend(sink.connector.format().map(|format| format.name().to_owned()));
+    let mut parts = sink.connector.summary(&input.schema);
     parts.extend(sink.change_column.as_ref().map(|column| format!("change kind in {column}")));
     join(parts)
 }

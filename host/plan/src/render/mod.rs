@@ -6,8 +6,9 @@ mod text;
 
 use std::str::FromStr;
 
+use wasmill_api::{printable_json, quoted};
+
 use crate::Plan;
-use crate::wording::{is_control, quoted};
 
 /// A way to show a plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,14 +50,5 @@ pub fn render(plan: &Plan, format: PlanFormat) -> String {
 
 fn json(plan: &Plan) -> String {
     let json = serde_json::to_string_pretty(plan).expect("a plan's keys are strings and its paths are UTF-8");
-    let mut escaped = String::with_capacity(json.len() + 1);
-    for character in json.chars().chain(['\n']) {
-        // JSON itself escapes only the ASCII controls. The others can stand only inside strings.
-        if character != '\n' && is_control(character) {
-            escaped += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
+    printable_json(&json) + "\n"
 }

@@ -1,8 +1,9 @@
 //! The three graphs, for a terminal.
 
+use wasmill_api::{display_duration, display_size, one_line};
+
 use super::labels::{Link, column_names, counted, join, links, links_into, marks, summary, title};
-use crate::wording::one_line;
-use crate::{CheckpointMode, ClusterSettings, Edge, Mismatch, Plan, Route, StepKind, display_duration, display_size};
+use crate::{CheckpointMode, ClusterSettings, Edge, Mismatch, Plan, Route, StepKind};
 
 pub(super) fn text(plan: &Plan) -> String {
     let physical = plan.settings.cluster.as_ref().map_or_else(|| physical(plan), |cluster| stages(plan, cluster));
@@ -97,9 +98,9 @@ fn stages(plan: &Plan, cluster: &ClusterSettings) -> Vec<String> {
         lines.extend(steps().filter_map(|step| {
             let StepKind::Sink(sink) = &step.kind else { return None };
             let when = match sink.delivery {
-                _ if cluster.carries(sink) => "commits in the task's transaction",
-                crate::Delivery::ExactlyOnce => "commits after the task's transaction",
-                crate::Delivery::AtLeastOnce => "writes at once",
+                _ if cluster.client.carries(sink) => "commits in the task's transaction",
+                wasmill_api::Delivery::ExactlyOnce => "commits after the task's transaction",
+                wasmill_api::Delivery::AtLeastOnce => "writes at once",
             };
             Some(format!("    {} {when}", step.name))
         }));

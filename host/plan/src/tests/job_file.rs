@@ -88,15 +88,15 @@ fn every_key_of_a_file_source_reaches_the_plan() {
         date_order: Some(DateOrder::DayFirst),
         utc_offset_seconds: -19_800,
         nulls: vec!["-".into()],
-        quotes: Some(crate::Quotes::None),
-        quoted_empty: Some(crate::QuotedEmpty::String),
+        quotes: Some(wasmill_formats::Quotes::None),
+        quoted_empty: Some(wasmill_formats::QuotedEmpty::String),
         trim: Some(true),
         max_record_bytes: 2048,
     };
     let (path, watch) = (Text::Plain("in".into()), Some(Duration::from_secs(1)));
     let file = FileSource {
         path,
-        format: Some(Format::Csv),
+        format: Some(Format::CSV),
         options,
         split_bytes: Some(100),
         watch,
@@ -105,7 +105,7 @@ fn every_key_of_a_file_source_reaches_the_plan() {
     };
     let field = Field::new("at", ColumnType::Timestamp);
     let expected = SourceSpec {
-        connector: SourceConnector::File(file),
+        connector: SourceConnector::new("file", file, |it| it),
         columns: vec![SourceColumn { field, from: Some("t".into()), unit: Some(TimeUnit::Ms), pattern: None }],
         event_time: Some(EventTime {
             column: 0,

@@ -13,7 +13,7 @@ fn orders() -> String {
 
 fn sink(plan: &Plan) -> (&KafkaSink, Delivery) {
     match &step(plan, "out").kind {
-        StepKind::Sink(SinkSpec { connector: SinkConnector::Kafka(sink), delivery, .. }) => (sink, *delivery),
+        StepKind::Sink(SinkSpec { connector, delivery, .. }) => (connector.get().unwrap(), *delivery),
         other => panic!("{other:?}"),
     }
 }
@@ -30,7 +30,7 @@ fn a_message_is_made_of_the_columns_that_reach_the_sink() {
         planned(&flights(), &[&format!("sink.out={{input='flights',type='kafka',brokers='h:1',topic='t',{parts}}}")]);
     let (spec, _) = sink(&plan);
     assert_eq!((&spec.value[..], spec.timestamp), (&[2][..], Some(0)));
-    assert_eq!(spec.key, Some(MessageKey { columns: vec![3], format: Format::Raw }));
+    assert_eq!(spec.key, Some(MessageKey { columns: vec![3], format: Format::RAW }));
     assert_eq!(spec.headers, [MessageHeader { name: "x".into(), column: 1 }]);
 }
 

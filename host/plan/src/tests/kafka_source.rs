@@ -1,7 +1,10 @@
 //! A Kafka source's keys, and those of its connection.
 
+use wasmill_api::Text;
+use wasmill_kafka::{KafkaSource, TopicStart};
+
 use super::*;
-use crate::{KafkaSource, SourceConnector, StepKind, Text, TopicStart};
+use crate::StepKind;
 
 const JOB: &str = "
     name = 'shop'
@@ -15,7 +18,7 @@ const JOB: &str = "
 
 fn source(overrides: &[&str]) -> KafkaSource {
     match planned(JOB, overrides).logical.steps.remove(0).kind {
-        StepKind::Source(crate::SourceSpec { connector: SourceConnector::Kafka(kafka), .. }) => *kafka,
+        StepKind::Source(spec) => spec.connector.get::<KafkaSource>().unwrap().clone(),
         other => panic!("{other:?}"),
     }
 }

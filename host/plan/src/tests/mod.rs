@@ -14,7 +14,18 @@ mod revisions;
 mod scale;
 mod units;
 
+use wasmill_api::*;
+use wasmill_connectors::files::*;
+use wasmill_formats::*;
+use wasmill_kafka::*;
+
 use crate::*;
+
+static CONNECTORS: std::sync::LazyLock<Connectors> = std::sync::LazyLock::new(|| {
+    let mut connectors = wasmill_connectors::built_in();
+    wasmill_kafka::register(&mut connectors);
+    connectors
+});
 
 /// The start of most jobs here.
 const FLIGHTS: &str = r#"
@@ -79,7 +90,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn job<'a>(text: &'a str, overrides: &'a [String]) -> JobText<'a> {
-    JobText { file_name: "jobs/my job.toml", text, overrides, variable: &variable, cores: 4 }
+    JobText { file_name: "jobs/my job.toml", text, overrides, variable: &variable, cores: 4, connectors: &CONNECTORS }
 }
 
 fn attempt(text: &str, overrides: &[&str]) -> Result<Plan, PlanErrors> {

@@ -50,9 +50,7 @@ fn a_made_column_replaces_its_namesake_which_is_then_not_decoded() {
 fn partitions_index_the_columns_that_the_sink_writes() {
     let sink = "sink.out={input='flights',type='file',path='o',select=['at','origin'],partition-by=['origin',{name='day',column='at',format='%F'}]}";
     let plan = planned(&copy(), &[sink]);
-    let StepKind::Sink(SinkSpec { connector: SinkConnector::File(file), .. }) = &step(&plan, "out").kind else {
-        panic!("not a file sink")
-    };
+    let file: &FileSink = step(&plan, "out").sink().unwrap().spec.connector.get().unwrap();
     let levels: Vec<_> = file.partition_by.iter().map(|it| (&*it.name, it.column, it.time_format.as_deref())).collect();
     assert_eq!(levels, [("by_origin", 1, None), ("day", 0, Some("%F"))]);
 }

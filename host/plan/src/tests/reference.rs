@@ -8,6 +8,14 @@ fn reference() -> String {
     std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/job-file.md")).unwrap()
 }
 
+/// By the JSON Schema, which is made of the lists that the reader goes by.
+fn known_keys<'a>(schema: &'a serde_json::Value, keys: &mut BTreeSet<&'a str>) {
+    let properties = schema["properties"].as_object().filter(|_| schema["additionalProperties"] == false);
+    keys.extend(properties.into_iter().flatten().map(|(name, _)| name.as_str()));
+    let members = schema.as_object().into_iter().flat_map(|table| table.values());
+    members.chain(schema.as_array().into_iter().flatten()).for_each(|member| known_keys(member, keys));
+}
+
 #[test]
 fn the_reference_tables_hold_exactly_the_keys_that_are_known() {
     let reference = reference();
@@ -15,7 +23,8 @@ fn the_reference_tables_hold_exactly_the_keys_that_are_known() {
     let first_cells = tables.flat_map(str::lines).filter_map(|row| row.split('|').nth(1));
     let paths = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
     let documented: BTreeSet<&str> = paths.flat_map(|path| path.split('.')).collect();
-    let known: BTreeSet<&str> = crate::job::keys::ALL.concat().into_iter().collect();
+    let (schema, mut known) = (crate::job_schema(&CONNECTORS), BTreeSet::new());
+    known_keys(&schema, &mut known);
     assert_eq!(documented.symmetric_difference(&known).collect::<Vec<_>>(), [] as [&&str; 0]);
 }
 
@@ -25,19 +34,4 @@ fn the_reference_examples_make_one_valid_job() {
     let examples: String = reference.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     let plan = planned(&examples, &["operator.check.config.keeps=key"]);
     assert_eq!((plan.logical.name.as_str(), plan.warnings), ("late-flights", Vec::new()));
-}
-
-#[test]
-fn the_json_schema_describes_exactly_the_keys_that_are_known() {
-    fn collect<'a>(schema: &'a serde_json::Value, keys: &mut BTreeSet<&'a str>) {
-        keys.extend(schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
-        let members = schema.as_object().into_iter().flat_map(|table| table.values());
-        members.chain(schema.as_array().into_iter().flatten()).for_each(|member| collect(member, keys));
-    }
-    let (schema, mut described) = (crate::job_schema(), BTreeSet::new());
-    collect(&schema, &mut described);
-    // A Kafka table has a key named `properties`, whose own schema holds these words.
-    described.retain(|name| *name != "description");
-    let known: BTreeSet<&str> = crate::job::keys::ALL.concat().into_iter().collect();
-    assert_eq!(described.symmetric_difference(&known).collect::<Vec<_>>(), [] as [&&str; 0]);
 }

@@ -45,14 +45,14 @@ fn an_unaligned_job_shows_which_edges_a_barrier_can_overtake() {
     assert_eq!(marks(&joined(), "operator.op.config={keeps='key',makes=['n']}"), ["aligned", "aligned"]);
 }
 
-fn logical_from_json(plan: &Plan) -> LogicalPlan {
+fn logical_from_json(plan: &Plan) -> serde_json::Value {
     let json: serde_json::Value = serde_json::from_str(&render(plan, PlanFormat::Json)).unwrap();
-    serde_json::from_value(json["logical"].clone()).unwrap()
+    json["logical"].clone()
 }
 
 #[test]
-fn the_logical_plan_round_trips_and_ignores_how_the_job_is_run() {
-    assert_eq!(logical_from_json(&everything()), everything().logical);
+fn the_logical_plan_is_shown_whole_and_ignores_how_the_job_is_run() {
+    assert_eq!(logical_from_json(&everything()), serde_json::to_value(everything().logical).unwrap());
     let tuned =
         ["parallelism=9", "workers=1", "sink.out.parallelism=2", "sink.out.rate=1", "window.hourly.chain=false"];
     assert_eq!(planned(&windowed(), &tuned).logical, planned(&windowed(), &[]).logical);
@@ -70,5 +70,5 @@ fn users_text_stays_text_in_every_rendering() {
         let shown = render(&plan, format);
         assert!(shown.contains(expected) && printable(&shown) == shown, "{shown}");
     }
-    assert_eq!(logical_from_json(&plan), plan.logical);
+    assert_eq!(logical_from_json(&plan), serde_json::to_value(&plan.logical).unwrap());
 }

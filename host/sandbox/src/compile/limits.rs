@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Duration;
 
-use wasmill_plan::{display_duration, display_size, parse_duration, parse_size};
+use wasmill_api::{display_duration, display_size, parse_duration, parse_size};
 
 const MEMORY_VARIABLE: &str = "WASMILL_COMPILE_MEMORY";
 const TIME_VARIABLE: &str = "WASMILL_COMPILE_TIME";

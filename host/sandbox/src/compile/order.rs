@@ -3,8 +3,9 @@
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use wasmill_api::Scrubber;
+
 use super::limits::CompileLimits;
-use crate::scrub::Scrubber;
 
 /// As much as a main thread has.
 const STACK_BYTES: usize = 8 << 20;

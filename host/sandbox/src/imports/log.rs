@@ -6,11 +6,11 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
+use wasmill_api::{MAX_LINE_BYTES, WITHHELD};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::metrics::{LogLine, Observed};
-use crate::scrub::{MAX_LINE_BYTES, WITHHELD};
 use crate::step::Step;
 use crate::wire::telemetry::Level;
 

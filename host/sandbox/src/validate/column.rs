@@ -3,8 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, Decimal128Array, StringArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use wasmill_api::{Buffers, Layout};
-use wasmill_plan::{ColumnType, Field};
+use wasmill_api::{Buffers, ColumnType, Field, Layout};
 
 use super::{Malformed, about, first_bad};
 use crate::wire::Column;

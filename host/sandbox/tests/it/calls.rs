@@ -8,8 +8,8 @@ use arrow_array::{
     TimestampMicrosecondArray,
 };
 use wasmill_api::guest::{Call, CallError, Clocks, Due, Keyed};
-use wasmill_api::{FaultKind, RejectKind};
-use wasmill_plan::{Describe, Keeps, OutputChanges, Role, TimeDomain, Ttl};
+use wasmill_api::{FaultKind, RejectKind, TimeDomain};
+use wasmill_plan::{Describe, Keeps, OutputChanges, Role, Ttl};
 use wasmill_sandbox::{Sandbox, SandboxOptions};
 
 use crate::guests::{self, NoMaps, input};

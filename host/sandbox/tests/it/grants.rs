@@ -5,7 +5,8 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::{env, fs};
 
-use wasmill_plan::{Describe, Text};
+use wasmill_api::Text;
+use wasmill_plan::Describe;
 
 use crate::guests::input;
 use crate::probe::{self, Probe, SANDBOX, SECRET, assert_has};

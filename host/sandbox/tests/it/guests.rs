@@ -6,8 +6,9 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::{env, fs};
 
+use wasmill_api::Field;
 use wasmill_api::guest::{MapReader, Module, Scan};
-use wasmill_plan::{Describe, Field, InputDescription, ModuleCall, ModuleSpec};
+use wasmill_plan::{Describe, InputDescription, ModuleCall, ModuleSpec};
 use wasmill_sandbox::{Sandbox, componentize};
 
 const TARGET: &str = "wasm32-unknown-unknown";

@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock, Once};
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringArray};
 use parking_lot::Mutex;
-use wasmill_api::RejectKind;
 use wasmill_api::guest::{Call, CallError, Effects, Failure, Guest, Keyed, MapReader};
-use wasmill_plan::{ModuleSpec, Text};
+use wasmill_api::{RejectKind, Text};
+use wasmill_plan::ModuleSpec;
 use wasmill_sandbox::{Sandbox, SandboxOptions};
 
 use crate::guests::{self, NoMaps};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::PossibleValuesParser;
 use serde::Serialize;
 use wasmill::{EarlierOutput, ErrorKind, Outcome, RunOptions, Start, StepSummary, Summary};
-use wasmill_plan::{SinkConnector, SinkSpec, StepKind};
+use wasmill_plan::Step;
 
 use super::{Done, JobArgs, control, kind_of, watch};
 use crate::terminal::{self, Progress, count, counted};
@@ -83,9 +83,8 @@ pub fn execute(args: Args) -> Done {
     let server = control::listen(&mut run, args.listen.as_deref())?;
     let plan = run.handle().plan();
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let is_stdout =
-        |kind: &StepKind| matches!(kind, StepKind::Sink(SinkSpec { connector: SinkConnector::Stdout { .. }, .. }));
-    let prints_rows = plan.logical.steps.iter().any(|step| is_stdout(&step.kind));
+    let prints_rows =
+        plan.logical.steps.iter().filter_map(Step::sink).any(|sink| sink.spec.connector.abilities().prints);
     // A filter in a script says nothing that was not asked for.
     if let Some(server) = server.as_ref().filter(|_| !prints_rows || io::stderr().is_terminal()) {
         terminal::say(&format!("Dashboard: {}", server.dashboard()));

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use wasmill_plan::{
-    Describe, FileSource, InputDescription, JobText, Manifest, ModuleSpec, SourceColumn, SourceConnector, SourceSpec,
-    StepKind,
-};
+use wasmill_api::SourceColumn;
+use wasmill_connectors::files::FileSource;
+use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec};
 
 use super::{Done, refuse};
 use crate::terminal;
@@ -69,7 +68,7 @@ pub fn execute(Args { file, mut options, json }: Args) -> Done {
     let mut keys: Map<String, Value> = serde_json::from_value(json!(options))?;
     keys.retain(|_, value| !value.is_null());
     let source = plan_source(&keys)?;
-    let columns = wasmill_connectors::infer_columns(&file, source.format, &source.options)?;
+    let columns = wasmill_connectors::files::infer_columns(&file, source.format, &source.options)?;
     if json {
         keys.insert("columns".into(), columns.iter().map(|it| (it.field.name.clone(), declaration(it))).collect());
         return terminal::report(&keys);
@@ -95,16 +94,20 @@ impl Describe for NoModules {
 fn plan_source(keys: &Map<String, Value>) -> Result<FileSource> {
     let overrides = keys.iter().map(|(key, value)| Ok(format!("source.data.{key}={}", toml(value)?)));
     let overrides = overrides.collect::<Result<Vec<_>>>()?;
-    let job = JobText { file_name: "schema", text: JOB, overrides: &overrides, variable: &|_| None, cores: 1 };
+    let job = JobText {
+        file_name: "schema",
+        text: JOB,
+        overrides: &overrides,
+        variable: &|_| None,
+        cores: 1,
+        connectors: &wasmill::connectors(),
+    };
     let plan = wasmill_plan::plan(&job, &NoModules).map_err(|errors| {
         let problems =
             errors.problems.into_iter().flat_map(|problem| [problem.message].into_iter().chain(problem.hint));
         refuse(problems.collect::<Vec<_>>().join("; "))
     })?;
-    let source = plan.logical.steps.into_iter().find_map(|step| match step.kind {
-        StepKind::Source(SourceSpec { connector: SourceConnector::File(source), .. }) => Some(source),
-        _ => None,
-    });
+    let source = plan.logical.steps.iter().find_map(|step| step.source()?.connector.get().cloned());
     Ok(source.expect("the job has a file source"))
 }
 

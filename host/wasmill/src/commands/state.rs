@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use wasmill::StateFolder;
-use wasmill_api::{Fault, Storage};
+use wasmill_api::{Fault, Storage, Text};
 use wasmill_connectors::ObjectStores;
 use wasmill_engine::checkpoint::{self, DumpOptions, StepSummary, Summary};
-use wasmill_plan::Text;
 
 use super::{Done, JobArgs};
 use crate::terminal::{self, count, counted, size};
@@ -58,7 +57,7 @@ impl Place {
             return Ok(ObjectStores::default().storage(url, &Text::Plain(url.into()))?);
         }
         if self.job.job.is_dir() {
-            return Ok(wasmill_connectors::local_storage(&self.job.job)?);
+            return Ok(wasmill::local_storage(&self.job.job)?);
         }
         Ok(self.job.file()?.state_folder(self.state_dir.as_deref())?.checkpoints()?)
     }

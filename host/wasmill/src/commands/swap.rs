@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use wasmill::Error;
+use wasmill_api::{display_duration, display_size, parse_duration};
 use wasmill_control::{Controlled, MAX_MODULE_BYTES, Module, SwapAnswer, SwapMode, SwapOutcome, SwapRequest, Swapped};
-use wasmill_plan::{display_duration, display_size, parse_duration, read_config};
+use wasmill_plan::read_config;
 
 use super::control::{Target, short};
 use super::{Done, refuse};

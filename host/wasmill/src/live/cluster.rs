@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_api::Fault;
+use wasmill_api::{Fault, TaskShare};
 use wasmill_cluster::{Assembler, Overview, Site, TaskState, Terms, Worker};
-use wasmill_connectors::SinkShare;
-use wasmill_connectors::kafka::Connection;
 use wasmill_control::{ClusterStatus, RestoreStatus, TaskStatus};
 use wasmill_engine::job::{Job as Assembled, Part};
 use wasmill_engine::revision::{History, succeed};
 use wasmill_engine::run::RunHandle;
+use wasmill_kafka::Connection;
 use wasmill_plan::{ClusterSettings, Step};
 
 use super::Live;
@@ -23,7 +22,8 @@ use crate::{Error, Job, JobFile, RunOptions, Start, StateFolder, secrets};
 
 /// The way to a cluster's brokers. It connects to nothing.
 pub(crate) fn connection(file: &JobFile, settings: &ClusterSettings) -> Result<Connection, Fault> {
-    let connection = Connection::new(&settings.client, file.folder(), &|text| secrets::reveal(file.folder(), text));
+    let client = settings.client.get().ok_or_else(|| Fault::refused("a cluster runs on Kafka"))?;
+    let connection = Connection::new(client, file.folder(), &|text| secrets::reveal(file.folder(), text));
     connection.and_then(|it| Site::check(settings, &it).map(|()| it)).map_err(|fault| fault.within("`cluster`"))
 }
 
@@ -75,7 +75,7 @@ impl Assembler for Parts {
         self.with_swaps(running, history).map_err(|error| Fault::lasting(format!("cannot follow a swap: {error}")))
     }
 
-    fn connector(&self, running: &Assembled, step: &Step, share: &SinkShare) -> Result<Part, Fault> {
+    fn connector(&self, running: &Assembled, step: &Step, share: &TaskShare) -> Result<Part, Fault> {
         self.0.part(step, Some(share), &running.clock)
     }
 }

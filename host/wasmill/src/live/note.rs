@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use wasmill_api::display_size;
 use wasmill_engine::revision::History;
-use wasmill_plan::{ModuleCall, display_size};
+use wasmill_plan::ModuleCall;
 
 use crate::Error;
 

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use wasmill_plan::{Describe, InputDescription, Manifest, ModuleRevision, ModuleSpec, Plan, Revisions, Text};
+use wasmill_api::Text;
+use wasmill_plan::{Describe, InputDescription, Manifest, ModuleRevision, ModuleSpec, Plan, Revisions};
 use wasmill_sandbox::{Cores, Loaded, ModuleFile, Sandbox};
 
 use super::note::Choice;
@@ -92,8 +93,8 @@ pub(super) fn check_secrets(step: &str, config: &serde_json::Value, given: &[&Mo
         allowed.extend(secrets_in(&spec.config));
         allowed.extend(spec.variables.values().cloned());
     }
-    match secrets_in(config).into_iter().find(|secret| !allowed.contains(secret)) {
-        Some(Text::Secret { secret: name } | Text::SecretFile { secret_file: name }) => Err(Error::refused(format!(
+    match secrets_in(config).into_iter().find(|secret| !allowed.contains(secret)).as_ref().and_then(Text::secret) {
+        Some(name) => Err(Error::refused(format!(
             "the config names the secret {name:?}, which the job file does not give step `{step}`; put it in that \
              step's `config` there"
         ))),

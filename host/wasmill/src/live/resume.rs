@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_api::display_duration;
 use wasmill_engine::job::Job as Assembled;
 use wasmill_engine::revision::{History, Probation};
-use wasmill_plan::{ModuleSpec, display_duration};
+use wasmill_plan::ModuleSpec;
 use wasmill_sandbox::{Cores, ModuleFile, Sandbox};
 
 use super::note::{InFile, Note, Outcome, Swaps};

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use wasmill_api::text::timestamp;
+use wasmill_api::{EventTime, TimeDomain, display_duration};
 use wasmill_engine::metrics::SlowestSplit;
-use wasmill_plan::{EventTime, Step, StepId, StepKind, TimeDomain, WindowShape, display_duration};
+use wasmill_plan::{Step, StepId, StepKind, WindowShape};
 
 use super::window::Window;
 

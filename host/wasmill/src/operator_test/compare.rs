@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 use wasmill_api::text::{Cells, timestamp};
-use wasmill_api::{Batch, Fault, Reject, change};
-use wasmill_plan::{ColumnType, Field, Output, Port, Step};
+use wasmill_api::{Batch, ColumnType, Fault, Field, Reject, change};
+use wasmill_plan::{Output, Port, Step};
 use wasmill_sandbox::StepMetrics;
 
 use super::file::Turn;

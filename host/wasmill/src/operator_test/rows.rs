@@ -7,8 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, new_empty_array};
 use toml::Value;
-use wasmill_api::{Batch, Fault, Read, arrow_type};
-use wasmill_plan::{ColumnType, Field, FileSource, ReadOptions, SourceColumn, SourceConnector, SourceSpec, Text};
+use wasmill_api::{Batch, ColumnType, Environment, Fault, Field, Read, SourceSpec, arrow_type};
+use wasmill_connectors::files::FileSource;
 
 /// The path of every source of a test, within a temporary folder.
 pub(super) const FILE: &str = "rows.jsonl";
@@ -21,7 +21,7 @@ pub(super) fn read(spec: &SourceSpec, text: &str) -> Result<Batch, Fault> {
     if !text.trim().is_empty() {
         let folder = tempfile::tempdir().and_then(|folder| fs::write(folder.path().join(FILE), text).map(|()| folder));
         let folder = folder.map_err(|error| Fault::io("cannot write a temporary file", &error))?;
-        let source = wasmill_connectors::source(spec, folder.path(), &Default::default(), &|_| Ok(FILE.into()))?;
+        let source = spec.connector.open(spec, &Environment::plain(folder.path()))?;
         for split in source.splits(1, &[])? {
             let mut reader = source.open(&split, None, Waker::noop())?;
             while let Read::Rows(batch, rejects) = reader.read(ROWS_IN_READ)? {
@@ -47,17 +47,7 @@ pub(super) fn read(spec: &SourceSpec, text: &str) -> Result<Batch, Fault> {
 
 /// JSON Lines as these columns.
 pub(super) fn read_json(fields: &[Field], text: &str) -> Result<Batch, Fault> {
-    let column = |field: &Field| SourceColumn { field: field.clone(), from: None, unit: None, pattern: None };
-    let connector = SourceConnector::File(FileSource {
-        path: Text::Plain(FILE.into()),
-        format: None,
-        options: ReadOptions::default(),
-        split_bytes: None,
-        watch: None,
-        settle: Default::default(),
-        reload: None,
-    });
-    read(&SourceSpec { connector, columns: fields.iter().map(column).collect(), event_time: None, upsert: None }, text)
+    read(&SourceSpec::new("file", FileSource::plain(FILE), fields.iter().cloned().map(Into::into).collect()), text)
 }
 
 /// The value of the turn's `key`, in microseconds.

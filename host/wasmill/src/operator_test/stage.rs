@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use toml::Value;
-use wasmill_api::{Batch, Fault, SystemClock};
+use wasmill_api::{Batch, Fault, SystemClock, TimeDomain};
 use wasmill_engine::job::{Job, Part};
 use wasmill_engine::solo::Solo;
-use wasmill_plan::{Origin, Plan, Step, StepId, StepKind, TimeDomain};
+use wasmill_plan::{Origin, Plan, Step, StepId, StepKind};
 use wasmill_sandbox::{Sandbox, StepMetrics};
 
 use super::file::{Swap, TestFile};

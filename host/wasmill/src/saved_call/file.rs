@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use wasmill_plan::display_size;
+use wasmill_api::display_size;
 
 use super::record::Record;
 

@@ -6,7 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use wasmill_plan::{ModuleSpec, Text};
+use wasmill_api::Text;
+use wasmill_plan::ModuleSpec;
 
 use super::file;
 use super::record::Record;

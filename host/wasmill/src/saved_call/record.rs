@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray};
 use serde::{Deserialize, Serialize};
-use wasmill_api::change;
 use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader};
-use wasmill_plan::{ColumnType, InputDescription, Limits, StateKind, StateLayout, StateManifest, Text, TimeDomain};
+use wasmill_api::{ColumnType, Text, TimeDomain, change};
+use wasmill_plan::{InputDescription, Limits, StateKind, StateLayout, StateManifest};
 
 use super::cells::{Column, Hex};
 use super::maps::SavedMap;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wasmill_api::Fault;
 use wasmill_api::guest::CallError;
-use wasmill_plan::{Limits, ModuleCall, ModuleSpec, Text, display_duration, display_size};
+use wasmill_api::{Fault, Text, display_duration, display_size};
+use wasmill_plan::{Limits, ModuleCall, ModuleSpec};
 use wasmill_sandbox::{Cores, ModuleFile, Sandbox, SandboxOptions};
 
 use super::maps::Playback;

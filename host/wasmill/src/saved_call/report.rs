@@ -4,10 +4,10 @@ use arrow_array::{Array, ArrayRef};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use wasmill_api::change;
 use wasmill_api::guest::{Effects, Failure, OutputRows, TimerWrites};
 use wasmill_api::text::{JsonRows, timestamp};
-use wasmill_plan::{Field, Manifest, ModuleCall, OutputManifest, StateKind, TimeDomain};
+use wasmill_api::{Field, TimeDomain, change};
+use wasmill_plan::{Manifest, ModuleCall, OutputManifest, StateKind};
 
 use super::cells::{Column, Hex};
 use super::record::{Answer, Function, Record, SavedFailure, State};

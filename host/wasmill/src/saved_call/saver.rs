@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmill_api::Fault;
 use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed, MapReader, Module};
-use wasmill_plan::{ColumnType, Field, ModuleCall, StateKind};
+use wasmill_api::{ColumnType, Fault, Field};
+use wasmill_plan::{ModuleCall, StateKind};
 use wasmill_sandbox::Sandbox;
 
 use super::cells::{Column, Hex};

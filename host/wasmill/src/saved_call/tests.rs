@@ -13,11 +13,9 @@ use arrow_array::{
     TimestampMicrosecondArray,
 };
 use tempfile::TempDir;
-use wasmill_api::RejectKind;
 use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Failure, Guest, Keyed, MapReader, Module, Scan};
-use wasmill_plan::{
-    ColumnType, Field, InputDescription, Manifest, ModuleCall, StateKind, StateManifest, Text, TimeDomain,
-};
+use wasmill_api::{ColumnType, Field, RejectKind, Text, TimeDomain};
+use wasmill_plan::{InputDescription, Manifest, ModuleCall, StateKind, StateManifest};
 
 use super::cells::{Column, Hex};
 use super::folder::{FailedCalls, MAX_FILES};

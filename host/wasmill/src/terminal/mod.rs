@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use wasmill_plan::printable;
+use wasmill_api::{printable, printable_json};
 
 pub use layout::{count, counted, size, table, time};
 pub use log::{LogFormat, is_quiet, start_logging};
@@ -46,16 +46,7 @@ pub fn error(text: &str) {
 
 /// A report as one line of JSON, without its line end, in which [`printable`] finds nothing to escape.
 pub fn json(report: &impl Serialize) -> Result<String> {
-    let mut line = String::new();
-    for character in serde_json::to_string(report)?.chars() {
-        // JSON escapes the ASCII controls itself. The others can stand only inside strings.
-        if printable(character.encode_utf8(&mut [0; 4])).chars().eq([character]) {
-            line.push(character);
-        } else {
-            line += &format!("\\u{:04x}", u32::from(character));
-        }
-    }
-    Ok(line)
+    Ok(printable_json(&serde_json::to_string(report)?))
 }
 
 /// Prints a report on standard output, as one line of JSON.

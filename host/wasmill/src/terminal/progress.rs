@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use wasmill::Handle;
-use wasmill_plan::{Plan, SourceConnector, StepKind};
+use wasmill_connectors::stdio::StdinSource;
+use wasmill_plan::{Plan, Step};
 
 use super::{count, counted, is_quiet, log};
 
@@ -31,21 +32,11 @@ pub struct Progress {
 impl Progress {
     /// Absent unless standard error is a terminal on which nothing else of the job's appears.
     pub fn new(plan: &Plan, prints_rows: bool) -> Option<Self> {
-        let sources = || {
-            plan.logical.steps.iter().filter_map(|step| match &step.kind {
-                StepKind::Source(spec) => Some(&spec.connector),
-                _ => None,
-            })
-        };
-        let is_typed_at = io::stdin().is_terminal() && sources().any(|it| matches!(it, SourceConnector::Stdin { .. }));
+        let sources = || plan.logical.steps.iter().filter_map(Step::source);
+        let is_typed_at = io::stdin().is_terminal() && sources().any(|it| it.connector.get::<StdinSource>().is_some());
         // Rows that go down a pipe most often end on the terminal too.
         let shows_rows = prints_rows && !stdout_is_a_file();
-        let is_bounded = sources().all(|source| match source {
-            SourceConnector::File(files) => files.watch.is_none() && files.reload.is_none(),
-            SourceConnector::Nexmark { events, .. } | SourceConnector::Bids { events } => events.is_some(),
-            SourceConnector::Kafka(kafka) => kafka.end.is_some(),
-            SourceConnector::Stdin { .. } => false,
-        });
+        let is_bounded = sources().all(|source| source.abilities().is_bounded);
         (io::stderr().is_terminal() && !is_quiet() && !log::is_json() && !is_typed_at && !shows_rows)
             .then_some(Self { is_bounded })
     }

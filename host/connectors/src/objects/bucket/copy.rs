@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStoreExt};
-use wasmill_plan::Cloud;
+use wasmill_api::Cloud;
 
-use super::{Bucket, FIRST_PAUSE, LONGEST_PAUSE, path, time_limit, timed};
+use super::{Bucket, PAUSES, path, time_limit, timed};
 use crate::objects::Trouble;
 use crate::objects::transport::UnfinishedCopy;
 
@@ -43,17 +43,17 @@ impl Bucket {
 
     /// Whether a copy, which may go on in the background, is whole within its time limit.
     async fn await_copy(&self, to: &Path, bytes: u64) -> Result<bool, Trouble> {
-        let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let (start, mut waits) = (Instant::now(), 0);
         while start.elapsed() < time_limit(bytes) {
             let found = timed(0, self.0.client.get_opts(to, GetOptions { head: true, ..GetOptions::default() })).await;
             match found.map(|found| (found.extensions.get::<UnfinishedCopy>().copied(), found.meta.size)) {
                 Ok((None, size)) if size == bytes => return Ok(true),
-                Ok((None | Some(UnfinishedCopy::Pending), _)) => tokio::time::sleep(pause).await,
+                Ok((None | Some(UnfinishedCopy::Pending), _)) => tokio::time::sleep(PAUSES.after(waits)).await,
                 Err(trouble) if trouble.may_pass() => return Err(trouble),
                 // If the cause lasts, the next copy is told so.
                 Ok((Some(UnfinishedCopy::Failed), _)) | Err(_) => break,
             }
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            waits += 1;
         }
         Ok(false)
     }

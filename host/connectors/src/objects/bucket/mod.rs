@@ -15,7 +15,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use wasmill_plan::{Cloud, ObjectUrl};
+use wasmill_api::{Backoff, Cloud, ObjectUrl, Scrubber};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Errand, Trouble, is_odd, odd_keys};
@@ -26,8 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// Even if one silence has used up all that time.
 const MIN_ATTEMPTS: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const PAUSES: Backoff = Backoff(Duration::from_millis(50), Duration::from_secs(2));
 /// A request fails if nothing comes for this long, beside the time that its upload may take.
 const SILENCE: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_A_SECOND: u64 = 128 << 10;
@@ -55,7 +54,7 @@ impl From<ObjectMeta> for Entry {
     }
 }
 
-/// Keys are whole, from the bucket's root. Every error holds a [`Trouble`].
+/// Keys are whole, from the bucket's root. Every error comes of a [`Trouble`].
 #[derive(Clone)]
 pub(crate) struct Bucket(Arc<Inner>);
 
@@ -68,14 +67,14 @@ struct Inner {
     prefix: String,
     /// Stands for the URL, if that is a secret.
     reference: Option<String>,
-    secrets: Vec<String>,
+    secrets: Scrubber,
     has_answered: AtomicBool,
     warned: Mutex<Option<Instant>>,
     turns: Semaphore,
 }
 
 impl Bucket {
-    pub fn new(client: Arc<dyn ObjectStore>, url: ObjectUrl, reference: Option<String>, secrets: Vec<String>) -> Self {
+    pub fn new(client: Arc<dyn ObjectStore>, url: ObjectUrl, reference: Option<String>, secrets: Scrubber) -> Self {
         Self(Arc::new(Inner {
             client,
             pages: OnceLock::new(),
@@ -273,7 +272,7 @@ impl Bucket {
     }
 
     async fn retry<T, F: Future<Output = Result<T, Trouble>>>(&self, attempt: impl Fn() -> F) -> io::Result<T> {
-        let (mut first_failure, mut failures, mut pause) = (None, 0, FIRST_PAUSE);
+        let (mut first_failure, mut failures) = (None, 0);
         loop {
             let turn = self.0.turns.acquire().await;
             let result = attempt().await.map_err(|trouble| trouble.scrubbed(&self.0.secrets));
@@ -294,8 +293,7 @@ impl Bucket {
             if failures > 1 {
                 self.warn(&trouble);
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            tokio::time::sleep(PAUSES.after(failures - 1)).await;
         }
     }
 
@@ -326,7 +324,7 @@ async fn timed<T>(bytes: u64, request: impl Future<Output = object_store::Result
 }
 
 fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    crate::durable::if_present(result)
+    crate::folder::if_present(result)
 }
 
 fn is_same(stored: &[u8], payload: &PutPayload) -> bool {

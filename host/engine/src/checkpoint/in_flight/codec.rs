@@ -48,7 +48,7 @@ mod tests {
     use std::sync::Arc;
 
     use arrow_array::{BooleanArray, Float64Array, StringArray};
-    use wasmill_plan::{Changes, ColumnType, Field};
+    use wasmill_api::{Changes, ColumnType, Field};
 
     use super::*;
 

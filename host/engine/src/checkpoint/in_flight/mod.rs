@@ -13,8 +13,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wasmill_api::Batch;
-use wasmill_plan::{Changes, Plan, Schema, StepId};
+use wasmill_api::{Batch, Changes, Schema};
+use wasmill_plan::{Plan, StepId};
 
 pub(super) use self::files::{check, copy, store};
 pub(super) use self::place::{misfit, misrouted};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use wasmill_plan::{Field, Input, Plan, StepId};
+use wasmill_api::Field;
+use wasmill_plan::{Input, Plan, StepId};
 
 use super::{EdgeRecord, InFlightRecord};
 use crate::checkpoint::describe::list;

@@ -15,10 +15,13 @@ use wasmill_api::guest::{
     Call, CallError, Due, Effects, Guest, MapReader, MapWrites, Module, OutputRows, Scan, TimerWrites, ValueWrites,
 };
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, EarlierOutput, Fault, Prepared, Read, Sink, SinkWriter, Source, SplitReader, Start, UTC};
+use wasmill_api::{
+    Batch, ColumnType, EarlierOutput, Fault, Field, Prepared, Read, Schema, Sink, SinkWriter, Source, SplitReader,
+    Start, UTC,
+};
 use wasmill_plan::{
-    ColumnType, Describe, Field, InputDescription, Keeps, Manifest, ModuleSpec, OutputChanges, OutputManifest, Schema,
-    StateKind, StateLayout, StateManifest,
+    Describe, InputDescription, Keeps, Manifest, ModuleSpec, OutputChanges, OutputManifest, StateKind, StateLayout,
+    StateManifest,
 };
 
 pub const MODULE: &[u8] = b"stands for a module";

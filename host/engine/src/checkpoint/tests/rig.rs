@@ -89,7 +89,14 @@ impl Rig {
 
     pub fn job(&self, clock: Arc<dyn Clock>) -> Job {
         let (text, overrides) = (&self.text, &self.overrides);
-        let text = JobText { file_name: "test.toml", text, overrides, variable: &|_| None, cores: 2 };
+        let text = JobText {
+            file_name: "test.toml",
+            text,
+            overrides,
+            variable: &|_| None,
+            cores: 2,
+            connectors: &wasmill_connectors::built_in(),
+        };
         let plan = wasmill_plan::plan(&text, &Counter::default()).unwrap_or_else(|errors| panic!("{errors}"));
         let part = |step: &Step| {
             let connector = |schema| Arc::new(Connector::new(&self.world, &step.name, schema));

@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use hashbrown::HashMap;
-use wasmill_api::RejectKind;
 use wasmill_api::guest::{Clocks, Failure, TimerWrites};
-use wasmill_plan::TimeDomain;
+use wasmill_api::{RejectKind, TimeDomain};
 use wasmill_state::{Keys, Small};
 
 /// How often a key's timers may set one that is no later than themselves, before a later one has fired.

@@ -4,8 +4,7 @@ use arrow_array::BinaryArray;
 use arrow_buffer::ScalarBuffer;
 use hashbrown::hash_table::{Entry, HashTable};
 use wasmill_api::guest::{CallError, Clocks, Due, Failure, Keyed};
-use wasmill_api::{Batch, Fault, text};
-use wasmill_plan::TimeDomain;
+use wasmill_api::{Batch, Fault, TimeDomain, text};
 use wasmill_state::{Keys, Timer, decode, same_bytes};
 
 use super::GuestOperator;

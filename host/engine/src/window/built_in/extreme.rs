@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, StringArray};
-use wasmill_api::arrow_type;
 use wasmill_api::guest::Failure;
-use wasmill_plan::Field;
+use wasmill_api::{Field, arrow_type};
 use wasmill_state::Small;
 
 use super::{Fold, Stored, for_each_value, read_count, write_count};

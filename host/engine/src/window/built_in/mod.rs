@@ -7,7 +7,8 @@ use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicros
 use arrow_array::{ArrayRef, BinaryArray};
 use arrow_buffer::NullBuffer;
 use wasmill_api::guest::{CallError, Failure};
-use wasmill_plan::{BuiltIn, ColumnType, Field, Function};
+use wasmill_api::{ColumnType, Field};
+use wasmill_plan::{BuiltIn, Function};
 
 use self::extreme::{Extreme, TextExtreme};
 use self::total::{Count, Total};

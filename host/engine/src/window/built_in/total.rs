@@ -9,8 +9,8 @@ use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, Float64Array, Int64Array, PrimitiveArray};
 use arrow_buffer::i256;
 use wasmill_api::guest::Failure;
-use wasmill_api::{RejectKind, arrow_type};
-use wasmill_plan::{Field, Function, MAX_DECIMAL_PRECISION};
+use wasmill_api::{Field, MAX_DECIMAL_PRECISION, RejectKind, arrow_type};
+use wasmill_plan::Function;
 
 use super::{Fold, Stored, for_each_value, read_count, write_count};
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, Decimal128Array, Float64Array, Int64Array, StringArray, TimestampMicrosecondArray};
 use wasmill_api::guest::CallError;
 use wasmill_api::text::row_json;
-use wasmill_api::{UTC, arrow_type};
+use wasmill_api::{ColumnType, Field, UTC, arrow_type};
 use wasmill_plan::Function::{Avg, Count, Max, Min, Sum};
-use wasmill_plan::{BuiltIn, ColumnType, Field, Function};
+use wasmill_plan::{BuiltIn, Function};
 
 use crate::window::built_in::BuiltIns;
 

@@ -1,7 +1,8 @@
 //! Edge cases, and bounds on the work that hostile shapes of data cause.
 
+use wasmill_api::TimeDomain;
 use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
-use wasmill_plan::{TimeDomain, WindowShape};
+use wasmill_plan::WindowShape;
 
 use super::fake::{FAILS_ADD, FAILS_MERGE, TRAPS_ADD};
 use super::rig::{Outcome, Rig, Row, Setup, hop, row_error, session, window_error};

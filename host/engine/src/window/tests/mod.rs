@@ -7,7 +7,8 @@ mod model;
 mod rig;
 
 use fastrand::Rng;
-use wasmill_plan::{TimeDomain, WindowShape};
+use wasmill_api::TimeDomain;
+use wasmill_plan::WindowShape;
 
 use self::fake::{FAILS_ADD, FAILS_FINISH, TRAPS_ADD};
 use self::model::Model;

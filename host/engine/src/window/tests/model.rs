@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use wasmill_api::TimeDomain;
 use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
-use wasmill_plan::{TimeDomain, WindowShape};
+use wasmill_plan::WindowShape;
 
 use super::fake::{FAILS_ADD, FAILS_FINISH, TRAPS_ADD};
 use super::rig::{Fired, Outcome, Row, Setup, row_error, window_error};

@@ -9,10 +9,10 @@ use arrow_array::{Array, ArrayRef, Int64Array};
 use fastrand::Rng;
 use wasmill_api::guest::Guest;
 use wasmill_api::text::timestamp;
-use wasmill_api::{Batch, SystemClock};
+use wasmill_api::{Batch, Changes, ColumnType, Field, SystemClock, TimeDomain};
 use wasmill_plan::{
-    Aggregation, BuiltIn, Changes, ColumnType, ErrorCeiling, Field, Function, Input, Late, Manifest, ModuleCall,
-    Origin, Output, OutputManifest, Port, StateManifest, Step, StepKind, TimeDomain, WindowShape, WindowSpec,
+    Aggregation, BuiltIn, ErrorCeiling, Function, Input, Late, Manifest, ModuleCall, Origin, Output, OutputManifest,
+    Port, StateManifest, Step, StepKind, WindowShape, WindowSpec,
 };
 use wasmill_state::{Encoder, KeyGroups, Scope, SimulatedDisk, hash_key, latest};
 

@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use wasmill_api::{Fault, FaultKind};
+use wasmill_api::{Fault, FaultKind, TimeDomain};
 use wasmill_engine::checkpoint::{DryRun, dry_run, summarize};
 use wasmill_engine::job::Part;
-use wasmill_plan::{Aggregation, ModuleCall, StepKind, TimeDomain, Ttl, WindowSpec};
+use wasmill_plan::{Aggregation, ModuleCall, StepKind, Ttl, WindowSpec};
 
 use super::*;
 use crate::harness::{Record, Sim};

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use wasmill_api::TimeDomain;
 use wasmill_engine::checkpoint::summarize;
-use wasmill_plan::{TimeDomain, Ttl};
+use wasmill_plan::Ttl;
 
 use super::*;
 use crate::harness::Sim;

@@ -1,9 +1,11 @@
 //! Editions of a module. All give the same results, but each signs its work and may store state in its own way.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use wasmill_plan::{ColumnType, Field, Keeps, Role};
+use wasmill_api::{ColumnType, Field};
+use wasmill_plan::{Keeps, Role};
 
 use super::{Cx, Logic, Row, STAMPS};
 

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use parking_lot::Mutex;
-use wasmill_api::RejectKind;
 use wasmill_api::guest::{Call, CallError, Due, Effects, Failure, Guest, MapReader, Module};
+use wasmill_api::{ColumnType, Field, RejectKind};
 use wasmill_plan::{
-    ColumnType, Field, InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind,
-    StateManifest, Ttl,
+    InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind, StateManifest, Ttl,
 };
 
 use super::effects::{Cx, decode, encode, load, store};

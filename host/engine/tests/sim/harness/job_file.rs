@@ -86,7 +86,14 @@ impl JobFile {
 
     pub fn plan(&self) -> Plan {
         let Self { text, overrides, .. } = self;
-        let job = JobText { file_name: "sim.toml", text, overrides, variable: &|_| None, cores: 1 };
+        let job = JobText {
+            file_name: "sim.toml",
+            text,
+            overrides,
+            variable: &|_| None,
+            cores: 1,
+            connectors: &wasmill_connectors::built_in(),
+        };
         wasmill_plan::plan(&job, self).unwrap_or_else(|errors| panic!("the job is refused: {errors}"))
     }
 }

@@ -5,8 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, Int64Array, TimestampMicrosecondArray};
-use wasmill_api::{Batch, Clock, Fault, Read, Reject, RejectKind, Source, SplitReader, UTC, change};
-use wasmill_plan::{SourceConnector, SourceSpec};
+use wasmill_api::{Batch, Clock, Fault, Read, Reject, RejectKind, Source, SourceSpec, SplitReader, UTC, change};
 
 use super::{NULL, Row, Site, World, extra_of};
 
@@ -70,7 +69,8 @@ pub struct FakeSource {
 
 impl FakeSource {
     pub fn new(world: &Arc<World>, script: &Arc<Script>, spec: &SourceSpec) -> Self {
-        let SourceConnector::File(file) = &spec.connector else { panic!("a simulated source is declared as a file") };
+        let file: &wasmill_connectors::files::FileSource =
+            spec.connector.get().expect("a simulated source is declared as a file");
         let columns = spec.columns.iter().map(|column| column.field.name.clone()).collect();
         let idle_after = spec.event_time.as_ref().and_then(|rule| rule.idle_after);
         Self { world: world.clone(), script: script.clone(), columns, watch: file.watch, idle_after }

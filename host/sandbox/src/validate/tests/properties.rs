@@ -6,8 +6,7 @@ use arrow_array::{
 };
 use arrow_buffer::ToByteSlice;
 use fastrand::Rng;
-use wasmill_api::arrow_type;
-use wasmill_plan::ColumnType;
+use wasmill_api::{ColumnType, arrow_type};
 
 use super::sound::assert_sound;
 use super::{CALL, manifest};

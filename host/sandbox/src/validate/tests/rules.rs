@@ -1,7 +1,8 @@
 use arrow_array::{Array, BinaryArray};
 use fastrand::Rng;
+use wasmill_api::Field;
 use wasmill_api::guest::Effects;
-use wasmill_plan::{Field, Manifest, OutputChanges};
+use wasmill_plan::{Manifest, OutputChanges};
 
 use super::properties::{buffers, valid};
 use super::{CALL, manifest};

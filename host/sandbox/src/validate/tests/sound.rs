@@ -3,9 +3,9 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal128Type;
 use arrow_array::{Array, BinaryArray};
-use wasmill_api::arrow_type;
 use wasmill_api::guest::Effects;
-use wasmill_plan::{ColumnType, Field, Keeps, Manifest, OutputChanges, OutputManifest, StateKind, StateManifest};
+use wasmill_api::{ColumnType, Field, arrow_type};
+use wasmill_plan::{Keeps, Manifest, OutputChanges, OutputManifest, StateKind, StateManifest};
 
 use super::CallShape;
 

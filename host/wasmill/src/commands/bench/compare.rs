@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use wasmill::{Error, Job, JobFile};
-use wasmill_plan::{PlanErrors, SourceConnector, Step, StepKind, display_duration};
+use wasmill_api::display_duration;
+use wasmill_plan::{PlanErrors, Step, StepKind};
 use wasmill_sandbox::ModuleFile;
 
 use super::comparison::{Comparison, Module};
@@ -59,10 +60,11 @@ fn check_repeatable(path: &Path, job: &Job) -> Result<()> {
         return Err(refuse(format!("--compare reads the job for each turn, so {path:?} must be a plain file")));
     }
     for step in &job.plan().logical.steps {
-        if matches!(&step.kind, StepKind::Source(source) if matches!(source.connector, SourceConnector::Stdin { .. })) {
+        if let Some(source) = step.source().filter(|source| source.abilities().cannot_replay.is_some()) {
             return Err(refuse(format!(
-                "--compare reads the input for each turn, but source `{}` is stdin; save its rows in a file",
-                step.name
+                "--compare reads the input for each turn, but source `{}` is {}; save its rows in a file",
+                step.name,
+                source.connector.name()
             )));
         }
     }

@@ -13,7 +13,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 use wasmill::{Job, Run, RunOptions};
-use wasmill_plan::{Delivery, FileSink, Plan, SinkConnector, Step, StepKind, Text, parse_duration};
+use wasmill_api::{Delivery, SinkConnector, Text, parse_duration};
+use wasmill_connectors::Discard;
+use wasmill_connectors::files::FileSink;
+use wasmill_connectors::stdio::StdoutSink;
+use wasmill_plan::{Plan, Step, StepKind};
 
 use self::reading::Reading;
 use self::report::Report;
@@ -116,18 +120,15 @@ fn redirect(plan: &mut Plan, scratch: &Path) -> Done {
     for (number, step) in plan.logical.steps.iter_mut().enumerate() {
         let StepKind::Sink(sink) = &mut step.kind else { continue };
         let path = Text::Plain(format!("{scratch}/sink-{number}"));
-        match sink.connector {
-            SinkConnector::File(ref mut files) => files.path = path,
-            SinkConnector::Stdout { format } => {
-                let files = FileSink { path, format, compression: None, roll: None, partition_by: Vec::new() };
-                (sink.connector, sink.delivery) = (SinkConnector::File(files), Delivery::ExactlyOnce);
-            }
-            // A measurement must not reach a real topic.
-            SinkConnector::Kafka(_) => {
-                (sink.connector, sink.delivery) = (SinkConnector::Discard, Delivery::AtLeastOnce)
-            }
-            SinkConnector::Discard => {}
-        }
+        let files = match (sink.connector.get::<FileSink>(), sink.connector.get::<StdoutSink>()) {
+            (Some(files), _) => Some(FileSink { path, ..files.clone() }),
+            (_, stdout) => stdout.map(|stdout| FileSink::plain(path, stdout.format)),
+        };
+        // A measurement must not reach a real server.
+        (sink.connector, sink.delivery) = match files {
+            Some(files) => (SinkConnector::new("file", files, |it| it), Delivery::ExactlyOnce),
+            None => (SinkConnector::new("discard", Discard, |it| it), Delivery::AtLeastOnce),
+        };
     }
     Ok(())
 }

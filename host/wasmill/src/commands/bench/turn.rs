@@ -1,14 +1,13 @@
 //! The turns of a comparison. Each is a process, so that none inherits another's heap or its peak.
 
-use std::env;
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -16,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use wasmill_plan::display_duration;
+use wasmill_api::display_duration;
 
 use super::Args;
 use crate::terminal;

@@ -1,0 +1,4 @@
+//! Drives the connectors through their public contract.
+
+mod read;
+mod write;

@@ -1,0 +1,92 @@
+//! Writes rows as messages in Confluent's framing.
+
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_avro::schema::{FingerprintStrategy, SCHEMA_METADATA_KEY};
+use arrow_avro::writer::format::AvroSoeFormat;
+use arrow_avro::writer::{EncodedRows, WriterBuilder};
+use wasmill_api::text::Cells;
+use wasmill_api::{Fault, Field};
+
+use super::AvroFormat;
+use super::conform::Conformer;
+use super::schema::Schema;
+use super::schemas::{SchemaRegistry, no_registry};
+use crate::messages::{Bound, MessageEncoder, MessageEncoding, Side};
+use crate::names::quote;
+
+/// Spells the keys, or the values, of one sink.
+pub struct AvroMessages {
+    registry: Arc<dyn SchemaRegistry>,
+    subject: String,
+    fields: Vec<Field>,
+    /// The schema that is made of the columns; or else which version the subject has of one, if not its latest.
+    own: Result<AvroFormat, Option<u32>>,
+    registered: OnceLock<(u32, Option<Conformer>)>,
+}
+
+impl AvroMessages {
+    /// It connects to nothing. The subject is named as Confluent's serializers do by default.
+    pub fn new(
+        &MessageEncoding { side, fields, topic, registry, schema: chosen }: &MessageEncoding<'_>,
+    ) -> Result<Self, Fault> {
+        let (record, registry) =
+            (if side == Side::Key { "Key" } else { "Row" }, registry.ok_or_else(no_registry)?.clone());
+        let subject = chosen.and_then(|it| it.subject.clone()).unwrap_or_else(|| format!("{topic}-{}", side.name()));
+        let own = match chosen {
+            Some(chosen) => Err(chosen.version),
+            None => Ok(AvroFormat::new(record, fields, None)?),
+        };
+        Ok(Self { registry, subject, fields: fields.to_vec(), own, registered: OnceLock::new() })
+    }
+}
+
+impl MessageEncoder for AvroMessages {
+    fn register(&self) -> Result<(), Fault> {
+        let registered = match &self.own {
+            _ if self.registered.get().is_some() => return Ok(()),
+            Ok(own) => (self.registry.register(&self.subject, &own.schema.metadata()[SCHEMA_METADATA_KEY])?, None),
+            Err(version) => {
+                let (id, texts) = self.registry.fetch_version(&self.subject, *version)?;
+                let schema = Schema::parse(&texts).and_then(|schema| match schema.is_bare_bytes() {
+                    true => Err("it is plain bytes".to_owned()),
+                    false => Conformer::new(schema, &self.fields),
+                });
+                let unfit =
+                    |why| Fault::lasting(format!("cannot write in schema {id}, of {}: {why}", quote(&self.subject)));
+                (id, Some(schema.map_err(unfit)?))
+            }
+        };
+        self.registered.get_or_init(|| registered);
+        Ok(())
+    }
+
+    fn bind<'a>(&'a self, columns: &'a [ArrayRef]) -> Bound<'a> {
+        let encode = |own: &AvroFormat, id| -> Result<EncodedRows, Box<dyn std::error::Error>> {
+            let builder = WriterBuilder::new(own.schema.as_ref().clone());
+            let mut encoder =
+                builder.with_fingerprint_strategy(FingerprintStrategy::Id(id)).build_encoder::<AvroSoeFormat>()?;
+            encoder.encode(&RecordBatch::try_new(own.schema.clone(), columns.to_vec())?)?;
+            Ok(encoder.flush())
+        };
+        let encoded = match (self.registered.get(), &self.own) {
+            (Some((id, Some(conformer))), _) => {
+                let (cells, text) = (Cells::all(&self.fields, columns), RefCell::default());
+                return Bound::new(None, move |row, out| {
+                    out.push(0);
+                    out.extend(id.to_be_bytes());
+                    conformer.push(&cells, row, &mut text.borrow_mut(), out)
+                });
+            }
+            (Some((id, _)), Ok(own)) => encode(own, *id).map_err(|error| format!("cannot encode Avro: {error}")),
+            _ => Err("the sink's schema is not registered".into()),
+        };
+        Bound::new(None, move |row, out| {
+            let rows = encoded.as_ref().map_err(String::clone)?;
+            out.extend_from_slice(&rows.bytes()[rows.offsets()[row]..rows.offsets()[row + 1]]);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,327 @@
+//! Turns the arrays of a Parquet or Avro file into the declared types, exactly or not at all.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Decimal256Type, DurationMicrosecondType, DurationMillisecondType,
+    DurationNanosecondType, DurationSecondType, Float16Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, Time32MillisecondType, Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType,
+    TimestampMillisecondType, TimestampNanosecondType, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+};
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_buffer::NullBuffer;
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use chrono::{DateTime, SecondsFormat};
+use wasmill_api::{ColumnType, Fault, MAX_DECIMAL_PRECISION, UTC, arrow_type};
+
+use crate::value::number::{OUT_OF_RANGE, with_point};
+use crate::value::{Column, NOT_UTF8, Why};
+
+/// The metadata of a field whose 16 bytes are a UUID, as arrow-avro sets it.
+pub const UUID: (&str, &str) = ("logicalType", "uuid");
+
+fn is_uuid(field: &Field) -> bool {
+    field.data_type() == &DataType::FixedSizeBinary(16) && field.metadata().get(UUID.0).is_some_and(|it| it == UUID.1)
+}
+
+/// The type that holds all values of a stored column.
+pub fn natural_type(field: &Field) -> Option<ColumnType> {
+    let data_type = field.data_type();
+    Some(match *data_type {
+        _ if is_uuid(field) => ColumnType::String,
+        DataType::Boolean => ColumnType::Bool,
+        DataType::UInt64 => ColumnType::Decimal { precision: 20, scale: 0 },
+        DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => ColumnType::Int64,
+        _ if data_type.is_integer() => ColumnType::Int64,
+        _ if data_type.is_floating() => ColumnType::Float64,
+        DataType::Decimal128(precision @ ..=MAX_DECIMAL_PRECISION, scale @ 0..) => {
+            ColumnType::Decimal { precision, scale: scale as u8 }
+        }
+        DataType::Timestamp(..) | DataType::Date32 => ColumnType::Timestamp,
+        DataType::Utf8 | DataType::Null | DataType::Decimal256(..) | DataType::Dictionary(..) => ColumnType::String,
+        DataType::Union(..) => ColumnType::Json,
+        DataType::Binary | DataType::FixedSizeBinary(_) => ColumnType::Bytes,
+        DataType::Struct(ref fields) if fields.iter().all(|field| natural_type(field).is_some()) => ColumnType::Json,
+        DataType::List(ref item) | DataType::Map(ref item, _) => natural_type(item).and(Some(ColumnType::Json))?,
+        _ => return None,
+    })
+}
+
+/// Whether values of a stored column can be of the declared type.
+pub fn can_read(field: &Field, declared: ColumnType) -> bool {
+    natural_type(field).is_some_and(|natural| match natural {
+        // Each value of a union is tried by itself.
+        _ if matches!(field.data_type(), DataType::Union(..)) => true,
+        _ if natural == declared || declared == ColumnType::Json => true,
+        ColumnType::String => true,
+        ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } => declared != ColumnType::Bytes,
+        ColumnType::Bool | ColumnType::Bytes => declared == ColumnType::String,
+        ColumnType::Timestamp | ColumnType::Json => false,
+    })
+}
+
+/// The column at `path`, or nulls if the data lacks it. A value that does not fit is null, and its row is added to `errors`.
+pub fn column(
+    (batch, rows): (&RecordBatch, usize),
+    path: Option<&[usize]>,
+    column: &mut Column,
+    errors: &mut Vec<(usize, String)>,
+) -> Result<ArrayRef, Fault> {
+    let missing = || Fault::lasting("a file's data does not fit its schema; get a whole copy");
+    let Some([root, inner @ ..]) = path else { return Ok(new_null_array(&arrow_type(column.column_type), rows)) };
+    let mut array = batch.columns().get(*root).ok_or_else(missing)?;
+    let mut field = batch.schema_ref().field(*root);
+    let mut nulls = array.logical_nulls();
+    for &place in inner {
+        let parent = array.as_struct_opt().filter(|parent| place < parent.num_columns()).ok_or_else(missing)?;
+        (array, field) = (parent.column(place), &parent.fields()[place]);
+        nulls = NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref());
+    }
+    if nulls.as_ref().map_or(0, NullBuffer::null_count) == array.null_count()
+        && let Some(whole) = all_at_once(array, column)
+    {
+        return Ok(whole);
+    }
+    let mut text = Vec::new();
+    for row in 0..array.len() {
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            column.push_null();
+        } else if let Err(why) = push(column, field, array, row, &mut text) {
+            text.clear();
+            write_json(field, array, row, &mut text);
+            errors.push((row, column.refusal(&text, why)));
+            column.push_null();
+        }
+    }
+    column.finish()
+}
+
+/// The conversions that no value can fail.
+fn all_at_once(array: &ArrayRef, column: &Column) -> Option<ArrayRef> {
+    Some(match (array.data_type(), column.column_type) {
+        (_, ColumnType::Json) => return None,
+        (DataType::Int32, ColumnType::Int64) => {
+            Arc::new(array.as_primitive::<Int32Type>().unary::<_, Int64Type>(i64::from))
+        }
+        (DataType::Float32, ColumnType::Float64) => {
+            Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float64Type>(f64::from))
+        }
+        (DataType::Timestamp(TimeUnit::Microsecond, zone), _) if zone.is_some() || column.times.offset_seconds == 0 => {
+            Arc::new(array.as_primitive::<TimestampMicrosecondType>().clone().with_timezone(UTC))
+        }
+        (DataType::Decimal128(precision, _), _)
+            if array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision).is_err() =>
+        {
+            return None;
+        }
+        (stored, declared) if *stored == arrow_type(declared) => array.clone(),
+        _ => return None,
+    })
+}
+
+/// One value that has no parts.
+enum Scalar<'a> {
+    Bool(bool),
+    Integer(i128),
+    Float(f64),
+    Decimal(String),
+    /// Microseconds, and whether they count from 1970 in UTC and not in local time.
+    Time(i128, bool),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+    Uuid(&'a [u8]),
+}
+
+/// Where the value of a union, or the symbol of an enum, is kept.
+fn innermost<'a>(field: &'a Field, array: &'a dyn Array, row: usize) -> (&'a Field, &'a dyn Array, usize) {
+    match array.data_type() {
+        DataType::Union(branches, _) => {
+            let (union, id) = (array.as_union(), array.as_union().type_id(row));
+            let branch = branches.iter().find(|(branch, _)| *branch == id).map_or(field, |(_, branch)| branch);
+            innermost(branch, union.child(id), union.value_offset(row))
+        }
+        DataType::Dictionary(..)
+            if let Some(symbols) = array.as_dictionary_opt::<Int32Type>()
+                && let Some(key) = symbols.key(row) =>
+        {
+            (field, symbols.values(), key)
+        }
+        _ => (field, array, row),
+    }
+}
+
+fn scalar<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<Scalar<'a>> {
+    macro_rules! at {
+        ($type:ty) => {
+            array.as_primitive::<$type>().value(row).into()
+        };
+    }
+    Some(match array.data_type() {
+        DataType::Boolean => Scalar::Bool(array.as_boolean().value(row)),
+        DataType::Int8 => Scalar::Integer(at!(Int8Type)),
+        DataType::Int16 => Scalar::Integer(at!(Int16Type)),
+        DataType::Int32 => Scalar::Integer(at!(Int32Type)),
+        DataType::Int64 => Scalar::Integer(at!(Int64Type)),
+        DataType::UInt8 => Scalar::Integer(at!(UInt8Type)),
+        DataType::UInt16 => Scalar::Integer(at!(UInt16Type)),
+        DataType::UInt32 => Scalar::Integer(at!(UInt32Type)),
+        DataType::UInt64 => Scalar::Integer(at!(UInt64Type)),
+        DataType::Time32(TimeUnit::Millisecond) => Scalar::Integer(at!(Time32MillisecondType)),
+        DataType::Time64(TimeUnit::Microsecond) => Scalar::Integer(at!(Time64MicrosecondType)),
+        DataType::Time64(TimeUnit::Nanosecond) => Scalar::Integer(at!(Time64NanosecondType)),
+        DataType::Duration(unit) => Scalar::Integer(match unit {
+            TimeUnit::Second => i128::saturating_mul(at!(DurationSecondType), 1_000_000),
+            TimeUnit::Millisecond => i128::saturating_mul(at!(DurationMillisecondType), 1000),
+            TimeUnit::Microsecond => at!(DurationMicrosecondType),
+            TimeUnit::Nanosecond => i128::div_euclid(at!(DurationNanosecondType), 1000),
+        }),
+        DataType::Float16 => Scalar::Float(at!(Float16Type)),
+        DataType::Float32 => Scalar::Float(at!(Float32Type)),
+        DataType::Float64 => Scalar::Float(at!(Float64Type)),
+        DataType::Decimal128(_, scale) => {
+            decimal(array.as_primitive::<Decimal128Type>().value(row).to_string(), *scale)
+        }
+        DataType::Decimal256(_, scale) => {
+            decimal(array.as_primitive::<Decimal256Type>().value(row).to_string(), *scale)
+        }
+        DataType::Date32 => Scalar::Time(i128::saturating_mul(at!(Date32Type), 86_400_000_000), false),
+        DataType::Timestamp(unit, zone) => {
+            let micros = match unit {
+                TimeUnit::Millisecond => i128::saturating_mul(at!(TimestampMillisecondType), 1000),
+                TimeUnit::Microsecond => at!(TimestampMicrosecondType),
+                TimeUnit::Nanosecond => i128::div_euclid(at!(TimestampNanosecondType), 1000),
+                TimeUnit::Second => return None,
+            };
+            Scalar::Time(micros, zone.is_some())
+        }
+        DataType::Utf8 => Scalar::Text(array.as_string::<i32>().value(row)),
+        DataType::Binary => Scalar::Bytes(array.as_binary::<i32>().value(row)),
+        DataType::FixedSizeBinary(_) if is_uuid(field) => Scalar::Uuid(array.as_fixed_size_binary().value(row)),
+        DataType::FixedSizeBinary(_) => Scalar::Bytes(array.as_fixed_size_binary().value(row)),
+        _ => return None,
+    })
+}
+
+fn decimal(unscaled: String, scale: i8) -> Scalar<'static> {
+    Scalar::Decimal(with_point(&unscaled, scale.unsigned_abs().into()))
+}
+
+pub fn uuid_text(bytes: &[u8]) -> String {
+    let number = bytes.iter().fold(0, |number, &byte| number << 8 | u128::from(byte));
+    let mut text = format!("{number:032x}");
+    [20, 16, 12, 8].into_iter().for_each(|at| text.insert(at, '-'));
+    text
+}
+
+fn push(column: &mut Column, field: &Field, array: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<(), Why> {
+    let is_plain = array.data_type() == &DataType::Utf8;
+    let (field, array, row) = innermost(field, array, row);
+    let word = match (scalar(field, array, row), column.column_type) {
+        (Some(Scalar::Text(value)), ColumnType::Bytes) => return column.push_raw(value.as_bytes()),
+        (Some(Scalar::Text(value)), declared) if is_plain || declared != ColumnType::Json => {
+            return column.push_cell(value.as_bytes());
+        }
+        (Some(Scalar::Bytes(value) | Scalar::Uuid(value)), ColumnType::Bytes) => return column.push_raw(value),
+        (Some(Scalar::Uuid(value)), ColumnType::String) => return column.push_raw(uuid_text(value).as_bytes()),
+        (Some(Scalar::Bytes(value)), ColumnType::String) => {
+            let advice = |why| if why == NOT_UTF8 { "is not UTF-8 text; declare the column as bytes" } else { why };
+            return column.push_raw(value).map_err(advice);
+        }
+        (_, ColumnType::Json) => {
+            text.clear();
+            write_json(field, array, row, text);
+            return column.push_raw(text);
+        }
+        (Some(Scalar::Time(micros, true)), ColumnType::Timestamp) => micros,
+        (Some(Scalar::Time(micros, false)), ColumnType::Timestamp) => {
+            micros - i128::from(column.times.offset_seconds) * 1_000_000
+        }
+        (None | Some(Scalar::Text(_) | Scalar::Bytes(_) | Scalar::Uuid(_) | Scalar::Time(..)), _)
+        | (_, ColumnType::Bytes) => {
+            return Err("is not of this type");
+        }
+        (Some(Scalar::Bool(value)), _) => return column.push_text(if value { b"true" } else { b"false" }),
+        (Some(Scalar::Integer(value)), ColumnType::Int64) => value,
+        (Some(Scalar::Integer(value)), _) => return column.push_number(itoa::Buffer::new().format(value).as_bytes()),
+        (Some(Scalar::Float(value)), ColumnType::Float64) => (value.to_bits() as i64).into(),
+        (Some(Scalar::Float(value)), ColumnType::Int64) if value.fract() == 0.0 => value as i128,
+        (Some(Scalar::Float(value)), _) => return column.push_number(ryu::Buffer::new().format(value).as_bytes()),
+        (Some(Scalar::Decimal(value)), _) => return column.push_number(value.as_bytes()),
+    };
+    column.push_word(word.try_into().map_err(|_| OUT_OF_RANGE)?);
+    Ok(())
+}
+
+/// The columns that were read of one row, for its reject.
+pub fn row_as_json(batch: &RecordBatch, row: usize) -> Vec<u8> {
+    let mut text = Vec::new();
+    write_object(batch.schema_ref().fields(), batch.columns(), row, &mut text);
+    text
+}
+
+fn write_json(field: &Field, array: &dyn Array, row: usize, out: &mut Vec<u8>) {
+    let (field, array, row) = innermost(field, array, row);
+    match array.data_type() {
+        _ if array.is_null(row) => out.extend(b"null"),
+        DataType::Struct(fields) => write_object(fields, array.as_struct().columns(), row, out),
+        DataType::List(field) => {
+            let items = array.as_list::<i32>().value(row);
+            write_all(*b"[]", items.len(), out, |item, out| write_json(field, &items, item, out));
+        }
+        DataType::Map(..) => {
+            let entries = array.as_map().value(row);
+            write_all(*b"{}", entries.len(), out, |entry, out| {
+                let mut key = Vec::new();
+                write_json(&entries.fields()[0], entries.column(0), entry, &mut key);
+                if key.starts_with(b"\"") {
+                    out.extend(key)
+                } else {
+                    write_string(&String::from_utf8_lossy(&key), out)
+                }
+                out.push(b':');
+                write_json(&entries.fields()[1], entries.column(1), entry, out);
+            });
+        }
+        _ => match scalar(field, array, row) {
+            None => out.extend(b"null"),
+            Some(Scalar::Bool(value)) => _ = write!(out, "{value}"),
+            Some(Scalar::Integer(value)) => _ = write!(out, "{value}"),
+            Some(Scalar::Float(value)) if value.is_finite() => out.extend(ryu::Buffer::new().format(value).bytes()),
+            Some(Scalar::Float(value)) => write_string(&value.to_string().replace("inf", "Infinity"), out),
+            Some(Scalar::Decimal(value)) => out.extend(value.bytes()),
+            Some(Scalar::Time(micros, _)) => match micros.try_into().ok().and_then(DateTime::from_timestamp_micros) {
+                Some(time) => write_string(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true), out),
+                None => _ = write!(out, "{micros}"),
+            },
+            Some(Scalar::Text(value)) => write_string(value, out),
+            Some(Scalar::Bytes(value)) => write_string(&STANDARD.encode(value), out),
+            Some(Scalar::Uuid(value)) => write_string(&uuid_text(value), out),
+        },
+    }
+}
+
+fn write_object(fields: &Fields, columns: &[ArrayRef], row: usize, out: &mut Vec<u8>) {
+    write_all(*b"{}", fields.len(), out, |index, out| {
+        write_string(fields[index].name(), out);
+        out.push(b':');
+        write_json(&fields[index], &columns[index], row, out);
+    });
+}
+
+fn write_all([open, close]: [u8; 2], count: usize, out: &mut Vec<u8>, write: impl Fn(usize, &mut Vec<u8>)) {
+    out.push(open);
+    for index in 0..count {
+        out.extend((index > 0).then_some(b','));
+        write(index, out);
+    }
+    out.push(close);
+}
+
+fn write_string(text: &str, out: &mut Vec<u8>) {
+    // Writing to memory cannot fail.
+    _ = serde_json::to_writer(out, text);
+}

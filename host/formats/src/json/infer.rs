@@ -1,0 +1,139 @@
+//! The fields of JSON records, nested ones included.
+
+use std::collections::HashMap;
+
+use jiter::{Jiter, JiterError, Peek};
+use wasmill_api::{ColumnType, Fault, Upserts};
+
+use super::connect::Envelope;
+use crate::infer::guess::Guess;
+use crate::infer::{Found, MAX_LEVELS, as_meant, lines, plain, scan, too_many_columns};
+use crate::value::time::Times;
+use crate::{DataFile, Decoding, Format};
+
+/// An object with more keys than this is a map, and stays one `json` column.
+const MAX_NESTED_KEYS: usize = 100;
+/// Of the records themselves.
+pub const MAX_KEYS: usize = 10_000;
+
+/// What has been seen at one place of the records.
+#[derive(Default)]
+pub struct Field {
+    guess: Guess,
+    has_strings: bool,
+    has_other_scalars: bool,
+    has_objects: bool,
+    /// It has held an array, or an object that cannot be divided into columns.
+    is_whole: bool,
+    children: Vec<(String, Field)>,
+    places: HashMap<String, usize>,
+}
+
+impl Field {
+    /// Takes in the next value.
+    pub fn observe(&mut self, json: &mut Jiter<'_>, level: usize, times: &Times) -> Result<(), JiterError> {
+        match json.peek()? {
+            Peek::Object if level < MAX_LEVELS => {
+                self.has_objects = true;
+                let most = if level == 0 { MAX_KEYS } else { MAX_NESTED_KEYS };
+                let mut next = json.known_object()?.map(|key| self.place(key, most));
+                while let Some(place) = next {
+                    match place {
+                        Some(place) => self.children[place].1.observe(json, level + 1, times)?,
+                        None => json.next_skip()?,
+                    }
+                    next = json.next_key()?.map(|key| self.place(key, most));
+                }
+            }
+            peek @ (Peek::Object | Peek::Array) => {
+                self.is_whole = true;
+                json.known_skip(peek)?;
+            }
+            Peek::Null => json.known_null()?,
+            Peek::String => {
+                self.has_strings = true;
+                match json.known_str()? {
+                    special @ ("NaN" | "Infinity" | "-Infinity") => _ = self.guess.number(special.as_bytes()),
+                    text => self.guess.time(text.as_bytes(), times),
+                }
+            }
+            peek => {
+                self.has_other_scalars = true;
+                let start = json.current_index();
+                json.known_skip(peek)?;
+                if matches!(peek, Peek::True | Peek::False) {
+                    self.guess.boolean();
+                } else if !self.guess.number(json.slice_to_current(start)) {
+                    self.guess.text();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, key: &str, most: usize) -> Option<usize> {
+        if !self.places.contains_key(key) && self.children.len() < most {
+            self.places.insert(key.to_owned(), self.children.len());
+            self.children.push((key.to_owned(), Self::default()));
+        }
+        let place = self.places.get(key).copied();
+        self.is_whole |= place.is_none();
+        place
+    }
+
+    /// Whether the records have more than [`MAX_KEYS`] keys.
+    pub fn has_too_many_keys(&self) -> bool {
+        self.children.len() == MAX_KEYS && self.is_whole
+    }
+
+    /// Adds a column for each field below this one, which lies at `path`.
+    pub fn columns(&self, path: &[&str], found: &mut Vec<Found>) {
+        for (key, field) in &self.children {
+            let path = [path, &[key]].concat();
+            let only_objects = !(field.is_whole || field.has_strings || field.has_other_scalars);
+            // `from` cannot spell a key that has a dot.
+            let has_dots = key.contains('.') || field.children.iter().any(|(key, _)| key.contains('.'));
+            if only_objects && !field.children.is_empty() && !has_dots {
+                field.columns(&path, found);
+            } else {
+                found.push(Found::new(&path, field.column_type(), field.guess.ambiguity()));
+            }
+        }
+    }
+
+    fn column_type(&self) -> ColumnType {
+        match self.guess.column_type() {
+            _ if self.is_whole || self.has_objects => ColumnType::Json,
+            Some(ColumnType::Float64) if !self.has_other_scalars => ColumnType::String,
+            Some(column_type) => column_type,
+            None if self.has_other_scalars => ColumnType::Json,
+            None => ColumnType::String,
+        }
+    }
+}
+
+pub(crate) fn columns(file: &dyn DataFile, format: Format, mut decoding: Decoding) -> Result<Vec<Found>, Fault> {
+    let times = &Times::new(None, None, &decoding.options).map_err(Fault::refused)?;
+    decoding.upsert = Some(Upserts { is_normalized: true, ..Upserts::default() });
+    // This is for its refusals: of an array, and of a file without one good record.
+    scan(file, format, &decoding, |_| {})?;
+    decoding.columns = vec![plain("line", ColumnType::Bytes)];
+    let (mut root, mut envelope) = (Field::default(), Envelope::default());
+    scan(file, Format::LINES, &decoding, |batch| {
+        for line in lines(batch) {
+            let line = envelope.open(line).map_or(line, |(payload, _)| payload);
+            let records =
+                if format == Format::JSONL { [Some(line), None] } else { crate::debezium::read::images(line) };
+            for record in records.into_iter().flatten().filter(|record| record.trim_ascii_start().starts_with(b"{")) {
+                // A bad record says nothing more about the columns.
+                _ = root.observe(&mut Jiter::new(record).with_allow_inf_nan(), 0, times);
+            }
+        }
+    })?;
+    if root.has_too_many_keys() {
+        return Err(too_many_columns(file));
+    }
+    let mut found = Vec::new();
+    root.columns(&[], &mut found);
+    Ok(as_meant(found, &envelope.meanings, (format == Format::DEBEZIUM_JSON).then_some("after")))
+}

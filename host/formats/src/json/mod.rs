@@ -1,0 +1,114 @@
+//! A JSON object on each line, or in each message.
+
+pub mod connect;
+pub(crate) mod infer;
+pub(crate) mod read;
+
+use std::task::Poll;
+
+use arrow_array::ArrayRef;
+use wasmill_api::text::JsonRows;
+use wasmill_api::{Batch, Fault};
+
+use self::read::Json;
+use crate::avro::{AsJson, FRAME_BYTES};
+use crate::messages::{Bound, FieldReader, Message, MessageDecoding, MessageEncoder, Side, Unread};
+use crate::text::{BOM, Decoded, Record, RecordDecoder, Sample};
+use crate::value::Rows;
+use crate::{Format, Reader, Records, Spec, TextEncoder, Writer};
+
+impl Format {
+    pub const JSONL: Self = Self(&Spec {
+        name: "jsonl",
+        message_name: Some("json"),
+        number: 1,
+        extensions: &["jsonl", "ndjson", "json"],
+        is_divisible: true,
+        reader: Some(Reader::Text(|_, it| Ok(Box::new(Json::new(&it.columns, !it.options.names_envelope)?)))),
+        infer: Some(|file, decoding| infer::columns(file, Self::JSONL, decoding)),
+        writer: Some(Writer::Text(|layout| Box::new(JsonRows::new(&layout.schema)))),
+        decoder: Some(fields),
+        encoder: Some(|encoding| Ok(Box::new(JsonRows::new(encoding.fields)))),
+        ..Spec::NONE
+    });
+}
+
+impl RecordDecoder for Json {
+    fn start(&mut self, sample: Sample<'_>, _: &mut Rows) -> Result<Poll<usize>, Fault> {
+        read::check_start(sample).map_err(Fault::lasting)
+    }
+
+    fn record(&mut self, record: Record<'_>, rows: &mut Rows) -> Decoded {
+        record.one_line(|line| self.decode(line, rows))
+    }
+}
+
+impl TextEncoder for JsonRows {
+    fn records<'a>(&'a self, batch: &'a Batch, rows: &'a [u32]) -> Records<'a> {
+        let json = self.bind(&batch.columns);
+        Records::new(rows, move |row, _, out| json.push(row, out))
+    }
+}
+
+impl MessageEncoder for JsonRows {
+    fn bind<'a>(&'a self, columns: &'a [ArrayRef]) -> Bound<'a> {
+        let json = self.bind(columns);
+        Bound::new(None, move |row, out| {
+            json.push(row, out);
+            Ok(())
+        })
+    }
+}
+
+struct Fields {
+    side: Side,
+    json: Json,
+    rows: Rows,
+    /// Present if the side is Avro, and is read as the JSON that it stands for.
+    avro: Option<AsJson>,
+}
+
+pub(crate) fn fields(decoding: &MessageDecoding<'_>) -> Result<Box<dyn FieldReader>, Fault> {
+    let &MessageDecoding { side, columns, options, .. } = decoding;
+    let opens = !if side == Side::Key { options.names_key_envelope } else { options.names_envelope };
+    let (json, rows) = (Json::new(columns, opens)?, Rows::new(columns, options)?);
+    Ok(Box::new(Fields { side, json, rows, avro: decoding.as_json(side) }))
+}
+
+impl FieldReader for Fields {
+    fn push(&mut self, message: &dyn Message, bytes: Option<&[u8]>, _: bool) -> Result<usize, (Side, Unread)> {
+        let Self { side, json, rows, avro } = self;
+        let pushed = match (bytes, avro) {
+            (None, _) => {
+                rows.end_row();
+                Ok(())
+            }
+            (Some(bytes), None) => unwrapped(bytes).and_then(|text| json.decode(text, rows)).map_err(Unread::Bad),
+            (Some(bytes), Some(avro)) => {
+                avro.spell(bytes, message.schema_id(*side), |_| true).and_then(|(text, meanings)| {
+                    meanings.iter().for_each(|meanings| json.mean(meanings, None, &mut rows.columns));
+                    Ok(json.decode(text, rows)?)
+                })
+            }
+        };
+        pushed.map(|()| 1).map_err(|unread| (*side, unread))
+    }
+
+    fn truncate(&mut self, count: usize) {
+        self.rows.truncate(count);
+    }
+
+    fn finish(&mut self, _: &mut Vec<(usize, String)>) -> Result<Batch, Fault> {
+        self.rows.finish()
+    }
+}
+
+/// JSON without a byte order mark, or the schema's id that Confluent's JSON serializer puts first.
+#[inline]
+pub(crate) fn unwrapped(bytes: &[u8]) -> Result<&[u8], String> {
+    match bytes {
+        [0, _, _, _, _, b'{', ..] => Ok(&bytes[FRAME_BYTES..]),
+        [0, ..] => Err("the line is not JSON; if it is Avro, set `format` and `schema-registry`".to_owned()),
+        _ => Ok(bytes.strip_prefix(BOM).unwrap_or(bytes)),
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads a message's whole key or value as one column.
+
+use serde_json::value::RawValue;
+use wasmill_api::ColumnType;
+
+use super::{Message, MessageDecoding, Side, Unread};
+use crate::Format;
+use crate::avro::{AsJson, Frames};
+use crate::json::connect::Envelope;
+use crate::json::read::push_value;
+use crate::value::Column;
+
+/// What may lie around a key or a value that is one plain value.
+pub enum Wrapping {
+    None,
+    Connect(Envelope),
+    Avro(AsJson),
+}
+
+impl Wrapping {
+    pub fn new(format: Format, decoding: &MessageDecoding<'_>, column_type: ColumnType) -> Self {
+        match decoding.as_json(decoding.side) {
+            _ if column_type == ColumnType::Bytes || format.sole_column.is_some() => Self::None,
+            Some(avro) => Self::Avro(avro),
+            None => Self::Connect(Envelope::default()),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, side: Side, message: &dyn Message, column: &mut Column) -> Result<(), Unread> {
+        let bytes = message.side(side);
+        let (json, meanings) = match (self, bytes) {
+            (Self::Connect(envelope), Some(bytes @ [b'{', ..])) => match envelope.open(bytes) {
+                Some((payload, is_new)) if !matches!(payload, [b'{' | b'[', ..]) => {
+                    (payload, is_new.then(|| envelope.meanings.clone()))
+                }
+                _ => return push_bytes(Some(bytes), column),
+            },
+            // Keys are often plain text beside values in Avro.
+            (Self::Avro(avro), Some(bytes)) if Frames::is_framed(bytes, message.schema_id(side)) => {
+                avro.spell(bytes, message.schema_id(side), |_| true)?
+            }
+            _ => return push_bytes(bytes, column),
+        };
+        if let Some(meanings) = meanings {
+            column.mean(
+                meanings.iter().find(|(path, _)| path.is_empty()).map(|(_, meaning)| *meaning).unwrap_or_default(),
+            );
+        }
+        if matches!(json, [b'{' | b'[', ..]) {
+            return push_bytes(Some(json), column);
+        }
+        // The envelope's payload has only been cut out.
+        let checked = serde_json::from_slice::<&RawValue>(json).map_err(|_| "is not JSON");
+        Ok(checked.and_then(|_| push_value(column, json, &mut Vec::new())).map_err(|why| column.refusal(json, why))?)
+    }
+}
+
+/// Bytes stay as they are, and for any other type they are its text.
+#[inline]
+pub fn push_bytes(bytes: Option<&[u8]>, column: &mut Column) -> Result<(), Unread> {
+    let Some(bytes) = bytes else { return Ok(()) };
+    let pushed = if column.column_type == ColumnType::Bytes { column.push_raw(bytes) } else { column.push_text(bytes) };
+    Ok(pushed.map_err(|why| column.refusal(bytes, why))?)
+}

@@ -1,0 +1,143 @@
+//! Encodes Parquet into a buffer that its owner drains, and joins files.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Compression as Codec;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
+use parquet::file::properties::WriterProperties;
+use parquet::file::reader::ChunkReader;
+use parquet::file::writer::SerializedFileWriter;
+use wasmill_api::Field;
+
+use crate::{Compression, Container, ContainerFile, Gathered};
+
+const ROW_GROUP_ROWS: usize = 128 << 10;
+const ROW_GROUP_BYTES: usize = 16 << 20;
+
+pub(super) struct ParquetFormat {
+    schema: SchemaRef,
+    properties: WriterProperties,
+}
+
+impl ParquetFormat {
+    pub fn new(schema: &[Field], compression: Option<Compression>) -> Self {
+        let codec = match compression {
+            None => Codec::SNAPPY,
+            Some(Compression::Gzip) => Codec::GZIP(Default::default()),
+            Some(Compression::Zstd) => Codec::ZSTD(Default::default()),
+        };
+        let schema = Arc::new(crate::arrow_schema(schema));
+        Self { schema, properties: properties(codec) }
+    }
+}
+
+impl Container for ParquetFormat {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn file(&self) -> io::Result<Box<dyn ContainerFile>> {
+        Ok(Box::new(ArrowWriter::try_new(Vec::new(), self.schema(), Some(self.properties.clone()))?))
+    }
+}
+
+impl ContainerFile for ArrowWriter<Vec<u8>> {
+    fn write(&mut self, rows: &RecordBatch) -> io::Result<()> {
+        Ok(ArrowWriter::write(self, rows)?)
+    }
+
+    /// It counts offsets itself, so taking bytes from under it is safe.
+    fn encoded(&mut self) -> &mut Vec<u8> {
+        self.inner_mut()
+    }
+
+    fn gathered(&self) -> Option<Gathered> {
+        let file_bytes = (self.bytes_written() + self.in_progress_size()) as u64;
+        Some(Gathered {
+            file_bytes,
+            memory_bytes: self.memory_size() as u64,
+            row_groups: self.flushed_row_groups().len(),
+        })
+    }
+
+    fn end_row_group(&mut self) -> io::Result<()> {
+        Ok(self.flush()?)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<Vec<u8>> {
+        Ok(self.into_inner()?)
+    }
+}
+
+fn properties(codec: Codec) -> WriterProperties {
+    WriterProperties::builder()
+        .set_compression(codec)
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+        .build()
+}
+
+/// Writes the rows of some files as one. Small ones are encoded anew, and the row groups of others are copied as they are.
+/// The first gives the columns and the codec, since the job's may have changed by the time of a restore.
+pub(super) fn join<R: ChunkReader + 'static>(
+    pieces: impl Iterator<Item = io::Result<R>>,
+    are_small: bool,
+    out: impl Write + Send,
+) -> io::Result<()> {
+    let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
+    let mut pieces = pieces.map(|piece| {
+        let piece = piece?;
+        io::Result::Ok((ArrowReaderMetadata::load(&piece, options.clone())?, piece))
+    });
+    let first = pieces.next().ok_or(io::ErrorKind::NotFound)??;
+    let mut chunks = first.0.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let codec = chunks.next().map_or(Codec::SNAPPY, |chunk| chunk.compression());
+    let mut encoder = ArrowWriter::try_new(out, first.0.schema().clone(), Some(properties(codec)))?;
+    let pieces = std::iter::once(Ok(first)).chain(pieces);
+    if are_small {
+        for piece in pieces {
+            let (footer, piece) = piece?;
+            for rows in ParquetRecordBatchReaderBuilder::new_with_metadata(piece, footer).build()? {
+                encoder.write(&rows.map_err(io::Error::other)?)?;
+            }
+        }
+        encoder.close()?;
+    } else {
+        let (mut file, _) = encoder.into_serialized_writer()?;
+        for piece in pieces {
+            let (footer, piece) = piece?;
+            copy_row_groups(footer.metadata(), &piece, &mut file)?;
+        }
+        file.close()?;
+    }
+    Ok(())
+}
+
+fn copy_row_groups(
+    footer: &ParquetMetaData,
+    piece: &impl ChunkReader,
+    file: &mut SerializedFileWriter<impl Write + Send>,
+) -> io::Result<()> {
+    for (index, group) in footer.row_groups().iter().enumerate() {
+        let (pages, mut copy) = (footer.page_index_for_row_group(index), file.next_row_group()?);
+        for (column, chunk) in group.columns().iter().enumerate() {
+            let written = ColumnCloseResult {
+                bytes_written: chunk.compressed_size() as u64,
+                rows_written: group.num_rows() as u64,
+                metadata: chunk.clone(),
+                bloom_filter: None,
+                column_index: pages.column_index(column).cloned(),
+                offset_index: pages.offset_index(column).cloned(),
+            };
+            copy.append_column(piece, written)?;
+        }
+        copy.close()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! What a sink does with change kinds before its rows are spelled.
+
+use std::sync::Arc;
+
+use arrow_array::StringArray;
+use wasmill_api::{Batch, Changes, ColumnType, Fault, Field, Schema, SinkStep, change};
+
+use crate::Format;
+
+/// The columns that a sink writes, and their format.
+pub struct SinkSchema {
+    /// The input's columns, then the change column if there is one.
+    pub schema: Schema,
+    pub format: Format,
+    /// Every update has both halves, so an update-after alone adds a row and replaces none.
+    pub retracts: bool,
+    change_column: bool,
+}
+
+impl SinkSchema {
+    pub fn new(step: SinkStep<'_>, format: Format) -> Result<Self, Fault> {
+        let (mut schema, change_column) = (step.schema.to_vec(), step.spec.change_column.as_ref());
+        if let Some(name) = change_column.filter(|name| schema.iter().any(|field| field.name == **name)) {
+            return Err(Fault::refused(format!("`change-column` {name:?} is already a column; choose another name")));
+        }
+        schema.extend(change_column.map(|name| Field::new(name, ColumnType::String)));
+        match schema.len() {
+            count if count != 1 && format.sole_column.is_some() && format.writer.is_some() => {
+                Err(Fault::refused(format!(
+                    "the {} format writes one column, and this sink has {count}; choose one with `select`",
+                    format.name
+                )))
+            }
+            0 if format.has_header => {
+                Err(Fault::refused("this format needs at least one column; name one in `select`"))
+            }
+            _ => Ok(Self {
+                schema,
+                format,
+                retracts: step.changes == Changes::Retract,
+                change_column: change_column.is_some(),
+            }),
+        }
+    }
+}
+
+/// Turns one subtask's batches into batches of a [`SinkSchema`]. For a format of changes it keeps both halves of
+/// an update in one batch, by holding back an update-before that comes last.
+pub struct Intake {
+    change_column: bool,
+    pairs_updates: bool,
+    held: Option<Batch>,
+}
+
+impl Intake {
+    pub fn new(layout: &SinkSchema) -> Self {
+        Self { change_column: layout.change_column, pairs_updates: layout.format.has_changes, held: None }
+    }
+
+    /// Says whether it keeps the halves of an update together, whatever the format.
+    pub fn pairing_updates(self, pairs_updates: bool) -> Self {
+        Self { pairs_updates, ..self }
+    }
+
+    /// The rows to write now, which may be none.
+    pub fn accept(&mut self, batch: &Batch) -> Result<Batch, Fault> {
+        let mut batch = Batch { times: None, ..batch.clone() };
+        if self.change_column {
+            let names = (0..batch.rows).map(|row| change::NAMES[usize::from(batch.change(row))]);
+            batch.columns.push(Arc::new(StringArray::from_iter_values(names)));
+        }
+        if let Some(held) = self.held.take() {
+            batch = Batch::concat(&[held, batch])?;
+        }
+        match batch.rows.checked_sub(1) {
+            Some(last) if self.pairs_updates && batch.change(last) == change::UPDATE_BEFORE => {
+                self.held = Some(batch.slice(last, 1));
+                Ok(batch.slice(0, last))
+            }
+            _ => Ok(batch),
+        }
+    }
+
+    /// The row held back, which must be written before a barrier passes.
+    pub fn release(&mut self) -> Option<Batch> {
+        self.held.take()
+    }
+
+    /// The row held back, if it is not to wait.
+    pub fn release_if(&mut self, is_due: impl FnOnce(&Batch) -> bool) -> Option<Batch> {
+        self.held.take_if(|held| is_due(held))
+    }
+}

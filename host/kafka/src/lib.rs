@@ -1,0 +1,43 @@
+//! Kafka as a source, a sink and a cluster's transport. docs/kafka.md states the rules.
+//!
+//! Its clients are public for a cluster's workers.
+
+mod client;
+mod config;
+mod context;
+mod http;
+mod keys;
+mod oauth;
+mod registry;
+mod report;
+mod sink;
+mod source;
+
+use wasmill_api::{Connector, Connectors, Factory};
+use wasmill_formats::ENCODING;
+use wasmill_formats::options::DECODING;
+
+pub use self::client::{Client, Connection};
+pub use self::config::*;
+use self::context::group_offsets;
+pub use self::context::{Context, drain};
+pub use self::report::Reporter;
+pub use self::sink::config::*;
+pub use self::sink::{Postbag, Transactor};
+pub use self::source::config::*;
+pub use self::source::{Fetcher, Item, Message, OLDEST, Partition, Queue};
+
+const NAME: &str = "kafka";
+
+/// Lets jobs use it.
+pub fn register(connectors: &mut Connectors) {
+    let (client, registry) = (keys::CLIENT, keys::SCHEMA_REGISTRY);
+    connectors.sources.push(Factory::new(NAME, &[client, registry, source::keys::KEYS, DECODING], source::keys::read));
+    connectors.sinks.push(Factory::new(NAME, &[client, registry, sink::keys::KEYS, ENCODING], sink::keys::read));
+    connectors.checks.extend([sink::keys::check_ids, source::keys::check_patterns]);
+    connectors.transport = Some(Factory::new(NAME, &[client], |cluster, _| {
+        let client = keys::client(cluster)?;
+        cluster.read("prefix", keys::topic)?;
+        Ok(Connector::new(NAME, client, |client| client as _))
+    }));
+}

@@ -1,0 +1,81 @@
+//! The columns that need no format: a message's whole key and value, its headers and its place.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Map, Value, json};
+use wasmill_formats::messages;
+use wasmill_formats::messages::{Side, Unread, Wrapping, push_bytes};
+use wasmill_formats::value::Column;
+use wasmill_formats::value::number::OUT_OF_RANGE;
+
+use super::partition::Partition;
+use super::queue::Message;
+use crate::MessagePart;
+
+impl messages::Message for Message<'_> {
+    #[inline]
+    fn side(&self, side: Side) -> Option<&[u8]> {
+        if side == Side::Key { self.key() } else { self.value() }
+    }
+
+    /// Confluent's serializers may put it there.
+    #[inline]
+    fn schema_id(&self, side: Side) -> Option<&[u8]> {
+        self.last_header(if side == Side::Key { "__key_schema_id" } else { "__value_schema_id" })
+    }
+}
+
+pub enum Part {
+    Whole(Side, Box<Wrapping>),
+    Headers,
+    Header(String),
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+}
+
+impl Part {
+    /// Absent for a field, which only a format can find.
+    pub fn of(part: MessagePart<'_>, wrapping: impl FnOnce(Side) -> Wrapping) -> Option<Self> {
+        Some(match part {
+            MessagePart::ValueField(_) | MessagePart::KeyField(_) => return None,
+            MessagePart::Value => Self::Whole(Side::Value, Box::new(wrapping(Side::Value))),
+            MessagePart::Key => Self::Whole(Side::Key, Box::new(wrapping(Side::Key))),
+            MessagePart::Headers => Self::Headers,
+            MessagePart::Header(name) => Self::Header(name.to_owned()),
+            MessagePart::Topic => Self::Topic,
+            MessagePart::Partition => Self::Partition,
+            MessagePart::Offset => Self::Offset,
+            MessagePart::Timestamp => Self::Timestamp,
+        })
+    }
+
+    /// Adds one value, or none for null.
+    #[inline]
+    pub fn push(&mut self, partition: &Partition, message: &Message<'_>, column: &mut Column) -> Result<(), Unread> {
+        let word = match self {
+            Self::Whole(side, wrapping) => return wrapping.push(*side, message, column),
+            Self::Topic => return push_bytes(Some(partition.topic.as_bytes()), column),
+            Self::Headers => return push_bytes(Some(all_headers(message).as_bytes()), column),
+            Self::Header(wanted) => return push_bytes(message.last_header(wanted), column),
+            Self::Partition => partition.number.into(),
+            Self::Offset => message.offset,
+            Self::Timestamp => {
+                let Some(millis) = message.timestamp_millis() else { return Ok(()) };
+                millis.checked_mul(1000).ok_or_else(|| column.refusal(millis.to_string().as_bytes(), OUT_OF_RANGE))?
+            }
+        };
+        column.push_word(word);
+        Ok(())
+    }
+}
+
+fn all_headers(message: &Message<'_>) -> String {
+    let value =
+        |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| json!({"base64": STANDARD.encode(bytes)}), Value::from);
+    let entry = |(name, bytes): (&[u8], Option<&[u8]>)| {
+        (String::from_utf8_lossy(name).into_owned(), bytes.map_or(Value::Null, value))
+    };
+    Value::Object(message.headers().map(entry).collect::<Map<_, _>>()).to_string()
+}

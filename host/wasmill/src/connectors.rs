@@ -1,0 +1,18 @@
+//! The connectors that this build has, and local storage.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use wasmill_api::{Connectors, Fault, Storage};
+
+/// Those that a job may name.
+pub fn connectors() -> Connectors {
+    let mut connectors = wasmill_connectors::built_in();
+    wasmill_kafka::register(&mut connectors);
+    connectors
+}
+
+/// Checkpoints or a savepoint in a folder.
+pub fn local_storage(folder: &Path) -> Result<Arc<dyn Storage>, Fault> {
+    wasmill_connectors::local_storage(folder, wasmill_engine::checkpoint::is_stored_name)
+}
