@@ -59,6 +59,7 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	$(CARGO) clippy --package wasmill --no-default-features --locked -- -D warnings
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" fmt --all --check)
 	@$(call in-each,$(GUEST_WORKSPACES),"$(GUEST_CARGO)" clippy --workspace --locked --target wasm32-unknown-unknown -- -D warnings)
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" clippy --workspace --locked --all-targets -- -D warnings)
@@ -78,14 +79,14 @@ bench: samples
 	scripts/build-guests languages
 	$(CARGO) build --release --locked --workspace --bins --example copy_loop
 	benches/run --publish
-	python3 benches/nexmark.py --publish
-	python3 benches/scaling.py --publish
-	python3 benches/scale.py
-	python3 benches/disk_state.py
-	python3 benches/backpressure.py
-	python3 benches/metrics.py --publish
-	python3 benches/files.py --publish
-	python3 benches/kafka.py
-	python3 benches/cluster.py --publish
-	python3 benches/languages.py speed start memory
+	benches/run nexmark --publish
+	benches/run scaling --publish
+	benches/run scale
+	benches/run disk_state
+	benches/run backpressure
+	benches/run metrics --publish
+	benches/run files --publish
+	benches/run kafka
+	benches/run cluster --publish
+	benches/run languages speed start memory
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths

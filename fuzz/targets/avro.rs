@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wasmill_connectors::fuzzing::{Records, Refusal, Schema};
-use wasmill_fuzz::{column, column_type, first_line, pick, rows_of};
 use wasmill_formats::ReadOptions;
+use wasmill_formats::fuzzing::{Records, Refusal, Schema};
+use wasmill_fuzz::{column, column_type, first_line, pick, rows_of};
 
 /// A record may have no bytes.
 const MAX_RECORDS: usize = 8;

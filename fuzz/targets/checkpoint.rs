@@ -8,13 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bytes::Bytes;
-use wasmill_connectors::fuzzing::{Identity, Part, csv_reader, escape, unescape};
-use wasmill_engine::checkpoint::{DumpOptions, dump, recode_rows, summarize};
-use wasmill_api::{Fault, Storage, ColumnType, Field};
-use wasmill_state::{self, Encoder, merge, records};
-use wasmill_fuzz::{column, column_type, rows_of};
+use wasmill_api::{ColumnType, Fault, Field, Storage};
+use wasmill_checkpoint::{DumpOptions, dump, recode_rows, summarize};
+use wasmill_connectors::files::fuzzing::{FileRange, Identity, escape, unescape};
 use wasmill_formats::ReadOptions;
+use wasmill_formats::fuzzing::csv_reader;
+use wasmill_fuzz::{column, column_type, rows_of};
 use wasmill_plan::StoredType;
+use wasmill_state::{self, Encoder, merge, records};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| match data {
     [b'r', run @ ..] => check_records(run),
@@ -78,9 +79,9 @@ fn check_position(position: &[u8]) {
 fn check_split_name(name: &[u8]) {
     let path = Path::new(OsStr::from_bytes(name));
     assert_eq!(unescape(&escape(path, "%#")).as_os_str(), path.as_os_str());
-    if let (_, Some(part)) = Part::in_name(&String::from_utf8_lossy(name)) {
+    if let (_, Some(part)) = FileRange::in_name(&String::from_utf8_lossy(name)) {
         assert!(part.range().start <= part.range().end);
-        assert_eq!(Part::in_name(&part.to_string()).1.map(Part::range), Some(part.range()));
+        assert_eq!(FileRange::in_name(&part.to_string()).1.map(FileRange::range), Some(part.range()));
     }
 }
 

@@ -6,10 +6,10 @@ use std::collections::HashMap;
 
 use arrow_array::ArrayRef;
 use csv_core::ReadFieldResult;
-use wasmill_connectors::fuzzing::{Cells, csv_reader};
-use wasmill_api::{Reject, Read, SourceColumn};
-use wasmill_fuzz::{column, column_type, pick, rows_of};
+use wasmill_api::{Read, Reject, SourceColumn};
+use wasmill_formats::fuzzing::{Cells, csv_reader};
 use wasmill_formats::{Quotes, ReadOptions};
+use wasmill_fuzz::{column, column_type, pick, rows_of};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let &[types, layout, limits, stop, ref text @ ..] = data else { return };

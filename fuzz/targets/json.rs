@@ -3,10 +3,10 @@
 
 use arrow_array::cast::AsArray;
 use serde_json::Value;
-use wasmill_connectors::fuzzing::{Json, Rows};
-use wasmill_fuzz::{column, column_type, pick, rows_of};
 use wasmill_api::{ColumnType, TimeUnit};
 use wasmill_formats::ReadOptions;
+use wasmill_formats::fuzzing::{BatchBuilder, Json};
+use wasmill_fuzz::{column, column_type, pick, rows_of};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let &[first, second, ref text @ ..] = data else { return };
@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     ];
     columns[1].unit = Some(TimeUnit::Ms);
     let decoder = || Json::new(&columns).unwrap();
-    let rows = || Rows::new(&columns, &ReadOptions::default()).unwrap();
+    let rows = || BatchBuilder::new(&columns, &ReadOptions::default()).unwrap();
     let (mut cached, mut together, mut alone) = (decoder(), rows(), rows());
     let mut texts = Vec::new();
     for line in text.split(|byte| matches!(byte, b'\n' | b'\r')) {

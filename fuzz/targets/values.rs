@@ -5,11 +5,11 @@ use arrow_array::ArrowPrimitiveType;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use chrono::{DateTime, NaiveDateTime};
-use wasmill_connectors::fuzzing::Column;
 use wasmill_api::text::timestamp;
-use wasmill_fuzz::{column, first_line, pick};
 use wasmill_api::{ColumnType, SourceColumn, TimeUnit};
+use wasmill_formats::fuzzing::Column;
 use wasmill_formats::{DateOrder, ReadOptions};
+use wasmill_fuzz::{column, first_line, pick};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let &[choice, ref rest @ ..] = data else { return };

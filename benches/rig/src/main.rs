@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
 use wasmill::{EarlierOutput, JobFile, RunOptions};
-use wasmill_engine::job::Part;
+use wasmill_engine::job::Binding;
 use wasmill_plan::{Plan, StateBackend, StepKind};
 
 use crate::tally::Tally;
@@ -60,8 +60,8 @@ fn measure(arguments: &Arguments) -> Result<Value> {
     }
     let (substitutes, results) = (substitutes(job.plan(), arguments)?, Tally::default());
     let tally = results.clone();
-    job.substitute_parts(move |step, usual| match usual {
-        Part::Sink(sink) => Part::Sink(tally.watch(sink)),
+    job.substitute_bindings(move |step, usual| match usual {
+        Binding::Sink(sink) => Binding::Sink(tally.watch(sink)),
         _ => substitutes.get(&step.name).cloned().unwrap_or(usual),
     });
 
@@ -88,17 +88,17 @@ fn measure(arguments: &Arguments) -> Result<Value> {
 }
 
 /// The sources and modules that the arguments replace, by step.
-fn substitutes(plan: &Plan, arguments: &Arguments) -> Result<HashMap<String, Part>> {
-    let mut parts = HashMap::new();
+fn substitutes(plan: &Plan, arguments: &Arguments) -> Result<HashMap<String, Binding>> {
+    let mut bindings = HashMap::new();
     for (step, placed) in plan.logical.steps.iter().zip(&plan.physical.steps) {
         let part = match (&step.kind, arguments.laps, step.module_call()) {
             (StepKind::Source(spec), Some(laps), _) => {
-                replay::source(spec, plan.physical.chains[placed.chain].parallelism, laps).map(Part::Source)
+                replay::source(spec, plan.physical.chains[placed.chain].parallelism, laps).map(Binding::Source)
             }
-            (_, _, Some(call)) if arguments.native => native::module(call).map(Part::Module),
+            (_, _, Some(call)) if arguments.native => native::module(call).map(Binding::Module),
             _ => continue,
         };
-        parts.insert(step.name.clone(), part.with_context(|| format!("step `{}`", step.name))?);
+        bindings.insert(step.name.clone(), part.with_context(|| format!("step `{}`", step.name))?);
     }
-    Ok(parts)
+    Ok(bindings)
 }

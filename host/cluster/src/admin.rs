@@ -21,19 +21,19 @@ const _: () = assert!(Transactor::MAX_MESSAGE_BYTES == 8_388_608);
 
 /// How a topic keeps its messages.
 #[derive(Clone, Copy)]
-pub(crate) enum Keeping {
+pub(crate) enum CleanupPolicy {
     /// The last of each key. A joining worker reads all that is not yet compacted, so segments are short.
-    Latest,
+    Compact,
     /// All, until they are purged. Only whole segments free any space.
-    UntilPurged,
+    Delete,
 }
 
-impl Keeping {
+impl CleanupPolicy {
     /// The last only saves time or space, and a policy may forbid it.
     fn settings(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Latest => &[("cleanup.policy", "compact"), MAX_MESSAGE, ("segment.ms", "600000")],
-            Self::UntilPurged => &[
+            Self::Compact => &[("cleanup.policy", "compact"), MAX_MESSAGE, ("segment.ms", "600000")],
+            Self::Delete => &[
                 ("cleanup.policy", "delete"),
                 ("retention.ms", "-1"),
                 ("retention.bytes", "-1"),
@@ -82,7 +82,7 @@ impl Admin {
     }
 
     /// Creates a topic unless it exists, and waits until it can be seen.
-    pub fn create(&self, topic: &str, partitions: usize, keeping: Keeping) -> Result<(), Fault> {
+    pub fn create(&self, topic: &str, partitions: usize, policy: CleanupPolicy) -> Result<(), Fault> {
         let doing = format!("cannot create the topic `{topic}`");
         let create = |settings: &[(&str, &str)]| {
             let replicas = TopicReplication::Fixed(self.replication_factor.map_or(-1, i32::from));
@@ -93,7 +93,7 @@ impl Admin {
                 answers.map_err(|error| self.fault(&doing, &error))?.pop().and_then(Result::err).map(|(_, code)| code),
             )
         };
-        let (all, needed) = (keeping.settings(), &keeping.settings()[..keeping.settings().len() - 1]);
+        let (all, needed) = (policy.settings(), &policy.settings()[..policy.settings().len() - 1]);
         let failure = match create(all)? {
             Some(Code::PolicyViolation | Code::InvalidConfig) => create(needed)?,
             other => other,

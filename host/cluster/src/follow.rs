@@ -18,7 +18,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// What a topic's committed records add up to.
 pub(crate) trait View: Send + 'static {
     /// Takes the next record of a partition. An error says what is wrong with it, and ends the following.
-    fn apply(&mut self, partition: usize, record: &Message<'_>) -> Result<(), String>;
+    fn apply(&mut self, partition: usize, message: &Message<'_>) -> Result<(), String>;
 }
 
 /// The thread that follows ends soon after this is dropped.
@@ -142,12 +142,12 @@ impl<T: View> Shared<T> {
         while let Some(item) = queue.peek() {
             let mut state = self.state.lock();
             match item {
-                Item::Message(record) => {
-                    cursor.next = record.offset + 1;
-                    state.view.apply(index, &record).map_err(|problem| {
+                Item::Message(message) => {
+                    cursor.next = message.offset + 1;
+                    state.view.apply(index, &message).map_err(|problem| {
                         Fault::refused(format!(
                             "the record at offset {} of {}/{index} {problem}",
-                            record.offset, self.topic
+                            message.offset, self.topic
                         ))
                     })?;
                 }

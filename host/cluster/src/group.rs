@@ -16,20 +16,20 @@ const MAX_HEARTBEAT: Duration = Duration::from_millis(500);
 const LEAVE_TIME: Duration = Duration::from_secs(3);
 
 /// Told of assignments, on the thread that polls.
-pub(crate) trait Assignee: Send + Sync {
+pub(crate) trait RebalanceListener: Send + Sync {
     fn assigned(&self, tasks: &[usize], member: &Member);
 
     /// Others take the tasks once this returns, or if `is_lost` may have done so already.
     fn revoked(&self, tasks: &[usize], is_lost: bool);
 }
 
-struct Listener {
+struct GroupContext {
     context: Context,
-    assignee: Arc<dyn Assignee>,
+    listener: Arc<dyn RebalanceListener>,
     member: std::sync::OnceLock<Member>,
 }
 
-impl ClientContext for Listener {
+impl ClientContext for GroupContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.context.log(level, facility, message);
     }
@@ -39,18 +39,18 @@ impl ClientContext for Listener {
     }
 }
 
-impl ConsumerContext for Listener {
+impl ConsumerContext for GroupContext {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Revoke(partitions) = rebalance {
-            self.assignee.revoked(&numbers(partitions), consumer.assignment_lost());
+            self.listener.revoked(&numbers(partitions), consumer.assignment_lost());
         }
     }
 
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let (Rebalance::Assign(partitions), Some(member)) = (rebalance, self.member.get()) {
-            // The ledger reads these partitions. If they cannot be paused, they are only read twice.
+            // The task table reads these partitions. If they cannot be paused, they are only read twice.
             consumer.pause(partitions).ok();
-            self.assignee.assigned(&numbers(partitions), member);
+            self.listener.assigned(&numbers(partitions), member);
         }
     }
 }
@@ -62,7 +62,7 @@ fn numbers(partitions: &rdkafka::TopicPartitionList) -> Vec<usize> {
 /// What a transaction needs to commit offsets to the group.
 #[derive(Clone)]
 pub(crate) struct Member {
-    consumer: Weak<Client<BaseConsumer<Listener>>>,
+    consumer: Weak<Client<BaseConsumer<GroupContext>>>,
     nameless: Arc<ConsumerGroupMetadata>,
 }
 
@@ -80,7 +80,7 @@ impl Member {
 }
 
 pub(crate) struct Group {
-    consumer: Arc<Client<BaseConsumer<Listener>>>,
+    consumer: Arc<Client<BaseConsumer<GroupContext>>>,
     connection: Connection,
 }
 
@@ -113,12 +113,12 @@ impl Group {
         connection: &Connection,
         topic: &str,
         session_timeout: Duration,
-        assignee: Arc<dyn Assignee>,
+        listener: Arc<dyn RebalanceListener>,
     ) -> Result<Self, Fault> {
         let mut config = config(connection, session_timeout);
         config.set("group.id", topic);
-        let listener = Listener { context: connection.context(), assignee, member: Default::default() };
-        let consumer: Arc<Client<BaseConsumer<Listener>>> = Arc::new(connection.create(&config, listener)?);
+        let context = GroupContext { context: connection.context(), listener, member: Default::default() };
+        let consumer: Arc<Client<BaseConsumer<GroupContext>>> = Arc::new(connection.create(&config, context)?);
         let nameless = consumer.group_metadata().ok_or_else(|| Fault::lasting("a Kafka consumer has no group"))?;
         let member = Member { consumer: Arc::downgrade(&consumer), nameless: Arc::new(nameless) };
         consumer.context().member.get_or_init(|| member);

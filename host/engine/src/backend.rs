@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wasmill_api::{Fault, display_size};
+use wasmill_api::Fault;
+use wasmill_checkpoint::restore::over_budget;
 use wasmill_state::{Disk, LocalDisk, Overflow};
 
 /// The fifths of a budget for cached entries, and for cached blocks of files. The rest is for
@@ -90,12 +91,4 @@ impl Drop for Lease {
     fn drop(&mut self) {
         self.backend.used_bytes.fetch_sub(self.used_bytes, Relaxed);
     }
-}
-
-pub(crate) fn over_budget(budget_bytes: u64) -> Fault {
-    Fault::lasting(format!(
-        "the job's state has outgrown its memory budget of {}. Under [state] in the job file, set backend = \"disk\" or \
-         raise `memory`, and run it again: it resumes from its last checkpoint",
-        display_size(budget_bytes)
-    ))
 }

@@ -3,28 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::task::Waker;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use wasmill_api::{Fault, Prepared, Schema, SplitState};
+use wasmill_api::{Fault, Prepared, SplitState};
+use wasmill_checkpoint::InFlight;
+use wasmill_checkpoint::restore::Restorer;
 use wasmill_plan::StepId;
-use wasmill_state::{Delta, Store};
+use wasmill_state::Delta;
 
-use crate::checkpoint::InFlight;
+use crate::barrier::Barrier;
 use crate::revision::Rider;
-
-/// Cuts every stream into the rows before a checkpoint and those after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Barrier {
-    /// The checkpoint's number. Each barrier's is one more than the last's.
-    pub checkpoint: u64,
-    /// Every store gives all its entries, not only the changed ones.
-    pub complete: bool,
-    /// Nothing is done after it: sinks close their files, and tasks halt.
-    pub last: bool,
-    /// From this time of the job's clock it overtakes rows, where it can. Absent if it is aligned.
-    pub overtakes_at: Option<Duration>,
-}
 
 /// One subtask's part of a checkpoint.
 ///
@@ -67,25 +55,6 @@ pub enum Event {
 
 /// Takes the tasks' events, on their threads, without blocking.
 pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
-
-/// The state that tasks start from. Without a checkpoint, every answer is empty.
-pub trait Restore {
-    /// All the splits of a source, of all its old subtasks.
-    fn splits(&self, step: StepId) -> Vec<SplitState>;
-
-    /// The watermark to start a subtask at: at least that of each key group that it now owns, so
-    /// that no window reopens. `i64::MIN` if there is none.
-    fn watermark(&self, step: StepId, subtask: usize, parallelism: usize) -> i64;
-
-    /// The late rows that a step has dropped, over all its old subtasks.
-    fn late(&self, step: StepId) -> u64;
-
-    /// What a normalizer must know of the runs before.
-    fn history(&self, step: StepId) -> History;
-
-    /// Gives [`Store::load`] each entry that is stored under the store's name and scope.
-    fn load(&self, step: StepId, store: &mut Store) -> Result<(), Fault>;
-}
 
 /// Steers a job's running tasks.
 #[derive(Default)]
@@ -161,10 +130,16 @@ impl Control {
     }
 }
 
-/// A normalizer's past.
-pub struct History {
-    /// Its readers have had rows that it has not, so it passes on a retraction that it does not know.
-    pub is_partial: bool,
-    /// The columns of each earlier version of its rows.
-    pub earlier: Vec<Schema>,
+/// What is particular to one start of a job's tasks.
+pub struct Launch<'a> {
+    /// The run's name, for sinks.
+    pub run: &'a str,
+    /// The number that the first barrier will have.
+    pub first_checkpoint: u64,
+    /// The state to start from.
+    pub restore: &'a Restorer<'a>,
+    /// Where tasks report.
+    pub events: Events,
+    /// For each task, what gets it another turn.
+    pub wakers: &'a [Waker],
 }

@@ -3,22 +3,21 @@
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use wasmill_api::guest::Module;
 use wasmill_api::{Clock, Sink, Source};
-use wasmill_plan::Plan;
+use wasmill_checkpoint::History;
+use wasmill_plan::{Plan, StepId};
 
-use crate::backend::Backend;
-use crate::control::{Events, Restore};
+use crate::backend::{Backend, Lease};
 use crate::metrics::StepMetrics;
 use crate::portion::Portion;
-use crate::revision::{History, Probation};
+use crate::sizing::Tuning;
 
 /// What one step needs from outside the engine.
 #[derive(Clone)]
-pub enum Part {
+pub enum Binding {
     /// For a source.
     Source(Arc<dyn Source>),
     /// For an operator, or a window whose aggregate is a module.
@@ -29,40 +28,13 @@ pub enum Part {
     None,
 }
 
-/// Sizes that change how fast a job runs, and never its result. The simulation varies them.
-#[derive(Clone, Copy, Debug)]
-pub struct Tuning {
-    /// The rows in a full batch; at most [`wasmill_state::MAX_ROWS`].
-    pub batch_rows: usize,
-    /// The most calls in one turn of a task.
-    pub calls_in_turn: usize,
-    /// The entries that a task encodes for a snapshot between two calls.
-    pub snapshot_entries: usize,
-    /// No more rows wait for a task than it takes in this time.
-    pub drain_time: Duration,
-    /// The rows that may wait for a task until its speed is known; at least 1.
-    pub first_credit_rows: usize,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            batch_rows: wasmill_state::MAX_ROWS,
-            calls_in_turn: 256,
-            snapshot_entries: 4096,
-            drain_time: Duration::from_millis(200),
-            first_credit_rows: 32,
-        }
-    }
-}
-
 /// Everything needed to run a plan, any number of times.
 #[derive(Clone)]
-pub struct Job {
+pub struct JobGraph {
     /// What to run.
     pub plan: Arc<Plan>,
     /// One for each step.
-    pub parts: Vec<Part>,
+    pub bindings: Vec<Binding>,
     /// One for each step. They go on counting across restarts.
     pub metrics: Vec<Arc<StepMetrics>>,
     /// The time.
@@ -81,13 +53,13 @@ pub struct Job {
     pub portion: Option<Portion>,
 }
 
-impl Job {
+impl JobGraph {
     /// A job with default tuning that has counted nothing yet.
-    pub fn new(plan: Plan, parts: Vec<Part>, clock: Arc<dyn Clock>) -> Self {
-        let metrics = parts.iter().map(|_| Arc::default()).collect();
+    pub fn new(plan: Plan, bindings: Vec<Binding>, clock: Arc<dyn Clock>) -> Self {
+        let metrics = bindings.iter().map(|_| Arc::default()).collect();
         Self {
             plan: Arc::new(plan),
-            parts,
+            bindings,
             metrics,
             clock,
             tuning: Tuning::default(),
@@ -113,26 +85,32 @@ impl Job {
         }
     }
 
+    /// A subtask's part in the account of memory.
+    pub(crate) fn lease(&self) -> Lease {
+        let steps = self.plan.logical.steps.iter().enumerate();
+        let keyed = steps.filter(|(_, step)| step.inputs.iter().any(|input| input.keyed));
+        Lease::new(self.backend.clone(), keyed.map(|(id, _)| self.parallelism(id)).sum())
+    }
+
     pub(crate) fn is_on_probation(&self, step: wasmill_plan::StepId) -> bool {
         self.probation.as_ref().is_some_and(|probation| probation.step == step)
     }
 
     /// The number of a step's subtasks.
     pub fn parallelism(&self, step: wasmill_plan::StepId) -> usize {
-        self.plan.physical.chains[self.plan.physical.steps[step].chain].parallelism
+        self.plan.parallelism(step)
     }
 }
 
-/// What is particular to one start of a job's tasks.
-pub struct Launch<'a> {
-    /// The run's name, for sinks.
-    pub run: &'a str,
-    /// The number that the first barrier will have.
-    pub first_checkpoint: u64,
-    /// The state to start from.
-    pub restore: &'a dyn Restore,
-    /// Where tasks report.
-    pub events: Events,
-    /// For each task, what gets it another turn.
-    pub wakers: &'a [Waker],
+/// A trial of a step's new module, during which no checkpoint is taken and so nothing is committed.
+#[derive(Clone)]
+pub struct Probation {
+    /// The step in which even one failing row ends the trial.
+    pub step: StepId,
+    /// How long the trial lasts, unless the input ends first.
+    pub duration: Duration,
+    /// The job's history once it has passed.
+    pub passed: History,
+    /// What runs, from the swap's checkpoint, if it fails.
+    pub fallback: JobGraph,
 }

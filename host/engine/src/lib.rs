@@ -1,23 +1,40 @@
-//! Tasks, exchanges, time, windows and checkpoints for wasmill.
+//! Tasks, exchanges, time, windows and swaps for wasmill.
 //!
 //! The engine knows sources, sinks, guests, storage and the clock only as traits, so it builds
 //! without a Wasm runtime and runs unchanged under simulation.
+//!
+//! Each module imports only from the groups above its own.
 
 pub mod backend;
-pub mod checkpoint;
-pub mod control;
+pub mod barrier;
+mod latch;
+pub mod sizing;
+
 pub mod exchange;
-mod feed;
-pub mod job;
+
 pub mod metrics;
-mod migration;
-mod operator;
-pub mod pool;
 pub mod portion;
+
+mod context;
+pub mod job;
+
+mod migration;
 pub mod revision;
-pub mod run;
-pub mod shadow;
+
+pub mod control;
+mod operator;
+
+mod feed;
+mod window;
+
+mod build;
+pub mod dry_run;
+
 pub mod solo;
 pub mod task;
-mod throttle;
-mod window;
+
+pub mod pool;
+
+pub mod run;
+
+pub mod shadow;

@@ -10,12 +10,12 @@ use wasmill_api::Fault;
 use wasmill_plan::{Input, StepId};
 
 pub use crate::exchange::{Lane, Message, Rows};
-pub use crate::feed::Latch;
+pub use crate::latch::Latch;
 
 /// The largest message between two tasks, and so the largest row.
 pub const MAX_CROSSING_BYTES: usize = 8 << 20;
 
-/// Says which task a [`crate::job::Job`] stands for. The parts of other chains' steps are absent, and
+/// Says which task a [`crate::job::JobGraph`] stands for. The parts of other chains' steps are absent, and
 /// a source's lists only this task's splits.
 #[derive(Clone)]
 pub struct Portion {
@@ -36,7 +36,7 @@ pub trait Links: Send + Sync {
     fn inlet(&self, channels: &[&Input], position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn Inlet>, Fault>;
 
     /// What is woken when a lane has a message.
-    fn courier(&self) -> Waker;
+    fn sender(&self) -> Waker;
 
     /// Takes a channel to another task.
     fn add_lane(&self, lane: Lane);

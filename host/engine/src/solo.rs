@@ -9,8 +9,9 @@ use wasmill_api::{Batch, Fault, Reject};
 use wasmill_plan::{Port, StateKind, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
-use crate::job::{Job, Part};
-use crate::operator::{Context, GuestOperator, Operator};
+use crate::context::Context;
+use crate::job::{Binding, JobGraph};
+use crate::operator::Operator;
 use crate::revision::Switch;
 
 /// Nothing can stop a step that is driven by hand, and all its output is held.
@@ -18,7 +19,7 @@ const MAX_TIMER_CALLS: usize = 1_000_000;
 
 /// The only subtask of an operator or a window.
 pub struct Solo {
-    job: Job,
+    job: JobGraph,
     step: StepId,
     operator: Box<dyn Operator>,
     cx: Context,
@@ -36,16 +37,10 @@ pub struct Given {
 
 impl Solo {
     /// `step` of `job`, with no state and its wall clock at `now`. The job's other parts are not used.
-    pub fn new(job: Job, step: StepId, now: i64) -> Result<Self, Fault> {
+    pub fn new(job: JobGraph, step: StepId, now: i64) -> Result<Self, Fault> {
         let planned = Arc::new(job.plan.logical.steps[step].clone());
         let scope = Scope { seed: job.seed, ..Scope::keyed(KeyGroups::new(1), 0, 1) };
-        let mut operator: Box<dyn Operator> = match (&planned.kind, guest_of(&job, step)?) {
-            (StepKind::Operator(call), Some(guest)) => {
-                Box::new(GuestOperator::new(planned.clone(), Arc::new(call.clone()), guest, &scope))
-            }
-            (StepKind::Window(spec), guest) => crate::window::window(&planned, spec, scope, guest),
-            _ => return Err(Fault::refused(format!("step `{}` is neither an operator nor a window", planned.name))),
-        };
+        let mut operator = crate::build::operator(&planned, scope, guest_of(&job, step)?)?;
         let mut cx = Context::new(planned, Arc::default(), job.clock.clone(), false);
         (cx.clocks.now, cx.max_rows) = (now, job.tuning.batch_rows);
         operator.restored(cx.clocks.watermark)?;
@@ -53,12 +48,12 @@ impl Solo {
     }
 
     /// The job as it now is.
-    pub fn job(&self) -> &Job {
+    pub fn job(&self) -> &JobGraph {
         &self.job
     }
 
     /// Goes over to the module of `revised`, or refuses as a swap would.
-    pub fn swap(&mut self, revised: Job) -> Result<(), Fault> {
+    pub fn swap(&mut self, revised: JobGraph) -> Result<(), Fault> {
         Switch::prepare(&self.job, revised.clone())?;
         self.cx.step = Arc::new(revised.plan.logical.steps[self.step].clone());
         self.job = revised;
@@ -151,8 +146,8 @@ impl MapReader for NoMaps {
     fn scan(&self, _: usize, _: Scan<'_>, _: &mut dyn FnMut(&[u8], &[u8]) -> bool) {}
 }
 
-fn guest_of(job: &Job, step: StepId) -> Result<Option<Box<dyn Guest>>, Fault> {
-    let Part::Module(module) = &job.parts[step] else { return Ok(None) };
+fn guest_of(job: &JobGraph, step: StepId) -> Result<Option<Box<dyn Guest>>, Fault> {
+    let Binding::Module(module) = &job.bindings[step] else { return Ok(None) };
     let mut guest = module.guest(0, 1);
     guest.warm_up()?;
     Ok(Some(guest))

@@ -40,7 +40,7 @@ impl Decoding {
         if options.header.as_ref().is_some_and(Vec::is_empty) {
             return Err(Fault::refused("`header` is empty; list all of the file's columns, or leave it out"));
         }
-        value::Rows::new(&columns, options)?;
+        value::BatchBuilder::new(&columns, options)?;
         let encoding = stream::stated_encoding(options)?;
         Ok(Self { columns, options: options.clone(), encoding, upsert: None, siblings: Arc::default() })
     }

@@ -9,7 +9,7 @@ pub use crate::csv::cells::Cells;
 pub use crate::json::read::Json;
 use crate::text::TextReader;
 use crate::text::input::Input;
-pub use crate::value::{Column, Rows};
+pub use crate::value::{BatchBuilder, Column};
 use crate::{Decoding, Format, ReadOptions};
 
 /// Reads `text` from its start, or from a saved position.

@@ -7,7 +7,7 @@ use wasmill_api::{Batch, ColumnType, Fault, variable};
 
 use crate::infer::{Found, lines, plain, scan};
 use crate::text::{Decoded, Record, RecordDecoder};
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 use crate::{DataFile, Decoding, Format, Reader, Records, Spec, TextEncoder, Writer};
 
 impl Format {
@@ -36,7 +36,7 @@ fn decoder(_: &str, decoding: &Decoding) -> Result<Box<dyn RecordDecoder>, Fault
 }
 
 impl RecordDecoder for Lines {
-    fn record(&mut self, record: Record<'_>, rows: &mut Rows) -> Decoded {
+    fn record(&mut self, record: Record<'_>, rows: &mut BatchBuilder) -> Decoded {
         record.one_line(|line| {
             if let Some(column) = rows.columns.first_mut() {
                 column.push_raw(line).map_err(|why| column.refusal(line, why))?;

@@ -1,4 +1,4 @@
-//! Copies messages from one topic to another with nothing but rdkafka: the ceiling in `benches/kafka.py`.
+//! Copies messages from one topic to another with nothing but rdkafka: the ceiling in `benches/run kafka`.
 //!
 //! `copy_loop BROKERS FROM TO MESSAGES`
 

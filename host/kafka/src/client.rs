@@ -13,7 +13,7 @@ use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 use wasmill_api::{Fault, Text};
 
-use crate::oauth::{Enrolment, Login};
+use crate::oauth::{Login, Registration};
 use crate::{Context, KafkaClient, Reporter};
 
 /// What holds unless the job says otherwise.
@@ -46,7 +46,7 @@ fn usual_name(name: &str) -> &str {
 /// A consumer, producer or admin client, which gets its connection's tokens.
 pub struct Client<T> {
     /// First, so that it ends before the client does.
-    _enrolment: Option<Enrolment>,
+    _registration: Option<Registration>,
     client: T,
 }
 
@@ -153,9 +153,9 @@ impl Connection {
         context: C,
     ) -> Result<Client<T>, Fault> {
         let client: T = config.create_with_context(context).map_err(|error| self.refusal(&error))?;
-        // SAFETY: `Client` drops the enrolment first.
-        let enrolment = self.login.as_ref().map(|login| unsafe { login.enrol(client.native()) }).transpose()?;
-        Ok(Client { _enrolment: enrolment, client })
+        // SAFETY: `Client` drops the registration first.
+        let registration = self.login.as_ref().map(|login| unsafe { login.register(client.native()) }).transpose()?;
+        Ok(Client { _registration: registration, client })
     }
 
     /// For a consumer. A producer's context passes its logs and errors on to one of these.

@@ -23,7 +23,7 @@ use self::context::group_offsets;
 pub use self::context::{Context, drain};
 pub use self::report::Reporter;
 pub use self::sink::config::*;
-pub use self::sink::{Postbag, Transactor};
+pub use self::sink::{SendBuffer, Transactor};
 pub use self::source::config::*;
 pub use self::source::{Fetcher, Item, Message, OLDEST, Partition, Queue};
 

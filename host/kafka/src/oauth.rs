@@ -44,9 +44,9 @@ unsafe impl Send for Native {}
 unsafe impl Sync for Native {}
 
 /// Keeps one client listed.
-pub struct Enrolment(Arc<Login>, Native);
+pub struct Registration(Arc<Login>, Native);
 
-impl Drop for Enrolment {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.0.state.lock().clients.retain(|client| *client != self.1);
     }
@@ -90,7 +90,7 @@ impl Login {
     ///
     /// # Safety
     /// The client outlives the result.
-    pub unsafe fn enrol(self: &Arc<Self>, client: *mut c::rd_kafka_t) -> Result<Enrolment, Fault> {
+    pub unsafe fn register(self: &Arc<Self>, client: *mut c::rd_kafka_t) -> Result<Registration, Fault> {
         let mut state = self.state.lock();
         if !state.is_renewing {
             let login = Arc::downgrade(self);
@@ -100,7 +100,7 @@ impl Login {
         }
         state.clients.push(Native(client));
         state.token.iter().for_each(|token| self.give(token, Native(client)));
-        Ok(Enrolment(self.clone(), Native(client)))
+        Ok(Registration(self.clone(), Native(client)))
     }
 
     /// The caller holds the lock on the list that has the client.

@@ -14,6 +14,9 @@ use crate::{InputDescription, Manifest};
 /// An index into [`LogicalPlan::steps`].
 pub type StepId = usize;
 
+/// One edge into a step: its input, and its place among that input's edges.
+pub type EdgeId = (usize, usize);
+
 /// A job's steps and the edges between them.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LogicalPlan {
@@ -71,7 +74,7 @@ impl Step {
     }
 
     /// Whether a source, module or sink that was made for it can serve `next` too.
-    pub fn has_same_part(&self, next: &Self) -> bool {
+    pub fn has_same_binding(&self, next: &Self) -> bool {
         match (self.module_call().zip(next.module_call()), self.sink().zip(next.sink())) {
             _ if self.name != next.name => false,
             // A guest does not mind where in a batch its columns are.

@@ -32,6 +32,11 @@ impl Plan {
             && inputs.all(|(input, routes)| input.keyed || routes.iter().all(|route| *route == Route::Rebalance))
     }
 
+    /// The number of a step's subtasks.
+    pub fn parallelism(&self, step: StepId) -> usize {
+        self.physical.chains[self.physical.steps[step].chain].parallelism
+    }
+
     /// The first source that cannot go back, and what its input is called.
     pub fn cannot_replay(&self) -> Option<(&str, &'static str)> {
         self.logical.steps.iter().find_map(|step| Some((&*step.name, step.cannot_replay()?)))

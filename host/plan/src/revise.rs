@@ -8,7 +8,7 @@ use wasmill_api::config::{Checked, Place};
 use wasmill_api::{quoted, suggest};
 
 use crate::ModuleSpec;
-use crate::job::{Declared, DeclaredAggregation, DeclaredKind, DeclaredModule, DeclaredWindow, Job, MAX_DEPTH};
+use crate::job::{Declared, DeclaredAggregation, DeclaredJob, DeclaredKind, DeclaredModule, DeclaredWindow, MAX_DEPTH};
 
 /// What takes the place of the job file's words, by the name of the step.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,7 +30,7 @@ pub struct ModuleRevision {
     pub config: Value,
 }
 
-pub(crate) fn apply(job: &mut Job, revisions: &Revisions) -> Checked<()> {
+pub(crate) fn apply(job: &mut DeclaredJob, revisions: &Revisions) -> Checked<()> {
     for (name, revision) in &revisions.modules {
         let step = find(&mut job.steps, name)?;
         let refuse = |problem: &str| Place::Job.flaw(format!("step {} {problem}", quoted(name)));
@@ -65,7 +65,7 @@ pub(crate) fn apply(job: &mut Job, revisions: &Revisions) -> Checked<()> {
     Ok(())
 }
 
-pub(crate) fn modules(mut job: Job) -> BTreeMap<String, ModuleSpec> {
+pub(crate) fn modules(mut job: DeclaredJob) -> BTreeMap<String, ModuleSpec> {
     job.steps.iter_mut().filter_map(|step| Some((step.name.text.clone(), module_of(step)?.spec.clone()))).collect()
 }
 

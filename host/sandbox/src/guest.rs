@@ -14,12 +14,12 @@ use crate::failure::malformed;
 use crate::host::Host;
 use crate::imports::maps::Lent;
 use crate::instance::{Exports, Instance};
-use crate::step::Step;
+use crate::step::StepModule;
 use crate::validate::{self, CallShape, Malformed, about};
 use crate::wire::{self, ColumnRef, allocations};
 
 /// A step's module, as the engine holds it.
-pub struct WasmModule(pub Arc<Step>);
+pub struct WasmModule(pub Arc<StepModule>);
 
 impl Module for WasmModule {
     fn guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
@@ -30,20 +30,20 @@ impl Module for WasmModule {
     }
 
     fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
-        let step = Step {
+        let step = StepModule {
             is_private: true,
             metrics: Arc::default(),
             observed: Arc::default(),
             log_allowance: None,
             profile: None,
-            ..Step::clone(&self.0)
+            ..StepModule::clone(&self.0)
         };
         Self(Arc::new(step)).guest(subtask, parallelism)
     }
 }
 
 struct WasmGuest {
-    step: Arc<Step>,
+    step: Arc<StepModule>,
     subtask: usize,
     parallelism: usize,
     /// Absent before the first call, and after one that failed.
@@ -82,7 +82,7 @@ impl WasmGuest {
         request: &Request<'_>,
         export: impl Fn(&Exports) -> Option<F>,
         invoke: impl Fn(F, &mut Store<Host>, &[ColumnRef<'_>]) -> wasmtime::Result<wire::Answer<Raw>>,
-        check: impl Fn(Raw, &Step) -> Result<Checked, Malformed>,
+        check: impl Fn(Raw, &StepModule) -> Result<Checked, Malformed>,
     ) -> Result<Checked, CallError> {
         loop {
             // It is put back only after a success, so a failure or a panic drops it.
@@ -227,7 +227,7 @@ impl Guest for WasmGuest {
 /// Checks the result of a call on rows of one `input`, or on timers.
 fn effects(
     raw: wire::Effects,
-    step: &Step,
+    step: &StepModule,
     input: Option<usize>,
     parents: usize,
     keyed: &Keyed<'_>,

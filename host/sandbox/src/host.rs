@@ -10,12 +10,12 @@ use crate::imports::maps::Lent;
 use crate::imports::wasi;
 use crate::limits::{Deadline, MemoryBudget};
 use crate::profile::Sampler;
-use crate::step::Step;
+use crate::step::StepModule;
 use crate::stopwatch::Stopwatch;
 
 /// The data of an instance's store, which its imports work on.
 pub struct Host {
-    pub step: Arc<Step>,
+    pub step: Arc<StepModule>,
     pub memory: MemoryBudget,
     pub deadline: Deadline,
     pub stopwatch: Stopwatch,
@@ -32,7 +32,7 @@ pub struct Host {
 
 impl Host {
     /// Its deadline covers instantiating, and then `describe` or `open`.
-    pub fn new(step: Arc<Step>, subtask: usize) -> Result<Self, String> {
+    pub fn new(step: Arc<StepModule>, subtask: usize) -> Result<Self, String> {
         let log = Log::new(step.clone(), subtask);
         Ok(Self {
             memory: MemoryBudget::new(step.limits.memory_bytes, step.observed.clone()),

@@ -10,7 +10,7 @@ use wasmtime::{Store, UpdateDeadline};
 use crate::compile::ExportIndices;
 use crate::host::Host;
 use crate::limits::Deadline;
-use crate::step::Step;
+use crate::step::StepModule;
 use crate::{failure, manifest, wire};
 
 /// The least that a guest may hand over at once during `describe` and `open`, whatever its output limit.
@@ -39,7 +39,7 @@ pub struct Exports {
 
 impl Instance {
     /// Asks a module for its manifest, in an instance made for that alone.
-    pub fn describe(step: Arc<Step>) -> Result<Manifest, String> {
+    pub fn describe(step: Arc<StepModule>) -> Result<Manifest, String> {
         let path = &step.path;
         let failed = |error| format!("the module {path:?} cannot describe itself: {error}");
         let mut instance = Self::new(&step, 0).map_err(failed)?;
@@ -51,7 +51,7 @@ impl Instance {
     }
 
     /// An instance that is ready for calls.
-    pub fn open(step: &Arc<Step>, subtask: usize, parallelism: usize) -> Result<Self, String> {
+    pub fn open(step: &Arc<StepModule>, subtask: usize, parallelism: usize) -> Result<Self, String> {
         let mut instance = Self::new(step, subtask)?;
         let context = wire::setup::Context {
             step: step.name.clone(),
@@ -66,7 +66,7 @@ impl Instance {
         Ok(instance)
     }
 
-    fn new(step: &Arc<Step>, subtask: usize) -> Result<Self, String> {
+    fn new(step: &Arc<StepModule>, subtask: usize) -> Result<Self, String> {
         let compiled = &step.compiled;
         let mut store = Store::new(compiled.linked.engine(), Host::new(step.clone(), subtask)?);
         store.limiter(|host| &mut host.memory);
@@ -97,7 +97,7 @@ impl Instance {
         allocations: usize,
         rows: usize,
         call: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<wire::Answer<T>>,
-        step: &Step,
+        step: &StepModule,
     ) -> Result<T, Failure> {
         let host = self.store.data_mut();
         host.deadline = Deadline::new(step.limits.call_time, "call-time");
@@ -149,7 +149,7 @@ fn optional<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
 }
 
 /// Runs guest code under the deadline that its host holds.
-fn enter<R>(store: &mut Store<Host>, step: &Step, run: impl FnOnce(&mut Store<Host>) -> R) -> R {
+fn enter<R>(store: &mut Store<Host>, step: &StepModule, run: impl FnOnce(&mut Store<Host>) -> R) -> R {
     let _ticking = step.compiled.ticker.keep_ticking();
     if let Some(sampler) = &mut store.data_mut().sampler {
         sampler.enter();
@@ -167,7 +167,7 @@ fn set_up<R>(store: &mut Store<Host>, run: impl FnOnce(&mut Store<Host>) -> wasm
         .map_err(|error| step.explain(failure::aborted(&error, setup_result_bytes(&step), store.data())))
 }
 
-fn setup_result_bytes(step: &Step) -> u64 {
+fn setup_result_bytes(step: &StepModule) -> u64 {
     step.limits.output_bytes.max(SETUP_RESULT_BYTES)
 }
 

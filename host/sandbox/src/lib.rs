@@ -15,7 +15,7 @@
 //! # Ok::<(), wasmill_api::Fault>(())
 //! ```
 //!
-//! The modules that these pages hide serve the benchmarks' native baseline.
+//! The modules that these pages hide serve `wasmill replay` and the benchmarks' native baseline.
 
 #[cfg(target_endian = "big")]
 compile_error!("columns cross the boundary as the host's own bytes, which must be little-endian");
@@ -39,6 +39,8 @@ mod metrics;
 mod profile;
 mod progress;
 mod sandbox;
+#[doc(hidden)]
+pub mod saved_call;
 mod step;
 mod stopwatch;
 mod ticker;

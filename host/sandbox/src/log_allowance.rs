@@ -75,7 +75,7 @@ impl LogAllowance {
         if lines > 0 {
             let most = size(MAX_BYTES);
             let text = format!("{lines} more lines were dropped; a step may log {MAX_LINES} or {most} in a second");
-            crate::imports::log::show((&self.step, subtask), &self.observed, Level::Warn, &text);
+            crate::imports::log::show(&self.step, subtask, &self.observed, Level::Warn, &text);
         }
     }
 }

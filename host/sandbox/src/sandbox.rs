@@ -20,7 +20,7 @@ use crate::instance::Instance;
 use crate::log_allowance::LogAllowance;
 use crate::metrics::{Observed, StepMetrics};
 use crate::profile::Profile;
-use crate::step::Step;
+use crate::step::StepModule;
 
 /// Each takes memory, within the one limit, and more would gain little.
 const MAX_COMPILER_THREADS: usize = 64;
@@ -167,7 +167,8 @@ impl Sandbox {
         module: &ModuleSpec,
         inputs: &[InputDescription],
     ) -> Result<Manifest, String> {
-        let step = Step::new(step, loaded.0.clone(), module, inputs, &self.options).map_err(|fault| fault.message)?;
+        let step =
+            StepModule::new(step, loaded.0.clone(), module, inputs, &self.options).map_err(|fault| fault.message)?;
         Instance::describe(Arc::new(step))
     }
 
@@ -186,13 +187,13 @@ impl Sandbox {
         let observed = self.observed.lock().entry(step.into()).or_default().clone();
         let new_allowance = || LogAllowance::new(step, observed.clone());
         let log_allowance = self.log_allowances.lock().entry(step.into()).or_insert_with(new_allowance).clone();
-        let bound = Step {
+        let bound = StepModule {
             manifest: call.manifest.clone(),
             metrics: self.metrics.lock().entry(step.into()).or_default().clone(),
             log_allowance: self.bounds_logs.load(Ordering::Relaxed).then_some(log_allowance),
             observed,
             profile: self.profile.clone(),
-            ..Step::new(step, compiled, &call.module, &call.inputs, &self.options)?
+            ..StepModule::new(step, compiled, &call.module, &call.inputs, &self.options)?
         };
         Ok(Arc::new(WasmModule(Arc::new(bound))))
     }

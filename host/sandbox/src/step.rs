@@ -17,7 +17,7 @@ use crate::sandbox::SandboxOptions;
 
 /// Shared by all the guests of a step.
 #[derive(Clone)]
-pub struct Step {
+pub struct StepModule {
     pub name: String,
     pub compiled: Arc<Compiled>,
     /// As the job file gives it.
@@ -43,7 +43,7 @@ pub struct Step {
     pub profile: Option<Profile>,
 }
 
-impl Step {
+impl StepModule {
     /// Reveals the step's secrets, and remembers them so that they can be hidden again.
     pub fn new(
         name: &str,

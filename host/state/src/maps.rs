@@ -81,7 +81,8 @@ impl Maps {
     pub fn scan(
         &self,
         key: &[u8],
-        (start, end): (&[u8], Option<&[u8]>),
+        start: &[u8],
+        end: Option<&[u8]>,
         reverse: bool,
         mut visit: impl FnMut(&Entry) -> bool,
     ) -> DiskResult<()> {
@@ -200,7 +201,7 @@ impl Maps {
     /// Looks at about `budget` entries, and removes those that have expired.
     pub fn expire(&mut self, now: i64, budget: usize) -> DiskResult<()> {
         let mut ids = self.store.sweep(now, budget);
-        let (copies, _) = self.store.sweep_shelved(Sweep::Expiry, (budget, budget), |entry| entry.is_expired(now))?;
+        let (copies, _) = self.store.sweep_shelved(Sweep::Expiry, budget, budget, |entry| entry.is_expired(now))?;
         ids.extend(copies.into_iter().filter_map(|entry| self.admit(entry)));
         self.remove_all(ids);
         Ok(())

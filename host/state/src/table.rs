@@ -271,7 +271,7 @@ impl Table {
         for id in self.store.sweep(now, budget) {
             self.remove(id);
         }
-        for entry in self.store.sweep_shelved(Sweep::Expiry, (budget, budget), |entry| entry.is_expired(now))?.0 {
+        for entry in self.store.sweep_shelved(Sweep::Expiry, budget, budget, |entry| entry.is_expired(now))?.0 {
             self.admit(entry).map(|id| self.remove(id));
         }
         Ok(())
@@ -282,7 +282,7 @@ impl Table {
         let mut ids: Vec<EntryId> = self.store.iter_from(*next).map(|(id, _)| id).take(limit).collect();
         *next = ids.last().map_or(0, |last| last + 1);
         if self.store.len_in_memory() == 0 {
-            let (shelved, _) = self.store.sweep_shelved(Sweep::Clearing, (limit, limit), |_| true)?;
+            let (shelved, _) = self.store.sweep_shelved(Sweep::Clearing, limit, limit, |_| true)?;
             ids.extend(shelved.into_iter().filter_map(|entry| self.admit(entry)));
         }
         Ok(ids.into_iter().map(|id| self.remove(id)).collect())

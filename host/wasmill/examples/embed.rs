@@ -1,31 +1,39 @@
-//! Runs a job inside another program, for ten seconds at most: `cargo run --example embed -- JOB`.
+//! Pushes orders through a job, swaps its module, and prints what comes out. docs/embedding.md says how to run it.
 
 use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 use std::{env, thread};
 
-use wasmill::{JobFile, RunOptions, Summary};
+use wasmill::arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use wasmill::{BoxError, JobFile, RunOptions};
 
-/// Resumes the job, and stops it at a checkpoint unless it ends within `limit`.
-pub fn run_for(job: &Path, limit: Duration) -> Result<Summary, wasmill::Error> {
-    let run = JobFile::read(job)?.set("checkpoints.interval=1s").prepare(RunOptions::default())?;
+/// Sends the same order before and after a swap.
+pub fn totals(job: &Path, next_module: &Path) -> Result<Vec<RecordBatch>, BoxError> {
+    let customers: ArrayRef = Arc::new(StringArray::from(vec!["ada"]));
+    let amounts: ArrayRef = Arc::new(Int64Array::from(vec![20]));
+    let order = RecordBatch::try_from_iter([("customer", customers), ("amount", amounts)])?;
+
+    let (orders, source) = wasmill::channel(order.schema());
+    let (sink, results) = mpsc::channel();
+    let file = JobFile::read(job)?.source("orders", source).sink("results", sink);
+    let mut run = file.prepare(RunOptions::default())?;
+    eprintln!("Dashboard: {}", run.serve("127.0.0.1:0")?.dashboard);
     let handle = run.handle();
-    // Returning drops the sender, which ends the other thread's wait.
-    let (_running, ended) = mpsc::channel::<()>();
-    thread::spawn(move || {
-        if ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
-            handle.stop();
-        }
-    });
-    run.complete()
+    let running = thread::spawn(move || run.complete());
+
+    orders.send(order.clone())?;
+    let first = results.recv();
+    handle.swap("totals", next_module)?;
+    orders.send(order)?;
+    // That ends the input, and so the run.
+    drop(orders);
+    running.join().map_err(|_| "the run has panicked")??;
+    Ok(first.into_iter().chain(results).collect())
 }
 
-fn main() -> anyhow::Result<()> {
-    let job = env::args_os().nth(1).ok_or_else(|| anyhow::anyhow!("name a job file"))?;
-    let summary = run_for(Path::new(&job), Duration::from_secs(10))?;
-    for step in &summary.steps {
-        eprintln!("{}: {} rows in, {} errors", step.name, step.rows_in, step.errors);
-    }
+fn main() -> Result<(), BoxError> {
+    let job = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/embed.toml");
+    let modules = env::var("MODULES").map_err(|_| "set MODULES to the folder of the Rust samples' modules")?;
+    println!("{:?}", totals(&job, &Path::new(&modules).join("running-total-v2.wasm"))?);
     Ok(())
 }

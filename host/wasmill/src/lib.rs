@@ -21,33 +21,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! A program may add its own [`Source`] and [`Sink`], which give and take Arrow batches.
+//!
 //! Items that these pages hide serve the `wasmill` binary, and may change in any release.
 
-mod backend;
-mod closed_pipe;
-mod connectors;
-mod error;
-mod job;
-mod job_file;
-mod live;
-mod observe;
-#[doc(hidden)]
-pub mod operator_test;
-mod run;
-#[doc(hidden)]
-pub mod saved_call;
-mod secrets;
-mod state_folder;
-mod summary;
-
-#[doc(hidden)]
-pub use connectors::{connectors, local_storage};
-pub use error::{Error, ErrorKind};
-pub use job::Job;
-pub use job_file::JobFile;
-pub use run::{Handle, Run, RunOptions, Start};
-#[doc(hidden)]
-pub use state_folder::{StateFolder, StateLock};
-pub use summary::{CheckpointSummary, StepSummary, Summary};
-pub use wasmill_api::EarlierOutput;
-pub use wasmill_engine::run::Outcome;
+pub use arrow_array;
+pub use arrow_schema;
+#[doc(inline)]
+pub use wasmill_runtime::{
+    BatchSender, BoxError, CheckpointSummary, EarlierOutput, Error, ErrorKind, Handle, Job, JobFile, Outcome, Run,
+    RunOptions, Serving, Sink, Source, Start, StepSummary, Summary, channel,
+};

@@ -2,14 +2,13 @@
 
 mod allocator;
 mod commands;
-mod project;
 mod terminal;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use wasmill::ErrorKind;
+use wasmill_runtime::ErrorKind;
 
 /// A stateful stream processor whose operators are sandboxed WebAssembly components
 #[derive(Parser)]

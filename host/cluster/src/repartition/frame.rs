@@ -46,14 +46,14 @@ pub(crate) struct Frame {
 
 /// The Arrow schemas of one input: its columns, then `$time` if it has event time, then perhaps `$change`.
 #[derive(Clone)]
-pub(crate) struct Layout {
+pub(crate) struct FrameSchema {
     inserts: SchemaRef,
     changes: SchemaRef,
     is_timed: bool,
     is_upserts: bool,
 }
 
-impl Layout {
+impl FrameSchema {
     pub fn of(input: &Input) -> Self {
         let columns = input.schema.iter().map(|field| Field::new(&field.name, arrow_type(field.column_type), true));
         let mut fields: Vec<Field> =
@@ -101,14 +101,14 @@ impl Layout {
 
 impl Frame {
     /// Returns the key, and leaves the value in `value`.
-    pub fn encode(&self, layout: &Layout, value: &mut Vec<u8>) -> Result<Vec<u8>, Fault> {
+    pub fn encode(&self, layout: &FrameSchema, value: &mut Vec<u8>) -> Result<Vec<u8>, Fault> {
         value.clear();
         self.batch.iter().try_for_each(|batch| layout.encode(batch, value))?;
         Ok(crate::to_json(&Head { checksum: xxh3_64(value), ..self.head }))
     }
 
     /// Absent if it is not a frame for one of these channels.
-    pub fn decode(key: &[u8], value: &[u8], channels: &[Layout]) -> Option<Self> {
+    pub fn decode(key: &[u8], value: &[u8], channels: &[FrameSchema]) -> Option<Self> {
         let head = serde_json::from_slice(key).ok().filter(|head: &Head| head.checksum == xxh3_64(value))?;
         let layout = channels.get(head.channel)?;
         let batch = if value.is_empty() { None } else { Some(layout.decode(value)?) };

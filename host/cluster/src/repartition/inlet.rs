@@ -8,19 +8,19 @@ use wasmill_api::Fault;
 use wasmill_engine::portion::{Inlet, Message, Rows};
 use wasmill_kafka::{Connection, Fetcher, Item, Partition, Queue};
 
-use super::draft::whole_updates;
-use super::{Frame, Layout};
+use super::builder::whole_updates;
+use super::{Frame, FrameSchema};
 
 /// How far a partition has been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Position {
+pub(crate) struct InletPosition {
     /// Of the first frame that is not wholly taken.
     pub offset: i64,
     /// Those of its rows that are.
     rows: u64,
 }
 
-impl Position {
+impl InletPosition {
     fn encode(self) -> Vec<u8> {
         [self.offset.to_le_bytes(), self.rows.to_le_bytes()].concat()
     }
@@ -37,18 +37,19 @@ pub(crate) struct TopicInlet {
     connection: Connection,
     partition: Partition,
     queue: Queue,
-    channels: Vec<Layout>,
-    position: Position,
+    channels: Vec<FrameSchema>,
+    position: InletPosition,
     /// The one at that position, once it is decoded.
     frame: Option<Frame>,
 }
 
 impl TopicInlet {
     pub fn open(
-        (connection, fetcher): (&Connection, Arc<Fetcher>),
+        connection: &Connection,
+        fetcher: Arc<Fetcher>,
         partition: Partition,
-        channels: Vec<Layout>,
-        position: Position,
+        channels: Vec<FrameSchema>,
+        position: InletPosition,
         waker: &Waker,
     ) -> Result<Self, Fault> {
         let queue = Queue::start(fetcher, &partition, position.offset, waker)?;
@@ -75,7 +76,7 @@ impl TopicInlet {
             };
             self.queue.advance();
             if offset > self.position.offset {
-                self.position = Position { offset, rows: 0 };
+                self.position = InletPosition { offset, rows: 0 };
             }
             if frame.is_some() {
                 return Ok(frame);
@@ -119,7 +120,7 @@ impl Inlet for TopicInlet {
                 return Ok(Some((head.channel, messages)));
             }
         }
-        self.position = Position { offset: self.position.offset + 1, rows: 0 };
+        self.position = InletPosition { offset: self.position.offset + 1, rows: 0 };
         messages.extend(head.signals());
         Ok(Some((head.channel, messages)))
     }

@@ -7,11 +7,11 @@ use wasmill_api::{Batch, ColumnType, Field, change};
 use wasmill_engine::portion::{Message, Rows};
 use wasmill_plan::Input;
 
-use super::{Draft, Frame, Layout};
+use super::{Frame, FrameBuilder, FrameSchema};
 
-fn layout() -> Layout {
+fn layout() -> FrameSchema {
     let schema = vec![Field::new("n", ColumnType::Int64), Field::new("text", ColumnType::String)];
-    Layout::of(&Input { schema, timed: true, ..Input::default() })
+    FrameSchema::of(&Input { schema, timed: true, ..Input::default() })
 }
 
 fn batch(times: &[i64], text: &str) -> Batch {
@@ -26,9 +26,9 @@ fn rows(batch: Batch) -> Message {
 
 /// The frames of some messages, as a consumer decodes them.
 fn carry(messages: impl IntoIterator<Item = Message>) -> Vec<Frame> {
-    let (mut draft, mut frames, mut value) = (Draft::new(0, 1), Vec::new(), Vec::new());
-    messages.into_iter().for_each(|message| draft.push(message, &mut frames).unwrap());
-    draft.flush(&mut frames).unwrap();
+    let (mut builder, mut frames, mut value) = (FrameBuilder::new(0, 1), Vec::new(), Vec::new());
+    messages.into_iter().for_each(|message| builder.push(message, &mut frames).unwrap());
+    builder.flush(&mut frames).unwrap();
     let mut cross = |frame: &Frame| {
         let key = frame.encode(&layout(), &mut value).unwrap();
         assert!(value.len() < 5 << 20);
@@ -111,5 +111,5 @@ fn a_damaged_or_foreign_message_is_no_frame() {
     }
     assert!(Frame::decode(b"order-17", &value, &[layout()]).is_none());
     assert!(Frame::decode(&key, &value, &[]).is_none());
-    assert!(Frame::decode(&key, &value, &[Layout::of(&Input::default())]).is_none());
+    assert!(Frame::decode(&key, &value, &[FrameSchema::of(&Input::default())]).is_none());
 }

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::{Fault, FaultKind};
-use wasmill_kafka::{Partition, Postbag, Transactor};
+use wasmill_kafka::{Partition, SendBuffer, Transactor};
 
-use super::{Reins, TaskId};
+use super::stop::StopSignal;
+use crate::context::WorkerContext;
 use crate::group::Member;
-use crate::ledger::{OWNER_KEY, Owner, POINTER_KEY, Pointer};
-use crate::worker::Cluster;
+use crate::task_id::TaskId;
+use crate::task_table::{OWNER_KEY, Owner, POINTER_KEY, Pointer};
 
 /// What a transaction may last beyond the checkpoint interval. Under a quota, it must still send all that was read
 /// before its barrier. A dead worker's is ended sooner, by the task's next owner.
@@ -31,69 +32,67 @@ pub(super) struct Claim {
 }
 
 pub(super) fn claim(
-    cluster: &Cluster,
+    cx: &WorkerContext,
     task: &TaskId,
-    (member, reins): (&Member, &Reins),
-    bags: &[Arc<Postbag>],
+    member: &Member,
+    signal: &StopSignal,
+    buffers: &[Arc<SendBuffer>],
 ) -> Result<Claim, Fault> {
     // It does not name the run, so that a new one ends the transactions which the last has left open.
-    let id = format!("{}.{}.{}", cluster.site.settings.prefix, task.stage, task.index);
-    let timeout = cluster.current().job.plan.settings.checkpoints.interval.unwrap_or_default() + TRANSACTION_SLACK;
+    let id = format!("{}.{}.{}", cx.cluster.settings.prefix, task.stage, task.index);
+    let timeout = cx.current().job.plan.settings.checkpoints.interval.unwrap_or_default() + TRANSACTION_SLACK;
     let mut attempts = 1..;
     let (mut transactor, owner) = loop {
-        reins.check()?;
-        let mut transactor = Transactor::open(&cluster.site.connection, (&id, &cluster.tasks_topic), bags, timeout)?;
-        match commit_owner(cluster, task, (member, reins), &mut transactor).inspect_err(|_| transactor.abort()) {
+        signal.check()?;
+        let mut transactor = Transactor::open(&cx.cluster.connection, &id, &cx.tasks_topic, buffers, timeout)?;
+        match commit_owner(cx, task, member, signal, &mut transactor).inspect_err(|_| transactor.abort()) {
             Err(fault) if fault.kind == FaultKind::Passing && attempts.next() < Some(ATTEMPTS) => {
                 tracing::debug!("{fault}")
             }
             committed => break (transactor, committed?),
         }
     };
-    let state = cluster.ledger.wait_for(|tasks| {
+    let state = cx.task_table.wait_for(|tasks| {
         let is_seen = tasks[task.number].owner.as_ref().is_some_and(|seen| seen.token == owner.token);
-        reins.check().map(|()| is_seen.then(|| tasks[task.number].clone())).transpose()
+        signal.check().map(|()| is_seen.then(|| tasks[task.number].clone())).transpose()
     })??;
     if state.pointer.is_none() {
-        begin_task(cluster, task, &mut transactor)?;
+        begin_task(cx, task, &mut transactor)?;
     }
     Ok(Claim { transactor, owner, epoch: state.epoch, pointer: state.pointer.unwrap_or_default() })
 }
 
 fn commit_owner(
-    cluster: &Cluster,
+    cx: &WorkerContext,
     task: &TaskId,
-    (member, reins): (&Member, &Reins),
+    member: &Member,
+    signal: &StopSignal,
     transactor: &mut Transactor,
 ) -> Result<Owner, Fault> {
-    let owner = Owner { worker: cluster.name.clone(), token: crate::random_token() };
-    transactor.send((&cluster.tasks_topic, task.number), OWNER_KEY, Some(&crate::to_json(&owner)))?;
-    let own = Partition { topic: cluster.tasks_topic.clone(), number: task.number as i32 };
+    let owner = Owner { worker: cx.name.clone(), token: crate::random_token() };
+    transactor.send(&cx.tasks_topic, task.number, OWNER_KEY, Some(&crate::to_json(&owner)))?;
+    let own = Partition { topic: cx.tasks_topic.clone(), number: task.number as i32 };
     // In this order, credentials from after a rejoin cannot vouch for a task that was lost before it.
-    let credentials = || member.credentials().and_then(|credentials| reins.check().map(|()| credentials));
+    let credentials = || member.credentials().and_then(|credentials| signal.check().map(|()| credentials));
     transactor.add_offsets(offsets(&own, 0), credentials)?;
     transactor.commit().map(|()| owner)
 }
 
 /// Commits a pointer to nothing, so that from now on a task with files always has one.
-fn begin_task(cluster: &Cluster, task: &TaskId, transactor: &mut Transactor) -> Result<(), Fault> {
-    let store = cluster.store_of(task);
+fn begin_task(cx: &WorkerContext, task: &TaskId, transactor: &mut Transactor) -> Result<(), Fault> {
+    let store = cx.store_of(task);
     let has_files = !store.list("")?.is_empty();
     if !has_files {
-        transactor.send(
-            (&cluster.tasks_topic, task.number),
-            POINTER_KEY,
-            Some(&crate::to_json(&Pointer::default())),
-        )?;
+        transactor.send(&cx.tasks_topic, task.number, POINTER_KEY, Some(&crate::to_json(&Pointer::default())))?;
         return transactor.commit();
     }
     // This fails for a stale owner, which may have seen its successor's files.
-    transactor.send((&cluster.tasks_topic, task.number), OWNER_KEY, None)?;
+    transactor.send(&cx.tasks_topic, task.number, OWNER_KEY, None)?;
     transactor.commit()?;
     Err(Fault::refused(format!(
         "{} holds snapshots, but the topic `{}` has no pointer to one, so it has lost records; start again with --fresh",
         store.locate(""),
-        cluster.tasks_topic
+        cx.tasks_topic
     )))
 }
 

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use wasmill_api::{Fault, display_size};
 use wasmill_engine::portion::Lane;
-use wasmill_kafka::{Postbag, Transactor};
+use wasmill_kafka::{SendBuffer, Transactor};
 
-use crate::repartition::{Draft, Frame, Layout};
+use crate::repartition::{Frame, FrameBuilder, FrameSchema};
 
 /// A lane, with where it leads.
-pub(super) struct Route {
+pub(super) struct Destination {
     pub lane: Lane,
     pub topic: Arc<str>,
-    pub layout: Layout,
-    pub draft: Draft,
+    pub layout: FrameSchema,
+    pub builder: FrameBuilder,
 }
 
 pub(super) struct Outbound {
     pub transactor: Transactor,
-    pub routes: Vec<Route>,
-    bags: Vec<Arc<Postbag>>,
+    pub routes: Vec<Destination>,
+    buffers: Vec<Arc<SendBuffer>>,
     /// The barrier of the last commit. Nothing is sent before the first, which holds no rows.
     pub committed: Option<u64>,
     /// After one, what was sent is no longer known.
@@ -29,11 +29,11 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
-    pub fn new(transactor: Transactor, bags: Vec<Arc<Postbag>>) -> Self {
+    pub fn new(transactor: Transactor, buffers: Vec<Arc<SendBuffer>>) -> Self {
         Self {
             transactor,
             routes: Vec::new(),
-            bags,
+            buffers,
             committed: None,
             failure: None,
             frames: Vec::new(),
@@ -42,44 +42,44 @@ impl Outbound {
     }
 
     /// Does `work` unless any has failed.
-    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, Fault> {
+    pub fn unless_failed<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, Fault> {
         self.failure.clone().map_or(Ok(()), Err)?;
         work(self).inspect_err(|fault| self.failure = Some(fault.clone()))
     }
 
-    /// Sends what lies ahead of `barrier`, but for drafts that are still small.
+    /// Sends what lies ahead of `barrier`, but for unsent frames that are still small.
     pub fn pump(&mut self, barrier: u64) -> Result<(), Fault> {
         for index in 0..self.routes.len() {
             while let Some(message) = self.routes[index].lane.next_before(barrier) {
-                self.routes[index].draft.push(message, &mut self.frames)?;
+                self.routes[index].builder.push(message, &mut self.frames)?;
                 self.send_frames(index)?;
             }
         }
-        // Under a quota, all the drafts together could outlast the transaction.
-        if self.routes.iter().map(|route| route.draft.bytes()).sum::<usize>() > self.transactor.room_bytes() {
-            self.send_drafts()?;
+        // Under a quota, all the unsent frames together could outlast the transaction.
+        if self.routes.iter().map(|route| route.builder.bytes()).sum::<usize>() > self.transactor.room_bytes() {
+            self.flush_builders()?;
         }
-        self.bags.iter().try_for_each(|bag| self.transactor.empty(bag, barrier))?;
+        self.buffers.iter().try_for_each(|buffer| self.transactor.empty(buffer, barrier))?;
         self.transactor.poll()
     }
 
     /// Sends all that lies ahead of `barrier`, and returns whether that has reached every lane.
     pub fn flush(&mut self, barrier: u64) -> Result<bool, Fault> {
         self.pump(barrier)?;
-        self.send_drafts()?;
+        self.flush_builders()?;
         Ok(self.routes.iter().all(|route| route.lane.has_reached(barrier)))
     }
 
-    fn send_drafts(&mut self) -> Result<(), Fault> {
+    fn flush_builders(&mut self) -> Result<(), Fault> {
         for index in 0..self.routes.len() {
-            self.routes[index].draft.flush(&mut self.frames)?;
+            self.routes[index].builder.flush(&mut self.frames)?;
             self.send_frames(index)?;
         }
         Ok(())
     }
 
     fn send_frames(&mut self, index: usize) -> Result<(), Fault> {
-        let Route { lane, topic, layout, .. } = &self.routes[index];
+        let Destination { lane, topic, layout, .. } = &self.routes[index];
         for frame in self.frames.drain(..) {
             let key = frame.encode(layout, &mut self.value)?;
             if key.len() + self.value.len() > Transactor::MAX_MESSAGE_BYTES - 1024 {
@@ -90,7 +90,7 @@ impl Outbound {
                     display_size(Transactor::MAX_MESSAGE_BYTES as u64)
                 )));
             }
-            self.transactor.send((topic, lane.consumer), &key, Some(&self.value))?;
+            self.transactor.send(topic, lane.consumer, &key, Some(&self.value))?;
         }
         Ok(())
     }

@@ -10,46 +10,47 @@ use std::time::Duration;
 
 use serde_json::json;
 use wasmill_api::{Fault, Source, SplitChange, SplitReader, SplitState, TaskShare};
-use wasmill_engine::job::{Job, Part};
-use wasmill_engine::portion::{Links, Portion};
-use wasmill_engine::revision::History;
-use wasmill_kafka::Postbag;
-use wasmill_plan::{StepId, StepKind};
+use wasmill_checkpoint::History;
+use wasmill_engine::job::{Binding, JobGraph};
+use wasmill_engine::portion::Portion;
+use wasmill_plan::StepKind;
 
-use super::TaskId;
-use crate::worker::{Cluster, Revision};
+use super::attempt::{Attempt, REVISION_KEY};
+use super::links::TaskLinks;
+use crate::context::Revision;
 
 /// A finished split that every task stores. A source that restores none would apply its `start` again, and skip
 /// the beginning of a partition that has been added since.
 const BEGUN: &str = "(begun 2)";
 /// The same in a run that the first release began, whose tasks have divided the files by their whole names.
 const BEGUN_BY_NAME: &str = "(begun)";
-/// In a task's history, which needs nothing else.
-pub(super) const REVISION_KEY: &str = "revision";
 
 /// What a task runs at one revision. `running` is what it runs now, if it is to go over without a restart.
 pub(super) fn job_of(
-    (cluster, task): (&Cluster, &TaskId),
+    attempt: &Arc<Attempt>,
     revision: &Revision,
-    (links, bags): (Arc<dyn Links>, &BTreeMap<StepId, Arc<Postbag>>),
-    running: Option<&Job>,
-) -> Result<Job, Fault> {
+    running: Option<&JobGraph>,
+) -> Result<JobGraph, Fault> {
+    let Attempt { cx, task, buffers, .. } = &**attempt;
+    let links = Arc::new(TaskLinks(attempt.clone()));
     let (whole, stage) = (&revision.job, &revision.job.plan.stages[task.chain]);
-    let mut parts = vec![Part::None; whole.parts.len()];
+    let mut bindings = vec![Binding::None; whole.bindings.len()];
     for &id in &stage.steps {
         let step = &whole.plan.logical.steps[id];
-        let successor = match running.map(|running| &running.parts[id]) {
-            Some(Part::Sink(sink)) => step.sink().and_then(|step| sink.successor(step)).transpose()?.map(Part::Sink),
+        let successor = match running.map(|running| &running.bindings[id]) {
+            Some(Binding::Sink(sink)) => {
+                step.sink().and_then(|step| sink.successor(step)).transpose()?.map(Binding::Sink)
+            }
             _ => None,
         };
-        let share = TaskShare { subtask: task.index, transaction: bags.get(&id).map(|bag| bag.clone() as _) };
+        let share = TaskShare { subtask: task.index, transaction: buffers.get(&id).map(|buffer| buffer.clone() as _) };
         let part = match (successor, &step.kind) {
             (Some(successor), _) => Ok(successor),
-            (_, StepKind::Source(_) | StepKind::Sink(_)) => cluster.assembler.connector(whole, step, &share),
-            _ => Ok(whole.parts[id].clone()),
+            (_, StepKind::Source(_) | StepKind::Sink(_)) => cx.assembler.connector(whole, step, &share),
+            _ => Ok(whole.bindings[id].clone()),
         };
-        parts[id] = match part.map_err(|fault| fault.within(format_args!("step `{}`", step.name)))? {
-            Part::Source(source) => Part::Source(Arc::new(Share {
+        bindings[id] = match part.map_err(|fault| fault.within(format_args!("step `{}`", step.name)))? {
+            Binding::Source(source) => Binding::Source(Arc::new(SharedSource {
                 source,
                 index: task.index,
                 tasks: stage.tasks,
@@ -58,22 +59,22 @@ pub(super) fn job_of(
             other => other,
         };
     }
-    Ok(Job {
-        parts,
+    Ok(JobGraph {
+        bindings,
         history: History { note: json!({ REVISION_KEY: revision.number }), modules: BTreeMap::new() },
-        portion: Some(Portion { chain: task.chain, subtask: task.index, run: cluster.run.clone(), links }),
+        portion: Some(Portion { chain: task.chain, subtask: task.index, run: cx.run.clone(), links }),
         ..whole.clone()
     })
 }
 
-struct Share {
+struct SharedSource {
     source: Arc<dyn Source>,
     index: usize,
     tasks: usize,
     is_by_name: AtomicBool,
 }
 
-impl Share {
+impl SharedSource {
     fn owns(&self, split: &str) -> bool {
         let home =
             if self.is_by_name.load(Relaxed) { self.source.home(split) } else { self.source.lasting_home(split) };
@@ -85,7 +86,7 @@ fn is_mark(split: &str) -> bool {
     [BEGUN, BEGUN_BY_NAME].contains(&split)
 }
 
-impl Source for Share {
+impl Source for SharedSource {
     fn begin(&self, restored: Vec<SplitState>) -> Result<Vec<SplitState>, Fault> {
         let is_by_name = restored.iter().any(|split| split.name == BEGUN_BY_NAME);
         self.is_by_name.store(is_by_name, Relaxed);

@@ -1,13 +1,18 @@
 //! Object stores: S3, Google's and Azure's. docs/object-stores.md states the rules.
+#![cfg_attr(not(feature = "object-stores"), expect(dead_code, reason = "only the clients use some of it"))]
 
 mod access;
 mod bucket;
+#[cfg(feature = "object-stores")]
+mod clients;
+#[cfg(feature = "object-stores")]
 mod federation;
 mod odd_keys;
 mod reader;
 mod storage;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "object-stores")]
 mod transport;
 mod trouble;
 

@@ -11,7 +11,12 @@ use super::storage::ObjectStorage;
 use super::*;
 
 fn bucket() -> Bucket {
-    Bucket::new(Arc::new(InMemory::new()), ObjectUrl::parse("s3://bucket/a b").unwrap(), None, Default::default())
+    Bucket::new(
+        super::bucket::Clients { objects: Arc::new(InMemory::new()), pages: None },
+        ObjectUrl::parse("s3://bucket/a b").unwrap(),
+        None,
+        Default::default(),
+    )
 }
 
 #[test]

@@ -10,14 +10,8 @@ use reqwest::Method;
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE};
 use wasmill_api::Cloud;
 
+use super::bucket::UnfinishedCopy;
 use super::{Trouble, odd_keys};
-
-/// The answer about an Azure blob carries this, if a copy to it has not succeeded.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum UnfinishedCopy {
-    Pending,
-    Failed,
-}
 
 #[derive(Debug)]
 pub(super) struct Connector(pub Cloud);

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io::{self, ErrorKind};
 
+#[cfg(feature = "object-stores")]
 use object_store::client::HttpError;
 use wasmill_api::Scrubber;
 
@@ -67,6 +68,7 @@ impl Trouble {
         Self::passing(format!("the store answers with status 200 and an error{}", show_code(code_in(body))))
     }
 
+    #[cfg(feature = "object-stores")]
     pub fn of_network(error: HttpError) -> Self {
         Self::passing(innermost(&error).to_string())
     }
@@ -139,6 +141,7 @@ impl From<object_store::Error> for Trouble {
         let trouble = match status {
             Some(status) if is_login => Self::of_login(status, None),
             Some(status) => Self::of_status(status, &message),
+            #[cfg(feature = "object-stores")]
             None if causes(&error).any(|cause| cause.is::<HttpError>()) => Self::passing(message),
             None if message.starts_with("Server returned error response") => Self::of_late_error(&message),
             None if message.starts_with("Received redirect") => Self::of_status(301, ""),

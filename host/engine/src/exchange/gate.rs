@@ -8,15 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_api::{Batch, Fault};
-use wasmill_plan::Route;
+use wasmill_plan::{EdgeId, Route};
 
-use super::drain::Drain;
 use super::frontier::Frontier;
 use super::inbox::Debts;
-use super::{Ancestries, COALESCED_BYTES, EdgeId, Inbox, Message, Rows, consumers_of, is_small};
-use crate::control::Barrier;
-use crate::feed::Latch;
-use crate::job::Tuning;
+use super::{Ancestries, COALESCED_BYTES, Inbox, Message, Rows, consumers_of, is_small};
+use crate::barrier::Barrier;
+use crate::latch::Latch;
+use crate::sizing::{Drain, Tuning};
 
 /// One in this many receives keeps to strict turns, so that a channel which is ahead is never starved.
 const FAIR_EVERY: u32 = 4;

@@ -14,12 +14,12 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use wasmill_plan::EdgeId;
 
 use super::bin::{Bin, Deck};
-use super::drain::Drain;
-use super::{COALESCED_BYTES, ChannelSpec, EdgeId, Message, Rows, is_small};
-use crate::control::Barrier;
-use crate::job::Tuning;
+use super::{COALESCED_BYTES, ChannelSpec, Message, Rows, is_small};
+use crate::barrier::Barrier;
+use crate::sizing::{Drain, Tuning};
 
 /// Whether one task may go on sending.
 pub(crate) struct Credit {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use wasmill_plan::StepId;
+use wasmill_plan::{EdgeId, StepId};
 
-use super::{ChannelSpec, EdgeId, Inbox, Message};
-use crate::job::Tuning;
+use super::{ChannelSpec, Inbox, Message};
+use crate::sizing::Tuning;
 
 /// What a task sends to one consumer on one edge. It is bounded by credit in bytes, as any channel is.
 pub struct Lane {
@@ -23,19 +23,21 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// `place` is the consumer's subtask and this channel's number there. `courier` is woken for messages.
+    /// `channel` is its number at the subtask `consumer`. `sender` is woken for messages.
     pub(crate) fn new(
-        (step, edge): (StepId, EdgeId),
-        (consumer, channel): (usize, usize),
+        step: StepId,
+        edge: EdgeId,
+        consumer: usize,
+        channel: usize,
         budget_bytes: usize,
         tuning: &Tuning,
-        courier: Waker,
+        sender: Waker,
     ) -> Self {
         let inbox = Inbox::new(
             &[ChannelSpec { edge, timed: false, bootstrap: false, ancestry: None }],
             budget_bytes,
             tuning,
-            courier,
+            sender,
         );
         // No barrier waits behind these rows at their consumer, so their number need not be bounded.
         inbox.lock().allow(u32::MAX as usize, tuning.batch_rows);

@@ -2,7 +2,6 @@
 
 mod ancestry;
 mod bin;
-mod drain;
 mod frontier;
 mod gate;
 mod inbox;
@@ -20,7 +19,7 @@ pub(crate) use self::inbox::{Credit, Inbox};
 pub use self::lane::Lane;
 pub use self::partition::Partitioner;
 pub(crate) use self::writer::{Writer, consumers_of};
-use crate::control::Barrier;
+use crate::barrier::Barrier;
 
 /// Rows are gathered into one batch up to this size, however few they are.
 const COALESCED_BYTES: usize = 1 << 20;
@@ -29,9 +28,6 @@ const COALESCED_BYTES: usize = 1 << 20;
 fn is_small(rows: usize, batch_rows: usize) -> bool {
     rows < batch_rows.div_ceil(4)
 }
-
-/// One edge into a step: its input, and its place among that input's edges.
-pub(crate) type EdgeId = (usize, usize);
 
 /// What flows along an edge, in order.
 #[derive(Clone, Debug)]

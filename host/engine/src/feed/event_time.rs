@@ -18,7 +18,8 @@ pub(super) fn watermark_of(rule: &EventTime, greatest: i64) -> i64 {
 /// Sets the times of a batch, and notes the rows without a usable one. `greatest` is given for upserts: the split's.
 pub(super) fn assign_times(
     rule: &EventTime,
-    (now, greatest): (i64, Option<i64>),
+    now: i64,
+    greatest: Option<i64>,
     schema: &[Field],
     batch: &mut Batch,
     flaws: &mut Flaws,

@@ -7,7 +7,6 @@
 mod board;
 mod event_time;
 mod flaws;
-mod latch;
 mod queue;
 mod signals;
 mod splits;
@@ -25,18 +24,18 @@ pub(crate) use self::board::Board;
 use self::board::Dealt;
 use self::event_time::{assign_times, cuts, watermark_of};
 use self::flaws::{Flaws, set_aside};
-pub use self::latch::Latch;
 use self::splits::{Split, Splits};
+use crate::context::{Context, Sources};
 use crate::control::{Control, Events};
 use crate::exchange::{Message, Rows};
-use crate::operator::{Context, Sources};
-use crate::throttle::Throttle;
+use crate::latch::Latch;
+use crate::sizing::Throttle;
 
 /// How many records are looked through for a waiting split's first event time.
 const PROBE_ROWS: usize = 64;
 
 /// How a source subtask is tied to the rest of its job.
-pub(crate) struct Ties {
+pub(crate) struct FeedContext {
     pub subtask: usize,
     pub board: Arc<Board>,
     pub waker: Waker,
@@ -71,7 +70,7 @@ pub(crate) type Outbox = Vec<(Option<Port>, Message)>;
 
 /// One subtask of a source.
 pub(crate) struct Feed {
-    ties: Ties,
+    shared: FeedContext,
     /// The board's, until a swap asks for other columns.
     source: Arc<dyn Source>,
     schema: Schema,
@@ -91,10 +90,10 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub fn new(spec: &SourceSpec, ties: Ties, cx: &Context) -> Self {
+    pub fn new(spec: &SourceSpec, shared: FeedContext, cx: &Context) -> Self {
         let mut feed = Self {
-            source: ties.board.source.clone(),
-            ties,
+            source: shared.board.source.clone(),
+            shared,
             schema: schema_of(spec),
             rule: spec.event_time.clone(),
             upserts: spec.upsert.clone(),
@@ -110,7 +109,7 @@ impl Feed {
         };
         feed.collect(true, cx);
         feed.backlogged = feed.splits.has_backlog();
-        feed.ties.control.backlogged.fetch_add(feed.backlogged.into(), Ordering::AcqRel);
+        feed.shared.control.backlogged.fetch_add(feed.backlogged.into(), Ordering::AcqRel);
         feed
     }
 
@@ -149,13 +148,13 @@ impl Feed {
     /// Reads at most once.
     pub fn poll(&mut self, now: Duration, cx: &mut Context, out: &mut Outbox) -> Result<Polled, Fault> {
         self.hindrance = None;
-        self.ties.bootstraps.retain(|latch| !latch.is_open());
-        if self.ended || !(self.ties.bootstraps.is_empty() || self.has_nothing_to_read()) {
+        self.shared.bootstraps.retain(|latch| !latch.is_open());
+        if self.ended || !(self.shared.bootstraps.is_empty() || self.has_nothing_to_read()) {
             return Ok(Polled::Nothing(None));
         }
         let mut alarm = None;
         if let Some(interval) = self.source.watch_interval() {
-            alarm = Some(self.ties.board.look(now, interval)?);
+            alarm = Some(self.shared.board.look(now, interval)?);
             self.collect(false, cx);
         }
         match self.probe(cx)? {
@@ -175,7 +174,7 @@ impl Feed {
     }
 
     fn collect(&mut self, at_start: bool, cx: &Context) {
-        for dealt in self.ties.board.collect(self.ties.subtask) {
+        for dealt in self.shared.board.collect(self.shared.subtask) {
             let state = match dealt {
                 Dealt::Split(state) => state,
                 Dealt::Reopen(name) => match self.splits.finished.remove(&name) {
@@ -194,7 +193,7 @@ impl Feed {
             }
             let size = self.source.size(&state.name);
             cx.metrics.input_size.add(size.unwrap_or(0));
-            let backlog = at_start && size.is_some() && !self.ties.is_lookup;
+            let backlog = at_start && size.is_some() && !self.shared.is_lookup;
             self.splits.queue.push(Split::new(state, at_start, backlog));
         }
     }
@@ -208,13 +207,13 @@ impl Feed {
         self.splits.queue.probe(|split| {
             let mut reader = match split.probe.take() {
                 Some(reader) => reader,
-                None => self.source.open(&split.state.name, split.state.position.as_deref(), &self.ties.waker)?,
+                None => self.source.open(&split.state.name, split.state.position.as_deref(), &self.shared.waker)?,
             };
             match reader.read(PROBE_ROWS)? {
                 Read::Fetching => split.probe = Some(reader),
                 Read::Rows(mut batch, _) => {
                     let mut flaws = Flaws::new();
-                    assign_times(rule, (cx.clocks.now, None), &self.schema, &mut batch, &mut flaws);
+                    assign_times(rule, cx.clocks.now, None, &self.schema, &mut batch, &mut flaws);
                     let mut times = batch.times.iter().flatten().enumerate();
                     split.state.greatest_time =
                         times.find(|(row, _)| !flaws.contains_key(row)).map_or(i64::MIN, |(_, time)| *time);
@@ -265,10 +264,10 @@ impl Feed {
                 continue;
             }
             let allowed = match self
-                .ties
+                .shared
                 .throttle
                 .as_ref()
-                .map_or(Ok(cx.max_rows), |rate| rate.take(self.ties.subtask, cx.max_rows, now))
+                .map_or(Ok(cx.max_rows), |rate| rate.take(self.shared.subtask, cx.max_rows, now))
             {
                 Ok(rows) => rows,
                 Err(at) => {
@@ -281,7 +280,7 @@ impl Feed {
                 }
             };
             let read = self.read(index, allowed, now, cx, out, alarm)?;
-            if let Some(throttle) = &self.ties.throttle {
+            if let Some(throttle) = &self.shared.throttle {
                 throttle.settle(allowed, read.unwrap_or(0));
             }
             if read.is_some() || self.splits.open[index].fetching {
@@ -308,7 +307,7 @@ impl Feed {
         split.probed = true;
         let reader = match &mut split.reader {
             Some(reader) => reader,
-            none => none.insert(source.open(&split.state.name, split.state.position.as_deref(), &self.ties.waker)?),
+            none => none.insert(source.open(&split.state.name, split.state.position.as_deref(), &self.shared.waker)?),
         };
         let read = reader.read(max_rows)?;
         split.fetching = matches!(read, Read::Fetching);
@@ -355,7 +354,7 @@ impl Feed {
                 self.upserts.as_ref().map_or(Flaws::new(), |it| upserts::null_keys(it, &self.schema, &batch));
             if let Some(rule) = &self.rule {
                 let greatest = self.upserts.as_ref().map(|_| split.state.greatest_time);
-                assign_times(rule, (cx.clocks.now, greatest), &self.schema, &mut batch, &mut flaws);
+                assign_times(rule, cx.clocks.now, greatest, &self.schema, &mut batch, &mut flaws);
             }
             batch = set_aside(flaws, &self.schema, &**reader, batch, &mut rejects)?;
         }

@@ -8,9 +8,9 @@ use wasmill_api::EventTime;
 use super::board::Standing;
 use super::event_time::watermark_of;
 use super::{Feed, Outbox, set_alarm};
+use crate::context::Context;
 use crate::control::Event;
 use crate::exchange::Message;
-use crate::operator::Context;
 
 impl Feed {
     /// Shows how it stands to its input.
@@ -41,7 +41,7 @@ impl Feed {
     pub(super) fn report(&self, wait_for: Option<i64>) -> Standing {
         let own =
             self.rule.as_ref().map_or(Standing { slowest: None, furthest: i64::MIN }, |rule| self.own_standing(rule));
-        self.ties.board.report(self.ties.subtask, own, wait_for.map(|watermark| (watermark, &self.ties.waker)))
+        self.shared.board.report(self.shared.subtask, own, wait_for.map(|watermark| (watermark, &self.shared.waker)))
     }
 
     pub(super) fn send_time(
@@ -89,17 +89,17 @@ impl Feed {
     pub(super) fn send_progress(&mut self, out: &mut Outbox) {
         if self.backlogged != self.splits.has_backlog() {
             self.backlogged = !self.backlogged;
-            let subtasks = &self.ties.control.backlogged;
+            let subtasks = &self.shared.control.backlogged;
             let is_alone = match self.backlogged {
                 true => subtasks.fetch_add(1, Ordering::AcqRel) == 0,
                 false => subtasks.fetch_sub(1, Ordering::AcqRel) == 1,
             };
             if is_alone {
-                (self.ties.events)(Event::Backlog);
+                (self.shared.events)(Event::Backlog);
             }
         }
         let loaded = self.loaded || !self.splits.is_loading();
-        if self.has_nothing_to_read() || (self.ties.is_lookup && loaded && self.ties.inputs_ended.is_open()) {
+        if self.has_nothing_to_read() || (self.shared.is_lookup && loaded && self.shared.inputs_ended.is_open()) {
             self.end(out);
         } else if loaded {
             self.send_loaded(out);
@@ -117,8 +117,8 @@ impl Feed {
         out.push((None, Message::Watermark(i64::MAX)));
         self.send_loaded(out);
         out.push((None, Message::End));
-        if !self.ties.is_lookup {
-            self.ties.inputs_ended.count_down();
+        if !self.shared.is_lookup {
+            self.shared.inputs_ended.count_down();
         }
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 pub use self::histogram::Histogram;
-pub use self::reading::{Doing, EdgeReading, Reading, SlowestSplit, SourceReading};
+pub use self::reading::{Doing, EdgeEnd, EdgeReading, Reading, SlowestSplit, SourceReading};
 pub use self::subtask::SubtaskMetrics;
 pub(crate) use self::subtask::{EdgeMetrics, Presence};
 

@@ -62,13 +62,16 @@ pub struct Reading {
 /// What one subtask has sent along one edge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EdgeReading {
-    /// The consumer's step, its input, and the edge within that.
-    pub to: (usize, usize, usize),
+    /// Which edge.
+    pub to: EdgeEnd,
     /// Before a broadcast repeats them.
     pub rows: u64,
     /// Their size in memory.
     pub bytes: u64,
 }
+
+/// A consumer's step, its input, and an edge within that. A cluster stores it.
+pub type EdgeEnd = (usize, usize, usize);
 
 /// How a source's subtask stands to its input.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

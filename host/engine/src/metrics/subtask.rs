@@ -11,6 +11,7 @@ use wasmill_api::Clock;
 
 use super::{Counter, Doing, EdgeReading, Phase, Reading, SlowestSplit, SourceReading};
 use crate::exchange::Inbox;
+use crate::metrics::EdgeEnd;
 
 const KEY_SAMPLES: usize = 256;
 const HOT_KEYS: usize = 3;
@@ -33,7 +34,7 @@ pub struct SubtaskMetrics {
 
 #[derive(Debug, Default)]
 struct Inner {
-    edges: BTreeMap<(usize, usize, usize), Arc<EdgeMetrics>>,
+    edges: BTreeMap<EdgeEnd, Arc<EdgeMetrics>>,
     /// What the earlier tasks that held it have spent.
     task_nanos: [u64; Doing::ALL.len()],
     task: Weak<Mutex<Timesheet>>,
@@ -99,7 +100,7 @@ impl SubtaskMetrics {
         self.work_nanos[phase as usize].add(time.as_nanos() as u64);
     }
 
-    pub(crate) fn edge(&self, to: (usize, usize, usize)) -> Arc<EdgeMetrics> {
+    pub(crate) fn edge(&self, to: EdgeEnd) -> Arc<EdgeMetrics> {
         self.inner.lock().edges.entry(to).or_default().clone()
     }
 

@@ -2,7 +2,7 @@
 
 use arrow_array::BinaryArray;
 use arrow_buffer::OffsetBuffer;
-use wasmill_api::guest::Failure;
+use wasmill_api::guest::{CallError, Failure};
 use wasmill_api::text::row_json;
 use wasmill_api::{Fault, Field, RejectKind};
 use wasmill_plan::StateKind;
@@ -32,9 +32,15 @@ pub(crate) fn call_values<'a>(
     Ok(BinaryArray::new(OffsetBuffer::new(offsets.into()), data.into(), None))
 }
 
-/// The value that failed, if the guest names it. One that met a limit may succeed in a smaller call.
-pub(crate) fn blamed(failure: &Failure) -> Option<usize> {
-    failure.row.filter(|_| !matches!(failure.kind, RejectKind::Memory | RejectKind::Output | RejectKind::Timeout))
+/// A value at which a call met a limit may succeed in a smaller one.
+pub(crate) fn without_limits_blame(mut error: CallError) -> CallError {
+    if let CallError::Failed(Failure {
+        kind: RejectKind::Memory | RejectKind::Output | RejectKind::Timeout, row, ..
+    }) = &mut error
+    {
+        *row = None;
+    }
+    error
 }
 
 /// Says which entry of a state this is, quoting its key.

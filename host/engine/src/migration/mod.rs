@@ -13,10 +13,10 @@ use wasmill_api::guest::{CallError, Failure, Guest};
 use wasmill_plan::StateManifest;
 use wasmill_state::{Entry, EntryId, Store, Sweep, Value};
 
-pub(crate) use self::batch::{MAX_CALL_VALUES, blamed, call_values, name_entry};
+pub(crate) use self::batch::{MAX_CALL_VALUES, call_values, name_entry, without_limits_blame};
+use crate::context::Context;
 use crate::metrics::Phase;
-use crate::operator::{Context, Narrowing};
-use crate::task::Slicer;
+use crate::sizing::{Narrowed, Narrowing, Slicer};
 
 /// How long one slice may hold up rows.
 const SLICE_TIME: Duration = Duration::from_micros(400);
@@ -109,7 +109,7 @@ impl Migration {
         if store.versions_in_memory().any(|version| self.declared.migrates_versions.contains(&version)) {
             return Ok(Vec::new());
         }
-        Ok(store.sweep_shelved(Sweep::Migration, (SHELVED_LOOKS, SLICE_FETCHES), |entry| self.is_old(entry))?.0)
+        Ok(store.sweep_shelved(Sweep::Migration, SHELVED_LOOKS, SLICE_FETCHES, |entry| self.is_old(entry))?.0)
     }
 
     /// Has the sweep go on at the first of the entries that have just come from disk.
@@ -177,29 +177,31 @@ impl Migration {
         cx: &mut Context,
     ) -> Result<usize, Fault> {
         let version = store.get(ids[0]).value().version;
-        let limit = self.narrowing.next(ids.len()).expect("only a failure that names a row is blamed on trust");
-        let is_alike = |&id: &EntryId| store.is_live(id) && store.get(id).value().version == version;
-        let ids: Vec<EntryId> = ids[..limit].iter().copied().filter(is_alike).collect();
-        let values = call_values(ids.iter().map(|&id| store.get(id).value().bytes), self.header_bytes)?;
-        let count = values.iter().len();
-        cx.lap(Phase::State);
-        let result = guest.migrate(self.state, version, &values);
-        cx.lap_call(guest.take_guest_time());
-        match result {
-            Ok(migrated) => {
-                self.narrowing.succeeded(count);
-                self.write(ids.into_iter().zip(migrated.iter().flatten()), store);
-                Ok(count)
-            }
-            Err(CallError::Failed(failure)) => match blamed(&failure).or((count == 1).then_some(0)) {
-                Some(row) => Err(self.fault(store.get(ids[row]), &failure, cx)),
-                None => {
-                    self.narrowing.failed(count, Failure { row: None, ..failure });
-                    Ok(0)
+        let narrowed = Narrowing::attempt(
+            self,
+            |own| &mut own.narrowing,
+            ids.len(),
+            |own, limit| {
+                let is_alike = |&id: &EntryId| store.is_live(id) && store.get(id).value().version == version;
+                let ids: Vec<EntryId> = ids[..limit].iter().copied().filter(is_alike).collect();
+                let values = call_values(ids.iter().map(|&id| store.get(id).value().bytes), own.header_bytes)?;
+                let count = values.iter().len();
+                cx.lap(Phase::State);
+                let result = guest.migrate(own.state, version, &values).map_err(without_limits_blame);
+                cx.lap_call(guest.take_guest_time());
+                // A value that fails ends the job, so none is ever set aside.
+                if let Err(CallError::Failed(failure)) = &result
+                    && let Some(row) = failure.row.or((count == 1).then_some(0))
+                {
+                    return Err(own.fault(store.get(ids[row]), failure, cx));
                 }
+                Ok(Some((
+                    count,
+                    result.map(|migrated| own.write(ids.into_iter().zip(migrated.iter().flatten()), store)),
+                )))
             },
-            Err(CallError::Fatal(fault)) => Err(fault),
-        }
+        )?;
+        Ok(if let Narrowed::Took(count) = narrowed { count } else { 0 })
     }
 
     fn write<'a>(&self, migrated: impl Iterator<Item = (EntryId, &'a [u8])>, store: &mut Store) {

@@ -7,10 +7,10 @@ use wasmill_api::{Batch, Fault, Prepared, TimeDomain};
 use wasmill_plan::Step;
 use wasmill_state::{Store, long_keys};
 
-use super::{Context, Operator};
+use super::Operator;
 use crate::backend::Lease;
-use crate::control::Barrier;
-use crate::job::Job;
+use crate::barrier::Barrier;
+use crate::context::Context;
 
 /// An operator that is evicted, or fails, when memory is short.
 pub(crate) struct Budgeted {
@@ -21,13 +21,7 @@ pub(crate) struct Budgeted {
 }
 
 impl Budgeted {
-    /// A subtask of `job`, whose stores are still empty.
-    pub fn of(job: &Job, operator: Box<dyn Operator>) -> Box<dyn Operator> {
-        let steps = job.plan.logical.steps.iter().enumerate();
-        let keyed = steps.filter(|(_, step)| step.inputs.iter().any(|input| input.keyed));
-        Self::with(Lease::new(job.backend.clone(), keyed.map(|(id, _)| job.parallelism(id)).sum()), operator)
-    }
-
+    /// Its stores are still empty.
     pub fn with(lease: Lease, operator: Box<dyn Operator>) -> Box<dyn Operator> {
         let mut budgeted = Self { operator, lease, uses_disk: false };
         budgeted.attach();

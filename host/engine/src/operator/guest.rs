@@ -15,10 +15,12 @@ use wasmill_state::{Overflow, Scope, Slots, Store};
 use self::chains::Chains;
 use self::output::Parents;
 use self::rounds::{Habit, Rounds};
+use super::Operator;
 use super::expiry::Access;
 use super::state::{GuestState, writer_of};
-use super::{Context, Narrowing, Operator};
+use crate::context::Context;
 use crate::metrics::Phase;
+use crate::sizing::{Narrowed, Narrowing};
 
 /// One subtask of an operator step.
 pub(crate) struct GuestOperator {
@@ -73,30 +75,31 @@ impl GuestOperator {
     ) -> Result<(usize, bool), Fault> {
         let round = self.rounds.as_ref().map(|rounds| rounds.rest());
         let (available, first) = round.map_or((batch.rows, 0), |rows| (rows.len(), rows[0] as usize));
-        let guilty = match self.row_narrowing.next(available) {
-            Err(failure) => Some(failure),
-            Ok(limit) => {
-                let rows @ 1.. = self.ready_rows(input, batch, limit, cx)? else { return Ok((0, false)) };
-                if !has_slots || rows < batch.rows || self.state.is_migrating() {
-                    self.assign_slots(input, batch, rows);
+        let narrowed = Narrowing::attempt(
+            self,
+            |own| &mut own.row_narrowing,
+            available,
+            |own, limit| {
+                let rows @ 1.. = own.ready_rows(input, batch, limit, cx)? else { return Ok(None) };
+                if !has_slots || rows < batch.rows || own.state.is_migrating() {
+                    own.assign_slots(input, batch, rows);
                 }
-                match self.call_on_rows(input, batch, rows, cx) {
+                Ok(match own.call_on_rows(input, batch, rows, cx) {
                     Ok(false) => None,
-                    Ok(true) => {
-                        self.row_narrowing.succeeded(rows);
-                        return Ok((rows, false));
-                    }
                     // A row may have failed only because it did not see what an earlier one wrote.
-                    Err(CallError::Failed(_)) if self.give_up_guess() => None,
-                    Err(CallError::Failed(failure)) => self.row_narrowing.failed(rows, failure),
-                    Err(CallError::Fatal(fault)) => return Err(fault),
-                }
+                    Err(CallError::Failed(_)) if own.give_up_guess() => None,
+                    result => Some((rows, result.map(drop))),
+                })
+            },
+        )?;
+        Ok(match narrowed {
+            Narrowed::Took(rows) => (rows, false),
+            Narrowed::Again => (0, false),
+            Narrowed::Guilty(failure) => {
+                cx.reject_row(input, batch, first, failure);
+                (1, true)
             }
-        };
-        Ok(guilty.map_or((0, false), |failure| {
-            cx.reject_row(input, batch, first, failure);
-            (1, true)
-        }))
+        })
     }
 
     /// Some `columns` of the next `rows` rows.

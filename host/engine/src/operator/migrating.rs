@@ -7,12 +7,13 @@ use std::cell::RefCell;
 
 use wasmill_api::Fault;
 use wasmill_api::guest::Guest;
+use wasmill_checkpoint::WRITER_BYTES;
 use wasmill_plan::{Manifest, Ttl};
 use wasmill_state::{EntryId, Maps, Small};
 
-use super::Context;
 use super::expiry::{Access, NO_SLOT};
-use super::state::{Declared, GuestState, Held, WRITER_BYTES};
+use super::state::{Declared, GuestState, Held};
+use crate::context::Context;
 use crate::migration::{Migration, Needs, SLICE_FETCHES};
 
 /// A map with more entries than this is not migrated whole before a call.

@@ -1,11 +1,9 @@
 //! The steps that take rows: one trait, which a task drives, and its implementations.
 
 mod budgeted;
-mod context;
 mod expiry;
 mod guest;
 mod migrating;
-mod narrowing;
 mod normalize;
 mod reader;
 mod reconcile;
@@ -20,14 +18,12 @@ use wasmill_plan::Step;
 use wasmill_state::{Overflow, Store};
 
 pub(crate) use self::budgeted::Budgeted;
-pub(crate) use self::context::{Context, Sources, quote};
 pub(crate) use self::guest::GuestOperator;
-pub(crate) use self::narrowing::Narrowing;
 pub(crate) use self::normalize::Normalize;
 pub(crate) use self::reconcile::Reconcile;
 pub(crate) use self::sink::SinkOperator;
-pub(crate) use self::state::WRITER_BYTES;
-use crate::control::Barrier;
+use crate::barrier::Barrier;
+use crate::context::Context;
 
 /// One subtask of a step that takes rows.
 ///

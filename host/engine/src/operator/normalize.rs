@@ -3,11 +3,12 @@
 use arrow_array::new_null_array;
 use wasmill_api::guest::Failure;
 use wasmill_api::{Batch, Fault, Field, RejectKind, arrow_type, change, placeholders};
+use wasmill_checkpoint::restore::PastRows;
 use wasmill_plan::Port;
 use wasmill_state::{Encoder, EntryId, Order, Overflow, Scope, Small, Store, Table, Value, decode};
 
-use super::{Context, Operator};
-use crate::control::History;
+use super::Operator;
+use crate::context::Context;
 
 /// Few, since rows may be large.
 const TRUNCATED_AT_ONCE: usize = 512;
@@ -32,13 +33,13 @@ pub(crate) struct Normalize {
     before: Option<Small>,
     /// Its source gives Debezium's events, in which a placeholder is never a value.
     is_change_feed: bool,
-    history: History,
+    history: PastRows,
     /// How far a truncate has got.
     cleared: EntryId,
 }
 
 impl Normalize {
-    pub fn new(scope: Scope, is_change_feed: bool, history: History) -> Self {
+    pub fn new(scope: Scope, is_change_feed: bool, history: PastRows) -> Self {
         Self { rows: Table::new("rows", scope), before: None, is_change_feed, history, cleared: 0 }
     }
 

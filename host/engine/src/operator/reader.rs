@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use wasmill_api::guest::{MapReader, Scan};
+use wasmill_checkpoint::WRITER_BYTES;
 use wasmill_state::{DiskResult, Entry, Maps};
 
 use super::expiry::{Access, NO_SLOT};
 use super::migrating::Migrating;
-use super::state::{Declared, GuestState, Held, WRITER_BYTES};
+use super::state::{Declared, GuestState, Held};
 
 impl GuestState {
     pub fn reader<'a>(&'a self, access: &'a Access<'a>) -> impl MapReader + 'a {
@@ -87,7 +88,7 @@ impl MapReader for Reader<'_> {
         let (maps, key, prefix, now) = self.locate(state, scan.slot);
         // Present once the scan has met an old entry. From then on it only notes others.
         let mut room = None;
-        self.keep_error(maps.scan(key, (scan.start, scan.end), scan.reverse, |entry| {
+        self.keep_error(maps.scan(key, scan.start, scan.end, scan.reverse, |entry| {
             if entry.is_expired(now) {
                 return true;
             }

@@ -9,8 +9,9 @@ use wasmill_api::{Batch, Fault, change};
 use wasmill_plan::Port;
 use wasmill_state::{Encoder, Order, Overflow, Scope, Store, Table, Value};
 
+use super::Operator;
 use super::normalize::{Changed, changelog};
-use super::{Context, Operator};
+use crate::context::Context;
 
 /// A true key has at most one live row for each path. Every change to a key copies all its rows.
 const MAX_LIVE_ROWS: usize = 1024;

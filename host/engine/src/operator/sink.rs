@@ -2,8 +2,9 @@
 
 use wasmill_api::{Batch, Fault, Prepared, SinkWriter};
 
-use super::{Context, Operator};
-use crate::control::Barrier;
+use super::Operator;
+use crate::barrier::Barrier;
+use crate::context::Context;
 
 /// One subtask of a sink step.
 pub(crate) struct SinkOperator(pub Box<dyn SinkWriter>);

@@ -6,6 +6,7 @@ use arrow_array::{Array, BinaryArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use wasmill_api::guest::{CallError, Effects, Failure, MapWrites, TimerWrites, ValueWrites};
 use wasmill_api::{Fault, RejectKind, TimeDomain};
+use wasmill_checkpoint::WRITER_BYTES;
 use wasmill_plan::{Manifest, StateKind, Ttl};
 use wasmill_state::{
     DiskError, EntryId, Keys, Maps, Order, Overflow, PREFETCH_RUN, Scope, Store, Table, Timer, Timers, Value,
@@ -19,7 +20,6 @@ const ABSENT: EntryId = EntryId::MAX;
 
 /// Marks a broadcast entry with the input that wrote it, so that a reloaded table replaces only its own.
 pub(super) type Writer = [u8; WRITER_BYTES];
-pub(crate) const WRITER_BYTES: usize = 4;
 
 pub(super) fn writer_of(input_name: &str) -> Writer {
     (hash_key(input_name.as_bytes()) as u32).to_le_bytes()

@@ -3,27 +3,27 @@
 use std::mem::discriminant;
 
 use wasmill_api::Delivery;
+use wasmill_checkpoint::layout_change;
 use wasmill_plan::{Input, Manifest, Plan, StateManifest, Step, StepKind};
 
-use crate::checkpoint::layout_change;
-use crate::job::Job;
+use crate::job::JobGraph;
 
 const RESTART: &str = "stop the job, and make this change at a restart";
 
-pub(crate) fn check(old: &Plan, revised: &Job) -> Result<(), String> {
+pub(crate) fn check(old: &Plan, revised: &JobGraph) -> Result<(), String> {
     check_return(old, revised)?;
     let mut steps = old.logical.steps.iter().zip(&revised.plan.logical.steps);
     steps.find_map(|(old, new)| Some(format!("step `{}`: {}", new.name, lost_column(old, new)?))).map_or(Ok(()), Err)
 }
 
 /// As [`check`], but a sink may lose columns, as it does when it goes back to those that it had.
-pub(super) fn check_return(old: &Plan, revised: &Job) -> Result<(), String> {
+pub(super) fn check_return(old: &Plan, revised: &JobGraph) -> Result<(), String> {
     let new = &*revised.plan;
     if let Some(step) = changed_wiring(old, new) {
         return Err(format!("the swap would change how step `{step}` is connected or run; {RESTART}"));
     }
     for (old, new) in old.logical.steps.iter().zip(&new.logical.steps) {
-        let reread = old.cannot_replay().filter(|_| !old.has_same_part(new));
+        let reread = old.cannot_replay().filter(|_| !old.has_same_binding(new));
         let problem = layout_change(old, new)
             .or_else(|| unfit_for_state(&old.module_call()?.manifest, &new.module_call()?.manifest))
             .or_else(|| unfit_for_fired_windows(old, new))

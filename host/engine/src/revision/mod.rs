@@ -11,35 +11,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmill_api::guest::Guest;
 use wasmill_api::{Batch, Fault};
 use wasmill_plan::{Plan, Step, StepId};
 
-use crate::job::{Job, Part};
-
-/// What is stored with a job's checkpoints about the changes made to it while it ran.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct History {
-    /// It means nothing to the engine.
-    pub note: serde_json::Value,
-    /// Modules to keep, by SHA-256: those swapped in, and those that a rollback would need.
-    pub modules: BTreeMap<String, Bytes>,
-}
-
-/// A trial of a step's new module, during which no checkpoint is taken and so nothing is committed.
-#[derive(Clone)]
-pub struct Probation {
-    /// The step in which even one failing row ends the trial.
-    pub step: StepId,
-    /// How long the trial lasts, unless the input ends first.
-    pub duration: Duration,
-    /// The job's history once it has passed.
-    pub passed: History,
-    /// What runs, from the swap's checkpoint, if it fails.
-    pub fallback: Job,
-}
+use crate::job::{Binding, JobGraph};
 
 /// Sees all that reaches one step, from a barrier on.
 pub trait Tap: Send + Sync {
@@ -82,7 +59,7 @@ pub(crate) enum Rider {
 pub struct Switch {
     /// The plan against which it was checked.
     pub(crate) base: Arc<Plan>,
-    pub(crate) job: Job,
+    pub(crate) job: JobGraph,
     steps: Vec<Revised>,
     longest_pause_nanos: AtomicU64,
 }
@@ -97,28 +74,28 @@ struct Revised {
 
 impl Switch {
     /// Checks that `running` can go over to `revised`, and opens the new guests. It blocks.
-    pub fn prepare(running: &Job, revised: Job) -> Result<Self, Fault> {
+    pub fn prepare(running: &JobGraph, revised: JobGraph) -> Result<Self, Fault> {
         Self::check(&running.plan, &revised, false)?;
         Self::open(running, revised)
     }
 
     /// As the checks of [`Self::prepare`] alone, or for a rollback those of [`Self::prepare_return`].
-    pub fn check(running: &Plan, revised: &Job, is_return: bool) -> Result<(), Fault> {
+    pub fn check(running: &Plan, revised: &JobGraph, is_return: bool) -> Result<(), Fault> {
         let check = if is_return { compatible::check_return } else { compatible::check };
         check(running, revised).map_err(Fault::refused)
     }
 
     /// As [`Self::prepare`], for a rollback: sinks may lose the columns that the swap gave them.
-    pub fn prepare_return(running: &Job, revised: Job) -> Result<Self, Fault> {
+    pub fn prepare_return(running: &JobGraph, revised: JobGraph) -> Result<Self, Fault> {
         Self::check(&running.plan, &revised, true)?;
         Self::open(running, revised)
     }
 
-    fn open(running: &Job, revised: Job) -> Result<Self, Fault> {
+    fn open(running: &JobGraph, revised: JobGraph) -> Result<Self, Fault> {
         let job = succeed(running, revised);
         let revise = |(id, (old, step)): (StepId, (&Step, &Step))| {
-            let (is_renewed, mut guests) = (!old.has_same_part(step), BTreeMap::new());
-            if let (true, Part::Module(module)) = (is_renewed, &job.parts[id]) {
+            let (is_renewed, mut guests) = (!old.has_same_binding(step), BTreeMap::new());
+            if let (true, Binding::Module(module)) = (is_renewed, &job.bindings[id]) {
                 for subtask in job.subtasks(id) {
                     let mut guest = module.guest(subtask, job.parallelism(id));
                     guest.warm_up().map_err(|fault| Fault::refused(format!("step `{}`: {fault}", step.name)))?;
@@ -137,8 +114,8 @@ impl Switch {
     }
 
     /// The step's part, if it is a new one.
-    pub(crate) fn new_part(&self, step: StepId) -> Option<&Part> {
-        self.steps[step].is_renewed.then(|| &self.job.parts[step])
+    pub(crate) fn new_part(&self, step: StepId) -> Option<&Binding> {
+        self.steps[step].is_renewed.then(|| &self.job.bindings[step])
     }
 
     pub(crate) fn take_guest(&self, step: StepId, subtask: usize) -> Option<Box<dyn Guest>> {
@@ -155,15 +132,20 @@ impl Switch {
 }
 
 /// Gives `next` whatever of `running` it can go on using.
-pub fn succeed(running: &Job, mut next: Job) -> Job {
-    for ((old, old_part), (step, part)) in
-        running.plan.logical.steps.iter().zip(&running.parts).zip(next.plan.logical.steps.iter().zip(&mut next.parts))
+pub fn succeed(running: &JobGraph, mut next: JobGraph) -> JobGraph {
+    for ((old, old_part), (step, part)) in running
+        .plan
+        .logical
+        .steps
+        .iter()
+        .zip(&running.bindings)
+        .zip(next.plan.logical.steps.iter().zip(&mut next.bindings))
     {
-        if old.has_same_part(step) {
+        if old.has_same_binding(step) {
             *part = old_part.clone();
         }
     }
-    Job {
+    JobGraph {
         metrics: running.metrics.clone(),
         clock: running.clock.clone(),
         tuning: running.tuning,

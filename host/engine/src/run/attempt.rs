@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use wasmill_api::{Fault, FaultKind};
+use wasmill_checkpoint::Trouble;
 
+use super::checkpointer::Checkpointer;
+use super::coordinator::{Command, Coordinator, Input};
 use super::request::Answer;
 use super::{Applied, Completed, Outcome, Request, RunHandle};
-use crate::checkpoint::{Checkpointer, Command, Coordinator, Input, Trouble};
-use crate::control::{Barrier, Control, Event};
-use crate::job::Job;
+use crate::barrier::Barrier;
+use crate::control::{Control, Event};
+use crate::job::JobGraph;
 use crate::revision::{Rider, Switch, succeed};
 
 /// Why a start of the tasks is over.
@@ -36,7 +39,7 @@ pub(super) struct Errand {
 
 pub(super) enum Purpose {
     Checkpoint(Option<Rider>),
-    Rescale(Box<Job>),
+    Rescale(Box<JobGraph>),
     Drain,
 }
 
@@ -52,7 +55,7 @@ impl Errand {
 
 pub(super) struct Attempt {
     /// As of the last checkpoint.
-    pub job: Job,
+    pub job: JobGraph,
     pub handle: RunHandle,
     pub inbox: Arc<Mutex<VecDeque<Event>>>,
     pub control: Arc<Control>,
@@ -124,7 +127,7 @@ impl Attempt {
         let now = self.job.clock.elapsed();
         let is_over = self.probation_end.take_if(|end| *end <= now || self.input_ended).is_some();
         let Some(probation) = self.job.probation.as_ref().filter(|_| is_over) else { return Ok(None) };
-        let passed = Job { history: probation.passed.clone(), probation: None, ..self.job.clone() };
+        let passed = JobGraph { history: probation.passed.clone(), probation: None, ..self.job.clone() };
         let rider = Rider::Switch(Arc::new(Switch::prepare(&self.job, passed)?));
         self.errand = Some(Errand { answer: None, purpose: Purpose::Checkpoint(Some(rider)), sent: None });
         Ok(Some(Input::Demand))
@@ -156,7 +159,7 @@ impl Attempt {
     }
 
     fn objection(&self, request: &Request) -> Option<String> {
-        let names = |job: &Job| job.plan.logical.steps.iter().map(|step| step.name.clone()).collect::<Vec<_>>();
+        let names = |job: &JobGraph| job.plan.logical.steps.iter().map(|step| step.name.clone()).collect::<Vec<_>>();
         Some(match (request, &self.job.probation) {
             (Request::Rewind, Some(_)) => return None,
             (Request::Rewind, None) => "no step is on probation".into(),

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use wasmill_api::Fault;
+use wasmill_checkpoint::catalog::Watcher;
 
 use super::request::{Answer, Request, Ticket};
-use crate::job::Job;
+use crate::job::JobGraph;
 
 /// Of completed checkpoints, of failed ones, and of restarts.
 const REMEMBERED: usize = 60;
@@ -101,7 +102,7 @@ struct State {
     has_news: bool,
     closed: bool,
     request: Option<(Request, Answer)>,
-    job: Option<Job>,
+    job: Option<JobGraph>,
     last_rewind: Option<Fault>,
     pins: usize,
     abort: Option<Fault>,
@@ -225,7 +226,7 @@ impl RunHandle {
     }
 
     /// The job as it now runs, once the run has begun.
-    pub fn job(&self) -> Option<Job> {
+    pub fn job(&self) -> Option<JobGraph> {
         self.0.state.lock().job.clone()
     }
 
@@ -240,15 +241,11 @@ impl RunHandle {
         Pin(self.clone())
     }
 
-    pub(crate) fn is_pinned(&self) -> bool {
-        self.0.state.lock().pins > 0
-    }
-
     pub(super) fn take_request(&self) -> Option<(Request, Answer)> {
         self.0.state.lock().request.take()
     }
 
-    pub(super) fn show_job(&self, job: &Job) {
+    pub(super) fn show_job(&self, job: &JobGraph) {
         // The old one may be the last owner of a module, which is slow to drop.
         let old = self.0.state.lock().job.replace(job.clone());
         drop(old);
@@ -298,4 +295,14 @@ impl RunHandle {
 fn remember<T>(kept: &mut VecDeque<T>, item: T) {
     kept.drain(..kept.len().saturating_sub(REMEMBERED - 1));
     kept.push_back(item);
+}
+
+impl Watcher for RunHandle {
+    fn wrote(&self, bytes: u64) {
+        self.record(|figures| figures.bytes_written += bytes);
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.0.state.lock().pins > 0
+    }
 }

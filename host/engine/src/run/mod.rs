@@ -4,9 +4,15 @@
 //! a [`Pool`]; a simulation drives it with an [`Executor`] of its own.
 
 mod attempt;
+mod checkpointer;
+mod coordinator;
+mod freshness;
 mod handle;
+mod recovery;
 mod request;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,35 +21,23 @@ use std::task::Waker;
 use bytes::Bytes;
 use serde::Serialize;
 use wasmill_api::{EarlierOutput, Fault, Storage};
+use wasmill_checkpoint::{Committer, JobPlace, StartFrom};
 
 pub use self::handle::{Completed, Figures, Pin, Restored, RunHandle, Setback};
 pub use self::request::{Applied, Request, Ticket};
 pub use self::supervisor::{Executor, Progress, Supervisor};
-use crate::checkpoint::JobPlace;
 use crate::control::Events;
-use crate::job::Job;
+use crate::job::JobGraph;
 use crate::pool::Pool;
 use crate::task::Task;
-
-/// The state that a run starts from.
-#[derive(Clone, Default)]
-pub enum StartFrom {
-    /// The latest checkpoint, or nothing if there is none.
-    #[default]
-    Latest,
-    /// Nothing, as a new run: `--fresh`.
-    Fresh,
-    /// A savepoint, as a new run: `--from`.
-    Savepoint(Arc<dyn Storage>),
-    /// A retained checkpoint, which repeats the output committed since: `--from-checkpoint`.
-    Checkpoint(u64),
-}
 
 /// How to run a job.
 #[derive(Clone)]
 pub struct RunOptions {
     /// Where its checkpoints are kept.
     pub storage: Arc<dyn Storage>,
+    /// Present if manifests are published by other means than their names there.
+    pub committer: Option<Arc<dyn Committer>>,
     /// The state to start from.
     pub start: StartFrom,
     /// Steps whose stored state is let go.
@@ -74,7 +68,7 @@ pub enum Outcome {
 }
 
 /// Runs a job until it finishes, is stopped or fails. Checkpoints are written on the calling thread.
-pub fn run(job: &Job, options: RunOptions, handle: &RunHandle) -> Result<Outcome, Fault> {
+pub fn run(job: &JobGraph, options: RunOptions, handle: &RunHandle) -> Result<Outcome, Fault> {
     let mut supervisor = Supervisor::new(job.clone(), options, handle.clone());
     let mut threads = Threads { job, pool: None };
     loop {
@@ -87,7 +81,7 @@ pub fn run(job: &Job, options: RunOptions, handle: &RunHandle) -> Result<Outcome
 }
 
 struct Threads<'a> {
-    job: &'a Job,
+    job: &'a JobGraph,
     pool: Option<Pool>,
 }
 

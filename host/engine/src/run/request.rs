@@ -8,7 +8,7 @@ use std::time::Duration;
 use wasmill_api::Fault;
 use wasmill_plan::StepId;
 
-use crate::job::Job;
+use crate::job::JobGraph;
 use crate::revision::{Switch, Tap};
 
 /// A change to a running job. A job takes one at a time, and refuses others meanwhile.
@@ -19,7 +19,7 @@ pub enum Request {
     /// Go over to another job at one barrier. It is answered when that checkpoint is complete.
     Swap(Switch),
     /// Stop at a checkpoint, and resume from it as `job`, whose parallelism may differ.
-    Rescale(Box<Job>),
+    Rescale(Box<JobGraph>),
     /// End a probation as if the new module had failed.
     Rewind,
     /// Show `tap` all that reaches `step` after a barrier. It is answered when that checkpoint is complete.
@@ -66,12 +66,12 @@ impl Ticket {
 /// The other end of a [`Ticket`]. While it exists the job takes no other request.
 pub(super) struct Answer {
     sender: Sender<Result<Applied, Fault>>,
-    _turn: Turn,
+    _turn: Reservation,
 }
 
-struct Turn(Arc<AtomicBool>);
+struct Reservation(Arc<AtomicBool>);
 
-impl Drop for Turn {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.store(false, Ordering::Release);
     }
@@ -85,7 +85,7 @@ impl Answer {
             _ = sender.send(Err(Fault::refused("the job is busy with another request; try again")));
             return (None, Ticket(receiver));
         }
-        (Some(Self { sender, _turn: Turn(busy.clone()) }), Ticket(receiver))
+        (Some(Self { sender, _turn: Reservation(busy.clone()) }), Ticket(receiver))
     }
 
     pub fn give(self, answer: Result<Applied, Fault>) {

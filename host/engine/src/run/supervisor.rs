@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use wasmill_api::{Fault, FaultKind, Storage};
+use wasmill_checkpoint::{StartFrom, stored_history};
 
 use super::attempt::{Attempt, Ending, Errand, Purpose};
+use super::coordinator::Coordinator;
+use super::recovery::{Recovered, Recovery};
 use super::request::Answer;
-use super::{Applied, Outcome, RunHandle, RunOptions, StartFrom};
-use crate::checkpoint::{Coordinator, Recovered, Recovery, stored_history};
+use super::{Applied, Outcome, RunHandle, RunOptions};
 use crate::control::{Event, Events};
-use crate::job::Job;
+use crate::job::JobGraph;
 use crate::revision::succeed;
 use crate::task::Task;
 
@@ -42,7 +44,7 @@ pub enum Progress {
 
 /// One run of a job, in steps. Dropping it between two steps is a crash.
 pub struct Supervisor {
-    job: Job,
+    job: JobGraph,
     handle: RunHandle,
     storage: Arc<dyn Storage>,
     recovery: Recovery,
@@ -72,14 +74,14 @@ enum Owed {
     /// A rewind or a rescale, which halted the tasks at this time. A rescale has a job to go back to.
     Success {
         since: Duration,
-        fallback: Option<Box<Job>>,
+        fallback: Option<Box<JobGraph>>,
     },
     Failure(Fault),
 }
 
 impl Supervisor {
     /// A run that has done nothing yet.
-    pub fn new(job: Job, options: RunOptions, handle: RunHandle) -> Self {
+    pub fn new(job: JobGraph, options: RunOptions, handle: RunHandle) -> Self {
         handle.show_job(&job);
         Self {
             storage: options.storage.clone(),

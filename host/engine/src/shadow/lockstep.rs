@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use wasmill_api::{Fault, Reject};
+use wasmill_checkpoint::Fork;
 use wasmill_state::Scope;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,10 +20,9 @@ use super::intake::{Event, Item};
 use super::replica::{Replica, Version};
 use super::report::{Ending, ErrorExample, MAX_EXAMPLES, Performance, ShadowReport, quote};
 use super::{Bounds, watched};
-use crate::checkpoint::Fork;
-use crate::job::Job;
+use crate::job::JobGraph;
 use crate::metrics::Phase;
-use crate::task::Slicer;
+use crate::sizing::Slicer;
 
 const CANDIDATE: usize = 1;
 
@@ -64,7 +64,7 @@ pub(super) struct Lockstep {
 }
 
 impl Lockstep {
-    pub fn new(job: &Job, versions: [Version; 2], bounds: Bounds, is_over: Arc<AtomicBool>) -> Self {
+    pub fn new(job: &JobGraph, versions: [Version; 2], bounds: Bounds, is_over: Arc<AtomicBool>) -> Self {
         let (mut report, sensitive) = (ShadowReport::default(), job.plan.settings.sensitive);
         let steps = versions.each_ref().map(|version| &*version.step);
         Self {

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use wasmill_api::{Clock, Fault, Storage};
+use wasmill_checkpoint::Fork;
 use wasmill_plan::StepId;
 use wasmill_state::KeyGroups;
 
@@ -28,8 +29,7 @@ use self::intake::{Event, Flow, Intake, Item};
 use self::lockstep::{Halt, Lockstep};
 use self::replica::Version;
 pub use self::report::{Difference, Ending, ErrorExample, Performance, ShadowReport};
-use crate::checkpoint::Fork;
-use crate::job::Job;
+use crate::job::JobGraph;
 use crate::pool::STACK_BYTES;
 use crate::revision::compatible;
 use crate::run::{Pin, Request, RunHandle};
@@ -74,7 +74,7 @@ impl Default for Bounds {
 pub fn shadow(
     handle: &RunHandle,
     storage: Arc<dyn Storage>,
-    revised: &Job,
+    revised: &JobGraph,
     step: StepId,
     duration: Duration,
 ) -> Result<ShadowReport, Fault> {
@@ -86,7 +86,7 @@ pub fn shadow_within(
     bounds: Bounds,
     handle: &RunHandle,
     storage: Arc<dyn Storage>,
-    revised: &Job,
+    revised: &JobGraph,
     step: StepId,
     duration: Duration,
 ) -> Result<ShadowReport, Fault> {

@@ -7,14 +7,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use wasmill_api::guest::{Clocks, Failure, Module};
 use wasmill_api::{Batch, Clock, Fault, Field};
-use wasmill_plan::{Input, Step, StepId, StepKind};
+use wasmill_checkpoint::Fork;
+use wasmill_plan::{Input, Step, StepId};
 use wasmill_state::{Scope, Store, hash_key};
 
 use super::watched::Watched;
-use crate::checkpoint::Fork;
-use crate::job::{Job, Part};
+use crate::context::Context;
+use crate::job::{Binding, JobGraph};
 use crate::metrics::StepMetrics;
-use crate::operator::{Context, GuestOperator, Operator};
+use crate::operator::Operator;
 
 /// What all the copies with one module share.
 pub(super) struct Version {
@@ -33,8 +34,8 @@ pub(super) struct Version {
 
 impl Version {
     /// The step of `job`, fed with what reaches that of `running`.
-    pub fn new(job: &Job, running: &Job, id: StepId, is_over: &Arc<AtomicBool>) -> Result<Self, Fault> {
-        let (Some(step), Some(Part::Module(module))) = (job.plan.logical.steps.get(id), job.parts.get(id)) else {
+    pub fn new(job: &JobGraph, running: &JobGraph, id: StepId, is_over: &Arc<AtomicBool>) -> Result<Self, Fault> {
+        let (Some(step), Some(Binding::Module(module))) = (job.plan.logical.steps.get(id), job.bindings.get(id)) else {
             return Err(Fault::refused("only a step with a module can be shadowed"));
         };
         let inputs = step.inputs.iter().zip(&running.plan.logical.steps[id].inputs);
@@ -63,13 +64,7 @@ impl Version {
         guest.warm_up().map_err(|fault| Fault::refused(format!("step `{}`: {fault}", self.step.name)))?;
         let (is_over, last_failure) = (self.is_over.clone(), self.last_failure.clone());
         let guest = Box::new(Watched { guest, is_over, last_failure, guest_time: Duration::ZERO });
-        let mut operator: Box<dyn Operator> = match &self.step.kind {
-            StepKind::Operator(call) => {
-                Box::new(GuestOperator::new(self.step.clone(), Arc::new(call.clone()), guest, &scope))
-            }
-            StepKind::Window(spec) => crate::window::window(&self.step, spec, scope, Some(guest)),
-            _ => unreachable!("no other step has a module"),
-        };
+        let mut operator = crate::build::operator(&self.step, scope, Some(guest))?;
         operator.stores().into_iter().try_for_each(load)?;
         operator.restored(watermark)?;
         Ok(operator)

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use wasmill_api::{Fault, SourceSpec};
-use wasmill_plan::{Aggregation, Chain, Edge, Input, ModuleCall, Route, Step, StepId, StepKind};
+use wasmill_plan::{Chain, Edge, Input, Route, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
 use super::intake::Intake;
-use super::pace::PACE_TIME;
-use super::ration::Ration;
-use super::{Head, Node, Outlet, Pace, Slicer, SourceHead, Target, Task, Wait, in_step};
-use crate::control::Control;
+use super::{Head, Node, Outlet, SourceHead, Target, Task, Wait, in_step};
+use crate::context::Context;
+use crate::control::{Control, Launch};
 use crate::exchange::{Ancestries, ChannelSpec, Credit, Gate, Inbox, Lane, Writer, consumers_of, number_channels};
-use crate::feed::{Board, Feed, Latch, Ties};
-use crate::job::{Job, Launch, Part};
+use crate::feed::{Board, Feed, FeedContext};
+use crate::job::{Binding, JobGraph};
+use crate::latch::Latch;
 use crate::metrics::Presence;
-use crate::operator::{Budgeted, Context, GuestOperator, Normalize, Operator, Reconcile, SinkOperator};
+use crate::operator::{Budgeted, Normalize, Operator, Reconcile, SinkOperator};
 use crate::portion::{Awaited, Portion};
-use crate::throttle::Throttle;
+use crate::sizing::{PACE_TIME, Pace, Ration, Slicer, Throttle};
 
 /// What may wait in the lanes of one edge. It lets a task work on while its last checkpoint is committed.
 const LANES_BYTES: usize = 16 << 20;
@@ -39,7 +39,6 @@ struct Link<'a> {
 /// What all the subtasks of one step share.
 struct Shared {
     step: Arc<Step>,
-    call: Option<Arc<ModuleCall>>,
     throttle: Option<Arc<Throttle>>,
     board: Option<Arc<Board>>,
     /// Opens when every subtask has its bootstrap inputs.
@@ -49,7 +48,7 @@ struct Shared {
 }
 
 struct Assembler<'a> {
-    job: &'a Job,
+    job: &'a JobGraph,
     launch: &'a Launch<'a>,
     groups: KeyGroups,
     control: Arc<Control>,
@@ -63,7 +62,7 @@ struct Assembler<'a> {
 }
 
 /// The job's tasks, chain by chain, with their state restored; and what steers them. It writes nothing.
-pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Control>), Fault> {
+pub fn assemble<'a>(job: &'a JobGraph, launch: &'a Launch<'a>) -> Result<(Vec<Task>, Arc<Control>), Fault> {
     let steps = &job.plan.logical.steps;
     let ending_sources = steps
         .iter()
@@ -98,11 +97,11 @@ pub fn assemble(job: &Job, launch: &Launch<'_>) -> Result<(Vec<Task>, Arc<Contro
 }
 
 /// One that these subtasks count down, unless they run elsewhere.
-fn latch(job: &Job, subtasks: usize) -> Arc<Latch> {
+fn latch(job: &JobGraph, subtasks: usize) -> Arc<Latch> {
     Arc::new(Latch::new(if job.portion.is_some() { 1 } else { subtasks }))
 }
 
-fn share(job: &Job, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
+fn share(job: &JobGraph, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
     let (step, parallelism) = (&job.plan.logical.steps[id], job.parallelism(id));
     let here = job.subtasks(id).len();
     let rate =
@@ -111,8 +110,8 @@ fn share(job: &Job, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
         // The restored count has what was dropped by the subtasks that a rescale has removed.
         job.metrics[id].subtasks().iter().for_each(|(_, old)| old.late_dropped.store(0, Ordering::Relaxed));
     }
-    let board = match &job.parts[id] {
-        Part::Source(source) => Some(
+    let board = match &job.bindings[id] {
+        Binding::Source(source) => Some(
             Board::new(source.clone(), here, launch.restore.splits(id))
                 .map_err(|fault| fault.within(format_args!("step `{}`", step.name)))?,
         ),
@@ -123,7 +122,6 @@ fn share(job: &Job, launch: &Launch<'_>, id: StepId) -> Result<Shared, Fault> {
     Ok(Shared {
         latest_time: splits.map(|split| split.greatest_time).filter(|&time| time < i64::MAX).max().unwrap_or(i64::MIN),
         step: Arc::new(step.clone()),
-        call: if let StepKind::Operator(call) = &step.kind { Some(Arc::new(call.clone())) } else { None },
         throttle: rate.map(|rate| Arc::new(Throttle::new(rate))),
         board: board.map(Arc::new),
         bootstrap: step.inputs.iter().any(|input| input.bootstrap).then(|| latch(job, parallelism)),
@@ -190,8 +188,8 @@ impl<'a> Assembler<'a> {
                 if let Some(Portion { links, .. }) = &self.job.portion {
                     let (restored, mailbox) =
                         (self.launch.restore.splits(first), self.control.add_source(waker.clone()));
-                    let place = (&**links, &*self.steps[first].step);
-                    intake = Some(Intake::open(place, (inbox.clone(), specs), &restored, mailbox, waker)?);
+                    let step = &self.steps[first].step;
+                    intake = Some(Intake::open(&**links, step, inbox.clone(), specs, &restored, mailbox, waker)?);
                 }
                 Head::Gate(Box::new(Gate::new(
                     inbox.clone(),
@@ -246,13 +244,8 @@ impl<'a> Assembler<'a> {
                 let Some(Portion { links, .. }) = &self.job.portion else {
                     return (inboxes[consumer].0.clone(), channel);
                 };
-                let lane = Lane::new(
-                    (link.to, link.place),
-                    (consumer, channel),
-                    lane_bytes,
-                    &self.job.tuning,
-                    links.courier(),
-                );
+                let lane =
+                    Lane::new(link.to, link.place, consumer, channel, lane_bytes, &self.job.tuning, links.sender());
                 let inbox = lane.inbox.clone();
                 links.add_lane(lane);
                 (inbox, 0)
@@ -296,7 +289,7 @@ impl<'a> Assembler<'a> {
             latch.subscribe(waker);
             self.job.portion.iter().for_each(|portion| portion.links.add_latch(awaited, latch.clone()));
         }
-        let ties = Ties {
+        let feed_context = FeedContext {
             subtask: subtask - here.start,
             board: self.steps[step].board.clone().expect("a source step's part is a source"),
             waker: waker.clone(),
@@ -316,7 +309,7 @@ impl<'a> Assembler<'a> {
         SourceHead {
             step,
             subtask,
-            feed: Feed::new(spec, ties, &cx),
+            feed: Feed::new(spec, feed_context, &cx),
             cx,
             slicer: Slicer::new(bursts.fold(self.job.tuning.batch_rows, usize::min)),
             mailbox: self.control.add_source(waker.clone()),
@@ -353,7 +346,7 @@ impl<'a> Assembler<'a> {
         let here = self.job.subtasks(step);
         cx.count_dropped(if subtask == here.start { restore.late(step) } else { 0 });
         let restored = self.operator(step, subtask).and_then(|operator| {
-            let mut operator = Budgeted::of(self.job, operator);
+            let mut operator = Budgeted::with(self.job.lease(), operator);
             operator.stores().into_iter().try_for_each(|store| restore.load(step, store))?;
             operator.restored(cx.clocks.watermark)?;
             Ok(operator)
@@ -366,18 +359,11 @@ impl<'a> Assembler<'a> {
     }
 
     fn operator(&self, id: StepId, subtask: usize) -> Result<Box<dyn Operator>, Fault> {
-        let (Shared { step, call, .. }, parallelism) = (&self.steps[id], self.job.parallelism(id));
+        let (step, parallelism) = (&self.steps[id].step, self.job.parallelism(id));
         let scope = Scope { seed: self.job.seed, ..Scope::keyed(self.groups, subtask, parallelism) };
-        Ok(match (&step.kind, &self.job.parts[id], call) {
-            (_, Part::Module(module), Some(call)) => {
-                Box::new(GuestOperator::new(step.clone(), call.clone(), module.guest(subtask, parallelism), &scope))
-            }
-            (StepKind::Window(spec), part, _) => {
-                let guest = match (&spec.aggregation, part) {
-                    (Aggregation::Module(_), Part::Module(module)) => Some(module.guest(subtask, parallelism)),
-                    _ => None,
-                };
-                crate::window::window(step, spec, scope, guest)
+        Ok(match (&step.kind, &self.job.bindings[id]) {
+            (_, Binding::Module(module)) => {
+                crate::build::operator(step, scope, Some(module.guest(subtask, parallelism)))?
             }
             (StepKind::Normalize, ..) => {
                 let is_change_feed =
@@ -385,10 +371,10 @@ impl<'a> Assembler<'a> {
                 Box::new(Normalize::new(scope, is_change_feed, self.launch.restore.history(id)))
             }
             (StepKind::Reconcile, ..) => Box::new(Reconcile::new(scope)),
-            (StepKind::Sink(_), Part::Sink(sink), _) => {
+            (_, Binding::Sink(sink)) => {
                 Box::new(SinkOperator(sink.writer(self.launch.run, subtask, self.launch.first_checkpoint)?))
             }
-            _ => unreachable!("each step's part is of the step's kind"),
+            _ => crate::build::operator(step, scope, None)?,
         })
     }
 }

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use wasmill_api::{Fault, SplitState};
+use wasmill_checkpoint::INLET_SPLIT;
 use wasmill_plan::Step;
 
 use crate::control::{Mailbox, Order};
 use crate::exchange::{ChannelSpec, Credit, Inbox, Message};
 use crate::portion::{Inlet, Links};
-
-/// Has the inlet's position and the step's latest event time, and is finished once every bootstrap input is loaded.
-pub(crate) const INLET_SPLIT: &str = "inlet";
 
 /// What one channel has said so far.
 #[derive(Clone, Copy)]
@@ -84,8 +82,10 @@ pub(super) struct Intake {
 
 impl Intake {
     pub fn open(
-        (links, step): (&dyn Links, &Step),
-        (inbox, specs): (Arc<Inbox>, &[ChannelSpec]),
+        links: &dyn Links,
+        step: &Step,
+        inbox: Arc<Inbox>,
+        specs: &[ChannelSpec],
         restored: &[SplitState],
         mailbox: Arc<Mailbox>,
         waker: &Waker,

@@ -9,10 +9,7 @@ mod node;
 mod outlet;
 mod oversized;
 mod overtaking;
-mod pace;
-mod ration;
 mod sampler;
-mod slicer;
 mod waiting;
 mod yielding;
 
@@ -24,20 +21,20 @@ use wasmill_api::{Clock, Fault};
 use wasmill_plan::{StepId, StepKind};
 
 pub use self::assemble::assemble;
-pub(crate) use self::intake::INLET_SPLIT;
 use self::intake::Intake;
 use self::node::Node;
 use self::outlet::{Outlet, Target};
-use self::pace::{Cause, Pace};
-pub(crate) use self::slicer::Slicer;
 use self::waiting::Wait;
-use crate::control::{Barrier, Control, Event, Events, Mailbox, Order, Snapshot};
+use crate::barrier::Barrier;
+use crate::context::Context;
+use crate::control::{Control, Event, Events, Mailbox, Order, Snapshot};
 use crate::exchange::{Arrival, Credit, Gate, Message, Rows};
 use crate::feed::{Feed, Outbox, Polled, set_alarm};
-use crate::job::{Part, Tuning};
+use crate::job::Binding;
 use crate::metrics::{Phase, Presence};
-use crate::operator::Context;
 use crate::revision::Rider;
+use crate::sizing::Slicer;
+use crate::sizing::{Cause, Pace, Tuning};
 
 /// A task gives way to others once it has run this long.
 const TURN_TIME: Duration = Duration::from_millis(2);
@@ -70,7 +67,7 @@ impl SourceHead {
     fn pass_barrier(&mut self, barrier: Barrier, control: &Control) -> Snapshot {
         if let Some(Rider::Switch(switch)) = control.rider(barrier) {
             self.cx.step = switch.step(self.step).clone();
-            if let (Some(Part::Source(source)), StepKind::Source(spec)) =
+            if let (Some(Binding::Source(source)), StepKind::Source(spec)) =
                 (switch.new_part(self.step), &self.cx.step.kind)
             {
                 self.feed.reopen(spec, source.clone());

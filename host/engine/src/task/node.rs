@@ -6,22 +6,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use wasmill_api::{Batch, Fault, SplitState, change};
-use wasmill_plan::{StepId, StepKind};
+use wasmill_checkpoint::{INLET_SPLIT, InFlight};
+use wasmill_plan::{EdgeId, StepId, StepKind};
 
-use super::INLET_SPLIT;
 use super::overtaking::Recovering;
-use super::ration::Ration;
 use super::sampler::Sampler;
-use super::slicer::Slicer;
 use super::yielding::Yielding;
-use crate::checkpoint::InFlight;
-use crate::control::{Barrier, Control, Event, Events, Snapshot};
-use crate::exchange::{EdgeId, Message, Rows};
+use crate::barrier::Barrier;
+use crate::context::Context;
+use crate::control::{Control, Event, Events, Snapshot};
+use crate::exchange::{Message, Rows};
 use crate::feed::Outbox;
-use crate::job::Part;
+use crate::job::Binding;
 use crate::metrics::Phase;
-use crate::operator::{Context, Operator, SinkOperator};
+use crate::operator::{Operator, SinkOperator};
 use crate::revision::{Rider, Switch, Tap, Tapped};
+use crate::sizing::{Ration, Slicer};
 
 /// What has arrived but may go on only once the operator has caught up with the clocks.
 #[derive(Default)]
@@ -72,6 +72,12 @@ pub(super) struct Node {
     withheld: Withheld,
     sealed: Option<Sealed>,
     tap: Option<Arc<dyn Tap>>,
+}
+
+/// The rows that a barrier has overtaken, and the watermark after them.
+pub(super) struct Overtaken {
+    pub in_flight: Vec<InFlight>,
+    pub watermark: i64,
 }
 
 impl Node {
@@ -139,7 +145,12 @@ impl Node {
                 self.encode_snapshot(events, slice);
             }
             Message::Barrier(barrier) => {
-                self.pass_barrier(barrier, (Vec::new(), self.cx.clocks.watermark), events, control)?;
+                self.pass_barrier(
+                    barrier,
+                    Overtaken { in_flight: Vec::new(), watermark: self.cx.clocks.watermark },
+                    events,
+                    control,
+                )?;
                 out.push((None, message));
             }
             Message::Watermark(watermark) => {
@@ -254,7 +265,7 @@ impl Node {
         };
         (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
         let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
-        self.sampler.offer((input, &rows.batch), start, &self.cx);
+        self.sampler.offer(input, &rows.batch, start, &self.cx);
         let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;
         if self.tap.is_some() && used > 0 {
             self.offer(Tapped::Rows { input, batch: &rows.batch.slice(self.taken, used), is_table: false });
@@ -299,11 +310,10 @@ impl Node {
         self.tap.take_if(|tap| !tap.offer(self.subtask, item));
     }
 
-    /// `overtaken` is the rows that the barrier has overtaken, and the watermark after them.
     pub fn pass_barrier(
         &mut self,
         barrier: Barrier,
-        overtaken: (Vec<InFlight>, i64),
+        overtaken: Overtaken,
         events: &Events,
         control: &Control,
     ) -> Result<(), Fault> {
@@ -334,7 +344,7 @@ impl Node {
         let step = switch.step(self.step);
         (self.cx.step, self.cx.is_on_trial, self.tap) = (step.clone(), switch.job.is_on_probation(self.step), None);
         match switch.new_part(self.step) {
-            Some(Part::Sink(sink)) => {
+            Some(Binding::Sink(sink)) => {
                 self.operator = Box::new(SinkOperator(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
             }
             Some(_) => {
@@ -346,7 +356,7 @@ impl Node {
         Ok(())
     }
 
-    fn seal(&mut self, barrier: Barrier, (in_flight, watermark): (Vec<InFlight>, i64)) -> Result<(), Fault> {
+    fn seal(&mut self, barrier: Barrier, Overtaken { in_flight, watermark }: Overtaken) -> Result<(), Fault> {
         self.cx.late.stored_watermark = watermark;
         let inlet = self.splits.front_mut().and_then(|splits| splits.iter_mut().find(|it| it.name == INLET_SPLIT));
         inlet.into_iter().for_each(|inlet| inlet.greatest_time = self.cx.latest_time);

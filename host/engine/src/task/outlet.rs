@@ -7,10 +7,10 @@ use wasmill_plan::{Port, StepId, StepKind};
 
 use super::node::Node;
 use super::{Head, Task, in_step, oversized};
+use crate::context::Context;
 use crate::exchange::{Message, Rows, Writer};
-use crate::job::Job;
+use crate::job::JobGraph;
 use crate::metrics::{EdgeMetrics, Phase};
-use crate::operator::Context;
 use crate::revision::Rider;
 
 /// Where one edge out of a subtask leads.
@@ -36,14 +36,14 @@ pub(super) struct Outlet {
 impl Outlet {
     /// Notes which of the producer's columns are a key that goes to disk in a step that the planner has added.
     /// Such a step has no `errors` that a job could read.
-    pub fn find_stored_key(&mut self, job: &Job) {
+    pub fn find_stored_key(&mut self, job: &JobGraph) {
         let step = &job.plan.logical.steps[self.edge.0];
         let is_limited = job.backend.has_disk() && matches!(step.kind, StepKind::Normalize | StepKind::Reconcile);
         let key = if is_limited { &step.inputs[self.edge.1].key[..] } else { &[] };
         self.stored_key = key.iter().map(|&column| self.columns[column]).collect();
     }
 
-    fn revise(&mut self, job: &Job) {
+    fn revise(&mut self, job: &JobGraph) {
         let plan = &job.plan;
         let (step, input, index) = self.edge;
         let edge = &plan.logical.steps[step].inputs[input].edges[index];

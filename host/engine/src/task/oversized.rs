@@ -13,9 +13,9 @@ use wasmill_plan::Port;
 use wasmill_state::long_keys;
 
 use super::outlet::Outlet;
+use crate::context::Context;
 use crate::exchange::{Message, Rows};
 use crate::feed::Outbox;
-use crate::operator::Context;
 use crate::portion::MAX_CROSSING_BYTES;
 
 /// More than a message spends on each column's name and padding, and on itself.

@@ -7,13 +7,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use wasmill_api::{Fault, change};
+use wasmill_checkpoint::{InFlight, Replay};
 use wasmill_plan::StepId;
 
 use super::{Head, Node, Task, in_step};
-use crate::checkpoint::{InFlight, Replay};
 use crate::control::Order;
 use crate::exchange::{Arrival, Message, Rows};
 use crate::feed::set_alarm;
+use crate::task::node::Overtaken;
 
 /// Restored rows, which a subtask takes before anything else.
 pub(super) struct Recovering {
@@ -112,7 +113,7 @@ impl Node {
     }
 
     /// The rows that it has yet to take, and its watermark after them. Sources say everything else again.
-    fn in_flight(&self, overtaken: &VecDeque<Arrival>) -> (Vec<InFlight>, i64) {
+    fn in_flight(&self, overtaken: &VecDeque<Arrival>) -> Overtaken {
         let (mut in_flight, mut watermark) = (Vec::new(), self.cx.clocks.watermark);
         let note = |in_flight: &mut Vec<_>, watermark: &mut i64, edge, message: &Message, taken| match message {
             Message::Rows(Rows { batch, .. }) if batch.rows > taken => {
@@ -132,6 +133,6 @@ impl Node {
         for Arrival { edge, messages, .. } in overtaken {
             messages.iter().for_each(|message| note(&mut in_flight, &mut watermark, *edge, message, 0));
         }
-        (in_flight, watermark)
+        Overtaken { in_flight, watermark }
     }
 }

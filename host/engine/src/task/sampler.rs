@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmill_api::Batch;
 use wasmill_api::text::row_json;
 
-use crate::operator::Context;
+use crate::context::Context;
 
 const EVERY: Duration = Duration::from_millis(50);
 const KEYS_AT_ONCE: usize = 16;
@@ -23,7 +23,7 @@ impl Sampler {
     }
 
     /// Notes a few keys of these rows, if it is time to.
-    pub fn offer(&mut self, (input, batch): (usize, &Batch), now: Duration, cx: &Context) {
+    pub fn offer(&mut self, input: usize, batch: &Batch, now: Duration, cx: &Context) {
         let input = &cx.step.inputs[input];
         if now < self.next || input.key.is_empty() || cx.is_sensitive() {
             return;

@@ -5,9 +5,10 @@ use std::time::Duration;
 use wasmill_api::TimeDomain;
 
 use super::node::Node;
-use super::pace::Cause;
-use crate::control::{Barrier, Control};
+use crate::barrier::Barrier;
+use crate::control::Control;
 use crate::exchange::Message;
+use crate::sizing::Cause;
 
 /// How long a barrier waits for a chain of event-time timers, before the rows ahead of it go first.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -8,8 +8,8 @@ use wasmill_plan::{Aggregation, StateManifest};
 use wasmill_state::append_bytes;
 
 use super::built_in::BuiltIns;
+use crate::context::Context;
 use crate::metrics::Phase;
-use crate::operator::Context;
 
 /// A list of byte strings, which may be cut back.
 #[derive(Debug, Default)]

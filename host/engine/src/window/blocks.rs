@@ -14,7 +14,7 @@ use super::grid::Grid;
 use super::shape::Window;
 use super::spans::FEW;
 use super::state::State;
-use crate::operator::Context;
+use crate::context::Context;
 
 /// The smallest block spans 16 to 32 slides, and each level 16 blocks of the one below.
 const FIRST_LEVEL_BITS: u32 = 5;

@@ -12,10 +12,10 @@ use super::agenda::Agenda;
 use super::aggregate::{Aggregate, Blobs};
 use super::blocks::{Blocks, Gathering};
 use super::grid::{Grid, NoPane, Pane, Panes};
-use super::shape::{Aside, Rows, Shape, Triage, Window};
+use super::shape::{Aside, OnTime, Shape, Triage, Window};
 use super::spans::Spans;
 use super::state::{State, at, malformed};
-use crate::operator::Context;
+use crate::context::Context;
 
 /// A run of this many rows in one pane gets a call of its own, which costs less than sorting them into cells.
 const RUN_ROWS: usize = 512;
@@ -197,13 +197,13 @@ impl Shape for Hops {
 
     fn add(
         &mut self,
-        rows: &Rows<'_>,
+        rows: &OnTime<'_>,
         state: &mut State,
         aggregate: &mut Aggregate,
         due: &mut VecDeque<Window>,
         cx: &mut Context,
     ) -> Result<(), CallError> {
-        let Rows { columns, times, slots, watermark } = *rows;
+        let OnTime { columns, times, slots, watermark } = *rows;
         let first_pane = self.pane_of_kept_row(times[0]).start;
         self.cells.assign(slots, first_pane);
         let mut keys = state.find_all(&slots.keys);

@@ -3,8 +3,8 @@
 use wasmill_api::{Batch, Fault};
 
 use super::WindowOperator;
+use crate::context::Context;
 use crate::migration::{Migration, Needs};
-use crate::operator::Context;
 
 impl WindowOperator {
     /// Works out what the module has to migrate, from the store's counts by version. It follows any

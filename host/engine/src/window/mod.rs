@@ -10,7 +10,6 @@ mod built_in;
 mod closed;
 mod grid;
 mod hop;
-mod late;
 mod migrating;
 mod paging;
 mod results;
@@ -36,16 +35,17 @@ use wasmill_state::{Overflow, Scope, Slots, Store, decode};
 use self::aggregate::{Aggregate, Blobs};
 use self::grid::Grid;
 use self::hop::Hops;
-pub(crate) use self::late::LateRows;
 use self::paging::Paging;
 use self::results::{Results, emit};
 pub(crate) use self::session::HEADER_BYTES as SESSION_HEADER_BYTES;
 use self::session::Sessions;
-use self::shape::{Aside, Rows, Shape, Triage, Window};
+use self::shape::{Aside, OnTime, Shape, Triage, Window};
 use self::state::State;
 use self::wall::Wall;
+use crate::context::Context;
 use crate::migration::Migration;
-use crate::operator::{Context, Narrowing, Operator};
+use crate::operator::Operator;
+use crate::sizing::{Narrowed, Narrowing};
 
 /// A call takes no further window once it has this many bytes of accumulators.
 const CALL_BYTES: usize = 8 << 20;
@@ -132,7 +132,7 @@ impl WindowOperator {
             return Ok(());
         }
         self.slots.assign(&batch.project(&self.key_columns).columns, batch.rows);
-        let rows = Rows { columns: &batch.columns, times, slots: &self.slots, watermark };
+        let rows = OnTime { columns: &batch.columns, times, slots: &self.slots, watermark };
         self.shape.add(&rows, &mut self.state, &mut self.aggregate, &mut self.due, cx)?;
         if let Some(results) = &mut self.state.results {
             results.flush(&self.key_fields, cx)?;
@@ -168,29 +168,25 @@ impl WindowOperator {
             }
         }
         let Some(time) = late.first().map(|&row| times[row as usize]) else { return Ok(()) };
-        late::dispose(batch.take(&late.into())?, time, self.shape.late_from(time), cx)
+        crate::context::late::dispose(batch.take(&late.into())?, time, self.shape.late_from(time), cx)
     }
 
     /// Fires some of the first due windows, or learns which of them fails.
     fn fire(&mut self, cx: &mut Context) -> Result<(), Fault> {
-        let guilty = match self.window_narrowing.next(self.due.len().min(cx.max_rows)) {
-            Err(failure) => Some(failure),
-            Ok(limit) => {
-                let limit @ 1.. = self.ready_windows(limit, cx)? else { return Ok(()) };
-                let (parts, targets, count) = self.gather(limit, cx)?;
-                match self.aggregate.results(parts, &targets, count, cx) {
-                    Ok(made) => {
-                        self.window_narrowing.succeeded(count);
-                        self.emit(count, made, cx)?;
-                        self.settle(count);
-                        None
-                    }
-                    Err(CallError::Failed(failure)) => self.window_narrowing.failed(count, failure),
-                    Err(CallError::Fatal(fault)) => return Err(fault),
-                }
-            }
-        };
-        if let Some(failure) = guilty {
+        let available = self.due.len().min(cx.max_rows);
+        let narrowed = Narrowing::attempt(
+            self,
+            |own| &mut own.window_narrowing,
+            available,
+            |own, limit| {
+                let limit @ 1.. = own.ready_windows(limit, cx)? else { return Ok(None) };
+                let (parts, targets, count) = own.gather(limit, cx)?;
+                let result =
+                    own.aggregate.results(parts, &targets, count, cx).and_then(|made| Ok(own.emit(count, made, cx)?));
+                Ok(Some((count, result.inspect(|()| own.settle(count)))))
+            },
+        )?;
+        if let Narrowed::Guilty(failure) = narrowed {
             let Window { key, start, end } = self.due[0];
             let keys = decode(&self.key_fields, std::iter::once(self.state.key(key)))?;
             cx.reject_key(format!("the window from {} to {}", timestamp(start), timestamp(end)), &keys, 0, failure);
@@ -253,24 +249,27 @@ impl WindowOperator {
 
 impl Operator for WindowOperator {
     fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
-        let guilty = match self.row_narrowing.next(batch.rows) {
-            Err(failure) => Some(failure),
-            Ok(limit) => {
-                self.page_in_rows(batch, limit)?;
-                let limit @ 1.. = self.ready_rows(batch, limit, cx)? else { return Ok(0) };
-                match self.take_rows(&batch.slice(0, limit), cx) {
-                    Ok(rows) => {
-                        self.row_narrowing.succeeded(rows);
-                        return Ok(rows);
-                    }
-                    Err((rows, CallError::Failed(failure))) => self.row_narrowing.failed(rows, failure),
-                    Err((_, CallError::Fatal(fault))) => return Err(fault),
-                }
+        let narrowed = Narrowing::attempt(
+            self,
+            |own| &mut own.row_narrowing,
+            batch.rows,
+            |own, limit| {
+                own.page_in_rows(batch, limit)?;
+                let limit @ 1.. = own.ready_rows(batch, limit, cx)? else { return Ok(None) };
+                Ok(Some(
+                    own.take_rows(&batch.slice(0, limit), cx)
+                        .map_or_else(|(rows, error)| (rows, Err(error)), |rows| (rows, Ok(()))),
+                ))
+            },
+        )?;
+        Ok(match narrowed {
+            Narrowed::Took(rows) => rows,
+            Narrowed::Again => 0,
+            Narrowed::Guilty(failure) => {
+                cx.reject_row(input, batch, 0, failure);
+                1
             }
-        };
-        let Some(failure) = guilty else { return Ok(0) };
-        cx.reject_row(input, batch, 0, failure);
-        Ok(1)
+        })
     }
 
     fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {

@@ -78,7 +78,7 @@ impl WindowOperator {
         if !paging.has_unlisted_keys {
             return paging.agenda.take(until, limit)?.iter().try_for_each(|key| self.page_in(key).map(drop));
         }
-        let (entries, is_done) = self.state.keys.store_mut().sweep_shelved(Sweep::Restore, (limit, limit), |_| true)?;
+        let (entries, is_done) = self.state.keys.store_mut().sweep_shelved(Sweep::Restore, limit, limit, |_| true)?;
         paging.has_unlisted_keys = !is_done;
         entries.into_iter().try_for_each(|entry| self.state.keys.admit(entry).map_or(Ok(()), |key| self.adopt(key)))
     }

@@ -12,7 +12,7 @@ use super::agenda::Agenda;
 use super::aggregate::Blobs;
 use super::shape::Window;
 use super::state::{at, stored_time};
-use crate::operator::{Context, Sources};
+use crate::context::{Context, Sources};
 
 /// Gives the main output a row for each of `windows`.
 pub(super) fn emit<'a>(

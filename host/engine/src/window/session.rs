@@ -11,10 +11,10 @@ use wasmill_state::{Encoder, EntryId, Value};
 
 use super::aggregate::{Aggregate, Blobs, blame};
 use super::closed::{Closed, closed_end};
-use super::shape::{Aside, Rows, Shape, Triage, Window};
+use super::shape::{Aside, OnTime, Shape, Triage, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
-use crate::operator::Context;
+use crate::context::Context;
 
 /// A stored session starts with its end, then a byte that is 1 if it has fired since its last row.
 pub(crate) const HEADER_BYTES: usize = 9;
@@ -91,7 +91,7 @@ impl Sessions {
     }
 
     /// Works out the sessions that the rows make, with those stored, and changes none.
-    fn assign(&mut self, rows: &Rows<'_>, keys: &[Option<EntryId>], state: &State) {
+    fn assign(&mut self, rows: &OnTime<'_>, keys: &[Option<EntryId>], state: &State) {
         self.cells.clear();
         self.absorbed.clear();
         self.cell_of_rows.resize(rows.times.len(), 0);
@@ -189,7 +189,7 @@ impl Sessions {
 }
 
 /// Each row's time and index, grouped by slot, and where each slot's group ends.
-fn by_slot(rows: &Rows<'_>) -> (Vec<(i64, u32)>, Vec<usize>) {
+fn by_slot(rows: &OnTime<'_>) -> (Vec<(i64, u32)>, Vec<usize>) {
     let mut places = vec![0; rows.slots.keys.len()];
     rows.slots.of_rows.iter().for_each(|&slot| places[slot as usize] += 1);
     let mut total = 0;
@@ -244,7 +244,7 @@ impl Shape for Sessions {
 
     fn add(
         &mut self,
-        rows: &Rows<'_>,
+        rows: &OnTime<'_>,
         state: &mut State,
         aggregate: &mut Aggregate,
         _: &mut VecDeque<Window>,

@@ -9,7 +9,7 @@ use wasmill_state::{EntryId, Slots};
 
 use super::aggregate::{Aggregate, Blobs};
 use super::state::State;
-use crate::operator::Context;
+use crate::context::Context;
 
 /// One key's window.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,7 @@ pub(super) struct Triage {
 }
 
 /// The rows of a [`Triage`] that some window takes.
-pub(super) struct Rows<'a> {
+pub(super) struct OnTime<'a> {
     pub columns: &'a [ArrayRef],
     pub times: &'a [i64],
     pub slots: &'a Slots,
@@ -61,7 +61,7 @@ pub(super) trait Shape: Send {
     /// Adds the rows that the last triage kept, or changes nothing.
     fn add(
         &mut self,
-        rows: &Rows<'_>,
+        rows: &OnTime<'_>,
         state: &mut State,
         aggregate: &mut Aggregate,
         due: &mut VecDeque<Window>,

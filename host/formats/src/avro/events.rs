@@ -10,7 +10,7 @@ use super::schema::Schema;
 use super::walk::Why;
 use crate::ReadOptions;
 use crate::debezium::read::Debezium;
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 
 pub enum Decoder {
     Records(Box<Records>),
@@ -18,7 +18,7 @@ pub enum Decoder {
         schema: Arc<Schema>,
         room_bytes: usize,
         debezium: Box<Debezium>,
-        rows: Rows,
+        rows: BatchBuilder,
         text: Vec<u8>,
         cost_bytes: usize,
     },
@@ -34,7 +34,7 @@ impl Decoder {
         if ["op", "before", "after"].iter().any(|wanted| schema.fields.iter().all(|(name, _)| name != wanted)) {
             return Err(Fault::lasting("its records are not Debezium's events; for plain rows use `avro`"));
         }
-        let mut rows = Rows::new(columns, options)?;
+        let mut rows = BatchBuilder::new(columns, options)?;
         debezium.mean(&schema.meanings(), &mut rows);
         Ok(Self::Events {
             schema: Arc::new(schema),
@@ -68,7 +68,7 @@ impl Decoder {
         let pushed = match self {
             Self::Records(records) => records.push(input).map(Ok),
             Self::Events { schema, room_bytes, debezium, rows, text, cost_bytes } => {
-                let spelled = spell((schema, *room_bytes), input, |field| debezium.reads(field), text);
+                let spelled = spell(schema, *room_bytes, input, |field| debezium.reads(field), text);
                 *cost_bytes += text.len();
                 spelled.map(|()| debezium.decode(text, rows).map(drop))
             }

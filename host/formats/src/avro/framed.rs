@@ -40,7 +40,7 @@ pub struct Framed {
 impl Writer {
     /// A branch's fields are columns as a record's are. The whole of it is still the field `value`, unless it has one.
     #[cold]
-    fn new((id, root): (SchemaId, TypeId), schema: &Schema, columns: &[SourceColumn], options: &ReadOptions) -> Self {
+    fn new(id: SchemaId, root: TypeId, schema: &Schema, columns: &[SourceColumn], options: &ReadOptions) -> Self {
         let own = Schema::at(schema.types.clone(), root, false);
         let is_whole = |column: &SourceColumn| path_in_data(column)[0] == SOLE_FIELD;
         let is_wrapped = root != schema.root
@@ -60,7 +60,7 @@ impl Framed {
     pub fn new(decoding: &MessageDecoding<'_>) -> Result<Self, Fault> {
         let &MessageDecoding { side, columns, options, .. } = decoding;
         let frames = decoding.frames(side).ok_or_else(no_registry)?;
-        crate::value::Rows::new(columns, options)?;
+        crate::value::BatchBuilder::new(columns, options)?;
         let (columns, options) = (columns.to_vec(), options.clone());
         Ok(Self { side, frames, columns, options, writers: Vec::new(), rows: Vec::new(), cost_bytes: 0 })
     }
@@ -83,7 +83,7 @@ impl Framed {
         };
         let known = self.writers.iter().position(|writer| (writer.id, writer.root) == (id, root));
         let writer = known.unwrap_or_else(|| {
-            self.writers.push(Writer::new((id, root), schema, &self.columns, &self.options));
+            self.writers.push(Writer::new(id, root, schema, &self.columns, &self.options));
             self.writers.len() - 1
         });
         let records = self.writers[writer].records.as_mut().map_err(|why| why.clone())?;

@@ -16,7 +16,8 @@ use crate::value::meaning::Meanings;
 
 /// Replaces `out` with the value at the start of `input`, and takes that. Of a record it spells the `wanted` fields.
 pub fn spell(
-    (schema, room_bytes): (&Schema, usize),
+    schema: &Schema,
+    room_bytes: usize,
     input: &mut &[u8],
     wanted: impl Fn(&str) -> bool,
     out: &mut Vec<u8>,
@@ -130,7 +131,7 @@ impl AsJson {
         wanted: impl Fn(&str) -> bool,
     ) -> Result<(&[u8], Option<Meanings>), Unread> {
         let (id, schema, mut rest) = self.frames.open(bytes, header)?;
-        match spell((schema, self.room_bytes), &mut rest, wanted, &mut self.text) {
+        match spell(schema, self.room_bytes, &mut rest, wanted, &mut self.text) {
             Err(Refusal::Value(why) | Refusal::Frame(why)) => Err(id.refuse(why)),
             Ok(()) if !rest.is_empty() => Err(id.refuse("goes on after its schema has ended")),
             Ok(()) => Ok((&self.text, (self.last.replace(id) != Some(id)).then(|| schema.meanings()))),

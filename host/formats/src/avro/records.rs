@@ -145,7 +145,7 @@ impl Records {
         self.ends.clear();
         self.cost_bytes = 0;
         let convert = |(column, path): &mut (Column, Option<Vec<usize>>)| {
-            columnar::column((&decoded, rows), path.as_deref(), column, errors)
+            columnar::column(&decoded, rows, path.as_deref(), column, errors)
         };
         self.columns.iter_mut().map(convert).collect()
     }

@@ -66,7 +66,8 @@ pub fn can_read(field: &Field, declared: ColumnType) -> bool {
 
 /// The column at `path`, or nulls if the data lacks it. A value that does not fit is null, and its row is added to `errors`.
 pub fn column(
-    (batch, rows): (&RecordBatch, usize),
+    batch: &RecordBatch,
+    rows: usize,
     path: Option<&[usize]>,
     column: &mut Column,
     errors: &mut Vec<(usize, String)>,

@@ -11,7 +11,7 @@ use crate::names::{Names, name_in_data};
 use crate::siblings::Siblings;
 use crate::text::{Decoded, Record, RecordDecoder, Sample};
 use crate::value::number::Mark;
-use crate::value::{Rows, is_null_word};
+use crate::value::{BatchBuilder, is_null_word};
 use crate::{Decoding, QuotedEmpty, Quotes, ReadOptions};
 
 /// The place of a column that the file lacks.
@@ -106,7 +106,7 @@ impl Csv {
         text: &[u8],
         line_length: usize,
         ended: bool,
-        rows: &mut Rows,
+        rows: &mut BatchBuilder,
     ) -> Poll<(usize, Result<(), String>)> {
         let (line, delimiter) = (&text[..line_length], self.cells.delimiter());
         let is_blank = line.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace());
@@ -202,7 +202,7 @@ impl Csv {
     }
 
     #[inline]
-    fn push(&mut self, text: &[u8], rows: &mut Rows) -> Result<(), String> {
+    fn push(&mut self, text: &[u8], rows: &mut BatchBuilder) -> Result<(), String> {
         for (column, &place) in rows.columns.iter_mut().zip(&self.places) {
             if place == ABSENT {
                 column.push_null();
@@ -248,7 +248,7 @@ fn is_label_of_totals(cell: &[u8]) -> bool {
 
 impl RecordDecoder for Csv {
     /// Reads the header, and gives the length of all before the first record.
-    fn start(&mut self, sample: Sample<'_>, rows: &mut Rows) -> Result<Poll<usize>, Fault> {
+    fn start(&mut self, sample: Sample<'_>, rows: &mut BatchBuilder) -> Result<Poll<usize>, Fault> {
         let Poll::Ready(layout) = header::detect(sample, &self.wanted, &self.options).map_err(Fault::lasting)? else {
             return Ok(Poll::Pending);
         };
@@ -269,7 +269,7 @@ impl RecordDecoder for Csv {
         Ok(Poll::Ready(layout.length))
     }
 
-    fn record(&mut self, record: Record<'_>, rows: &mut Rows) -> Decoded {
+    fn record(&mut self, record: Record<'_>, rows: &mut BatchBuilder) -> Decoded {
         let Record { text, line, ended, passed_bytes, follows_return } = record;
         if line.is_empty() && follows_return {
             return Poll::Ready((0, Ok(())));

@@ -6,11 +6,11 @@ use super::read::{Debezium, Event};
 use crate::avro::{AsJson, Frames};
 use crate::json::unwrapped;
 use crate::messages::{FieldReader, Message, MessageDecoding, Side, Unread};
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 
 struct Events {
     debezium: Debezium,
-    rows: Rows,
+    rows: BatchBuilder,
     /// For keys, and for values.
     avro: Option<[AsJson; 2]>,
     /// The key of the last message, if that was a delete.
@@ -25,7 +25,7 @@ pub(super) fn fields(decoding: &MessageDecoding<'_>) -> Result<Box<dyn FieldRead
     }
     Ok(Box::new(Events {
         debezium: Debezium::new(decoding.columns, decoding.upsert.cloned())?,
-        rows: Rows::new(decoding.columns, decoding.options)?,
+        rows: BatchBuilder::new(decoding.columns, decoding.options)?,
         avro: decoding.as_json(Side::Key).zip(decoding.as_json(Side::Value)).map(Into::into),
         deleted: None,
         has_begun: false,

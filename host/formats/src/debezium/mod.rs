@@ -10,7 +10,7 @@ use wasmill_api::{Batch, ColumnType, Fault, SourceColumn, TimeUnit, change};
 
 use self::read::Debezium;
 use crate::text::{Decoded, Record, RecordDecoder, Sample};
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 use crate::{Format, Reader, Records, Spec, TextEncoder, Writer, json};
 
 impl Format {
@@ -61,11 +61,11 @@ pub(crate) fn imply_unit(column: &mut SourceColumn) {
 }
 
 impl RecordDecoder for Debezium {
-    fn start(&mut self, sample: Sample<'_>, _: &mut Rows) -> Result<Poll<usize>, Fault> {
+    fn start(&mut self, sample: Sample<'_>, _: &mut BatchBuilder) -> Result<Poll<usize>, Fault> {
         json::read::check_start(sample).map_err(Fault::lasting)
     }
 
-    fn record(&mut self, record: Record<'_>, rows: &mut Rows) -> Decoded {
+    fn record(&mut self, record: Record<'_>, rows: &mut BatchBuilder) -> Decoded {
         record.one_line(|line| self.decode(line, rows).map(drop))
     }
 }

@@ -6,7 +6,7 @@ use wasmill_api::{Fault, SourceColumn, Upserts, change, is_placeholder};
 use crate::json::connect::Envelope;
 use crate::json::read::{Json, NOT_AN_OBJECT, syntax_error};
 use crate::names::{path_in_data, quote};
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 use crate::value::meaning::Meanings;
 
 const KEYS: [&str; 4] = ["op", "before", "after", "payload"];
@@ -56,18 +56,18 @@ impl Debezium {
     }
 
     /// Goes by the schema of the events that follow.
-    pub fn mean(&self, meanings: &Meanings, rows: &mut Rows) {
+    pub fn mean(&self, meanings: &Meanings, rows: &mut BatchBuilder) {
         self.images.mean(meanings, Some("after"), &mut rows.columns);
         self.events.mean(meanings, None, &mut rows.columns);
     }
 
     /// Likewise, by that of their keys.
-    pub fn mean_keys(&self, meanings: &Meanings, rows: &mut Rows) {
+    pub fn mean_keys(&self, meanings: &Meanings, rows: &mut BatchBuilder) {
         self.keys.mean(meanings, None, &mut rows.columns);
     }
 
     /// Adds the rows of one event. After an error the caller truncates `rows`, so no half stays.
-    pub fn decode(&mut self, line: &[u8], rows: &mut Rows) -> Result<Event, String> {
+    pub fn decode(&mut self, line: &[u8], rows: &mut BatchBuilder) -> Result<Event, String> {
         let (payload, is_new) = self.envelope.open(line).unwrap_or((line, false));
         if is_new {
             self.mean(&self.envelope.meanings, rows);
@@ -112,7 +112,7 @@ impl Debezium {
         self.upsert.as_ref().is_some_and(|upsert| upsert.is_normalized)
     }
 
-    fn push(&mut self, event: &[u8], image: &[u8], kind: u8, rows: &mut Rows) -> Result<(), String> {
+    fn push(&mut self, event: &[u8], image: &[u8], kind: u8, rows: &mut BatchBuilder) -> Result<(), String> {
         if !self.events.reads_nothing() {
             self.events.fill(event, rows)?;
         }
@@ -130,7 +130,7 @@ impl Debezium {
 
     /// Adds the delete that a tombstone stands for, if the source upserts. Only `may_be_alone` says that its own
     /// delete may be gone; otherwise a key that does not give the primary key is no error.
-    pub fn bury(&mut self, key: Option<&[u8]>, may_be_alone: bool, rows: &mut Rows) -> Result<(), String> {
+    pub fn bury(&mut self, key: Option<&[u8]>, may_be_alone: bool, rows: &mut BatchBuilder) -> Result<(), String> {
         let Some(upsert) = &self.upsert else { return Ok(()) };
         let filled = key.filter(|_| !self.keys.reads_nothing()).map_or(Ok(()), |key| self.keys.fill(key, rows));
         let is_whole =

@@ -14,7 +14,7 @@ use self::read::Json;
 use crate::avro::{AsJson, FRAME_BYTES};
 use crate::messages::{Bound, FieldReader, Message, MessageDecoding, MessageEncoder, Side, Unread};
 use crate::text::{BOM, Decoded, Record, RecordDecoder, Sample};
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 use crate::{Format, Reader, Records, Spec, TextEncoder, Writer};
 
 impl Format {
@@ -34,11 +34,11 @@ impl Format {
 }
 
 impl RecordDecoder for Json {
-    fn start(&mut self, sample: Sample<'_>, _: &mut Rows) -> Result<Poll<usize>, Fault> {
+    fn start(&mut self, sample: Sample<'_>, _: &mut BatchBuilder) -> Result<Poll<usize>, Fault> {
         read::check_start(sample).map_err(Fault::lasting)
     }
 
-    fn record(&mut self, record: Record<'_>, rows: &mut Rows) -> Decoded {
+    fn record(&mut self, record: Record<'_>, rows: &mut BatchBuilder) -> Decoded {
         record.one_line(|line| self.decode(line, rows))
     }
 }
@@ -63,7 +63,7 @@ impl MessageEncoder for JsonRows {
 struct Fields {
     side: Side,
     json: Json,
-    rows: Rows,
+    rows: BatchBuilder,
     /// Present if the side is Avro, and is read as the JSON that it stands for.
     avro: Option<AsJson>,
 }
@@ -71,7 +71,7 @@ struct Fields {
 pub(crate) fn fields(decoding: &MessageDecoding<'_>) -> Result<Box<dyn FieldReader>, Fault> {
     let &MessageDecoding { side, columns, options, .. } = decoding;
     let opens = !if side == Side::Key { options.names_key_envelope } else { options.names_envelope };
-    let (json, rows) = (Json::new(columns, opens)?, Rows::new(columns, options)?);
+    let (json, rows) = (Json::new(columns, opens)?, BatchBuilder::new(columns, options)?);
     Ok(Box::new(Fields { side, json, rows, avro: decoding.as_json(side) }))
 }
 

@@ -15,7 +15,7 @@ use crate::names::{path_in_data, quote};
 use crate::text::Sample;
 use crate::value::meaning::{Meaning, Meanings};
 use crate::value::number::leading_integer;
-use crate::value::{Column, NOT_UTF8, Rows, Why};
+use crate::value::{BatchBuilder, Column, NOT_UTF8, Why};
 
 const MAX_PATH_LEVELS: usize = 32;
 /// The record itself, and the node of every field that no column reads.
@@ -131,7 +131,7 @@ impl Json {
 
     /// Adds the row that `record` holds. After an error the caller truncates `rows`.
     #[inline]
-    pub fn decode(&mut self, record: &[u8], rows: &mut Rows) -> Result<(), String> {
+    pub fn decode(&mut self, record: &[u8], rows: &mut BatchBuilder) -> Result<(), String> {
         self.fill(record, rows)?;
         rows.end_row();
         Ok(())
@@ -139,7 +139,7 @@ impl Json {
 
     /// Likewise, but leaves the row open.
     #[inline]
-    pub fn fill(&mut self, record: &[u8], rows: &mut Rows) -> Result<(), String> {
+    pub fn fill(&mut self, record: &[u8], rows: &mut BatchBuilder) -> Result<(), String> {
         if self.model.is_empty() || self.by_shape(record, &mut rows.columns).is_none() {
             return self.fill_otherwise(record, rows);
         }
@@ -147,7 +147,7 @@ impl Json {
     }
 
     #[inline(never)]
-    fn fill_otherwise(&mut self, record: &[u8], rows: &mut Rows) -> Result<(), String> {
+    fn fill_otherwise(&mut self, record: &[u8], rows: &mut BatchBuilder) -> Result<(), String> {
         self.nodes.iter().flat_map(|node| &node.columns).for_each(|&own| rows.columns[own].truncate(rows.count));
         let Some(mut envelope) = self.envelope.take() else { return self.by_walking(record, &mut rows.columns) };
         let filled = match envelope.open(record) {

@@ -21,7 +21,7 @@ use crate::columnar::{self, Finder};
 use crate::names::reject;
 use crate::parquet::schema;
 use crate::position::{self, Kind};
-use crate::value::{Column, Rows};
+use crate::value::{BatchBuilder, Column};
 use crate::{DataFile, Decoding, Whole};
 
 const MAX_BATCH_ROWS: u64 = 8192;
@@ -71,7 +71,8 @@ impl ParquetReader {
         }
         let metadata = load_metadata(&ranges, name).map_err(|fault| ranges.explain(fault))?;
         let (roots, paths) = project(metadata.schema().fields(), decoding, name).map_err(|fault| fault.within(name))?;
-        let columns: Vec<_> = Rows::new(&decoding.columns, &decoding.options)?.columns.into_iter().zip(paths).collect();
+        let columns: Vec<_> =
+            BatchBuilder::new(&decoding.columns, &decoding.options)?.columns.into_iter().zip(paths).collect();
         let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
         schema::check_codecs(metadata.metadata().row_groups(), &mask, name)?;
         let (batches, rows) = guarded(name, || {
@@ -118,7 +119,7 @@ impl SplitReader for ParquetReader {
         let decoded = decoded.slice(0, count);
         let mut errors = Vec::new();
         let convert = |(column, path): &mut (Column, Option<Vec<usize>>)| {
-            columnar::column((&decoded, count), path.as_deref(), column, &mut errors)
+            columnar::column(&decoded, count, path.as_deref(), column, &mut errors)
         };
         let mut batch = Batch::new(count, self.columns.iter_mut().map(convert).collect::<Result<_, _>>()?);
         let first = self.next_row;

@@ -11,7 +11,7 @@ use wasmill_api::{Fault, Read, Reject, SplitReader};
 use self::input::Input;
 use crate::names::reject;
 use crate::position::{self, Kind};
-use crate::value::Rows;
+use crate::value::BatchBuilder;
 use crate::{Decoding, Format, Reader};
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -60,11 +60,11 @@ impl Record<'_> {
 /// One format's way from a record to rows.
 pub trait RecordDecoder: Send {
     /// The length of what comes before the first record.
-    fn start(&mut self, _sample: Sample<'_>, _rows: &mut Rows) -> Result<Poll<usize>, Fault> {
+    fn start(&mut self, _sample: Sample<'_>, _rows: &mut BatchBuilder) -> Result<Poll<usize>, Fault> {
         Ok(Poll::Ready(0))
     }
 
-    fn record(&mut self, record: Record<'_>, rows: &mut Rows) -> Decoded;
+    fn record(&mut self, record: Record<'_>, rows: &mut BatchBuilder) -> Decoded;
 
     /// The input of this name has ended.
     fn end(&mut self, _name: &str) {}
@@ -90,7 +90,7 @@ pub struct TextReader {
     input: Input,
     decoder: Box<dyn RecordDecoder>,
     has_header: bool,
-    rows: Rows,
+    rows: BatchBuilder,
     max_record_bytes: usize,
     started: bool,
     boundary: Boundary,
@@ -112,7 +112,7 @@ impl TextReader {
             input,
             decoder: decoder(name, decoding)?,
             has_header: format.has_header,
-            rows: Rows::new(&decoding.columns, &decoding.options)?,
+            rows: BatchBuilder::new(&decoding.columns, &decoding.options)?,
             max_record_bytes: decoding.options.max_record_bytes as usize,
             started: false,
             boundary: Boundary::LineStart,

@@ -261,14 +261,14 @@ pub fn is_null_word(cell: &[u8]) -> bool {
 }
 
 /// A batch that is being built. A decoder pushes a value to each column and then ends the row.
-pub struct Rows {
+pub struct BatchBuilder {
     pub columns: Vec<Column>,
     pub count: usize,
     /// Empty, or one for each row.
     pub changes: Vec<u8>,
 }
 
-impl Rows {
+impl BatchBuilder {
     pub fn new(columns: &[SourceColumn], options: &ReadOptions) -> Result<Self, Fault> {
         let columns = columns.iter().map(|column| Column::new(column, options)).collect::<Result<_, _>>()?;
         Ok(Self { columns, count: 0, changes: Vec::new() })

@@ -16,24 +16,24 @@ const PARCEL_BYTES: usize = 256 << 10;
 const MAX_WAITING_BYTES: usize = 16 << 20;
 
 /// One sink subtask's encoded messages, on their way to a [`super::Transactor`].
-pub struct Postbag {
+pub struct SendBuffer {
     pub(super) topic: String,
     /// Each with the number of the barrier that follows it.
     parcels: Mutex<VecDeque<(u64, Vec<u8>)>>,
     bytes: AtomicUsize,
     room_bytes: AtomicUsize,
-    courier: Waker,
+    sender: Waker,
 }
 
-impl Postbag {
-    /// `courier` is woken for each parcel.
-    pub fn new(topic: &str, courier: Waker) -> Self {
+impl SendBuffer {
+    /// `sender` is woken for each parcel.
+    pub fn new(topic: &str, sender: Waker) -> Self {
         Self {
             topic: topic.into(),
             parcels: Mutex::default(),
             bytes: 0.into(),
             room_bytes: PARCEL_BYTES.into(),
-            courier,
+            sender,
         }
     }
 
@@ -49,15 +49,15 @@ impl Postbag {
 }
 
 pub(super) struct Carried {
-    pub bag: Arc<Postbag>,
+    pub buffer: Arc<SendBuffer>,
     pub next_barrier: u64,
 }
 
 impl Carried {
     fn post(&self, parcel: Vec<u8>) {
-        self.bag.bytes.fetch_add(parcel.len(), Relaxed);
-        self.bag.parcels.lock().push_back((self.next_barrier, parcel));
-        self.bag.courier.wake_by_ref();
+        self.buffer.bytes.fetch_add(parcel.len(), Relaxed);
+        self.buffer.parcels.lock().push_back((self.next_barrier, parcel));
+        self.buffer.sender.wake_by_ref();
     }
 }
 
@@ -74,7 +74,7 @@ impl Outlet for Carried {
     }
 
     fn is_full(&mut self, _buffered_bytes: usize) -> Result<bool, Fault> {
-        Ok(self.bag.bytes.load(Relaxed) > self.bag.room_bytes.load(Relaxed))
+        Ok(self.buffer.bytes.load(Relaxed) > self.buffer.room_bytes.load(Relaxed))
     }
 
     fn prepare(&mut self, checkpoint: u64, buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {

@@ -17,7 +17,7 @@ use super::topic::Rules;
 use crate::KafkaSink;
 
 /// Some of the sink's columns, and how they are spelled.
-struct Part {
+struct EncodedColumns {
     columns: Vec<usize>,
     encoder: Box<dyn MessageEncoder>,
 }
@@ -25,7 +25,7 @@ struct Part {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {
     /// A message for each row.
-    Rows,
+    Unencoded,
     /// A key's newest row, or a tombstone.
     Upserts,
     /// An event for each change.
@@ -37,7 +37,7 @@ pub(super) struct Messages {
     layout: SinkSchema,
     style: Style,
     /// The value, the key if there is one, and then the headers.
-    parts: Vec<Part>,
+    parts: Vec<EncodedColumns>,
     has_key: bool,
     header_names: Vec<String>,
     timestamp: Option<usize>,
@@ -53,7 +53,7 @@ impl Messages {
             let encoder =
                 format.encoder.ok_or_else(|| Fault::refused(format!("messages cannot be `{}`", format.name)))?;
             let encoder = encoder(&MessageEncoding { side, fields, topic: &spec.topic, registry, schema })?;
-            Ok(Part { columns: columns.to_vec(), encoder })
+            Ok(EncodedColumns { columns: columns.to_vec(), encoder })
         };
         // The change column, if there is one, follows the input's.
         let value: Vec<usize> = spec.value.iter().copied().chain(step.schema.len()..layout.schema.len()).collect();
@@ -62,7 +62,7 @@ impl Messages {
         let style = match step.changes {
             _ if spec.format.has_changes => Style::Events,
             Changes::Retract | Changes::Upsert if step.spec.change_column.is_none() => Style::Upserts,
-            _ => Style::Rows,
+            _ => Style::Unencoded,
         };
         let parts = [part(spec.format, &value, Side::Value)].into_iter().chain(key).chain(headers);
         Ok(Self {
@@ -85,7 +85,7 @@ impl Messages {
     }
 
     pub fn intake(&self) -> Intake {
-        Intake::new(&self.layout).pairing_updates(self.style != Style::Rows)
+        Intake::new(&self.layout).pairing_updates(self.style != Style::Unencoded)
     }
 
     /// Whether no row of a batch would be rejected.
@@ -100,9 +100,9 @@ impl Messages {
         self.parts.iter().map(|part| batch.project(&part.columns).columns).collect()
     }
 
-    pub fn bind<'a>(&'a self, batch: &'a Batch, columns: &'a [Vec<ArrayRef>], rules: Rules, now: i64) -> Rows<'a> {
+    pub fn bind<'a>(&'a self, batch: &'a Batch, columns: &'a [Vec<ArrayRef>], rules: Rules, now: i64) -> Unencoded<'a> {
         let mut bound: Vec<_> = self.parts.iter().zip(columns).map(|(part, own)| part.encoder.bind(own)).collect();
-        Rows {
+        Unencoded {
             value: bound.remove(0),
             key: self.has_key.then(|| bound.remove(0)),
             headers: bound,
@@ -117,7 +117,7 @@ impl Messages {
 }
 
 /// Rows that are still to be encoded.
-pub(super) struct Rows<'a> {
+pub(super) struct Unencoded<'a> {
     messages: &'a Messages,
     batch: &'a Batch,
     value: Bound<'a>,
@@ -129,7 +129,7 @@ pub(super) struct Rows<'a> {
     next: usize,
 }
 
-impl Rows<'_> {
+impl Unencoded<'_> {
     pub fn is_empty(&self) -> bool {
         self.next == self.batch.rows
     }
@@ -154,7 +154,7 @@ impl Rows<'_> {
     fn take_change(&mut self, scratch: &mut Vec<u8>) -> (Option<usize>, usize) {
         let row = self.next;
         self.next += 1;
-        let is_update = self.messages.style != Style::Rows
+        let is_update = self.messages.style != Style::Unencoded
             && self.batch.change(row) == change::UPDATE_BEFORE
             && !self.is_empty()
             && self.batch.change(row + 1) == change::UPDATE_AFTER;
@@ -177,7 +177,9 @@ impl Rows<'_> {
         if let Some(key) = self.key.as_ref().filter(|key| !key.is_absent(row)) {
             out[start] |= flag::KEY;
             push_field(out, |out| key.push(row, out))?;
-        } else if self.rules.needs_key || (self.key.is_some() && self.batch.changes.is_some() && style != Style::Rows) {
+        } else if self.rules.needs_key
+            || (self.key.is_some() && self.batch.changes.is_some() && style != Style::Unencoded)
+        {
             return Err(
                 "its key is null, and a table's message needs one; `key-format = \"json\"` can hold null".into()
             );

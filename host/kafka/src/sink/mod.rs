@@ -34,7 +34,7 @@ use wasmill_formats::Intake;
 use wasmill_formats::avro::SchemaRegistry;
 
 use self::carried::Carried;
-pub use self::carried::Postbag;
+pub use self::carried::SendBuffer;
 use self::direct::Direct;
 use self::marker::Target;
 use self::messages::Messages;
@@ -85,7 +85,7 @@ struct Shared {
     has_id_for_each_run: AtomicBool,
     delivery: Delivery,
     /// Present if its messages are part of a task's own transaction.
-    bag: Option<Arc<Postbag>>,
+    buffer: Option<Arc<SendBuffer>>,
     clock: Arc<dyn Clock>,
     storage: OnceLock<Arc<dyn Storage>>,
     /// As of the last check.
@@ -122,7 +122,7 @@ impl TopicSink {
             transactional_id: share.map_or(id.clone(), |share| format!("{id}.{}", share.subtask)),
             has_id_for_each_run: spec.transactional_id.is_none().into(),
             delivery,
-            bag: share.and_then(|share| share.transaction.clone()?.downcast().ok()),
+            buffer: share.and_then(|share| share.transaction.clone()?.downcast().ok()),
             clock: environment.clock.clone(),
             storage: OnceLock::new(),
             rules: Mutex::default(),
@@ -273,7 +273,7 @@ impl Sink for TopicSink {
             last =
                 Some(if shared.hand_over(&session, receipts) { session } else { shared.commit(session, receipts)? });
         }
-        if shared.delivery == Delivery::ExactlyOnce && shared.bag.is_none() {
+        if shared.delivery == Delivery::ExactlyOnce && shared.buffer.is_none() {
             let target = shared.target(start.run);
             let mut session =
                 last.filter(|last| *last.target() == target).map_or_else(|| shared.open_own(start.run), Ok)?;
@@ -285,8 +285,8 @@ impl Sink for TopicSink {
 
     fn writer(&self, run: &str, subtask: usize, checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
         let shared = self.shared.clone();
-        let outlet: Box<dyn Outlet> = match (shared.bag.clone(), shared.delivery) {
-            (Some(bag), _) => Box::new(Carried { bag, next_barrier: checkpoint }),
+        let outlet: Box<dyn Outlet> = match (shared.buffer.clone(), shared.delivery) {
+            (Some(buffer), _) => Box::new(Carried { buffer, next_barrier: checkpoint }),
             (None, Delivery::ExactlyOnce) => Box::new(Staged::new(shared.clone(), run, subtask)),
             (None, Delivery::AtLeastOnce) => Box::new(Direct::new(shared.clone(), subtask, checkpoint)),
         };

@@ -27,7 +27,7 @@ impl Shared {
         *self.reclaimed.lock() = Reclaimed::default();
         let receipts = Receipt::read_all(recovered)?;
         let is_own = |receipt: &Receipt| receipt.target.run == run && receipt.target.topic == self.topic;
-        let is_staged = self.delivery == Delivery::ExactlyOnce && self.bag.is_none();
+        let is_staged = self.delivery == Delivery::ExactlyOnce && self.buffer.is_none();
         let last = receipts.chunk_by(|a, b| a.target == b.target).next_back();
         let Some(receipts) = last.filter(|last| is_staged && is_own(&last[0])) else { return Ok(false) };
         let Some(marker) = marker::peek(&self.connection, &receipts[0].target)? else { return Ok(false) };

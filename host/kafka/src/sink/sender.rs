@@ -89,7 +89,8 @@ impl Sender {
     pub fn transactional(
         connection: &Connection,
         rules: Rules,
-        (id, time): (&str, Duration),
+        id: &str,
+        time: Duration,
         more: &[(&str, &str)],
     ) -> Result<Self, Fault> {
         let fixed = [("transactional.id", id), ("transaction.timeout.ms", &time.as_millis().to_string())];
@@ -140,7 +141,7 @@ impl Sender {
         while !parcel.is_empty() && memory < RUN_BYTES {
             let rest_bytes = parcel.len();
             let message = Message::take(parcel).ok_or_else(malformed)?;
-            self.send_one((topic, None), message, rest_bytes - parcel.len(), lane)?;
+            self.send_one(topic, None, message, rest_bytes - parcel.len(), lane)?;
             memory += rest_bytes - parcel.len() + MESSAGE_OVERHEAD_BYTES;
         }
         self.poll();
@@ -165,7 +166,8 @@ impl Sender {
     #[inline]
     pub fn send_one(
         &self,
-        (topic, partition): (&str, Option<i32>),
+        topic: &str,
+        partition: Option<i32>,
         Message { timestamp, key, value, headers }: Message<'_>,
         bytes: usize,
         lane: usize,

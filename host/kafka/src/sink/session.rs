@@ -105,11 +105,11 @@ impl Session {
         let (target, group, timeout) = (self.target.clone(), self.group.clone(), self.timeout);
         self.sender.drain(0)?;
         let doing = format!("cannot write the marker to the group `{}`", target.group());
-        call(&self.sender, &self.target.topic, (&doing, timeout), move |producer| {
+        call(&self.sender, &self.target.topic, &doing, timeout, move |producer| {
             producer.send_offsets_to_transaction(&marker::offsets(&target, position)?, &group, timeout)
         })?;
         let doing = "cannot confirm a commit";
-        call(&self.sender, &self.target.topic, (doing, timeout), move |producer| producer.commit_transaction(timeout))?;
+        call(&self.sender, &self.target.topic, doing, timeout, move |producer| producer.commit_transaction(timeout))?;
         (self.marker, self.marked_at) = (Some(position), Instant::now());
         Ok(())
     }
@@ -131,13 +131,13 @@ fn fence(connection: &Connection, target: &Target, rules: Rules) -> Result<Arc<S
 }
 
 pub(super) fn sender(connection: &Connection, id: &str, rules: Rules) -> Result<Sender, Fault> {
-    Sender::transactional(connection, rules, (id, transaction_time(connection, USUAL_TIMEOUT)), &[])
+    Sender::transactional(connection, rules, id, transaction_time(connection, USUAL_TIMEOUT), &[])
 }
 
 /// Makes a new producer, which has this transactional id, the only one that may use it.
 pub(super) fn take_over(sender: &Arc<Sender>, id: &str, topic: &str) -> Result<(), Fault> {
     let (doing, asked) = (format!("cannot take over the transactional id `{id}`"), topic.to_owned());
-    call(sender, topic, (&doing, PATIENCE), move |producer| {
+    call(sender, topic, &doing, PATIENCE, move |producer| {
         // With a connection already made, it need not wait for its timer to look for the coordinator.
         producer.client().fetch_metadata(Some(&asked), PATIENCE)?;
         producer.init_transactions(PATIENCE)
@@ -151,7 +151,8 @@ pub(super) fn take_over(sender: &Arc<Sender>, id: &str, topic: &str) -> Result<(
 pub(super) fn call(
     sender: &Arc<Sender>,
     topic: &str,
-    (doing, timeout): (&str, Duration),
+    doing: &str,
+    timeout: Duration,
     call: impl FnOnce(&BaseProducer<Deliveries>) -> KafkaResult<()> + Send + 'static,
 ) -> Result<(), Fault> {
     let (own, (answer, answered)) = (sender.clone(), mpsc::channel());

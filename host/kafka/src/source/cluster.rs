@@ -43,7 +43,7 @@ pub struct Listing {
     pub leaderless: Option<Partition>,
 }
 
-pub struct Cluster {
+pub struct Brokers {
     pub connection: Connection,
     pub selection: Arc<Selection>,
     consumer: Client<BaseConsumer<Context>>,
@@ -63,7 +63,7 @@ fn consumer(
     connection.create(&connection.config(&defaults, &fixed), connection.context())
 }
 
-impl Cluster {
+impl Brokers {
     pub fn new(connection: &Connection, group: Option<&str>, selection: Arc<Selection>) -> Result<Self, Fault> {
         let consumer = consumer(connection, group, "read_committed")?;
         Ok(Self { connection: connection.clone(), selection, consumer, group: group.map(str::to_owned) })

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use wasmill_api::Fault;
 
-use super::cluster::Cluster;
+use super::cluster::Brokers;
 use super::partition::Partition;
 
 /// A commit that takes this long while the cluster answers is given up.
@@ -27,7 +27,7 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn start(cluster: Cluster) -> Result<Self, Fault> {
+    pub fn start(cluster: Brokers) -> Result<Self, Fault> {
         let ((offsets, asked), (tell, done)) = (channel::<Offsets>(), channel());
         let work = move || {
             let mut is_first = true;

@@ -10,10 +10,10 @@ use wasmill_formats::json::connect::NO_VALUE;
 use wasmill_formats::messages::{FieldReader, MessageDecoding, Side, Unread, Wrapping, reworded};
 use wasmill_formats::names::reject;
 use wasmill_formats::text::OVERSIZE_RAW_BYTES;
-use wasmill_formats::value::Rows;
+use wasmill_formats::value::BatchBuilder;
 use wasmill_formats::{Format, columnar};
 
-use super::envelope::Part;
+use super::envelope::MessageField;
 use super::partition::Partition;
 use super::queue::Message;
 use crate::{KafkaSource, MessagePart};
@@ -38,8 +38,8 @@ pub struct Decoder {
     /// Absent where no field is read, and so nothing is checked.
     value: Option<Box<dyn FieldReader>>,
     key: Option<Box<dyn FieldReader>>,
-    parts: Vec<Part>,
-    envelope: Rows,
+    parts: Vec<MessageField>,
+    envelope: BatchBuilder,
     origins: Vec<Origin>,
     format: Format,
     /// A message without a value is a delete.
@@ -72,7 +72,9 @@ impl Decoder {
             let at = |path: Option<&str>| SourceColumn { from: path.map(str::to_owned), ..column.clone() };
             let part =
                 MessagePart::of(column, declared).ok_or_else(|| Fault::refused("a column's `from` is not known"))?;
-            parts.extend(Part::of(part, |side| Wrapping::new(*format, &decoding(side), column.field.column_type)));
+            parts.extend(MessageField::of(part, |side| {
+                Wrapping::new(*format, &decoding(side), column.field.column_type)
+            }));
             let (origin, columns, column) = match part {
                 MessagePart::ValueField(path) => {
                     let is_key = spec.upsert.as_ref().is_some_and(|upsert| upsert.primary_key.contains(&place));
@@ -92,7 +94,7 @@ impl Decoder {
             value: format.sole_column.is_none().then(|| fields(Side::Value, &of_value)).transpose()?,
             key: (!of_key.is_empty()).then(|| fields(Side::Key, &of_key)).transpose()?,
             parts,
-            envelope: Rows::new(&of_envelope, options)?,
+            envelope: BatchBuilder::new(&of_envelope, options)?,
             origins,
             format: *format,
             upsert: spec.upsert.is_some() && !format.has_changes,

@@ -25,7 +25,7 @@ impl messages::Message for Message<'_> {
     }
 }
 
-pub enum Part {
+pub enum MessageField {
     Whole(Side, Box<Wrapping>),
     Headers,
     Header(String),
@@ -35,7 +35,7 @@ pub enum Part {
     Timestamp,
 }
 
-impl Part {
+impl MessageField {
     /// Absent for a field, which only a format can find.
     pub fn of(part: MessagePart<'_>, wrapping: impl FnOnce(Side) -> Wrapping) -> Option<Self> {
         Some(match part {

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use wasmill_api::{Fault, FaultKind};
 
-use super::cluster::{Cluster, Listing};
+use super::assignment::Assignment;
+use super::cluster::{Brokers, Listing};
 use super::committer::{Committer, Offsets};
 use super::partition::{Partition, Position};
 use super::queue::Fetcher;
-use super::roster::Roster;
 use crate::{Connection, KafkaSource, Reporter, TopicStart};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -39,7 +39,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    roster: Roster,
+    assignment: Assignment,
     /// Something that stops the source from finding its partitions, and needs a person.
     fault: Option<Fault>,
     /// When a connection or a listing last failed.
@@ -53,10 +53,11 @@ struct State {
 }
 
 impl Keeper {
-    pub fn start(cluster: Cluster, declared: &KafkaSource, roster: Roster) -> Result<Arc<Self>, Fault> {
-        let is_awaited = roster.is_timed && roster.admits.is_some();
+    pub fn start(cluster: Brokers, declared: &KafkaSource, assignment: Assignment) -> Result<Arc<Self>, Fault> {
+        let is_awaited = assignment.is_timed && assignment.admits.is_some();
         let watch = if is_awaited { declared.watch.min(RETRY) } else { declared.watch };
-        let shared = Arc::new(Shared { state: Mutex::new(State { roster, ..State::default() }), ..Shared::default() });
+        let shared =
+            Arc::new(Shared { state: Mutex::new(State { assignment, ..State::default() }), ..Shared::default() });
         let connection = cluster.connection.clone();
         let round = Rounds { cluster, shared: shared.clone(), watch, group: declared.group.clone() };
         let thread = std::thread::Builder::new().name("kafka-source".into()).spawn(move || round.run());
@@ -68,13 +69,13 @@ impl Keeper {
         self.connection.reporter()
     }
 
-    pub fn roster(&self) -> MappedMutexGuard<'_, Roster> {
-        MutexGuard::map(self.shared.state.lock(), |state| &mut state.roster)
+    pub fn assignment(&self) -> MappedMutexGuard<'_, Assignment> {
+        MutexGuard::map(self.shared.state.lock(), |state| &mut state.assignment)
     }
 
-    /// See [`Roster::ask`].
+    /// See [`Assignment::ask`].
     pub fn ask(&self) -> u64 {
-        let listing = self.roster().ask();
+        let listing = self.assignment().ask();
         self.shared.asked.notify_one();
         listing
     }
@@ -94,7 +95,7 @@ impl Keeper {
         {
             return Ok(fetcher);
         }
-        let partitions = state.roster.partitions.len().max(1);
+        let partitions = state.assignment.partitions.len().max(1);
         drop(state);
         let fetcher = Arc::new(Fetcher::of_source(&self.connection, partitions, self.lost_offsets)?);
         self.shared.state.lock().fetchers.push((task, Arc::downgrade(&fetcher)));
@@ -104,7 +105,7 @@ impl Keeper {
     /// Has these committed soon, in place of any that still wait.
     pub fn commit(&self, positions: Vec<(Partition, Position)>) {
         let state = &mut *self.shared.state.lock();
-        let listing = state.offsets.take().map_or_else(|| state.roster.ask(), |(_, listing)| listing);
+        let listing = state.offsets.take().map_or_else(|| state.assignment.ask(), |(_, listing)| listing);
         state.offsets = Some((positions, listing));
         self.shared.asked.notify_one();
     }
@@ -128,7 +129,7 @@ impl Drop for Keeper {
 
 /// What the thread owns.
 struct Rounds {
-    cluster: Cluster,
+    cluster: Brokers,
     shared: Arc<Shared>,
     watch: Duration,
     group: Option<String>,
@@ -142,10 +143,10 @@ impl Rounds {
         loop {
             let mut state = self.shared.state.lock();
             if !state.stopping {
-                let time = if state.roster.is_wanted { rest.saturating_sub(listed_at.elapsed()) } else { TICK };
+                let time = if state.assignment.is_wanted { rest.saturating_sub(listed_at.elapsed()) } else { TICK };
                 self.shared.asked.wait_for(&mut state, time.min(TICK));
             }
-            let is_wanted = state.roster.is_wanted;
+            let is_wanted = state.assignment.is_wanted;
             let (stopping, is_down, fetchers) = (state.stopping, state.is_down, state.fetchers.clone());
             let is_free = committer.as_mut().is_none_or(Committer::is_free);
             // After an outage a commit may be stuck, and the last must not wait behind it.
@@ -153,9 +154,9 @@ impl Rounds {
                 it.is_stuck(state.troubled_at) || (stopping && !is_free && !is_down && state.troubled_at.is_some())
             };
             let is_free = committer.take_if(is_stuck).is_some() || is_free;
-            let listed = state.roster.listed;
+            let listed = state.assignment.listed;
             let due = state.offsets.take_if(|(_, listing)| !is_down && ((is_free && listed >= *listing) || stopping));
-            let offsets = due.map(|(positions, _)| state.roster.still_valid(positions));
+            let offsets = due.map(|(positions, _)| state.assignment.still_valid(positions));
             drop(state);
             if let Some(Err(fault)) = offsets.map(|offsets| self.commit(&mut committer, offsets)) {
                 reporter.warn("commit", format_args!("cannot commit offsets: {fault}"));
@@ -180,18 +181,18 @@ impl Rounds {
 
     fn commit(&self, committer: &mut Option<Committer>, offsets: Offsets) -> Result<(), Fault> {
         let Some(group) = &self.group else { return Ok(()) };
-        let Cluster { connection, selection, .. } = &self.cluster;
+        let Brokers { connection, selection, .. } = &self.cluster;
         let committer = match committer {
             Some(running) => running,
-            none => none.insert(Committer::start(Cluster::new(connection, Some(group), selection.clone())?)?),
+            none => none.insert(Committer::start(Brokers::new(connection, Some(group), selection.clone())?)?),
         };
         committer.commit(offsets);
         Ok(())
     }
 
     fn begin_listing(&self) -> Instant {
-        let roster = &mut self.shared.state.lock().roster;
-        (roster.begun, roster.is_wanted) = (roster.begun + 1, false);
+        let assignment = &mut self.shared.state.lock().assignment;
+        (assignment.begun, assignment.is_wanted) = (assignment.begun + 1, false);
         Instant::now()
     }
 
@@ -206,7 +207,7 @@ impl Rounds {
             }
             Err(fault) => Some(fault.message),
             Ok(Listing { partitions, leaderless }) => {
-                state.roster.record(partitions);
+                state.assignment.record(partitions);
                 leaderless.map(|partition| format!("the partition {partition} has no leader"))
             }
         };
@@ -219,6 +220,6 @@ impl Rounds {
             state.troubled_at = Some(now);
         }
         state.is_down = trouble.is_some();
-        !state.is_down && state.roster.is_whole()
+        !state.is_down && state.assignment.is_whole()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! No consumer group is joined: the engine deals the partitions, and checkpoints hold the offsets.
 
+mod assignment;
 mod cluster;
 mod committer;
 pub(crate) mod config;
@@ -13,7 +14,6 @@ pub(crate) mod keys;
 mod partition;
 mod queue;
 mod reader;
-mod roster;
 mod start;
 
 use std::any::Any;
@@ -29,14 +29,14 @@ use wasmill_api::{
 };
 use wasmill_formats::avro::Schemas;
 
-use self::cluster::{Cluster, Selection};
+use self::assignment::{Assignment, Presence};
+use self::cluster::{Brokers, Selection};
 use self::decode::Decoder;
 use self::keeper::Keeper;
 use self::partition::Position;
 pub use self::partition::{OLDEST, Partition};
 pub use self::queue::{Fetcher, Item, Message, Queue};
 use self::reader::{PartitionReader, Terms};
-use self::roster::{Presence, Roster};
 use crate::registry::Registry;
 use crate::{Connection, KafkaSource, TopicEnd, TopicStart, Topics};
 
@@ -119,7 +119,7 @@ impl TopicSource {
     /// Refuses the properties that its clients would. It connects to nothing.
     pub fn check(&self) -> Result<(), Fault> {
         let connection = self.connection.rehearsal();
-        Cluster::new(&connection, None, self.selection.clone())?;
+        Brokers::new(&connection, None, self.selection.clone())?;
         Fetcher::of_source(&connection, 1, self.declared.lost_offsets).map(drop)
     }
 
@@ -146,26 +146,26 @@ impl Source for TopicSource {
         self.keeper.lock().take().into_iter().for_each(|keeper| keeper.stop());
         let KafkaSource { group, start, lost_offsets, end, .. } = &self.declared;
         let group = group.as_deref().filter(|_| [Some(*start), *lost_offsets].contains(&Some(TopicStart::Committed)));
-        let cluster = Cluster::new(&self.connection, group, self.selection.clone())?;
+        let cluster = Brokers::new(&self.connection, group, self.selection.clone())?;
         let begun = start::begin(&cluster, &self.spec, &self.declared, restored)?;
-        let roster = Roster {
+        let assignment = Assignment {
             partitions: begun.partitions.into_iter().map(|(it, origin)| (it, Presence::Listed(origin))).collect(),
             adds: end.is_none(),
             is_timed: self.is_timed(),
             admits: self.admits.lock().clone(),
-            ..Roster::default()
+            ..Assignment::default()
         };
         *self.sizes.lock() = begun.sizes;
-        *self.keeper.lock() = Some(Keeper::start(cluster, &self.declared, roster)?);
+        *self.keeper.lock() = Some(Keeper::start(cluster, &self.declared, assignment)?);
         Ok(begun.splits)
     }
 
     fn splits(&self, _parallelism: usize, _known: &[&str]) -> Result<Vec<String>, Fault> {
-        Ok(self.keeper()?.roster().partitions.keys().map(Partition::to_string).collect())
+        Ok(self.keeper()?.assignment().partitions.keys().map(Partition::to_string).collect())
     }
 
     fn changes(&self) -> Result<Option<Vec<SplitChange>>, Fault> {
-        Ok(Some(std::mem::take(&mut self.keeper()?.roster().changes)))
+        Ok(Some(std::mem::take(&mut self.keeper()?.assignment().changes)))
     }
 
     fn memory(&self) -> Option<Arc<dyn Any + Send + Sync>> {
@@ -181,15 +181,15 @@ impl Source for TopicSource {
         let (keeper, is_endless) = (self.keeper()?, self.declared.end.is_none());
         // An endless source's partition has an end once its topic was deleted, and is opened again if that is back.
         let saved = position.map(Position::decode).transpose()?.filter(|saved| !(is_endless && saved.has_ended()));
-        let position = saved.unwrap_or_else(|| match keeper.roster().partitions.get(&partition) {
+        let position = saved.unwrap_or_else(|| match keeper.assignment().partitions.get(&partition) {
             Some(&Presence::Listed(origin)) => Position::oldest(origin),
             _ => Position::oldest(Default::default()),
         });
         let (end_millis, may_go) = (start::end_millis(&self.declared), is_endless && self.selection.names.is_none());
         let (terms, decoder) =
             (Terms { end_millis, is_gated: self.is_timed(), may_go }, self.decoder(&partition.topic, waker)?);
-        let place = (partition, position, self.size(split).unwrap_or(0));
-        Ok(Box::new(PartitionReader::open(place, terms, decoder, keeper, waker)?))
+        let size = self.size(split).unwrap_or(0);
+        Ok(Box::new(PartitionReader::open(partition, position, size, terms, decoder, keeper, waker)?))
     }
 
     /// Neighbouring partitions go to neighbouring tasks.

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use wasmill_api::{Fault, Lag, Read, SplitReader};
 
+use super::assignment::Presence;
 use super::decode::{Decoder, place};
 use super::keeper::Keeper;
 use super::partition::{MOVE_OFFSETS, NO_END, Origin, Partition, Position};
 use super::queue::{Item, Queue};
-use super::roster::Presence;
 
 /// A reader is woken for messages, schemas and listings. This is for news of an outage or a deleted topic.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -27,7 +27,7 @@ const PASS_OFFSETS: &str = "To go on behind these messages with the other steps'
 pub struct Terms {
     /// It ends before a message of this time.
     pub end_millis: Option<i64>,
-    /// Its rows wait for a listing: see [`super::roster`].
+    /// Its rows wait for a listing: see [`super::assignment`].
     pub is_gated: bool,
     /// Its topic may be deleted once it has been read.
     pub may_go: bool,
@@ -59,7 +59,9 @@ pub struct PartitionReader {
 
 impl PartitionReader {
     pub fn open(
-        (partition, position, size): (Partition, Position, u64),
+        partition: Partition,
+        position: Position,
+        size: u64,
         terms: Terms,
         decoder: Decoder,
         keeper: Arc<Keeper>,
@@ -104,7 +106,7 @@ impl PartitionReader {
                     self.met_end = None;
                     let ask = || (queue.high_watermark().unwrap_or(0).max(offset + 1), self.keeper.ask());
                     let (high, listing) = *self.awaited.get_or_insert_with(ask);
-                    if !self.keeper.roster().vouches(listing, &self.partition, &self.waker) {
+                    if !self.keeper.assignment().vouches(listing, &self.partition, &self.waker) {
                         break;
                     }
                     (self.vouched, self.awaited) = (high, None);
@@ -144,7 +146,7 @@ impl PartitionReader {
     /// Why its offsets have lost their meaning, if they have. `has_news` says that something has just arrived.
     fn change(&self, has_news: bool) -> Option<String> {
         let (own, partition) = (self.position.origin, &self.partition);
-        let presence = *self.keeper.roster().partitions.get(partition)?;
+        let presence = *self.keeper.assignment().partitions.get(partition)?;
         match presence {
             // What was fetched before the change is still good.
             Presence::Listed(listed) if !has_news || own.is_of_other_cluster(listed) => own.change(listed, partition),
@@ -190,11 +192,11 @@ impl PartitionReader {
     fn leave(&mut self, was_read: bool, change: String) -> Result<Read, Fault> {
         let is_elsewhere =
             |it: &Presence| matches!(*it, Presence::Listed(now) if now.is_of_other_cluster(self.position.origin));
-        let mut roster = self.keeper.roster();
-        if !(was_read && self.terms.may_go) || roster.partitions.get(&self.partition).is_some_and(is_elsewhere) {
+        let mut assignment = self.keeper.assignment();
+        if !(was_read && self.terms.may_go) || assignment.partitions.get(&self.partition).is_some_and(is_elsewhere) {
             return Err(Fault::passing(change));
         }
-        roster.partitions.remove(&self.partition);
+        assignment.partitions.remove(&self.partition);
         tracing::info!("{} was read to its end, and its topic has been deleted", self.partition);
         self.position.end = self.position.next;
         Ok(Read::End)
@@ -208,7 +210,7 @@ impl SplitReader for PartitionReader {
             return Ok(Read::End);
         }
         let was_read = self.lag.has_caught_up && self.lag.behind == Some(0);
-        self.decoder.set_alone(|| self.keeper.roster().partitions.len() == 1);
+        self.decoder.set_alone(|| self.keeper.assignment().partitions.len() == 1);
         let (messages, error) = self.take(max_rows.max(1))?;
         let has_news = messages > 0 || (before.next, met_end) != (self.position.next, self.met_end);
         if let Some(change) = self.change(has_news) {
@@ -217,7 +219,7 @@ impl SplitReader for PartitionReader {
         }
         self.measure_lag();
         if has_news && self.terms.is_gated && (messages > 0 || self.met_end.is_some()) {
-            self.keeper.roster().welcome(&self.partition);
+            self.keeper.assignment().welcome(&self.partition);
         }
         self.lag.is_at_end = false;
         if messages > 0 {
@@ -231,10 +233,10 @@ impl SplitReader for PartitionReader {
         if let Some((code, text)) = error {
             // A listing tells a deleted topic, and one that is made anew, from any other cause.
             let listing = *self.doubt.get_or_insert_with(|| self.keeper.ask());
-            let mut roster = self.keeper.roster();
-            let is_listed = matches!(roster.partitions.get(&self.partition), Some(Presence::Listed(_)));
-            if roster.vouches(listing, &self.partition, &self.waker) && is_listed {
-                drop(roster);
+            let mut assignment = self.keeper.assignment();
+            let is_listed = matches!(assignment.partitions.get(&self.partition), Some(Presence::Listed(_)));
+            if assignment.vouches(listing, &self.partition, &self.waker) && is_listed {
+                drop(assignment);
                 let change = self.change(false).ok_or_else(|| self.fault(code, &text))?;
                 return self.leave(was_read, change);
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rdkafka::Offset;
 use wasmill_api::{Fault, SourceSpec, SplitState};
 
-use super::cluster::{Cluster, Selection};
+use super::cluster::{Brokers, Selection};
 use super::partition::{MOVE_OFFSETS, NO_END, OLDEST, Origin, Partition, Position};
 use crate::{KafkaSource, TopicEnd, TopicStart};
 
@@ -34,9 +34,10 @@ struct Extent {
 }
 
 fn extents(
-    cluster: &Cluster,
+    cluster: &Brokers,
     listed: &BTreeMap<Partition, Origin>,
-    (start, declared): (TopicStart, &KafkaSource),
+    start: TopicStart,
+    declared: &KafkaSource,
 ) -> Result<Vec<Extent>, Fault> {
     let partitions: Vec<Partition> = listed.keys().cloned().collect();
     let whole = |offsets: Vec<Option<i64>>| {
@@ -116,7 +117,7 @@ impl Extent {
 
 /// `start` applies only to a source without state. A partition that is new to any other is read whole.
 pub fn begin(
-    cluster: &Cluster,
+    cluster: &Brokers,
     spec: &SourceSpec,
     declared: &KafkaSource,
     restored: Vec<SplitState>,
@@ -131,7 +132,7 @@ pub fn begin(
         let topics: BTreeSet<&str> = restored.keys().map(|partition| &*partition.topic).collect();
         partitions.retain(|partition, _| restored.contains_key(partition) || !topics.contains(&*partition.topic));
     }
-    let extents = extents(cluster, &partitions, (start, declared))?;
+    let extents = extents(cluster, &partitions, start, declared)?;
     let (mut splits, mut sizes) = (Vec::new(), HashMap::new());
     for (partition, extent) in partitions.keys().zip(extents) {
         let mut split = restored.remove(partition).unwrap_or_else(|| unread(partition.to_string()));

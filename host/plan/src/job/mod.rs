@@ -32,7 +32,7 @@ pub(crate) use window::{DeclaredAggregate, DeclaredAggregation, DeclaredWindow};
 const MAX_STEPS: usize = 2000;
 
 /// A job as its file declares it.
-pub(crate) struct Job {
+pub(crate) struct DeclaredJob {
     pub name: String,
     pub parallelism: usize,
     pub forward_mismatch: ForwardMismatch,
@@ -70,7 +70,7 @@ pub(crate) fn read_header(job: &JobText) -> Checked<(String, Settings)> {
     Ok((header.name, header.settings))
 }
 
-pub(crate) fn read(job: &JobText) -> Result<Job, Vec<Flaw>> {
+pub(crate) fn read(job: &JobText) -> Result<DeclaredJob, Vec<Flaw>> {
     let root = tree::parse(job)?;
     let mut flaws = Vec::new();
     let header = settings::read(&root, job).unwrap_or_else(|flaw| {
@@ -104,7 +104,7 @@ pub(crate) fn read(job: &JobText) -> Result<Job, Vec<Flaw>> {
             .into());
     }
     let Header { name, parallelism, forward_mismatch, settings, .. } = header;
-    Ok(Job { name, parallelism, forward_mismatch, settings, steps })
+    Ok(DeclaredJob { name, parallelism, forward_mismatch, settings, steps })
 }
 
 fn step_nodes(kind: &Node) -> Checked<&[Node]> {

@@ -11,7 +11,7 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::metrics::{LogLine, Observed};
-use crate::step::Step;
+use crate::step::StepModule;
 use crate::wire::telemetry::Level;
 
 const MAX_LINES_PER_CALL: u64 = 100;
@@ -25,7 +25,7 @@ const STREAM_LEVELS: [Level; 2] = [Level::Info, Level::Warn];
 pub struct Log(Arc<Mutex<Lines>>);
 
 struct Lines {
-    step: Arc<Step>,
+    step: Arc<StepModule>,
     subtask: usize,
     /// Written during this call, shown or not.
     written: u64,
@@ -41,7 +41,7 @@ pub struct Stream {
 }
 
 impl Log {
-    pub fn new(step: Arc<Step>, subtask: usize) -> Self {
+    pub fn new(step: Arc<StepModule>, subtask: usize) -> Self {
         Self(Arc::new(Mutex::new(Lines { step, subtask, written: 0, unfinished: Default::default() })))
     }
 
@@ -81,10 +81,10 @@ impl Lines {
 
     /// Shows a line that stands for this many `lines`, if the step may log more in this second.
     fn offer(&self, level: Level, text: &str, lines: u64) {
-        let Step { name, observed, log_allowance, .. } = &*self.step;
+        let StepModule { name, observed, log_allowance, .. } = &*self.step;
         // Lines that nobody prints must not use up the room of those that matter.
         if !is_printed(level) || log_allowance.as_ref().is_none_or(|it| it.admit(self.subtask, text.len(), lines)) {
-            show((name, self.subtask), observed, level, text);
+            show(name, self.subtask, observed, level, text);
         }
     }
 
@@ -117,7 +117,7 @@ fn is_printed(level: Level) -> bool {
 }
 
 /// Logs a line, and keeps it for the dashboard.
-pub fn show((step, subtask): (&str, usize), observed: &Mutex<Observed>, level: Level, text: &str) {
+pub fn show(step: &str, subtask: usize, observed: &Mutex<Observed>, level: Level, text: &str) {
     match level {
         Level::Debug => tracing::debug!(target: "wasmill::guest", step, subtask, "{text}"),
         Level::Info => tracing::info!(target: "wasmill::guest", step, subtask, "{text}"),

@@ -10,7 +10,7 @@ use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 
 use super::log::Log;
 use crate::host::Host;
-use crate::step::Step;
+use crate::step::StepModule;
 
 /// Open files are among these, so the number is well below a process's usual limit.
 pub const MAX_RESOURCES: usize = 256;
@@ -28,7 +28,7 @@ pub fn resources() -> ResourceTable {
     resources
 }
 
-pub fn context(step: &Step, log: &Log) -> Result<WasiCtx, String> {
+pub fn context(step: &StepModule, log: &Log) -> Result<WasiCtx, String> {
     let [stdout, stderr] = log.streams();
     let mut builder = WasiCtx::builder();
     builder.stdout(stdout).stderr(stderr).envs(&step.variables).max_random_size(MAX_RANDOM_BYTES);

@@ -16,7 +16,7 @@ use wasmtime::{AsContext, GuestProfiler};
 
 use self::merge::Merged;
 use self::thinning::Thinning;
-use crate::step::Step;
+use crate::step::StepModule;
 
 const INTERVAL: Duration = Duration::from_millis(1);
 
@@ -70,7 +70,7 @@ impl Profile {
     }
 
     /// Gives a subtask its thread, unless it has one from before a restart.
-    pub(crate) fn follow(&self, step: &Step, subtask: usize) {
+    pub(crate) fn follow(&self, step: &StepModule, subtask: usize) {
         let (linked, mut tracks) = (&step.compiled.linked, self.0.tracks.lock());
         let Entry::Vacant(entry) = tracks.entry((step.name.clone(), subtask)) else { return };
         let profiler =
@@ -81,7 +81,7 @@ impl Profile {
     }
 
     /// For an instance of a subtask that is followed.
-    pub(crate) fn sampler(&self, step: &Step, subtask: usize) -> Option<Sampler> {
+    pub(crate) fn sampler(&self, step: &StepModule, subtask: usize) -> Option<Sampler> {
         let track = self.0.tracks.lock().get(&(step.name.clone(), subtask))?.clone();
         Some(Sampler { profile: self.clone(), track, entered_at: 0 })
     }

@@ -127,7 +127,8 @@ impl Store {
     pub fn sweep_shelved(
         &mut self,
         sweep: Sweep,
-        (budget, limit): (usize, usize),
+        budget: usize,
+        limit: usize,
         wanted: impl Fn(&Entry) -> bool,
     ) -> DiskResult<(Vec<Entry>, bool)> {
         let mut picked = Vec::new();

@@ -71,13 +71,13 @@ fn a_key_too_long_for_the_disk_is_refused_and_the_longest_is_kept() {
     maps.put(b"k", &long[..64_999], Value::plain(b"")).unwrap();
     maps.evict().unwrap();
     assert!(maps.get(b"k", &long).unwrap().is_none());
-    for (bounds, expected) in [((&[][..], Some(&long[..])), 1), ((&long[..], None), 0)] {
+    for ((start, end), expected) in [((&[][..], Some(&long[..])), 1), ((&long[..], None), 0)] {
         let mut count = 0;
         let visit = |_: &Entry| {
             count += 1;
             true
         };
-        maps.scan(b"k", bounds, false, visit).unwrap();
+        maps.scan(b"k", start, end, false, visit).unwrap();
         assert_eq!(count, expected);
     }
 }

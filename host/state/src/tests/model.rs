@@ -140,7 +140,7 @@ impl Subject for Maps {
                     seen.push((entry.subkey().to_vec(), entry.value().bytes.to_vec()));
                     seen.len() < limit
                 };
-                self.scan(key, (subkey, end.as_deref()), reverse, visit).unwrap();
+                self.scan(key, subkey, end.as_deref(), reverse, visit).unwrap();
                 assert_eq!(seen, expected[..limit.min(expected.len())]);
             }
             _ => {

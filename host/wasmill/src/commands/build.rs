@@ -1,14 +1,8 @@
-//! `wasmill build`: from a project or a core module to a component.
+//! `wasmill build`.
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Context;
-
-use super::{Done, refuse};
-use crate::project::{LANGUAGES, Language};
+use super::Done;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -22,37 +16,7 @@ pub struct Args {
 }
 
 pub fn execute(Args { input, out }: Args) -> Done {
-    let (wasm, default_out) = if input.is_dir() {
-        let built = (language_of(&input)?.build)(&input)?;
-        (built.wasm, input.join(format!("{}.wasm", built.name)))
-    } else if input.is_file() {
-        let wasm = fs::read(&input).map_err(|error| refuse(format!("cannot read {input:?}: {error}")))?;
-        (wasm, input.with_extension("component.wasm"))
-    } else {
-        return Err(refuse(format!("{input:?} is neither a folder nor a file; `wasmill new DIR` makes a project")));
-    };
-    let component = wasmill_sandbox::componentize(&wasm).map_err(|problem| refuse(format!("{input:?}: {problem}")))?;
-    let out = out.unwrap_or(default_out);
-    replace(&out, &component).with_context(|| format!("cannot write {out:?}"))?;
-    terminal::say(&format!("Wrote {out:?} ({})", terminal::size(component.len() as u64)));
-    Ok(())
-}
-
-fn language_of(folder: &Path) -> anyhow::Result<&'static Language> {
-    LANGUAGES.iter().find(|language| (language.recognises)(folder)).ok_or_else(|| {
-        let mut signs: Vec<_> = LANGUAGES.iter().map(|language| language.sign).collect();
-        signs.dedup();
-        refuse(format!("{folder:?} has none of {}; `wasmill new DIR` makes a project", signs.join(", ")))
-    })
-}
-
-/// A job that starts meanwhile reads the old file or the new one, never a part.
-fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
-    let folder = Path::new(".").join(path.parent().unwrap_or(path));
-    fs::create_dir_all(&folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(contents)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
+    let (out, bytes) = wasmill_toolkit::project::build(&input, out)?;
+    terminal::say(&format!("Wrote {out:?} ({})", terminal::size(bytes)));
     Ok(())
 }

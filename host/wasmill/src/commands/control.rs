@@ -1,48 +1,18 @@
-//! Both ends of the control API: how `run` listens, and how other commands find the running job.
+//! How commands find the running job.
 
 use std::env;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
-use wasmill::{Error, Run};
-use wasmill_control::{Client, Endpoint, Server, Token};
+use wasmill_control::{Client, Endpoint, Token};
+use wasmill_runtime::Error;
+use wasmill_toolkit::refuse;
 
-use super::{Done, JobArgs, refuse};
+use super::{Done, JobArgs};
 use crate::terminal;
 
 const TOKEN_VARIABLE: &str = "WASMILL_TOKEN";
-
-/// Serves the run until the result is dropped. Only an address that the user chose is worth refusing the job for.
-pub fn listen(run: &mut Run, chosen: Option<&str>) -> Result<Option<Server>> {
-    let server = Server::start(chosen.unwrap_or("127.0.0.1:0"), run.handle().served()).and_then(|server| {
-        run.publish(server.endpoint())?;
-        Ok(server)
-    });
-    match (server, chosen) {
-        (Ok(server), None) => Ok(Some(server)),
-        (Ok(server), Some(_)) => {
-            let address = server.address();
-            terminal::say(&format!("The control API listens on http://{address}."));
-            if !address.ip().to_canonical().is_loopback() {
-                tracing::warn!(
-                    "traffic to {address} is not encrypted, so whoever can read it gets the token and with it the \
-                     job; on a network that you do not trust, listen on loopback and use an SSH tunnel"
-                );
-            }
-            Ok(Some(server))
-        }
-        (Err(error), Some(address)) => Err(refuse(format!(
-            "cannot serve the control API on {address:?}: {error}; --listen takes HOST:PORT, and port 0 is any free one"
-        ))),
-        (Err(error), None) => {
-            tracing::warn!(
-                "cannot serve the control API, so `status`, `swap` and `stop` will not find the job: {error}"
-            );
-            Ok(None)
-        }
-    }
-}
 
 /// The arguments that name a running job.
 #[derive(clap::Args)]

@@ -23,9 +23,9 @@ mod watch;
 
 use std::path::PathBuf;
 
-use wasmill::{Error, ErrorKind, Job, JobFile};
 use wasmill_api::Fault;
 use wasmill_control::ControlError;
+use wasmill_runtime::{Error, ErrorKind, Job, JobFile};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -93,11 +93,6 @@ impl Command {
 }
 
 type Done = anyhow::Result<()>;
-
-/// An error with exit status 2.
-pub fn refuse(message: impl Into<String>) -> anyhow::Error {
-    Fault::refused(message).into()
-}
 
 /// An [`Error`], a [`Fault`] or a [`ControlError`] has its own kind, and anything else is a failure.
 pub fn kind_of(error: &anyhow::Error) -> ErrorKind {

@@ -1,13 +1,11 @@
-//! `wasmill new`: an operator project that builds anywhere, since the SDK is copied into it.
+//! `wasmill new`.
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use wasmill_toolkit::project::{self, LANGUAGES, Language};
 
-use super::{Done, refuse};
-use crate::project::{self, LANGUAGES, Language};
+use super::Done;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -26,21 +24,7 @@ fn languages() -> impl TypedValueParser<Value = &'static Language> {
 }
 
 pub fn execute(Args { folder, lang }: Args) -> Done {
-    match fs::read_dir(&folder).map(|mut entries| entries.next()) {
-        Ok(None) => {}
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Ok(Some(_)) => return Err(refuse(format!("{folder:?} is not empty; name a new or empty folder"))),
-        Err(error) => return Err(refuse(format!("cannot make a project in {folder:?}: {error}"))),
-    }
-    fs::create_dir_all(&folder).map_err(|error| refuse(format!("cannot create {folder:?}: {error}")))?;
-    let name = project::name_of(&folder)?;
-
-    for (path, contents) in lang.template {
-        project::write(&folder.join(path), String::from_utf8_lossy(contents).replace("{{name}}", &name).as_bytes())?;
-    }
-    for (subfolder, files) in lang.sdk {
-        project::unpack(files, &folder.join(subfolder))?;
-    }
+    let name = project::create(&folder, lang)?;
     terminal::say(&format!(
         "Created the operator `{name}` in {folder:?}. In that folder:
   wasmill build          compiles it to {name}.wasm

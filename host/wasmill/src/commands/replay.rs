@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use serde_json::{Map, Value};
-use wasmill::saved_call::{Listing, Replay, ReplayOptions, Report};
+use wasmill_sandbox::saved_call::{Listing, Replay, ReplayOptions, Report};
 
 use super::Done;
 use crate::terminal::{self, count};

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use serde::Serialize;
-use wasmill::{EarlierOutput, ErrorKind, Outcome, RunOptions, Start, StepSummary, Summary};
 use wasmill_plan::Step;
+use wasmill_runtime::{EarlierOutput, ErrorKind, Outcome, Run, RunOptions, Serving, Start, StepSummary, Summary};
+use wasmill_toolkit::refuse;
 
-use super::{Done, JobArgs, control, kind_of, watch};
+use super::{Done, JobArgs, kind_of, watch};
 use crate::terminal::{self, Progress, count, counted};
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -80,14 +81,14 @@ impl Args {
 
 pub fn execute(args: Args) -> Done {
     let mut run = args.job.file()?.prepare(args.options())?;
-    let server = control::listen(&mut run, args.listen.as_deref())?;
+    let server = listen(&mut run, args.listen.as_deref())?;
     let plan = run.handle().plan();
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let prints_rows =
         plan.logical.steps.iter().filter_map(Step::sink).any(|sink| sink.spec.connector.abilities().prints);
     // A filter in a script says nothing that was not asked for.
     if let Some(server) = server.as_ref().filter(|_| !prints_rows || io::stderr().is_terminal()) {
-        terminal::say(&format!("Dashboard: {}", server.dashboard()));
+        terminal::say(&format!("Dashboard: {}", server.dashboard));
     }
     let progress = Progress::new(&plan, prints_rows);
     let handle = run.handle();
@@ -114,6 +115,19 @@ pub fn execute(args: Args) -> Done {
         terminal::say(&describe(&summary));
     }
     ending.map(drop)
+}
+
+/// Only an address that the user chose is worth refusing the job for.
+fn listen(run: &mut Run, chosen: Option<&str>) -> anyhow::Result<Option<Serving>> {
+    let Some(address) = chosen else {
+        let warn = |error: &_| tracing::warn!("{error}, so `status`, `swap` and `stop` will not find the job");
+        return Ok(run.serve("127.0.0.1:0").inspect_err(warn).ok());
+    };
+    let serving = run
+        .serve(address)
+        .map_err(|error| refuse(format!("{error}; --listen takes HOST:PORT, and port 0 is any free one")))?;
+    terminal::say(&format!("The control API listens on http://{}.", serving.address));
+    Ok(Some(serving))
 }
 
 fn warn_of_losses(StepSummary { name, late_unread, between_windows, metrics_dropped, .. }: &StepSummary) {

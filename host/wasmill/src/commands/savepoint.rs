@@ -3,12 +3,13 @@
 use std::path::{self, Path, PathBuf};
 
 use serde_json::json;
-use wasmill::StateFolder;
+use wasmill_checkpoint::savepoint;
 use wasmill_control::Controlled;
-use wasmill_engine::checkpoint::savepoint;
+use wasmill_runtime::StateFolder;
+use wasmill_toolkit::refuse;
 
+use super::Done;
 use super::control::Target;
-use super::{Done, refuse};
 use crate::terminal;
 
 #[derive(clap::Args)]

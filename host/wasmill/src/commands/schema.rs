@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 use wasmill_api::SourceColumn;
 use wasmill_connectors::files::FileSource;
 use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec};
+use wasmill_toolkit::refuse;
 
-use super::{Done, refuse};
+use super::Done;
 use crate::terminal;
 
 /// The flags are planned as keys of this job's source, so that they mean just what those keys do.
@@ -100,7 +101,7 @@ fn plan_source(keys: &Map<String, Value>) -> Result<FileSource> {
         overrides: &overrides,
         variable: &|_| None,
         cores: 1,
-        connectors: &wasmill::connectors(),
+        connectors: &wasmill_runtime::connectors(),
     };
     let plan = wasmill_plan::plan(&job, &NoModules).map_err(|errors| {
         let problems =

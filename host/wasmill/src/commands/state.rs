@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use wasmill::StateFolder;
 use wasmill_api::{Fault, Storage, Text};
+use wasmill_checkpoint::{self, DumpOptions, StepSummary, Summary};
 use wasmill_connectors::ObjectStores;
-use wasmill_engine::checkpoint::{self, DumpOptions, StepSummary, Summary};
+use wasmill_runtime::StateFolder;
 
 use super::{Done, JobArgs};
 use crate::terminal::{self, count, counted, size};
@@ -57,7 +57,7 @@ impl Place {
             return Ok(ObjectStores::default().storage(url, &Text::Plain(url.into()))?);
         }
         if self.job.job.is_dir() {
-            return Ok(wasmill::local_storage(&self.job.job)?);
+            return Ok(wasmill_runtime::local_storage(&self.job.job)?);
         }
         Ok(self.job.file()?.state_folder(self.state_dir.as_deref())?.checkpoints()?)
     }
@@ -66,7 +66,7 @@ impl Place {
 pub fn execute(args: Args) -> Done {
     match args.command {
         Command::Ls { place, json } => {
-            let summary = checkpoint::summarize(&*place.storage()?)?;
+            let summary = wasmill_checkpoint::summarize(&*place.storage()?)?;
             if json { terminal::report(&summary) } else { terminal::stdout(&describe(&summary)) }
         }
         Command::Dump { place, step, show_sensitive } => {
@@ -82,7 +82,8 @@ fn dump(storage: &dyn Storage, options: DumpOptions<'_>) -> Done {
         reader_has_left = error.kind() == io::ErrorKind::BrokenPipe;
         Fault::io("cannot write to standard output", &error)
     };
-    let dumped = checkpoint::dump(storage, options, &mut |line| write_line(&mut out, line).map_err(&mut failed));
+    let dumped =
+        wasmill_checkpoint::dump(storage, options, &mut |line| write_line(&mut out, line).map_err(&mut failed));
     match dumped.and_then(|()| out.flush().map_err(failed)) {
         Err(fault) if !reader_has_left => Err(fault.into()),
         _ => Ok(()),

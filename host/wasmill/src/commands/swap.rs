@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use wasmill::Error;
 use wasmill_api::{display_duration, display_size, parse_duration};
 use wasmill_control::{Controlled, MAX_MODULE_BYTES, Module, SwapAnswer, SwapMode, SwapOutcome, SwapRequest, Swapped};
 use wasmill_plan::read_config;
+use wasmill_runtime::Error;
+use wasmill_toolkit::refuse;
 
+use super::Done;
 use super::control::{Target, short};
-use super::{Done, refuse};
 use crate::terminal;
 
 #[derive(clap::Args)]

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use wasmill::operator_test::{self, Mismatch};
+use wasmill_toolkit::operator_test::{self, Mismatch};
+use wasmill_toolkit::refuse;
 
-use super::{Done, refuse};
+use super::Done;
 use crate::terminal::{self, counted};
 
 const SUFFIX: &str = ".test.toml";

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use wasmill::{Handle, Run, Summary};
 use wasmill_plan::StateBackend;
+use wasmill_runtime::{Handle, Run, Summary};
 
 use crate::terminal;
 

@@ -1,6 +1,5 @@
 //! Everything that the binary prints. All text is escaped here, and no closed stream causes a panic.
 
-mod layout;
 mod log;
 mod progress;
 
@@ -9,8 +8,8 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use wasmill_api::{printable, printable_json};
+pub use wasmill_toolkit::wording::{count, counted, size, table, time};
 
-pub use layout::{count, counted, size, table, time};
 pub use log::{LogFormat, is_quiet, start_logging};
 pub use progress::Progress;
 

@@ -6,9 +6,9 @@ use std::os::fd::AsFd;
 use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use wasmill::Handle;
 use wasmill_connectors::stdio::StdinSource;
 use wasmill_plan::{Plan, Step};
+use wasmill_runtime::Handle;
 
 use super::{count, counted, is_quiet, log};
 

@@ -6,18 +6,12 @@ use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 use std::{env, fs};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use wasmill::Outcome;
 
 use crate::support::{BINARY, Folder, Printed, Process, checkout, columns, samples};
-
-#[expect(dead_code, reason = "`main` is for the example's own binary")]
-#[path = "../../examples/embed.rs"]
-mod embed;
 
 fn read(path: &str) -> String {
     fs::read_to_string(checkout(path)).unwrap()
@@ -290,20 +284,6 @@ fn the_tutorial_leads_to_a_swapped_operator() {
     job.finish(0).says(&["keeps the swapped module", "stopped at a checkpoint"]);
     assert_eq!(prices(&reader.folder), [120, 108, 120]);
     reader.finish();
-}
-
-#[test]
-fn the_embedding_example_stops_a_job_that_the_command_resumes() {
-    let (page, example) = (read("docs/embedding.md"), read("host/wasmill/examples/embed.rs"));
-    assert!(blocks(&page).any(|(language, block)| language == "rust" && example.contains(block)));
-
-    let sink = "sink.out = { input = 'bids', type = 'file', path = 'out' }";
-    let folder = Folder::with_job(&format!("source.bids = {{ type = 'bids', events = 500, rate = 1 }}\n{sink}"));
-    let outcome = |limit| embed::run_for(&folder.path("job.toml"), limit).unwrap().outcome;
-    assert_eq!(outcome(Duration::from_millis(100)), Some(Outcome::Stopped));
-    folder.call("run job.toml --set source.bids.rate=1000000", 0);
-    assert_eq!(outcome(Duration::from_secs(600)), Some(Outcome::AlreadyFinished));
-    assert_eq!(folder.committed("out").len(), 500);
 }
 
 /// The anchors of a page's headings, as GitHub spells them.

@@ -31,7 +31,7 @@ pub(super) fn are_small(bytes: u64, pieces: u32) -> bool {
     bytes < u64::from(pieces) * SMALL_PIECE_BYTES
 }
 
-pub(super) struct Part {
+pub(super) struct PartFile {
     sink: Arc<Shared>,
     /// The hidden name of the first piece.
     pub pending: String,
@@ -79,7 +79,7 @@ impl Stream {
     }
 }
 
-impl Part {
+impl PartFile {
     pub fn new(sink: Arc<Shared>, pending: &str) -> io::Result<Self> {
         if sink.folder.bucket().is_none() {
             sink.folder.local().create_new(pending)?;

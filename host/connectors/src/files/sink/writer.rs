@@ -10,7 +10,7 @@ use wasmill_api::{Batch, Fault, Prepared, Reject, SinkWriter};
 use wasmill_formats::{CHUNK_BYTES, Compression, Intake, Records, Sieve};
 
 use super::names::{Namer, Receipt};
-use super::part::{Part, Piece};
+use super::part::{PartFile, Piece};
 use super::partition::Share;
 use super::uploads::{Load, Uploads};
 use super::{Encoding, Shared, commit};
@@ -66,7 +66,7 @@ pub(super) struct FileWriter {
 }
 
 struct OpenFile {
-    part: Part,
+    part: PartFile,
     opened_at: Duration,
     last_use: u64,
 }
@@ -147,16 +147,16 @@ impl FileWriter {
             match sink.layout.format.footer() {
                 _ if !is_crowded || !self.open.contains_key(subfolder) => {}
                 Some(_) => self.end_piece(subfolder)?,
-                None => self.with_part(subfolder, Part::rest)?,
+                None => self.with_part(subfolder, PartFile::rest)?,
             }
         }
         let columns = batch.columns.len() as u64;
         let most_bytes = MAX_ROW_GROUP_MEMORY_BYTES.max(columns * COLUMN_MEMORY_BYTES);
         for subfolder in self.largest(most_bytes, |part| part.row_group_bytes()) {
-            self.with_part(&subfolder, Part::end_row_group)?;
+            self.with_part(&subfolder, PartFile::end_row_group)?;
         }
         if sink.folder.bucket().is_some() {
-            self.largest(MAX_HELD_BYTES, Part::held_bytes)
+            self.largest(MAX_HELD_BYTES, PartFile::held_bytes)
                 .iter()
                 .try_for_each(|subfolder| self.end_piece(subfolder))?;
         }
@@ -195,7 +195,8 @@ impl FileWriter {
         if !self.open.contains_key(subfolder) {
             self.make_room()?;
             let pending = self.namer.pending();
-            let part = Part::new(self.sink.clone(), &pending).map_err(self.sink.folder.fault("create", &pending))?;
+            let part =
+                PartFile::new(self.sink.clone(), &pending).map_err(self.sink.folder.fault("create", &pending))?;
             self.open.insert(subfolder.into(), OpenFile { part, opened_at: self.sink.clock.elapsed(), last_use: 0 });
         }
         self.uses += 1;
@@ -205,7 +206,7 @@ impl FileWriter {
     }
 
     /// Works on the open file of a subfolder.
-    fn with_part<T>(&mut self, subfolder: &str, work: impl FnOnce(&mut Part) -> io::Result<T>) -> Result<T, Fault> {
+    fn with_part<T>(&mut self, subfolder: &str, work: impl FnOnce(&mut PartFile) -> io::Result<T>) -> Result<T, Fault> {
         let part = &mut self.open.get_mut(subfolder).expect("the file is open").part;
         work(part).map_err(|error| self.sink.folder.fault("write", &part.name())(error))
     }
@@ -226,7 +227,7 @@ impl FileWriter {
     }
 
     /// The subfolders of the fewest files without which the others are within a limit.
-    fn largest(&mut self, limit_bytes: u64, measure: impl Fn(&mut Part) -> u64) -> Vec<String> {
+    fn largest(&mut self, limit_bytes: u64, measure: impl Fn(&mut PartFile) -> u64) -> Vec<String> {
         let mut files: Vec<_> = self.open.iter_mut().map(|(at, file)| (measure(&mut file.part), at)).collect();
         let mut total_bytes: u64 = files.iter().map(|(bytes, _)| bytes).sum();
         let mut chosen = Vec::new();
@@ -243,7 +244,7 @@ impl FileWriter {
     }
 
     fn seal(&mut self, subfolder: &str) -> Result<Sealed, Fault> {
-        match (self.with_part(subfolder, Part::seal)?, self.sink.folder.bucket()) {
+        match (self.with_part(subfolder, PartFile::seal)?, self.sink.folder.bucket()) {
             (Some(piece), Some(bucket)) => self.uploads.start(bucket, &self.load, &piece.name, piece.held),
             (piece, _) => self.unsynced.extend(piece),
         }

@@ -65,7 +65,7 @@ fn stray_ending(name: &[u8], pattern: &str) -> Option<&'static str> {
     STRAY_ENDINGS.into_iter().find(|ending| name.ends_with(ending.as_bytes()) && !pattern.ends_with(ending))
 }
 
-enum Step {
+enum ListingStep {
     Name(PathBuf),
     Matching(Pattern),
     AnyFolders,
@@ -75,7 +75,7 @@ pub struct Listing {
     /// The job file's folder, to which the paths that are listed are relative.
     pub folder: PathBuf,
     path: PathBuf,
-    steps: Vec<Step>,
+    steps: Vec<ListingStep>,
 }
 
 /// Something that a folder holds, and that folder's id.
@@ -87,9 +87,9 @@ impl Listing {
         let path = path.strip_prefix(folder).unwrap_or(path);
         let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
         let step = |part: &OsStr| match part.to_str().filter(|part| part.contains(['*', '?', '['])) {
-            Some("**") => Step::AnyFolders,
-            Some(part) if let Ok(pattern) = Pattern::new(part) => Step::Matching(pattern),
-            _ => Step::Name(part.into()),
+            Some("**") => ListingStep::AnyFolders,
+            Some(part) if let Ok(pattern) = Pattern::new(part) => ListingStep::Matching(pattern),
+            _ => ListingStep::Name(part.into()),
         };
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
         Self { folder: folder.to_owned(), steps: path.iter().map(step).collect(), path }
@@ -103,8 +103,11 @@ impl Listing {
     /// The files that are there now, in no order.
     pub fn files(&self) -> Result<Vec<Seen>, Failure> {
         let mut found = Vec::new();
-        let steps =
-            if self.folder.join(&self.path).exists() { &[Step::Name(self.path.clone())] } else { &self.steps[..] };
+        let steps = if self.folder.join(&self.path).exists() {
+            &[ListingStep::Name(self.path.clone())]
+        } else {
+            &self.steps[..]
+        };
         self.visit(PathBuf::new(), None, steps, 0, &mut found)?;
         Ok(found)
     }
@@ -125,7 +128,7 @@ impl Listing {
         &self,
         at: PathBuf,
         entry: Found,
-        steps: &[Step],
+        steps: &[ListingStep],
         depth: usize,
         found: &mut Vec<Seen>,
     ) -> Result<(), Failure> {
@@ -139,22 +142,22 @@ impl Listing {
         let may_be_folder = entry.is_none_or(|(entry, _)| !entry.file_type().is_ok_and(|kind| kind.is_file()));
         match steps {
             [_, ..] if !may_be_folder => match steps {
-                [Step::AnyFolders, rest @ ..] => self.visit(at, entry, rest, depth, found),
+                [ListingStep::AnyFolders, rest @ ..] => self.visit(at, entry, rest, depth, found),
                 _ => Ok(()),
             },
-            [Step::Name(name), rest @ ..] => self.visit(at.join(name), None, rest, depth, found),
+            [ListingStep::Name(name), rest @ ..] => self.visit(at.join(name), None, rest, depth, found),
             // A folder such as `data [old]` means itself.
-            [Step::Matching(pattern), rest @ ..] if self.folder.join(&at).join(pattern.as_str()).exists() => {
+            [ListingStep::Matching(pattern), rest @ ..] if self.folder.join(&at).join(pattern.as_str()).exists() => {
                 self.visit(at.join(pattern.as_str()), None, rest, depth, found)
             }
-            [Step::Matching(pattern), rest @ ..] => {
+            [ListingStep::Matching(pattern), rest @ ..] => {
                 self.refuse_table(&at)?;
                 self.each_entry(&at, |path, entry| {
                     let fits = pattern.matches(&name_of(&path).to_string_lossy()) && is_shown(&path, pattern.as_str());
                     if fits { self.visit(path, entry, rest, depth, found) } else { Ok(()) }
                 })
             }
-            [Step::AnyFolders, rest @ ..] => {
+            [ListingStep::AnyFolders, rest @ ..] => {
                 // With nothing after it, this has taken all that lies below.
                 self.visit(at.clone(), entry, rest, depth, found)?;
                 self.each_entry(&at, |path, entry| {

@@ -29,7 +29,7 @@ use self::listing::{Listing, Seen};
 use self::local::Local;
 pub use self::named::Named;
 pub use self::reload::Lookup;
-use self::split::{LineCounts, Part, escape};
+use self::split::{FileRange, LineCounts, escape};
 pub use self::track::Tracked;
 use super::FileSource;
 use crate::objects::{Bucket, Object, ObjectStores};
@@ -37,7 +37,7 @@ use crate::objects::{Bucket, Object, ObjectStores};
 #[cfg(fuzzing)]
 pub mod fuzzing {
     pub use super::identity::Identity;
-    pub use super::split::{Part, escape, unescape};
+    pub use super::split::{FileRange, escape, unescape};
 }
 
 /// How many records `check` reads of a text file.
@@ -228,8 +228,8 @@ impl Files {
     }
 
     /// The first part of a file that `split-size` divides.
-    fn divide(&self, seen: &Seen, format: Format) -> Option<Part> {
-        let (first, file) = (Part::first(seen.facts.length, self.declared.split_bytes?)?, self.named(seen));
+    fn divide(&self, seen: &Seen, format: Format) -> Option<FileRange> {
+        let (first, file) = (FileRange::first(seen.facts.length, self.declared.split_bytes?)?, self.named(seen));
         match file.object {
             _ if !format.is_divisible => None,
             _ if format.is_container() => Some(first),
@@ -243,10 +243,10 @@ impl Files {
         &self,
         file: &Named,
         format: Format,
-        part: Option<Part>,
+        part: Option<FileRange>,
         position: Option<&[u8]>,
     ) -> Result<Box<dyn SplitReader>, Fault> {
-        let range = part.map_or(0..u64::MAX, Part::range);
+        let range = part.map_or(0..u64::MAX, FileRange::range);
         let object = file.object.clone().map(|object| Object { wanted_end: range.end, ..object });
         let file = &Named { object, ..file.clone() };
         if part.is_some() && !format.is_divisible {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use wasmill_api::{Batch, Fault, Read, Reject, Source, SourceConfig, SplitReader, SplitState, refusal};
 use wasmill_formats::position::{self, Kind};
-use wasmill_formats::value::Rows;
+use wasmill_formats::value::BatchBuilder;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::background::Background;
@@ -108,7 +108,7 @@ impl Reader {
 
     fn load(&self) -> Result<(Batch, Vec<Reject>), Fault> {
         let decoding = &self.files.decoding;
-        let mut parts = vec![Rows::new(&decoding.columns, &decoding.options)?.finish()?];
+        let mut parts = vec![BatchBuilder::new(&decoding.columns, &decoding.options)?.finish()?];
         let format = self.file.format(self.files.declared.format)?;
         let (mut reader, mut rejects, mut bytes) = (self.files.reader(&self.file, format, None, None)?, Vec::new(), 0);
         while let Read::Rows(batch, more) = reader.read(ROWS_A_READ)? {

@@ -18,13 +18,13 @@ const MAX_PARTS: u64 = 10_000;
 
 /// One part of a file. Any one of them tells the whole division.
 #[derive(Clone, Copy)]
-pub struct Part {
+pub struct FileRange {
     index: u64,
     count: u64,
     bytes: u64,
 }
 
-impl Part {
+impl FileRange {
     /// The first part of a file, if it has more than one.
     pub fn first(file_bytes: u64, split_bytes: u64) -> Option<Self> {
         let bytes = split_bytes.max(file_bytes.div_ceil(MAX_PARTS)).max(1);
@@ -58,7 +58,7 @@ impl Part {
     }
 }
 
-impl fmt::Display for Part {
+impl fmt::Display for FileRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#{}/{}x{}", self.index, self.count, self.bytes)
     }
@@ -71,7 +71,7 @@ pub fn unique_name(place: &str, serial: u64) -> String {
 
 /// Where a split's file was first seen.
 pub fn first_place(split: &str) -> &str {
-    let (name, _) = Part::in_name(split);
+    let (name, _) = FileRange::in_name(split);
     name.rsplit_once("%@").map_or(name, |(place, _)| place)
 }
 

@@ -7,9 +7,8 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectStoreExt};
 use wasmill_api::Cloud;
 
-use super::{Bucket, PAUSES, path, time_limit, timed};
+use super::{Bucket, PAUSES, UnfinishedCopy, path, time_limit, timed};
 use crate::objects::Trouble;
-use crate::objects::transport::UnfinishedCopy;
 
 impl Bucket {
     /// Copies an object of this size to a key that is only ever given these bytes. Then the source may be deleted.

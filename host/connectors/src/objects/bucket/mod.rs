@@ -4,8 +4,8 @@ mod copy;
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -36,6 +36,13 @@ const MAX_REQUESTS: usize = 32;
 /// With the 10,000 parts that S3 allows, an object may have 625 GiB.
 const PART_BYTES: usize = 64 << 20;
 
+/// The answer about an Azure blob carries this, if a copy to it has not succeeded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UnfinishedCopy {
+    Pending,
+    Failed,
+}
+
 /// An object as it was at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -58,10 +65,15 @@ impl From<ObjectMeta> for Entry {
 #[derive(Clone)]
 pub(crate) struct Bucket(Arc<Inner>);
 
+pub(crate) struct Clients {
+    pub objects: Arc<dyn ObjectStore>,
+    /// Lists by the start of a key. Only S3 needs it.
+    pub pages: Option<Arc<dyn PaginatedListStore>>,
+}
+
 struct Inner {
     client: Arc<dyn ObjectStore>,
-    /// Lists by the start of a key. Only S3 needs it.
-    pages: OnceLock<Arc<dyn PaginatedListStore>>,
+    pages: Option<Arc<dyn PaginatedListStore>>,
     cloud: Cloud,
     root: String,
     prefix: String,
@@ -74,10 +86,10 @@ struct Inner {
 }
 
 impl Bucket {
-    pub fn new(client: Arc<dyn ObjectStore>, url: ObjectUrl, reference: Option<String>, secrets: Scrubber) -> Self {
+    pub fn new(clients: Clients, url: ObjectUrl, reference: Option<String>, secrets: Scrubber) -> Self {
         Self(Arc::new(Inner {
-            client,
-            pages: OnceLock::new(),
+            client: clients.objects,
+            pages: clients.pages,
             cloud: url.cloud,
             root: url.root.into(),
             prefix: url.key.into(),
@@ -87,11 +99,6 @@ impl Bucket {
             warned: Mutex::default(),
             turns: Semaphore::new(MAX_REQUESTS),
         }))
-    }
-
-    /// Gives [`Self::is_listed`] its means.
-    pub(super) fn list_with(&self, pages: Arc<dyn PaginatedListStore>) {
-        self.0.pages.get_or_init(|| pages);
     }
 
     /// Whether the URL, and so each key, must stay out of messages.
@@ -175,7 +182,7 @@ impl Bucket {
 
     /// Whether a listing has this key, if one can tell.
     pub async fn is_listed(&self, key: &str) -> io::Result<Option<bool>> {
-        let Some(pages) = self.0.pages.get() else { return Ok(None) };
+        let Some(pages) = self.0.pages.as_ref() else { return Ok(None) };
         // A key comes before all that start with it.
         let first = || PaginatedListOptions { max_keys: Some(1), ..PaginatedListOptions::default() };
         match self.retry(|| timed(0, pages.list_paginated(Some(key), first()))).await {

@@ -1,10 +1,10 @@
 use wasmill_formats::DateOrder;
-use wasmill_formats::value::Rows;
+use wasmill_formats::value::BatchBuilder;
 
 use super::*;
 
 fn read(column: &SourceColumn, options: &ReadOptions, text: &str) -> String {
-    let mut rows = Rows::new(std::slice::from_ref(column), options).unwrap();
+    let mut rows = BatchBuilder::new(std::slice::from_ref(column), options).unwrap();
     if let Err(why) = rows.columns[0].push_text(text.as_bytes()) {
         return format!("!{why}");
     }
@@ -134,7 +134,7 @@ fn a_pattern_reads_an_unusual_spelling() {
     let with = |pattern: &str| SourceColumn { pattern: Some(pattern.to_owned()), ..columns("c:timestamp").remove(0) };
     assert_eq!(read(&with("%d|%m|%y %Hh%M %z"), &options, "31|01|24 10h30 +0100"), HALF_PAST_NINE);
     assert_eq!(read(&with("%Y%m%d"), &options, "19700102"), "@86400000000");
-    assert_fault(Rows::new(&[with("%Q")], &options), FaultKind::Refused, "strftime");
+    assert_fault(BatchBuilder::new(&[with("%Q")], &options), FaultKind::Refused, "strftime");
 }
 
 #[test]

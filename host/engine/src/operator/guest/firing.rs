@@ -10,10 +10,11 @@ use wasmill_state::{Keys, Timer, decode, same_bytes};
 use super::GuestOperator;
 use super::chains::Fired;
 use super::output::Parents;
+use crate::context::Context;
 use crate::metrics::Phase;
-use crate::operator::Context;
 use crate::operator::expiry::Access;
 use crate::operator::state::writer_of;
+use crate::sizing::{Narrowed, Narrowing};
 
 /// Due timers of one clock, each of another key.
 struct DueTimers {
@@ -44,24 +45,21 @@ impl GuestOperator {
         if !self.is_due(domain, last) {
             return Ok(());
         }
-        let guilty = match self.timer_narrowing.next(cx.max_rows) {
-            Err(failure) => Some(failure),
-            Ok(limit) => {
-                let ready @ 1.. = self.ready_timers(domain, last, limit, cx)? else { return Ok(()) };
-                let due = self.due_timers(domain, last, ready);
-                match self.call_on_timers(&due, until, cx) {
-                    Ok(false) => None,
-                    Ok(true) => {
-                        self.timer_narrowing.succeeded(due.keys.len());
-                        self.timer_narrowing.distrust();
-                        None
-                    }
-                    Err(CallError::Failed(failure)) => self.timer_narrowing.failed(due.keys.len(), failure),
-                    Err(CallError::Fatal(fault)) => return Err(fault),
-                }
-            }
-        };
-        let Some(failure) = guilty else { return Ok(()) };
+        let narrowed = Narrowing::attempt(
+            self,
+            |own| &mut own.timer_narrowing,
+            cx.max_rows,
+            |own, limit| {
+                let ready @ 1.. = own.ready_timers(domain, last, limit, cx)? else { return Ok(None) };
+                let due = own.due_timers(domain, last, ready);
+                let result = own.call_on_timers(&due, until, cx);
+                Ok((result != Ok(false)).then(|| (due.keys.len(), result.map(drop))))
+            },
+        )?;
+        if let Narrowed::Took(_) = narrowed {
+            self.timer_narrowing.distrust();
+        }
+        let Narrowed::Guilty(failure) = narrowed else { return Ok(()) };
         let first = self.due_timers(domain, last, 1);
         self.delete_timers(&first)?;
         self.reject_timer(&first, 0, failure, cx)

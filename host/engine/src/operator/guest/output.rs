@@ -7,7 +7,7 @@ use wasmill_api::{Batch, Fault, RejectKind, Values, gather, variable};
 use wasmill_plan::{Origin, OutputChanges, Port};
 
 use super::GuestOperator;
-use crate::operator::{Context, Sources};
+use crate::context::{Context, Sources};
 
 /// What a call's output rows may take from the rows or timers that it was given.
 pub(super) struct Parents<'a> {

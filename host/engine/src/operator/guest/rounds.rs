@@ -15,7 +15,7 @@ use wasmill_state::Slots;
 
 use super::GuestOperator;
 use super::output::{Held, Parents};
-use crate::operator::Context;
+use crate::context::Context;
 use crate::operator::state::GuestState;
 
 const NO_ROW: u32 = u32::MAX;

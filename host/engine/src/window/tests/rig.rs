@@ -18,8 +18,9 @@ use wasmill_state::{Encoder, KeyGroups, Scope, SimulatedDisk, hash_key, latest};
 
 use super::fake::{Fake, Work};
 use crate::backend::{Backend, Lease};
+use crate::context::Context;
 use crate::metrics::StepMetrics;
-use crate::operator::{Budgeted, Context, Operator};
+use crate::operator::{Budgeted, Operator};
 use crate::window::window;
 
 const GROUPS: usize = 8;

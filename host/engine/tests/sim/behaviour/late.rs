@@ -2,7 +2,8 @@
 
 use wasmill_api::FaultKind;
 use wasmill_api::guest::TimerWrites;
-use wasmill_engine::run::{Request, StartFrom};
+use wasmill_checkpoint::StartFrom;
+use wasmill_engine::run::Request;
 
 use super::*;
 use crate::harness::{START_MICROS, Sim, Subject, Swapper, UNTIL_THE_END};

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use wasmill_api::{Fault, FaultKind, TimeDomain};
-use wasmill_engine::checkpoint::{DryRun, dry_run, summarize};
-use wasmill_engine::job::Part;
+use wasmill_checkpoint::summarize;
+use wasmill_engine::dry_run::{DryRun, dry_run};
+use wasmill_engine::job::Binding;
 use wasmill_plan::{Aggregation, ModuleCall, StepKind, Ttl, WindowSpec};
 
 use super::*;
@@ -289,7 +290,7 @@ fn try_dry_run(sim: &mut Sim, file: &JobFile, name: &str) -> Result<DryRun, Faul
         StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => call,
         _ => unreachable!("the step has a module"),
     };
-    let Part::Module(module) = &job.parts[index] else { unreachable!("the step has a module") };
+    let Binding::Module(module) = &job.bindings[index] else { unreachable!("the step has a module") };
     dry_run(&*sim.storage, name, call, &**module, &*sim.world)
 }
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use wasmill_api::guest::TimerWrites;
 use wasmill_api::{Fault, FaultKind, SystemClock};
-use wasmill_engine::job::Job;
-use wasmill_engine::run::{Outcome, RunHandle, StartFrom, run};
+use wasmill_checkpoint::StartFrom;
+use wasmill_engine::job::JobGraph;
+use wasmill_engine::run::{Outcome, RunHandle, run};
 use wasmill_engine::shadow::{Bounds, Ending, ShadowReport, shadow_within};
 
 use super::*;
@@ -44,7 +45,7 @@ fn giving_count(logic: Logic) -> Logic {
 /// A job that is running, and has taken its first rows.
 struct Running {
     sim: Sim,
-    job: Job,
+    job: JobGraph,
     step: usize,
     handle: RunHandle,
     run: JoinHandle<Result<Outcome, Fault>>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use wasmill_api::FaultKind;
-use wasmill_engine::checkpoint::summarize;
+use wasmill_checkpoint::summarize;
 
 use super::*;
 use crate::harness::{Record, Sim, Site};

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use wasmill_api::FaultKind;
-use wasmill_engine::run::{Outcome, Request, StartFrom};
+use wasmill_checkpoint::StartFrom;
+use wasmill_engine::run::{Outcome, Request};
 
 use super::*;
 use crate::harness::{Mishap, STAMPS, Sim, Site, Subject, Swapper, UNTIL_THE_END};

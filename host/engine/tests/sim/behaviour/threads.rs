@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use wasmill_api::SystemClock;
-use wasmill_engine::run::{Outcome, RunHandle, StartFrom, run};
+use wasmill_checkpoint::StartFrom;
+use wasmill_engine::run::{Outcome, RunHandle, run};
 
 use super::*;
 use crate::harness::Sim;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use wasmill_api::TimeDomain;
-use wasmill_engine::checkpoint::summarize;
+use wasmill_checkpoint::summarize;
 use wasmill_plan::Ttl;
 
 use super::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use wasmill_engine::job::Tuning;
+use wasmill_engine::sizing::Tuning;
 use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec, Plan};
 
 use super::{Logic, Script};

@@ -7,9 +7,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use wasmill_api::{Clock, EarlierOutput, Fault};
-use wasmill_engine::job::{Job, Part};
+use wasmill_checkpoint::StartFrom;
+use wasmill_engine::job::{Binding, JobGraph};
 use wasmill_engine::metrics::StepMetrics;
-use wasmill_engine::run::{Figures, Outcome, Progress, Request, RunHandle, RunOptions, StartFrom, Supervisor, Ticket};
+use wasmill_engine::run::{Figures, Outcome, Progress, Request, RunHandle, RunOptions, Supervisor, Ticket};
 use wasmill_plan::{Step, StepKind};
 
 use super::disk::{backend, first_budget};
@@ -24,7 +25,7 @@ use super::{FakeStorage, JobFile, World, Written};
 pub const MAX_STEPS: usize = 200_000;
 
 struct Process {
-    job: Job,
+    job: JobGraph,
     handle: RunHandle,
     /// Dropped once the run is over, as `run` does.
     supervisor: Option<Supervisor>,
@@ -106,27 +107,28 @@ impl Sim {
         self.world.revive();
     }
 
-    pub(super) fn launch(&mut self, job: Job, start: StartFrom) {
+    pub(super) fn launch(&mut self, job: JobGraph, start: StartFrom) {
         let handle = RunHandle::default();
         let supervisor = Some(Supervisor::new(job.clone(), self.options(start), handle.clone()));
         let (scheduler, progress) = (Scheduler::new(self.rng.fork()), Progress::Wait(Some(Duration::ZERO)));
         self.process = Some(Process { job, handle, supervisor, scheduler, progress, has_news: true });
     }
 
-    pub fn job(&mut self, file: &JobFile, clock: Arc<dyn Clock>) -> Job {
+    pub fn job(&mut self, file: &JobFile, clock: Arc<dyn Clock>) -> JobGraph {
         let plan = file.plan();
-        let parts = plan.logical.steps.iter().map(|step| self.part(file, step)).collect();
-        Job {
+        let bindings = plan.logical.steps.iter().map(|step| self.part(file, step)).collect();
+        JobGraph {
             tuning: file.tuning,
             seed: self.rng.get_seed(),
             backend: backend(&self.world, self.disk_budget_bytes),
-            ..Job::new(plan, parts, clock)
+            ..JobGraph::new(plan, bindings, clock)
         }
     }
 
     pub fn options(&mut self, start: StartFrom) -> RunOptions {
         RunOptions {
             storage: self.storage.clone(),
+            committer: None,
             earlier_output: matches!(start, StartFrom::Savepoint(_)).then_some(EarlierOutput::Keep),
             start,
             drop_state: Vec::new(),
@@ -137,19 +139,19 @@ impl Sim {
         }
     }
 
-    fn part(&mut self, file: &JobFile, step: &Step) -> Part {
+    fn part(&mut self, file: &JobFile, step: &Step) -> Binding {
         let world = self.world.clone();
         match (&step.kind, file.modules.get(&step.name)) {
-            (_, Some(logic)) => Part::Module(Arc::new(FakeModule { world, logic: logic.clone() })),
+            (_, Some(logic)) => Binding::Module(Arc::new(FakeModule { world, logic: logic.clone() })),
             (StepKind::Source(spec), _) => {
-                Part::Source(Arc::new(FakeSource::new(&world, &file.scripts[&step.name], spec)))
+                Binding::Source(Arc::new(FakeSource::new(&world, &file.scripts[&step.name], spec)))
             }
             (StepKind::Sink(_), _) => {
                 let folder = self.folders.entry(step.name.clone()).or_default().clone();
                 let columns = step.inputs[0].schema.iter().map(|field| field.name.clone()).collect();
-                Part::Sink(Arc::new(FakeSink { world, folder, columns, roll_barriers: self.roll_barriers }))
+                Binding::Sink(Arc::new(FakeSink { world, folder, columns, roll_barriers: self.roll_barriers }))
             }
-            _ => Part::None,
+            _ => Binding::None,
         }
     }
 
@@ -243,7 +245,7 @@ impl Sim {
     }
 
     /// The job as it now runs.
-    pub fn running(&self) -> Job {
+    pub fn running(&self) -> JobGraph {
         self.process().handle.job().expect("a supervisor shows its job from the start")
     }
 
@@ -273,7 +275,7 @@ impl Sim {
     /// Of each step.
     pub fn parallelisms(&self) -> Vec<usize> {
         let job = &self.process().job;
-        (0..job.parts.len()).map(|step| job.parallelism(step)).collect()
+        (0..job.bindings.len()).map(|step| job.parallelism(step)).collect()
     }
 
     fn step_id(&self, name: &str) -> usize {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use wasmill_api::{Fault, FaultKind};
-use wasmill_engine::checkpoint::stored_history;
-use wasmill_engine::job::Job;
-use wasmill_engine::revision::{History, Probation, Switch};
-use wasmill_engine::run::{Applied, Figures, Outcome, Request, StartFrom, Ticket};
+use wasmill_checkpoint::{History, StartFrom, stored_history};
+use wasmill_engine::job::{JobGraph, Probation};
+use wasmill_engine::revision::Switch;
+use wasmill_engine::run::{Applied, Figures, Outcome, Request, Ticket};
 
 use super::job_file::module_file;
 use super::{Edition, JobFile, Sim, Written, extra_of};
@@ -107,7 +107,7 @@ impl Swapper {
         History { note: json!({ "edition": number, "probation": is_on_probation }), modules }
     }
 
-    fn job(&self, sim: &mut Sim, file: &JobFile, number: usize, is_on_probation: bool) -> Job {
+    fn job(&self, sim: &mut Sim, file: &JobFile, number: usize, is_on_probation: bool) -> JobGraph {
         let (Entry { edition, previous, probation, .. }, mut revised) = (&self.entries[number], file.clone());
         for step in &self.subject.steps {
             revised.modules.insert(step.clone(), edition.of(&file.modules[step]));
@@ -118,7 +118,7 @@ impl Swapper {
             let (passed, fallback) = (self.history(number, false), self.job(sim, file, *previous, false));
             Arc::new(Probation { step: step.expect("the subject is a step"), duration, passed, fallback })
         });
-        Job { history: self.history(number, is_on_probation), probation, ..job }
+        JobGraph { history: self.history(number, is_on_probation), probation, ..job }
     }
 
     /// The edition that runs, and whether it is on probation.

@@ -1,7 +1,7 @@
 //! Writes a graph's job file, choosing anew everything that may change between two starts.
 
 use fastrand::Rng;
-use wasmill_engine::job::Tuning;
+use wasmill_engine::sizing::Tuning;
 
 use super::generate::Graph;
 use super::graph::{Exchange, IDLE_MICROS, Input, Kind, Late, Shape, Step};

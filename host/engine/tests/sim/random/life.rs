@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use wasmill_engine::checkpoint::savepoint;
-use wasmill_engine::run::{Outcome, StartFrom};
+use wasmill_checkpoint::{StartFrom, savepoint};
+use wasmill_engine::run::Outcome;
 
 use super::deploy::job_file;
 use super::generate::Graph;

@@ -79,9 +79,9 @@ fn lost_or_newer_records_are_refused() {
     cluster.job.call("stop job.toml --state-dir a", 0);
     cluster.finish("stopped");
     let control = format!("{}.control", cluster.name);
-    let charter =
+    let record =
         broker.settled(&control).into_iter().rfind(|record| record.key.as_deref() == Some(b"job")).unwrap().json();
-    let topic = |name: &str| format!("{}.{}.{name}", cluster.name, charter["run"].as_str().unwrap());
+    let topic = |name: &str| format!("{}.{}.{name}", cluster.name, record["run"].as_str().unwrap());
 
     broker.produce(&topic("to.totals"), [Message::new("not a frame").on(1)]);
     cluster.job.call("run job.toml", 1).says(&["task totals/1", "is not this job's"]);
@@ -91,7 +91,7 @@ fn lost_or_newer_records_are_refused() {
     broker.ask(json!({ "do": "delete-topic", "topic": topic("to.totals") }));
     cluster.job.call("run job.toml", 2).says(&[&topic("to.totals"), "is gone"]);
 
-    let mut newer = charter;
+    let mut newer = record;
     newer["checkpoint-format"] = 3.into();
     broker.produce(&control, [Message::new(newer.to_string()).keyed("job")]);
     cluster.job.call("run job.toml", 2).says(&["checkpoint format 3", "this worker has format 2"]);

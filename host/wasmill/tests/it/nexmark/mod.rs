@@ -81,6 +81,7 @@ fn awkward_events() -> Folder {
 
 fn queries() -> Vec<String> {
     let paths = fs::read_dir(checkout("benches/nexmark")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "toml"));
     let jobs = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml"));
     let mut queries: Vec<_> = jobs.map(|path| path.file_stem().unwrap().to_string_lossy().into_owned()).collect();
     queries.sort();

@@ -11,7 +11,7 @@ use crate::support::{Folder, Process, checkout};
 fn the_schema_takes_every_job_in_the_checkout_and_catches_slips() {
     let (folder, mut documents) = (Folder::new(), Map::new());
     let mut add = |name: String, text: &str| documents.insert(name, toml::from_str::<Value>(text).unwrap());
-    for folder in ["samples/jobs", "benches/jobs", "benches/nexmark", "deploy"] {
+    for folder in ["samples/jobs", "benches/core", "benches/nexmark", "deploy"] {
         let paths = fs::read_dir(checkout(folder)).unwrap().map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.extension().is_some_and(|it| it == "toml")) {
             add(path.display().to_string(), &fs::read_to_string(path).unwrap());

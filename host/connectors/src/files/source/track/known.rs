@@ -12,7 +12,7 @@ use wasmill_formats::text::TextReader;
 use crate::files::source::Named;
 use crate::files::source::identity::Identity;
 use crate::files::source::listing::Seen;
-use crate::files::source::split::Part;
+use crate::files::source::split::FileRange;
 use crate::objects::Object;
 
 pub type Shared = Arc<Mutex<Known>>;
@@ -39,7 +39,7 @@ pub struct Known {
 #[derive(Clone)]
 pub struct Split {
     pub name: String,
-    pub part: Option<Part>,
+    pub part: Option<FileRange>,
     pub progress: Progress,
 }
 

@@ -29,7 +29,7 @@ use self::tracker::Tracker;
 use super::Files;
 use super::background::Background;
 use super::identity::Identity;
-use super::split::{Part, first_place};
+use super::split::{FileRange, first_place};
 
 /// How often subtasks ask for what the tracker has found. That costs nothing.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -156,7 +156,7 @@ impl Source for Tracked {
     }
 
     fn home(&self, split: &str) -> u64 {
-        (xxh3_64(first_place(split).as_bytes()) >> 32) + Part::in_name(split).1.map_or(0, Part::index)
+        (xxh3_64(first_place(split).as_bytes()) >> 32) + FileRange::in_name(split).1.map_or(0, FileRange::index)
     }
 
     /// One task must see all the names that a file may get. An object keeps the last part of its key.
@@ -175,7 +175,7 @@ impl Source for Tracked {
     fn size(&self, split: &str) -> Option<u64> {
         let (known, index) = self.run().ok()?.splits.lock().get(split).cloned()?;
         let known = known.lock();
-        let range = known.splits[index].part.map_or(0..u64::MAX, Part::range);
+        let range = known.splits[index].part.map_or(0..u64::MAX, FileRange::range);
         let is_due = matches!(known.splits[index].progress, Progress::Reading);
         is_due.then(|| known.identity.facts.length.min(range.end).saturating_sub(range.start))
     }

@@ -13,13 +13,13 @@ use super::tracker::Tracker;
 use crate::files::source::Named;
 use crate::files::source::identity::{Facts, Head, Identity};
 use crate::files::source::listing::Seen;
-use crate::files::source::split::{Part, first_place, unescape};
+use crate::files::source::split::{FileRange, first_place, unescape};
 
 impl Tracker {
     /// Every split is left at rest, for the first listing.
     pub fn restore(&mut self, restored: &[SplitState], listed: &[Seen]) -> Result<(), Fault> {
         let mut files = BTreeMap::<&str, Vec<&SplitState>>::new();
-        restored.iter().for_each(|split| files.entry(Part::in_name(&split.name).0).or_default().push(split));
+        restored.iter().for_each(|split| files.entry(FileRange::in_name(&split.name).0).or_default().push(split));
         let mut all =
             files.into_iter().map(|(name, splits)| self.known_of(name, &splits)).collect::<Result<Vec<_>, _>>()?;
         // Under `watch` a file is new until some of it has been read.
@@ -50,11 +50,12 @@ impl Tracker {
             newest = [newest, identity].into_iter().flatten().max_by_key(|identity| identity.facts.changed);
             let progress =
                 if split.finished { Progress::Finished(position.into()) } else { Progress::Stalled(position.into()) };
-            splits.push(Split { name: split.name.clone(), part: Part::in_name(&split.name).1, progress });
+            splits.push(Split { name: split.name.clone(), part: FileRange::in_name(&split.name).1, progress });
         }
         // A checkpoint may come before each part has reached its subtask.
-        let present: HashSet<u64> = splits.iter().filter_map(|split| split.part).map(Part::index).collect();
-        for part in splits[0].part.into_iter().flat_map(Part::siblings).filter(|part| !present.contains(&part.index()))
+        let present: HashSet<u64> = splits.iter().filter_map(|split| split.part).map(FileRange::index).collect();
+        for part in
+            splits[0].part.into_iter().flat_map(FileRange::siblings).filter(|part| !present.contains(&part.index()))
         {
             splits.push(Split {
                 name: format!("{name}{part}"),
@@ -62,7 +63,7 @@ impl Tracker {
                 progress: Progress::Stalled(Vec::new()),
             });
         }
-        splits.sort_by_key(|split| split.part.map(Part::index));
+        splits.sort_by_key(|split| split.part.map(FileRange::index));
         let place = newest.as_ref().map_or(first_place(name), |identity| &identity.place);
         let path = if self.files.secret.is_some() { PathBuf::new() } else { unescape(place) };
         let mut identity = newest.unwrap_or_else(|| self.identity_at(first_place(name), &path, &splits));

@@ -7,7 +7,7 @@ mod shipped_faults;
 
 use std::time::Duration;
 
-use wasmill_engine::checkpoint::summarize;
+use wasmill_checkpoint::summarize;
 
 use super::*;
 use crate::harness::Sim;

@@ -1,7 +1,6 @@
 //! How rows in flight come back.
 
-use wasmill_engine::checkpoint::savepoint;
-use wasmill_engine::run::StartFrom;
+use wasmill_checkpoint::{StartFrom, savepoint};
 
 use super::*;
 use crate::harness::FakeStorage;

@@ -1,0 +1,139 @@
+//! Says what a job is, in a manifest's terms. The words are compared with stored ones, so they
+//! are part of the format.
+
+use std::collections::BTreeMap;
+
+use wasmill_api::{EarlierOutput, Fault, Field, TimeDomain};
+use wasmill_plan::{Aggregation, BuiltIn, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec};
+
+use crate::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
+
+/// The manifest of a run that has done nothing yet. Its steps are in the plan's order.
+pub fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manifest, Fault> {
+    let steps = &plan.logical.steps;
+    Ok(Manifest {
+        format: FORMAT,
+        number: 0,
+        checkpoint: 0,
+        barrier: 0,
+        run: run.into(),
+        earlier_runs: Vec::new(),
+        writer: String::new(),
+        taken_at: now_micros,
+        finished: false,
+        draining: false,
+        job: plan.logical.name.clone(),
+        job_file: None,
+        stored_in: None,
+        sensitive: plan.settings.sensitive,
+        max_parallelism: plan.settings.max_parallelism,
+        modules: steps.iter().filter_map(Step::module_call).map(|call| call.manifest.sha256.clone()).collect(),
+        files: BTreeMap::new(),
+        steps: steps.iter().map(describe_step).collect(),
+        history: serde_json::Value::Null,
+        history_modules: Default::default(),
+        plan: serde_json::value::to_raw_value(&plan.logical)
+            .map_err(|error| Fault::refused(format!("the plan cannot be stored in a checkpoint: {error}")))?,
+    })
+}
+
+pub fn describe_step(step: &Step) -> StepRecord {
+    let (connector, footprint) = match &step.kind {
+        StepKind::Source(spec) => (spec.connector.name(), spec.connector.footprint()),
+        StepKind::Sink(spec) => (spec.connector.name(), spec.connector.footprint()),
+        _ => Default::default(),
+    };
+    let layout = match &step.kind {
+        StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
+        StepKind::Operator(_) => Vec::new(),
+        StepKind::Window(spec) => window_layout(step, spec),
+        StepKind::Normalize | StepKind::Reconcile => vec![("row", list(step.inputs[0].schema.iter().map(column)))],
+    };
+    let key_by =
+        |input: &Input| (input.name.clone(), input.key.iter().map(|&at| input.schema[at].name.clone()).collect());
+    StepRecord {
+        name: step.name.clone(),
+        kind: step.kind.name().into(),
+        key: step.inputs.iter().any(|input| input.keyed).then(|| step.key_fields()),
+        key_by: step.inputs.iter().filter(|input| input.keyed).map(key_by).collect(),
+        places: footprint.places,
+        has_path: footprint.path.is_some(),
+        follows: step.source().is_some_and(|source| source.abilities().follows),
+        layout: layout.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        splits: Vec::new(),
+        split_pages: Vec::new(),
+        watermarks: Vec::new(),
+        stores: Vec::new(),
+        in_flight: Default::default(),
+        late: 0,
+        partial: false,
+        rows: if step.kind == StepKind::Normalize { vec![step.inputs[0].schema.clone()] } else { Vec::new() },
+        destination: step.sink().and(footprint.path),
+        output: Vec::new(),
+        earlier_output: EarlierOutput::Refuse,
+    }
+}
+
+/// The state that a store of this name holds, with its index, among those that a module declares.
+pub fn declared_state<'a>(states: &'a [StateManifest], store: &str) -> Option<(usize, &'a StateManifest)> {
+    let mut states = states.iter().enumerate();
+    match store.split_once(':')? {
+        ("window", "accumulators") => states.next(),
+        ("value" | "map" | "broadcast", name) => states.find(|(_, state)| state.name == name),
+        _ => None,
+    }
+}
+
+/// Records the layout in which `step` has written a store, and forgets those of versions that are gone.
+pub fn note_layout(step: &Step, store: &mut StoreRecord) {
+    let declared = step.module_call().and_then(|call| declared_state(&call.manifest.states, &store.name));
+    if let Some((_, state)) = declared.filter(|(_, state)| !state.layout.is_unknown()) {
+        store.layouts.entry(state.version).or_default().update(&state.layout);
+    }
+    store.layouts.retain(|version, _| store.versions.contains_key(version));
+}
+
+pub fn has_sessions(step: &StepRecord) -> bool {
+    step.layout.get("window shape").is_some_and(|shape| shape.starts_with("session"))
+}
+
+fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> {
+    let shape = match spec.shape {
+        WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
+            format!("size {size_micros}us, slide {slide_micros}us, offset {offset_micros}us")
+        }
+        WindowShape::Session { gap_micros } => format!("session, gap {gap_micros}us"),
+    };
+    let time = match spec.domain {
+        TimeDomain::Event => "event",
+        TimeDomain::Processing => "processing",
+    };
+    let aggregate = match &spec.aggregation {
+        Aggregation::BuiltIn(all) => list(all.iter().map(|one| built_in(one, &step.inputs[0].schema))),
+        Aggregation::Module(call) => {
+            format!("module with state {}", list(call.manifest.states.iter().map(|state| state.name.clone())))
+        }
+    };
+    // More lateness would reopen windows whose rows are gone.
+    let lateness = format!("{}us", spec.allowed_lateness_micros);
+    let mut layout =
+        vec![("window shape", shape), ("time", time.into()), ("aggregate", aggregate), ("allowed-lateness", lateness)];
+    // With lateness the results are stored too.
+    if let Some(call) = step.module_call().filter(|_| spec.allowed_lateness_micros > 0) {
+        layout.push(("result", list(call.manifest.outputs.iter().flat_map(|output| &output.fields).map(column))));
+    }
+    layout
+}
+
+fn built_in(aggregate: &BuiltIn, input: &[Field]) -> String {
+    let function = aggregate.function.name();
+    format!("{function}({})", list(aggregate.column.iter().map(|&index| column(&input[index]))))
+}
+
+fn column(field: &Field) -> String {
+    format!("{} {}", field.name, field.column_type)
+}
+
+pub fn list(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}

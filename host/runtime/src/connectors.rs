@@ -1,0 +1,20 @@
+//! The connectors that this build has, and local storage.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use wasmill_api::{Connectors, Fault, Storage};
+
+/// Those that a job may name.
+pub fn connectors() -> Connectors {
+    let mut connectors = wasmill_connectors::built_in();
+    #[cfg(feature = "kafka")]
+    wasmill_kafka::register(&mut connectors);
+    connectors.checks.push(crate::embedded::check);
+    connectors
+}
+
+/// Checkpoints or a savepoint in a folder.
+pub fn local_storage(folder: &Path) -> Result<Arc<dyn Storage>, Fault> {
+    wasmill_connectors::local_storage(folder, wasmill_checkpoint::is_stored_name)
+}
