@@ -6,7 +6,7 @@
 //! use wasmill_api::{ColumnType, Field};
 //!
 //! let delays: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
-//! let row = self::row_json(&[Field::new("delay", ColumnType::Int64)], &[delays], 1);
+//! let row = wasmill_api::text::row_json(&[Field::new("delay", ColumnType::Int64)], &[delays], 1);
 //! assert_eq!(row, r#"{"delay":null}"#);
 //! ```
 

@@ -48,7 +48,7 @@ pub struct Comparison {
     job: String,
     step: String,
     /// Of each module.
-    sampler: usize,
+    turns: usize,
     own: Side,
     other: Side,
     /// The other module's figure over the job's own, within each round.
@@ -119,7 +119,7 @@ impl Comparison {
         let [own, other] = modules;
         let (own, other) = (side(own, 0), side(other, 1));
         let ratio = Figures::new(rounds, |measure, [own, other]| Some(read(measure, other)? / read(measure, own)?));
-        Self { job, step, sampler: rounds.len(), own, other, ratio }
+        Self { job, step, turns: rounds.len(), own, other, ratio }
     }
 
     pub fn text(&self) -> String {
@@ -136,7 +136,7 @@ impl Comparison {
             self.job,
             self.own.module.module,
             self.other.module.module,
-            counted(self.sampler as u64, "turn"),
+            counted(self.turns as u64, "turn"),
             table(&rows, 1)
         )
     }

@@ -66,7 +66,7 @@ fn the_example_keeps_its_total_across_a_swap() {
     let quoted = page.split("```rust\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(read("host/wasmill/examples/embed.rs").contains(quoted));
 
-    let modules = samples().join("rust");
+    let modules = samples();
     let folder =
         Folder::with_job(&read("host/wasmill/examples/embed.toml").replace("${MODULES}", modules.to_str().unwrap()));
     let results = embed::totals(&folder.path("job.toml"), &modules.join("running-total-v2.wasm")).unwrap();
