@@ -38,7 +38,7 @@ func newMap[K, V any](s *Setup, name, kind string, options []StateOption) *Map[K
 	m.keys, err = keyEncoding.codecOf(reflect.TypeFor[K]())
 	s.accept(err)
 	m.Traits = append(m.Traits, "key-layout:"+m.keys.layout)
-	m.overlay = overlay{stateIndex: m.index, hostGet: guest.Get, hostRange: guest.Range}
+	m.overlay = overlay{stateIndex: m.index, hostGet: guest.Get, hostRange: guest.Range, hostSmall: guest.ReadSmallMaps}
 	m.load = func(blobs) error { m.reset(); return nil }
 	m.flush = m.writeChanges
 	return m

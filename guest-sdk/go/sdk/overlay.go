@@ -2,6 +2,7 @@ package wasmill
 
 import (
 	"slices"
+	"strings"
 
 	"wasmill/internal/guest"
 )
@@ -14,6 +15,10 @@ type overlay struct {
 	stateIndex uint32
 	hostGet    func(state, slot uint32, key string) ([]byte, bool)
 	hostRange  func(state uint32, scan guest.Scan) ([]guest.Entry, bool)
+	hostSmall  func(state uint32) [][]guest.Entry
+	// small has the small maps by slot, once they have been asked for.
+	small    [][]guest.Entry
+	hasSmall bool
 	// layers has one for each slot up to the last that was used, and nil for those that were not.
 	layers         []*layer
 	slots          []uint32
@@ -38,7 +43,22 @@ type layer struct {
 
 func (o *overlay) reset() {
 	clear(o.layers)
-	o.layers = o.layers[:0]
+	o.layers, o.small, o.hasSmall = o.layers[:0], nil, false
+}
+
+// smallMap gives all that the host stores for a slot, or nil if that is too much to have crossed with the others.
+func (o *overlay) smallMap(slot uint32) []guest.Entry {
+	if !o.hasSmall {
+		o.small, o.hasSmall = o.hostSmall(o.stateIndex), true
+	}
+	if int(slot) < len(o.small) {
+		return o.small[slot]
+	}
+	return nil
+}
+
+func search(entries []guest.Entry, key string) (int, bool) {
+	return slices.BinarySearchFunc(entries, key, func(e guest.Entry, key string) int { return strings.Compare(e.Key, key) })
 }
 
 func (o *overlay) layer(slot uint32) *layer {
@@ -56,6 +76,14 @@ func (o *overlay) get(slot uint32, key []byte) ([]byte, bool) {
 	known, found := l.written[string(key)]
 	if found || l.cleared {
 		return known.value, known.present
+	}
+	if small := o.smallMap(slot); small != nil {
+		for _, stored := range small {
+			if stored.Key == string(key) {
+				return stored.Value, true
+			}
+		}
+		return nil, false
 	}
 	if known, found = l.fetched[string(key)]; !found {
 		if l.fetched == nil {
@@ -139,7 +167,18 @@ type walk struct {
 
 func (o *overlay) walk(scan guest.Scan) *walk {
 	scan.Limit = firstPageEntries
-	return &walk{overlay: o, layer: o.layer(scan.Slot), rest: scan, more: true}
+	page := o.smallMap(scan.Slot)
+	w := &walk{overlay: o, layer: o.layer(scan.Slot), rest: scan, more: page == nil}
+	if scan.HasEnd {
+		end, _ := search(page, scan.End)
+		page = page[:end]
+	}
+	first, _ := search(page, scan.Start)
+	if w.page = page[first:]; scan.Reverse {
+		w.page = slices.Clone(w.page)
+		slices.Reverse(w.page)
+	}
+	return w
 }
 
 func (w *walk) next() (guest.Entry, bool) {

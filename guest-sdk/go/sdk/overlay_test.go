@@ -22,6 +22,7 @@ func keysInScan(entries map[string]string, scan guest.Scan) []string {
 
 func overlayOn(stored map[string]string) *overlay {
 	return &overlay{
+		hostSmall: func(uint32) [][]guest.Entry { return nil },
 		hostGet: func(_, _ uint32, key string) ([]byte, bool) {
 			value, found := stored[key]
 			return []byte(value), found

@@ -20,7 +20,6 @@ class Call:
     """One for each instance. The runtime fills it for each call, and collects what the operator left in it."""
 
     def __init__(self) -> None:
-        self.stored: Stored | None = None
         self.tags: Codec | None = None
         self.new_state: Callable[[], Any] | None = None
         self.has_event_time = False
@@ -36,6 +35,7 @@ class Call:
         self.key_of: Callable[[int], tuple[Any, ...]] | None = None
         self.states: list[Any] = []
         self.renewed: set[int] = set()
+        self.stored: Stored | None = None
         self.overlays: dict[tuple[int, int], Overlay] = {}
         # Slot, time, action and tag.
         self.timers: list[tuple[int, int, int, bytes]] = []

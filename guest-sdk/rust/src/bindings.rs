@@ -11,6 +11,7 @@ pub mod base {
         inline: "package wasmill:rust-base;
             world base {
                 import wasmill:operator/maps@1.0.0;
+                import wasmill:operator/small-maps@1.0.0;
                 import wasmill:operator/telemetry@1.0.0;
                 export wasmill:operator/setup@1.0.0;
             }",
@@ -74,6 +75,7 @@ pub mod migrating {
 pub(crate) mod wire {
     pub use super::base::exports::wasmill::operator::setup::{Context, Input, Manifest, Output, State};
     pub use super::base::wasmill::operator::maps::{Page, Scan};
+    pub use super::base::wasmill::operator::small_maps::Entries as SmallMaps;
     pub use super::base::wasmill::operator::types::{
         Clocks, Column, Effects, Failure, Field, Keyed, MapWrites, Rows, TimerWrites, ValueWrites,
     };

@@ -123,12 +123,13 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    pub fn new(layout: &Layout) -> Self {
+    pub fn new(call: &Call<'_>) -> Self {
+        let layout = call.layout;
         let builders = |types: &[ColumnType]| types.iter().map(|_| ColumnBuilder::default()).collect();
         Self {
             side_outputs: layout.outputs[1..].iter().map(|output| Writer::new(builders(&output.types), 0)).collect(),
             marks: Vec::new(),
-            maps: Overlay::default(),
+            maps: Overlay::new(call.keyed.count as usize),
             timers: TimerLog::default(),
             renewed: Vec::new(),
             counts: vec![0; layout.counters.len()],

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use crate::aggregate::{Aggregator, RowAggregator};
 use crate::bindings::aggregating::exports::wasmill::operator::aggregate;
 use crate::bindings::base::exports::wasmill::operator::setup;
-use crate::bindings::base::wasmill::operator::{maps, telemetry};
+use crate::bindings::base::wasmill::operator::{maps, small_maps, telemetry};
 use crate::bindings::migrating::exports::wasmill::operator::migrate;
 use crate::bindings::processing::exports::wasmill::operator::processor;
 use crate::bindings::timing::exports::wasmill::operator::timers;
@@ -94,6 +94,10 @@ impl Stored for HostMaps {
 
     fn range(&self, state: u32, scans: &[Scan]) -> Vec<Page> {
         maps::range(state, scans)
+    }
+
+    fn small_maps(&self, state: u32) -> Option<small_maps::Entries> {
+        Some(small_maps::read_all(state))
     }
 }
 

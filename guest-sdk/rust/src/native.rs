@@ -1,7 +1,9 @@
 //! Calls an exported operator without Wasm. It serves wasmill's benchmarks, and may change in any release.
 
 use crate::aggregate::{Aggregator, RowAggregator};
-pub use crate::bindings::wire::{Batch, Clocks, Column, Due, Effects, Failure, Field, Input, Keyed, Page, Scan};
+pub use crate::bindings::wire::{
+    Batch, Clocks, Column, Due, Effects, Failure, Field, Input, Keyed, Page, Scan, SmallMaps,
+};
 use crate::call::Processor;
 use crate::collections::Stored;
 use crate::columns::ColumnProcessor;
@@ -13,10 +15,11 @@ use crate::{Aggregate, ColumnOperator, Operator, Result};
 /// Makes an instance from a config and the step's inputs. Natively, `export!` leaves one as `__WASMILL_OPEN`.
 pub type Open = fn(&str, &[Input]) -> Result<Instance>;
 
-/// The interface `maps`.
+/// The interfaces `maps` and `small-maps`.
 pub trait Maps {
     fn get(&self, state: u32, slots: &[u8], keys: &[Vec<u8>]) -> Column;
     fn range(&self, state: u32, scans: &[Scan]) -> Vec<Page>;
+    fn small_maps(&self, state: u32) -> SmallMaps;
 }
 
 impl Stored for &dyn Maps {
@@ -26,6 +29,10 @@ impl Stored for &dyn Maps {
 
     fn range(&self, state: u32, scans: &[Scan]) -> Vec<Page> {
         Maps::range(*self, state, scans)
+    }
+
+    fn small_maps(&self, state: u32) -> Option<SmallMaps> {
+        Some(Maps::small_maps(*self, state))
     }
 }
 

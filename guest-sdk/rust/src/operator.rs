@@ -132,7 +132,7 @@ impl<O: Operator> Processor for RowProcessor<O> {
         let call = Call::of_rows(&self.layout, input, batch, stored);
         let (variant, columns) = (layout.variant, layout.views(&batch.columns, call.count)?);
 
-        let mut pending = Pending::new(&self.layout);
+        let mut pending = Pending::new(&call);
         let (views, mut lookups) = (O::In::views(&columns, call.count), Lookups::new(&call));
         while let Some(row) = lookups.next_row() {
             operator.look_ahead(O::In::read_variant(variant, &views, row), &mut lookups);
@@ -159,7 +159,7 @@ impl<O: Operator> Processor for RowProcessor<O> {
         let call = Call::of_timers(&self.layout, due, stored);
         let clock = if due.processing_time { Clock::Processing } else { Clock::Event };
         let tags = ColumnView::of_bytes(&due.tags);
-        transact::<O>(&call, Pending::new(&self.layout), slots::load(&due.keyed)?, |states, cx| {
+        transact::<O>(&call, Pending::new(&call), slots::load(&due.keyed)?, |states, cx| {
             (0..call.count).try_for_each(|index| {
                 cx.row = index;
                 let timer = Timer { clock, time: cx.time()?, tag: tags.bytes(index) };

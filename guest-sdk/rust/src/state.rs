@@ -118,7 +118,7 @@ pub(crate) fn encodes_to(value: &impl State, bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn to_bytes(value: &impl State) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(if size_of_val(value) == 0 { 0 } else { 64 });
     value.encode(&mut bytes);
     bytes
 }

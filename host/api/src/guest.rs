@@ -254,10 +254,72 @@ pub trait MapReader {
     /// Shows `visit` each key and value of the scan, in order, until it returns false.
     fn scan(&self, state: usize, scan: Scan<'_>, visit: &mut dyn FnMut(&[u8], &[u8]) -> bool);
 
+    /// The small maps of the call's first slots, up to about `most_bytes` in all. It may give none.
+    fn small_maps(&self, _state: usize, _most_bytes: usize) -> SmallMaps {
+        SmallMaps::default()
+    }
+
     /// Whether a read has met an entry that is yet to be migrated, or a failing disk. Its answer is then
     /// incomplete, so the guest must not see it: the call should fail at once, and the engine deals with the cause.
     fn is_interrupted(&self) -> bool {
         false
+    }
+}
+
+/// The WIT's `small-maps.entries`.
+#[derive(Debug, Default)]
+pub struct SmallMaps {
+    /// For each slot, 1 if its whole map is here.
+    pub whole: Vec<u8>,
+    /// For each slot and one more, the first of its entries.
+    pub starts: Offsets,
+    /// The entries' keys.
+    pub keys: BytesColumn,
+    /// Their values.
+    pub values: BytesColumn,
+}
+
+/// Little-endian u32, of which the first is 0.
+#[derive(Debug)]
+pub struct Offsets(pub Vec<u8>);
+
+impl Default for Offsets {
+    fn default() -> Self {
+        Self(vec![0; size_of::<u32>()])
+    }
+}
+
+impl Offsets {
+    /// Adds one.
+    #[inline]
+    pub fn push(&mut self, offset: usize) {
+        self.0.extend_from_slice(&(offset as u32).to_le_bytes());
+    }
+}
+
+/// A `bytes` column on its way to a guest.
+#[derive(Debug, Default)]
+pub struct BytesColumn {
+    offsets: Offsets,
+    data: Vec<u8>,
+}
+
+impl BytesColumn {
+    /// Adds a row.
+    #[inline]
+    pub fn push(&mut self, value: &[u8]) {
+        self.data.extend_from_slice(value);
+        self.offsets.push(self.data.len());
+    }
+
+    /// The size of its rows.
+    pub fn bytes(&self) -> usize {
+        self.data.len()
+    }
+
+    /// Its buffers.
+    pub fn finish(self, validity: Vec<u8>) -> Vec<Vec<u8>> {
+        vec![validity, self.offsets.0, self.data]
     }
 }
 

@@ -9,10 +9,10 @@ use wasmill_api::Fault;
 use wasmill_checkpoint::restore::over_budget;
 use wasmill_state::{Disk, LocalDisk, Overflow};
 
-/// The fifths of a budget for cached entries, and for cached blocks of files. The rest is for
-/// eviction and checkpoints.
+/// The fifths of a budget for cached entries. The rest is for indexes, eviction and checkpoints.
 const ENTRY_FIFTHS: u64 = 2;
-const BLOCK_FIFTHS: u64 = 1;
+/// A store keeps indexes of its files up to this part of its subtask's share.
+const INDEXES_IN_SHARE: u64 = 4;
 /// A store gathers records up to this part of its subtask's share, and no more than the limit.
 const BUFFERS_IN_SHARE: u64 = 16;
 const MAX_BUFFER_BYTES: u64 = 4 << 20;
@@ -34,7 +34,7 @@ impl Backend {
 
     /// State goes to `folder`, which must be empty and this job's alone, when memory is short.
     pub fn local(folder: &Path, budget_bytes: u64) -> Self {
-        Self::disk(Arc::new(LocalDisk::new(folder, budget_bytes / 5 * BLOCK_FIFTHS)), budget_bytes)
+        Self::disk(Arc::new(LocalDisk::new(folder)), budget_bytes)
     }
 
     /// The same on any disk.
@@ -63,7 +63,8 @@ impl Lease {
 
     pub fn overflow(&self) -> Option<Overflow> {
         let buffer_bytes = (self.share_bytes / BUFFERS_IN_SHARE).min(MAX_BUFFER_BYTES) as usize;
-        self.backend.disk.clone().map(|disk| Overflow { disk, buffer_bytes })
+        let index_bytes = (self.share_bytes / INDEXES_IN_SHARE) as usize;
+        self.backend.disk.clone().map(|disk| Overflow { disk, buffer_bytes, index_bytes })
     }
 
     /// How much a restore may put in each of the subtask's `stores`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_api::guest::Module;
-use wasmill_api::{Clock, Sink, Source};
+use wasmill_api::{Clock, Helpers, Sink, Source};
 use wasmill_checkpoint::History;
 use wasmill_plan::{Plan, StepId};
 
@@ -39,6 +39,8 @@ pub struct JobGraph {
     pub metrics: Vec<Arc<StepMetrics>>,
     /// The time.
     pub clock: Arc<dyn Clock>,
+    /// Its connectors' helpers, which must know how many workers are busy.
+    pub helpers: Helpers,
     /// Batch and slice sizes.
     pub tuning: Tuning,
     /// Seeds the hash by which keys are found in memory. It is a secret, random by default, and changes no result.
@@ -62,6 +64,7 @@ impl JobGraph {
             bindings,
             metrics,
             clock,
+            helpers: Helpers::default(),
             tuning: Tuning::default(),
             seed: RandomState::new().hash_one(()),
             backend: Arc::new(Backend::memory(u64::MAX)),

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use wasmill_api::{Clock, Fault};
+use wasmill_api::{Clock, Fault, Helpers};
 
 use crate::control::{Event, Events};
 use crate::task::{Task, Turn};
@@ -30,6 +30,7 @@ struct Shared {
     /// Set from a wake until the task's next turn starts, so that further wakes take no lock.
     woken: Vec<AtomicBool>,
     clock: Arc<dyn Clock>,
+    helpers: Helpers,
 }
 
 #[derive(Default)]
@@ -70,12 +71,13 @@ impl Wake for TaskWaker {
 
 impl Pool {
     /// A pool for this many tasks, with no threads yet.
-    pub fn new(tasks: usize, clock: Arc<dyn Clock>) -> Self {
+    pub fn new(tasks: usize, clock: Arc<dyn Clock>, helpers: Helpers) -> Self {
         let shared = Arc::new(Shared {
             schedule: Mutex::new(Schedule { waiting: (0..tasks).map(|_| None).collect(), ..Schedule::default() }),
             work_arrived: Condvar::new(),
             woken: (0..tasks).map(|_| AtomicBool::new(false)).collect(),
             clock,
+            helpers,
         });
         let wakers = (0..tasks).map(|index| Arc::new(TaskWaker(shared.clone(), index)).into()).collect();
         Self { shared, wakers, threads: Vec::new() }
@@ -136,7 +138,7 @@ fn work(shared: &Shared, events: &Events) {
         }
         let turn = MutexGuard::unlocked(&mut schedule, || {
             shared.woken[index].swap(false, Ordering::AcqRel);
-            catch_unwind(AssertUnwindSafe(|| task.turn())).unwrap_or_else(|_| {
+            shared.helpers.while_busy(|| catch_unwind(AssertUnwindSafe(|| task.turn()))).unwrap_or_else(|_| {
                 events(Event::Failed(Fault::lasting("a task panicked; this is a bug in wasmill")));
                 Turn::Halted
             })

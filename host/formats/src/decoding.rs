@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_api::{Fault, SourceColumn, SourceSpec, Upserts};
+use wasmill_api::{Fault, Helpers, SourceColumn, SourceSpec, Upserts};
 
 use crate::debezium::read::Debezium;
 use crate::siblings::Siblings;
@@ -20,6 +20,7 @@ pub struct Decoding {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub upsert: Option<Upserts>,
     pub siblings: Arc<Siblings>,
+    pub helpers: Helpers,
 }
 
 impl Decoding {
@@ -42,7 +43,14 @@ impl Decoding {
         }
         value::BatchBuilder::new(&columns, options)?;
         let encoding = stream::stated_encoding(options)?;
-        Ok(Self { columns, options: options.clone(), encoding, upsert: None, siblings: Arc::default() })
+        Ok(Self {
+            columns,
+            options: options.clone(),
+            encoding,
+            upsert: None,
+            siblings: Arc::default(),
+            helpers: Helpers::default(),
+        })
     }
 
     pub(crate) fn debezium(&self) -> Result<Box<Debezium>, Fault> {

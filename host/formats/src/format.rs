@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 
 use serde::{Serialize, Serializer};
 use wasmill_api::config::{Checked, Key, Node, Table};
-use wasmill_api::{ColumnType, Fault, SplitReader};
+use wasmill_api::{ColumnType, Fault, Helpers, SplitReader};
 
 use crate::infer::Found;
 use crate::messages::{FieldReader, MessageDecoding, MessageEncoder, MessageEncoding};
@@ -65,7 +65,7 @@ pub enum Reader {
 pub enum Writer {
     Text(fn(&SinkSchema) -> Box<dyn TextEncoder>),
     /// One that has a footer cannot be appended to.
-    Container(fn(&SinkSchema, Option<Compression>) -> Made<dyn Container>, Option<Footer>),
+    Container(fn(&SinkSchema, Option<Compression>, &Helpers) -> Made<dyn Container>, Option<Footer>),
 }
 
 impl Spec {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmill_api::{Clock, Environment, Fault, SystemClock, TaskShare, Text};
+use wasmill_api::{Clock, Environment, Fault, Helpers, SystemClock, TaskShare, Text};
 use wasmill_engine::job::{Binding, JobGraph};
 use wasmill_plan::{Plan, Step};
 use wasmill_sandbox::Sandbox;
@@ -23,6 +23,7 @@ pub struct Job {
     /// Absent until the job is to run, and if it is not to save them.
     pub(crate) failed_calls: Option<Arc<FailedCalls>>,
     pub(crate) pipe: Arc<Pipe>,
+    helpers: Helpers,
     substitute: Option<Arc<Substitute>>,
 }
 
@@ -31,7 +32,15 @@ type Substitute = dyn Fn(&Step, Binding) -> Binding + Send + Sync;
 
 impl Job {
     pub(crate) fn new(file: JobFile, plan: Plan, sandbox: Arc<Sandbox>) -> Self {
-        Self { file, plan, sandbox, failed_calls: None, pipe: Arc::default(), substitute: None }
+        Self {
+            helpers: Helpers::new(plan.settings.workers),
+            file,
+            plan,
+            sandbox,
+            failed_calls: None,
+            pipe: Arc::default(),
+            substitute: None,
+        }
     }
 
     /// The same job, planned in another way.
@@ -43,6 +52,7 @@ impl Job {
             sandbox: self.sandbox.clone(),
             failed_calls,
             pipe: self.pipe.clone(),
+            helpers: self.helpers.clone(),
             substitute,
         }
     }
@@ -125,7 +135,7 @@ impl Job {
             binding.map_err(|fault| Error::refused(format!("step `{}`: {fault}", step.name)))
         };
         let bindings = self.plan.logical.steps.iter().enumerate().map(binding).collect::<Result<_, _>>()?;
-        Ok(JobGraph::new(self.plan.clone(), bindings, clock))
+        Ok(JobGraph { helpers: self.helpers.clone(), ..JobGraph::new(self.plan.clone(), bindings, clock) })
     }
 
     /// The files of the job's modules, by SHA-256.
@@ -143,7 +153,15 @@ impl Job {
     ) -> Result<Binding, Fault> {
         let (folder, reveal) = (self.file.folder(), &|text: &Text| wasmill_api::reveal(self.file.folder(), text));
         let (job, object_store) = (self.name(), &self.plan.settings.object_store);
-        let environment = &Environment { job, folder, reveal, object_store, clock: clock.clone(), share };
+        let environment = &Environment {
+            job,
+            folder,
+            reveal,
+            object_store,
+            clock: clock.clone(),
+            helpers: self.helpers.clone(),
+            share,
+        };
         let usual = if let Some(source) = step.source() {
             share.map_or_else(|| source.connector.check(source, environment), |_| Ok(()))?;
             Binding::Source(source.connector.open(source, environment)?)

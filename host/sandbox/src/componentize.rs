@@ -12,7 +12,8 @@ use wit_component::{ComponentEncoder, StringEncoding};
 use crate::file::Contents;
 
 const WIT: &str = include_str!("../wit/operator.wit");
-const OUR_IMPORTS: [&str; 2] = ["wasmill:operator/maps@1.0.0", "wasmill:operator/telemetry@1.0.0"];
+const OUR_IMPORTS: [&str; 3] =
+    ["wasmill:operator/maps@1.0.0", "wasmill:operator/small-maps@1.0.0", "wasmill:operator/telemetry@1.0.0"];
 
 /// What a core module shows of itself.
 #[derive(Default)]

@@ -19,7 +19,7 @@ pub use generated::exports::wasmill::operator::setup;
 pub use generated::wasmill::operator::types::{
     self, Clocks, Effects, Failure, MapWrites, Rows, TimerWrites, ValueWrites,
 };
-pub use generated::wasmill::operator::{maps, telemetry};
+pub use generated::wasmill::operator::{maps, small_maps, telemetry};
 
 /// A column that the host owns.
 pub type Column = Vec<Vec<u8>>;

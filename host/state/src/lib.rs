@@ -20,9 +20,11 @@
 mod columns;
 mod disk;
 mod hasher;
+mod index;
 mod key;
 mod log;
 mod maps;
+mod ordered;
 mod prefetch;
 mod record;
 mod small;
@@ -34,15 +36,16 @@ mod timers;
 
 pub use columns::{Encoder, MAX_ROWS, Slots, decode, long_keys, too_long};
 pub use disk::{
-    Blob, Disk, DiskAgenda, DiskError, DiskResult, LocalDisk, MAX_KEY_BYTES, Order, Overflow, Scan, Shelf,
-    SimulatedDisk, Tape,
+    Disk, DiskAgenda, DiskError, DiskResult, LocalDisk, MAX_KEY_BYTES, Order, Overflow, SimulatedDisk, Tape,
+    sort_for_disk,
 };
 pub use hasher::{KeyHasher, Keys};
+pub use index::PREFETCH_RUN;
 pub use key::{KeyGroups, hash_key, map_word_hashes};
 pub use log::Spool;
 pub use maps::Maps;
 pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
 pub use small::{Small, append_bytes, same_bytes};
 pub use store::{Delta, ENTRY_OVERHEAD_BYTES, Entry, EntryId, Scope, Store, Sweep};
-pub use table::{PREFETCH_RUN, Table};
+pub use table::Table;
 pub use timers::{Timer, Timers};

@@ -56,8 +56,9 @@ impl Log {
             pieces[start..start + 8].copy_from_slice(&checksum.to_le_bytes());
             *newest = spool.bytes + start as u64..spool.bytes + pieces.len() as u64;
         }
+        spool.tape.as_ref().map_err(DiskError::clone)?.write(spool.bytes, &pieces)?;
         spool.bytes += pieces.len() as u64;
-        spool.tape.as_mut().map_err(|error| error.clone())?.append(&pieces)
+        Ok(())
     }
 
     /// Makes every group unreadable, so that no checkpoint can lack what was lost.

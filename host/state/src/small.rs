@@ -6,7 +6,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-const INLINE: usize = 22;
+pub(crate) const INLINE: usize = 22;
 
 /// A byte string that needs no allocation up to 22 bytes.
 #[derive(Clone)]
@@ -30,6 +30,17 @@ impl Small {
         copy(&mut bytes[..head.len()], head);
         copy(&mut bytes[head.len()..len], tail);
         Self(Repr::Inline { len: len as u8, bytes })
+    }
+
+    /// Requests the memory of a long one.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Repr::Heap(bytes) = &self.0
+            && let [first, .., last] = &**bytes
+        {
+            crate::prefetch::prefetch(first);
+            crate::prefetch::prefetch(last);
+        }
     }
 
     /// Replaces the contents, in place if the length is the same.
@@ -74,6 +85,24 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
         left[..8] == right[..8] && left[len - 8..] == right[len - 8..]
     } else {
         len == 0 || left == right
+    }
+}
+
+/// The first 8 bytes, padded with zeros. Strings whose heads differ are in their order.
+#[inline(always)]
+pub(crate) fn head_of(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(&head) => u64::from_be_bytes(head),
+        None => bytes.iter().zip(1..).fold(0, |head, (&byte, place)| head | u64::from(byte) << (64 - 8 * place)),
+    }
+}
+
+/// The order of two strings that are each given in two parts.
+#[inline]
+pub(crate) fn compare_joined(left: [&[u8]; 2], right: [&[u8]; 2]) -> Ordering {
+    match left[0].len() == right[0].len() {
+        true => left.cmp(&right),
+        false => left.into_iter().flatten().cmp(right.into_iter().flatten()),
     }
 }
 

@@ -18,7 +18,7 @@ pub use self::spill::Sweep;
 use crate::log::Log;
 use crate::prefetch::prefetch;
 use crate::record::{Record, Value};
-use crate::small::{Small, same_bytes};
+use crate::small::{INLINE, Small, same_bytes};
 
 /// Pages never move, so growth copies nothing and the data path does not pause for it.
 const PAGE_ENTRIES: usize = 1 << 12;
@@ -209,6 +209,22 @@ impl Store {
         }
     }
 
+    /// Requests the memory of these entries, and then that of their long keys and values. Any ids will do.
+    #[inline]
+    pub fn prefetch_all(&self, ids: &[EntryId]) {
+        ids.iter().for_each(|&id| self.prefetch(id));
+        if self.live_bytes <= (self.len * INLINE) as u64 {
+            return;
+        }
+        for &id in ids {
+            let page = self.pages.get(id as usize / PAGE_ENTRIES);
+            if let Some(entry) = page.and_then(|page| page.get(id as usize % PAGE_ENTRIES)) {
+                entry.name.prefetch();
+                entry.value.prefetch();
+            }
+        }
+    }
+
     /// Every entry in memory.
     pub fn iter(&self) -> impl Iterator<Item = (EntryId, &Entry)> {
         let ids = self.marks.iter().enumerate().flat_map(|(word, marks)| ids_in(word, marks.live));
@@ -338,7 +354,8 @@ impl Store {
             self.marks.push(Marks::default());
         }
         self.pages[index / PAGE_ENTRIES].push(entry);
-        EntryId::try_from(index).expect("memory runs out before ids do")
+        // The top bit is left to indexes.
+        i32::try_from(index).expect("memory runs out before ids do") as EntryId
     }
 }
 

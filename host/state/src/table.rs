@@ -1,118 +1,23 @@
-//! A hash index over a store, built to look up a whole batch of keys at once.
-//!
-//! It is our own because a general hash table can neither prefetch nor grow a piece at a time. The
-//! `state` benchmark compares it with `hashbrown`.
+//! Entries found by key and subkey.
 
-use std::hint::select_unpredictable;
-
-use crate::disk::DiskResult;
+use crate::disk::{DiskResult, sort_for_disk};
 use crate::hasher::{KeyHasher, Keys};
-use crate::prefetch::prefetch;
+use crate::index::{Index, NO_ENTRY, PREFETCH_FROM_ENTRIES, PREFETCH_RUN};
 use crate::record::Value;
 use crate::store::{Entry, EntryId, Scope, Store, Sweep};
 
-/// Shards grow one at a time, so that growth pauses the data path only briefly.
-const SHARDS: usize = 64;
-/// The keys whose memory is requested together. A loop that does nothing else has many requests under way at once.
-pub const PREFETCH_RUN: usize = 128;
-/// A smaller table stays in the core's cache, where prefetching only costs.
-const PREFETCH_FROM_ENTRIES: usize = 8192;
-
-/// The upper half of a hash, above an id plus one. Zero is free.
-type Bucket = u64;
-/// What a free bucket holds in place of an id.
-const NO_ENTRY: EntryId = EntryId::MAX;
-
-#[derive(Debug)]
-struct Shard {
-    buckets: Box<[Bucket]>,
-    len: usize,
-}
-
-impl Shard {
-    #[inline(always)]
-    fn home(&self, hash_or_bucket: u64) -> usize {
-        (hash_or_bucket >> 32) as usize & (self.buckets.len() - 1)
-    }
-
-    #[inline(always)]
-    fn next(&self, position: usize) -> usize {
-        (position + 1) & (self.buckets.len() - 1)
-    }
-
-    /// The position and id of the first bucket with this hash that `accept` takes.
-    #[inline(always)]
-    fn probe(&self, hash: u64, mut accept: impl FnMut(EntryId) -> bool) -> Option<(usize, EntryId)> {
-        let mut position = self.home(hash);
-        loop {
-            let bucket = self.buckets[position];
-            if bucket == 0 {
-                return None;
-            }
-            if bucket >> 32 == hash >> 32 && accept(bucket as EntryId - 1) {
-                return Some((position, bucket as EntryId - 1));
-            }
-            position = self.next(position);
-        }
-    }
-
-    /// The id in the first bucket with this hash, or [`NO_ENTRY`]. It seldom branches.
-    #[inline(always)]
-    fn guess(&self, hash: u64) -> EntryId {
-        let home = self.home(hash);
-        let [first, second] = [home, self.next(home)].map(|position| self.buckets[position]);
-        let bucket = select_unpredictable((first >> 32 == hash >> 32) | (first == 0), first, second);
-        if (bucket >> 32 == hash >> 32) | (bucket == 0) {
-            return (bucket as EntryId).wrapping_sub(1);
-        }
-        self.probe(hash, |_| true).map_or(NO_ENTRY, |(_, id)| id)
-    }
-
-    #[inline]
-    fn place(&mut self, bucket: Bucket) {
-        let mut position = self.home(bucket);
-        while self.buckets[position] != 0 {
-            position = self.next(position);
-        }
-        self.buckets[position] = bucket;
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        let larger = vec![0; self.buckets.len() * 2].into();
-        let old = std::mem::replace(&mut self.buckets, larger);
-        old.iter().filter(|&&bucket| bucket != 0).for_each(|&bucket| self.place(bucket));
-    }
-
-    /// Moves later buckets back into the hole, so that no probe needs a tombstone.
-    fn vacate(&mut self, mut hole: usize) {
-        let mask = self.buckets.len() - 1;
-        let mut position = self.next(hole);
-        while self.buckets[position] != 0 {
-            let home = self.home(self.buckets[position]);
-            if position.wrapping_sub(home) & mask >= position.wrapping_sub(hole) & mask {
-                self.buckets[hole] = self.buckets[position];
-                hole = position;
-            }
-            position = self.next(position);
-        }
-        self.buckets[hole] = 0;
-        self.len -= 1;
-    }
-}
-
-/// Entries found by key and subkey.
+/// A store under a hash index.
 #[derive(Debug)]
 pub struct Table {
     store: Store,
-    shards: Box<[Shard; SHARDS]>,
+    index: Index,
     hasher: KeyHasher,
 }
 
 impl Table {
     /// An empty table over a new store.
     pub fn new(name: impl Into<String>, scope: Scope) -> Self {
-        Self { hasher: scope.hasher(), store: Store::new(name, scope), shards: empty_shards(0) }
+        Self { hasher: scope.hasher(), store: Store::new(name, scope), index: Index::with_room(0) }
     }
 
     /// The hash that the other methods take.
@@ -135,15 +40,21 @@ impl Table {
 
     /// Rebuilds the index after a restore.
     pub fn reindex(&mut self) {
-        self.shards = empty_shards(self.store.len_in_memory());
+        self.index = Index::with_room(self.store.len_in_memory());
         for (id, entry) in self.store.iter() {
-            index(&mut self.shards, self.hasher.hash(entry.key(), entry.subkey()), id);
+            self.index.insert(self.hasher.hash(entry.key(), entry.subkey()), id);
         }
     }
 
     /// Moves every entry to disk, if the store has one. No id stays valid.
     pub fn evict(&mut self) -> DiskResult<()> {
-        self.store.evict().map(|()| self.reindex())
+        // It is about to fill up again.
+        let held = self.store.len_in_memory();
+        self.store.evict()?;
+        if self.store.uses_disk() {
+            self.index = Index::with_room(held);
+        }
+        Ok(())
     }
 
     /// Brings an entry into memory, where the other methods look. Returns its id if it came from disk.
@@ -161,13 +72,14 @@ impl Table {
             return Ok(Vec::new());
         }
         let mut missing = Vec::new();
-        self.find_all(keys, |index, id| {
-            missing.extend(id.is_none().then(|| (self.store.place_on_disk(keys.get(index)), index)));
-        });
-        // Neighbours share blocks of the shelf's indexes and filters.
-        missing.sort_unstable();
-        let fetch = |(_, index)| self.fetch(keys.hashes()[index], keys.get(index), &[]).transpose();
-        missing.into_iter().filter_map(fetch).collect()
+        self.find_all(keys, |index, id| missing.extend(id.is_none().then_some(index)));
+        sort_for_disk(&mut missing, |&index| keys.get(index));
+        let mut fetched = Vec::new();
+        for index in missing {
+            // A key may be listed twice.
+            fetched.extend(self.fetch(keys.hashes()[index], keys.get(index), &[])?);
+        }
+        Ok(fetched)
     }
 
     /// In a store ordered by time, fetches up to `limit` of the earliest entries whose time `is_due`.
@@ -184,19 +96,18 @@ impl Table {
     #[inline]
     fn admit_new(&mut self, hash: u64, entry: Entry) -> EntryId {
         let id = self.store.admit(entry);
-        index(&mut self.shards, hash, id);
+        self.index.insert(hash, id);
         id
     }
 
     /// The entry in memory with this key and subkey, expired or not.
     #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
-        let found = self.shards[shard_of(hash)].probe(
+        self.index.find(
             hash,
             #[inline(always)]
             |id| self.store.get(id).is_named(key, subkey),
-        );
-        found.map(|(_, id)| id)
+        )
     }
 
     /// Shows `visit` the index and entry, with an empty subkey, of each key in order.
@@ -229,15 +140,9 @@ impl Table {
     /// Finds the first entry with each hash, and requests its memory if the table `is_large`.
     #[inline(never)]
     fn guess_all(&self, hashes: &[u64], guesses: &mut [EntryId], is_large: bool) {
-        for &hash in if is_large { hashes } else { &[] } {
-            let shard = &self.shards[shard_of(hash)];
-            prefetch(&shard.buckets[shard.home(hash)]);
-        }
-        for (guess, &hash) in guesses.iter_mut().zip(hashes) {
-            *guess = self.shards[shard_of(hash)].guess(hash);
-        }
+        self.index.guess_all(hashes, guesses, is_large);
         if is_large {
-            guesses[..hashes.len()].iter().for_each(|&id| self.store.prefetch(id));
+            self.store.prefetch_all(&guesses[..hashes.len()]);
         }
     }
 
@@ -252,7 +157,7 @@ impl Table {
     #[inline]
     pub fn insert(&mut self, hash: u64, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
         let id = self.store.insert(key, subkey, value);
-        index(&mut self.shards, hash, id);
+        self.index.insert(hash, id);
         id
     }
 
@@ -260,9 +165,7 @@ impl Table {
     pub fn remove(&mut self, id: EntryId) -> Entry {
         let entry = self.store.remove(id);
         let hash = self.hash(entry.key(), entry.subkey());
-        let shard = &mut self.shards[shard_of(hash)];
-        let (position, _) = shard.probe(hash, |other| other == id).expect("every live entry is indexed");
-        shard.vacate(position);
+        self.index.replace(hash, id, None);
         entry
     }
 
@@ -289,28 +192,6 @@ impl Table {
     }
 }
 
-fn empty_shards(expected_entries: usize) -> Box<[Shard; SHARDS]> {
-    let buckets = (expected_entries * 2 / SHARDS).next_power_of_two().max(2);
-    Box::new(std::array::from_fn(|_| Shard { buckets: vec![0; buckets].into(), len: 0 }))
-}
-
-#[inline(always)]
-fn shard_of(hash: u64) -> usize {
-    (hash >> (64 - SHARDS.ilog2())) as usize
-}
-
-#[inline]
-fn index(shards: &mut [Shard; SHARDS], hash: u64, id: EntryId) {
-    let number = shard_of(hash);
-    let shard = &mut shards[number];
-    shard.len += 1;
-    // Each shard has its own limit, from a quarter to a half full, so that they grow at different times.
-    if shard.len * 4 * SHARDS > shard.buckets.len() * (SHARDS + number) {
-        shard.grow();
-    }
-    shard.place(hash >> 32 << 32 | (u64::from(id) + 1));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -322,11 +203,7 @@ mod tests {
         for key in keys {
             table.insert(table.hash(key, &[]), key, &[], Value::plain(&[]));
         }
-        let distances = table.shards.iter().flat_map(|shard| {
-            let taken = shard.buckets.iter().enumerate().filter(|(_, bucket)| **bucket != 0);
-            taken.map(|(position, &bucket)| position.wrapping_sub(shard.home(bucket)) & (shard.buckets.len() - 1))
-        });
-        distances.sum::<usize>() as f64 / keys.len() as f64
+        table.index.distance() as f64 / keys.len() as f64
     }
 
     #[test]

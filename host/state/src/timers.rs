@@ -1,15 +1,15 @@
 //! The timers of one clock.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry::Vacant;
+use std::cmp::Ordering;
 
 use crate::disk::{DiskError, DiskResult, Order, Overflow};
+use crate::ordered::{Ordered, Position};
 use crate::record::{Malformed, Value};
-use crate::small::Small;
-use crate::store::{EntryId, Scope, Store};
+use crate::small::{Small, compare_joined, head_of};
+use crate::store::{Entry, EntryId, Scope, Store};
 
 /// About what a timer takes in the order, beyond what it would in a table.
-const SLOT_BYTES: u64 = 56;
+const SLOT_BYTES: u64 = 8;
 
 /// One pending timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,34 +34,49 @@ impl<'a> Timer<'a> {
         Small::concat(&self.time.to_le_bytes(), self.tag)
     }
 
-    fn place(&self, id: EntryId) -> Place {
-        Place { id, key_len: self.key.len() as u32 }
+    #[inline]
+    fn of(entry: &'a Entry) -> Self {
+        Self::stored(entry.key(), entry.subkey()).expect("each timer is checked before it is indexed")
     }
 
-    /// No encoded key is a prefix of another, so this is unique.
-    fn order(&self) -> (i64, Small) {
-        (self.time, Small::concat(self.key, self.tag))
+    #[inline]
+    fn mark(&self, id: EntryId) -> Mark {
+        let head = if self.key.len() >= 8 { head_of(self.key) } else { head_of(&Small::concat(self.key, self.tag)) };
+        Mark { time: self.time, head, id }
     }
 }
 
-/// Timers in time order, unique by key, tag and time.
+/// Timers in the order of their times, keys and tags, which together are unique.
 #[derive(Debug)]
 pub struct Timers {
     store: Store,
-    order: BTreeMap<(i64, Small), Place>,
+    order: Ordered<Mark>,
 }
 
-/// With the length of its key, a timer can be read from the order alone.
+/// Enough of a timer to place it, nearly always.
 #[derive(Clone, Copy, Debug)]
-struct Place {
+#[repr(C, packed(4))]
+struct Mark {
+    time: i64,
+    head: u64,
     id: EntryId,
-    key_len: u32,
+}
+
+impl Mark {
+    /// `timer` gives the one that `other` stands for.
+    #[inline]
+    fn compare<'a>(self, other: Self, store: &Store, timer: impl FnOnce() -> Timer<'a>) -> Ordering {
+        (self.time, self.head).cmp(&(other.time, other.head)).then_with(|| {
+            let (own, other) = (Timer::of(store.get(self.id)), timer());
+            compare_joined([own.key, own.tag], [other.key, other.tag])
+        })
+    }
 }
 
 impl Timers {
     /// No timers, over a new store.
     pub fn new(name: impl Into<String>, scope: Scope) -> Self {
-        Self { store: Store::new(name, scope), order: BTreeMap::new() }
+        Self { store: Store::new(name, scope), order: Ordered::default() }
     }
 
     /// The entries, to snapshot or load.
@@ -71,10 +86,10 @@ impl Timers {
 
     /// Rebuilds the order after a restore.
     pub fn reindex(&mut self) -> Result<(), Malformed> {
-        let timers = self.store.iter().map(|(id, entry)| {
-            Timer::stored(entry.key(), entry.subkey()).map(|timer| (timer.order(), timer.place(id)))
-        });
-        self.order = timers.collect::<Result<_, _>>()?;
+        let marks = self.store.iter().map(|(id, entry)| Ok(Timer::stored(entry.key(), entry.subkey())?.mark(id)));
+        let mut marks: Vec<Mark> = marks.collect::<Result<_, _>>()?;
+        marks.sort_unstable_by(|a, b| a.compare(*b, &self.store, || Timer::of(self.store.get(b.id))));
+        self.order = marks.into_iter().collect();
         Ok(())
     }
 
@@ -92,49 +107,55 @@ impl Timers {
     pub fn evict(&mut self) -> DiskResult<()> {
         if self.store.uses_disk() {
             self.store.evict()?;
-            self.order.clear();
+            self.order = Ordered::default();
         }
         Ok(())
     }
 
+    #[inline]
+    fn search(&self, timer: Timer<'_>) -> Result<Position, Position> {
+        let wanted = timer.mark(0);
+        self.order.search(|mark| mark.compare(wanted, &self.store, || timer))
+    }
+
     /// Sets a timer, unless it is set already.
     pub fn set(&mut self, timer: Timer<'_>) -> DiskResult<()> {
-        if let Vacant(place) = self.order.entry(timer.order()) {
+        if let Err(at) = self.search(timer) {
             let subkey = timer.subkey();
-            place.insert(timer.place(match self.store.shelved(timer.key, &subkey)? {
+            let id = match self.store.shelved(timer.key, &subkey)? {
                 Some(entry) => self.store.admit(entry),
                 None => self.store.insert(timer.key, &subkey, Value::plain(&[])),
-            }));
+            };
+            self.order.insert(at, timer.mark(id));
         }
         Ok(())
     }
 
     /// Deletes a timer, if it is set.
     pub fn delete(&mut self, timer: Timer<'_>) -> DiskResult<()> {
-        let name = timer.order();
-        // One that has just fired is nearly always the first, which needs no search.
-        let first = self.order.first_entry().filter(|first| *first.key() == name).map(|first| first.remove());
-        let id = match first.or_else(|| self.order.remove(&name)) {
-            None => self.store.shelved(timer.key, &timer.subkey())?.map(|entry| self.store.admit(entry)),
-            Some(held) => Some(held.id),
-        };
-        id.map(|id| self.store.remove(id));
+        if let Ok(at) = self.search(timer) {
+            self.store.remove(self.order.get(at).id);
+            self.order.remove(at);
+        } else if let Some(entry) = self.store.shelved(timer.key, &timer.subkey())? {
+            let id = self.store.admit(entry);
+            self.store.remove(id);
+        }
         Ok(())
     }
 
     /// The time of the earliest timer. While some are on disk it may be too early, until [`Self::fetch_due`].
     pub fn earliest(&self) -> Option<i64> {
-        let held = self.order.first_key_value().map(|((time, _), _)| *time);
-        held.into_iter().chain(self.store.earliest_shelved()).min()
+        self.order.first().map(|mark| mark.time).into_iter().chain(self.store.earliest_shelved()).min()
     }
 
-    /// Brings the first `count` timers at or before `now` into memory.
+    /// Brings up to `count` of the first timers at or before `now` into memory, once those ahead of them have fired.
     pub fn fetch_due(&mut self, now: i64, count: usize) -> DiskResult<()> {
-        while self.store.earliest_shelved().is_some_and(|time| time <= now) && self.due(now).nth(count - 1).is_none() {
+        while self.store.earliest_shelved().is_some_and(|time| time <= now) && self.due(now).next().is_none() {
             for entry in self.store.take_front(count, |time| time <= now)? {
                 let timer = Timer::stored(entry.key(), entry.subkey()).map_err(|_| DiskError::damaged())?;
-                let (name, key_len) = (timer.order(), timer.key.len() as u32);
-                self.order.entry(name).or_insert_with(|| Place { id: self.store.admit(entry), key_len });
+                if let (Err(at), mark) = (self.search(timer), timer.mark(0)) {
+                    self.order.insert(at, Mark { id: self.store.admit(entry), ..mark });
+                }
             }
         }
         Ok(())
@@ -143,12 +164,11 @@ impl Timers {
     /// The timers at or before `now`, earliest first, as far as they have been fetched. They stay set until deleted.
     pub fn due(&self, now: i64) -> impl Iterator<Item = Timer<'_>> {
         let front = self.store.front();
-        let is_next = move |time: i64, name: &[u8]| time <= now && front.is_none_or(|front| (time, name) < front);
-        self.order.iter().take_while(move |((time, name), _)| is_next(*time, name)).map(|((time, name), place)| {
-            // It is about to be deleted.
-            self.store.prefetch(place.id);
-            let (key, tag) = name.split_at(place.key_len as usize);
-            Timer { time: *time, key, tag }
+        let timers = self.order.iter().take_while(move |mark| mark.time <= now);
+        timers.map(|mark| Timer::of(self.store.get(mark.id))).take_while(move |timer| {
+            front.is_none_or(|(time, name)| {
+                timer.time.cmp(&time).then_with(|| compare_joined([timer.key, timer.tag], [name, &[]])).is_lt()
+            })
         })
     }
 }

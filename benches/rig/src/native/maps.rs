@@ -1,6 +1,6 @@
 //! Answers a native guest's reads straight from the engine's maps.
 
-use wasmill_api::guest::{MapReader, Scan};
+use wasmill_api::guest::{MapReader, Scan, SmallMaps};
 use wasmill_sdk::native as sdk;
 
 /// The buffers of a `bytes` column.
@@ -41,6 +41,11 @@ impl sdk::Maps for Maps<'_> {
             page
         };
         scans.iter().map(page).collect()
+    }
+
+    fn small_maps(&self, state: u32) -> sdk::SmallMaps {
+        let SmallMaps { whole, starts, keys, values } = self.0.small_maps(state as usize, 4 << 20);
+        sdk::SmallMaps { whole, starts: starts.0, keys: keys.finish(Vec::new()), values: values.finish(Vec::new()) }
     }
 }
 

@@ -27,6 +27,8 @@ typedef struct wmi_map_call {
     wm_buffer wanted_slots;
     wmi_builder wanted_keys;
     LIST(entry *) wanted;
+    /// The small maps, which cross together at the first read. Until then its `starts` is empty.
+    wire_entries_t small;
 } map_call;
 
 struct wm_cursor {
@@ -41,6 +43,9 @@ struct wm_cursor {
     wire_page_t page;
     uint32_t page_size;
     uint32_t page_position;
+    /// The row of position 0, and the step to the next: -1 in a small map that is read in reverse.
+    uint32_t first_row;
+    int step;
 };
 
 static entry *find(entry *node, wm_bytes key) {
@@ -93,6 +98,30 @@ static overlay *overlay_of(wm_state *map, uint32_t *slot) {
     return &map->call.map->overlays[*slot];
 }
 
+/// Finds the rows of a slot's map among the small ones, if it is there.
+static const wire_entries_t *small_map(wm_state *map, uint32_t slot, uint32_t *first, uint32_t *end) {
+    wire_entries_t *small = &map->call.map->small;
+    if (small->starts.len == 0) {
+        wmi_expects_answer = true;
+        wire_read_all(map->index, small);
+        wmi_expects_answer = false;
+    }
+    if (slot >= small->whole.len || !small->whole.ptr[slot]) {
+        return NULL;
+    }
+    memcpy(first, small->starts.ptr + slot * sizeof *first, sizeof *first);
+    memcpy(end, small->starts.ptr + (slot + 1) * sizeof *end, sizeof *end);
+    return small;
+}
+
+/// The first row from `first` up to `end` whose key is not less than `key`, or else `end`.
+static uint32_t lower_bound(const wire_entries_t *small, uint32_t first, uint32_t end, wm_bytes key) {
+    while (first < end && wm_compare(wmi_bytes_at(small->keys, first), key) < 0) {
+        first++;
+    }
+    return first;
+}
+
 static void fetch(uint32_t state, wire_buffer_t slots, wire_column_t keys, entry **entries) {
     wire_column_t values;
     wmi_expects_answer = true;
@@ -136,7 +165,17 @@ bool wmi_map_get(wm_state *map, uint32_t slot, wm_bytes key, wm_bytes *value) {
     fetch_wanted(map);
     overlay *known = overlay_of(map, &slot);
     entry *found = known ? find(known->root, key) : NULL;
-    if (known && !found && !known->cleared) {
+    bool is_stored = known && !found && !known->cleared;
+    uint32_t row, end;
+    const wire_entries_t *small = is_stored ? small_map(map, slot, &row, &end) : NULL;
+    entry stored = {0};
+    if (small) {
+        row = lower_bound(small, row, end, key);
+        if (row < end && wm_compare(wmi_bytes_at(small->keys, row), key) == 0) {
+            stored = (entry){.present = true, .value = wmi_bytes_at(small->values, row)};
+        }
+        found = &stored;
+    } else if (is_stored) {
         found = add_entry(known, key);
         uint32_t offsets[] = {0, (uint32_t)key.size};
         fetch(map->index, wmi_wire(&slot, sizeof slot), wmi_bytes_column(wmi_wire(NULL, 0), offsets, 1, key.data),
@@ -192,7 +231,7 @@ wm_cursor *wmi_map_range(wm_state *map, uint32_t slot, wm_range range) {
     range.end.data = range.end.data ? wmi_duplicate(range.end) : NULL;
     bool is_empty = range.end.data && wm_compare(range.start, range.end) >= 0;
     wm_cursor *cursor = wmi_allocate(1, sizeof *cursor);
-    *cursor = (wm_cursor){.state = map->index, .overlay = is_empty ? NULL : known, .range = range, .page.more = true};
+    *cursor = (wm_cursor){.state = map->index, .overlay = is_empty ? NULL : known, .range = range, .page.more = true, .step = 1};
     cursor->scan = (wire_scan_t){
         .slot = slot,
         .start = wmi_wire(range.start.data, range.start.size),
@@ -200,6 +239,16 @@ wm_cursor *wmi_map_range(wm_state *map, uint32_t slot, wm_range range) {
         .reverse = range.reverse,
         .limit = FIRST_PAGE_ENTRIES,
     };
+    uint32_t first, end;
+    const wire_entries_t *small = cursor->overlay && !known->cleared ? small_map(map, slot, &first, &end) : NULL;
+    if (small) {
+        first = lower_bound(small, first, end, range.start);
+        end = range.end.data ? lower_bound(small, first, end, range.end) : end;
+        cursor->page = (wire_page_t){.keys = small->keys, .values = small->values};
+        cursor->page_size = end - first;
+        cursor->first_row = range.reverse ? end - 1 : first;
+        cursor->step = range.reverse ? -1 : 1;
+    }
     return cursor;
 }
 
@@ -259,11 +308,12 @@ bool wm_cursor_next(wm_cursor *cursor, wm_bytes *key, wm_bytes *value) {
     while (cursor->overlay && !next.present) {
         const entry *known = next_known(cursor);
         if (has_stored(cursor)) {
-            wm_bytes stored = wmi_bytes_at(cursor->page.keys, cursor->page_position);
+            uint32_t row = cursor->first_row + (uint32_t)cursor->step * cursor->page_position;
+            wm_bytes stored = wmi_bytes_at(cursor->page.keys, row);
             int order = !known                  ? -1
                         : cursor->range.reverse ? wm_compare(known->key, stored)
                                                 : wm_compare(stored, known->key);
-            wm_bytes stored_value = wmi_bytes_at(cursor->page.values, cursor->page_position);
+            wm_bytes stored_value = wmi_bytes_at(cursor->page.values, row);
             next = order < 0 ? (entry){.present = true, .key = stored, .value = stored_value} : *known;
             cursor->page_position += order <= 0;
         } else if (known) {

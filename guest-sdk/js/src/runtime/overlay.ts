@@ -1,7 +1,8 @@
 /** One map state as a call sees it: the host's entries, under the call's own writes. Keys are binary strings. */
 
 import { get, range } from "wasmill:operator/maps@1.0.0";
-import { bytesOf, fromBinary } from "./binary.ts";
+import { readAll } from "wasmill:operator/small-maps@1.0.0";
+import { bytesOf, fromBinary, view } from "./binary.ts";
 import { binaryColumn, bytesColumn, decodeBinaries, decodeBytes, isPresent } from "./columns.ts";
 import type * as wire from "./wire.ts";
 
@@ -26,9 +27,8 @@ class Layer {
   }
 }
 
-function lowerBound(keys: readonly string[], key: string): number {
-  let low = 0;
-  for (let high = keys.length; low < high;) {
+function lowerBound(keys: readonly string[], key: string, low = 0, high = keys.length): number {
+  while (low < high) {
     const middle = (low + high) >> 1;
     if (keys[middle] < key) low = middle + 1;
     else high = middle;
@@ -36,9 +36,18 @@ function lowerBound(keys: readonly string[], key: string): number {
   return low;
 }
 
+/** A state's small maps, which cross together at its first read in a call. */
+interface SmallMaps {
+  whole: Uint8Array;
+  starts: Uint32Array;
+  keys: string[];
+  values: Uint8Array[];
+}
+
 export class Overlay {
   readonly #state: number;
   #layers = new Map<number, Layer>();
+  #small: SmallMaps | undefined;
   #wanted: { slots: number[]; keys: string[] } = { slots: [], keys: [] };
 
   constructor(state: number) {
@@ -47,6 +56,7 @@ export class Overlay {
 
   begin(): void {
     this.#layers = new Map();
+    this.#small = undefined;
     this.#wanted = { slots: [], keys: [] };
   }
 
@@ -54,6 +64,15 @@ export class Overlay {
     let layer = this.#layers.get(slot);
     if (layer === undefined) this.#layers.set(slot, (layer = new Layer()));
     return layer;
+  }
+
+  /** The small maps, if the slot's is among them. */
+  #smallWith(slot: number): SmallMaps | undefined {
+    if (this.#small === undefined) {
+      const { whole, starts, keys, values } = readAll(this.#state);
+      this.#small = { whole, starts: view(Uint32Array, starts), keys: decodeBinaries(keys), values: decodeBytes(values) };
+    }
+    return this.#small.whole[slot] === 1 ? this.#small : undefined;
   }
 
   /** Adds a key to those that the next read from the host asks for. */
@@ -69,6 +88,12 @@ export class Overlay {
     const layer = this.#layer(slot);
     const written = layer.written.get(key);
     if (written !== undefined || layer.isCleared) return written ?? null;
+    const small = layer.fetched.has(key) ? undefined : this.#smallWith(slot);
+    if (small) {
+      const end = small.starts[slot + 1];
+      const row = lowerBound(small.keys, key, small.starts[slot], end);
+      return row < end && small.keys[row] === key ? small.values[row] : null;
+    }
     this.want(slot, key);
     if (this.#wanted.keys.length > 0) this.#fetch();
     return layer.fetched.get(key) ?? null;
@@ -113,6 +138,13 @@ export class Overlay {
     const layer = this.#layer(slot);
     let [keys, values]: [string[], Uint8Array[]] = [[], []];
     let [next, more, limit] = [0, true, FIRST_PAGE];
+    const small = layer.isCleared ? undefined : this.#smallWith(slot);
+    if (small) {
+      const first = lowerBound(small.keys, start, small.starts[slot], small.starts[slot + 1]);
+      const last = end === undefined ? small.starts[slot + 1] : lowerBound(small.keys, end, first, small.starts[slot + 1]);
+      [keys, values, more] = [small.keys.slice(first, last), small.values.slice(first, last), false];
+      if (reverse) [keys, values] = [keys.reverse(), values.reverse()];
+    }
     while (end === undefined || start < end) {
       if (next === keys.length && more && !layer.isCleared) {
         const bounds = { start: fromBinary(start), end: end === undefined ? undefined : fromBinary(end) };

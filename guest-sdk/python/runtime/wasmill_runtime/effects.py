@@ -1,26 +1,55 @@
 """Gathers what a call did, in the boundary's form; and reads the host's maps."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
-from wit_world.imports import maps, types
+from wit_world.imports import maps, small_maps, types
 
 from wasmill._call import Call
 from wasmill._overlay import Entry
 from wasmill._types import RowError
 
-from .buffers import binary_column, pack, read_binary
+from .buffers import binary_column, indexes, pack, read_binary
 from .manifest import RowWriter
 
 
+class _SmallMaps:
+    __slots__ = ("keys", "starts", "values", "whole")
+
+    def __init__(self, state: int) -> None:
+        entries = small_maps.read_all(state)
+        self.whole, self.starts = entries.whole, indexes(entries.starts)
+        self.keys, self.values = read_binary(entries.keys), read_binary(entries.values)
+
+
 class HostMaps:
+    """The host's maps during one call. A state's small ones cross together, at its first read."""
+
+    def __init__(self) -> None:
+        self._small: dict[int, _SmallMaps] = {}
+
+    def _small_with(self, state: int, slot: int) -> _SmallMaps | None:
+        small = self._small.get(state) or self._small.setdefault(state, _SmallMaps(state))
+        return small if slot < len(small.whole) and small.whole[slot] else None
+
     def get(self, state: int, slot: int, key: bytes) -> bytes | None:
+        if small := self._small_with(state, slot):
+            end = small.starts[slot + 1]
+            row = bisect_left(small.keys, key, small.starts[slot], end)
+            return small.values[row] if row < end and small.keys[row] == key else None
         validity, _, value = maps.get(state, pack("I", [slot]), [b"", pack("I", [0, len(key)]), key])
         return None if validity and not validity[0] & 1 else value
 
     def page(
         self, state: int, slot: int, start: bytes, end: bytes | None, reverse: bool, limit: int
     ) -> tuple[list[Entry], bool]:
+        if small := self._small_with(state, slot):
+            last = small.starts[slot + 1]
+            first = bisect_left(small.keys, start, small.starts[slot], last)
+            last = last if end is None else bisect_left(small.keys, end, first, last)
+            entries = list(zip(small.keys[first:last], small.values[first:last], strict=True))
+            return entries[::-1] if reverse else entries, False
         (page,) = maps.range(state, [maps.Scan(slot, start, end, bool(reverse), limit)])
         return list(zip(read_binary(page.keys), read_binary(page.values), strict=True)), page.more
 

@@ -68,7 +68,6 @@ class Operator:
             item = "Timer(value0, value1, tag(value2))"
             self._on_timers = self._loop(on_timer, timer, item, 3, Timer=Timer, tag=self.call.tags.decode)
 
-        self.call.stored = effects.HostMaps()
         self.call.new_state = self._values.new if self._values else None
         self.call.has_event_time = any(each.has_event_time and not each.is_broadcast for each in inputs)
         self.manifest = wire.Manifest(
@@ -136,7 +135,7 @@ class Operator:
         self, handle: Handler, inputs: list[list[Any]], keyed: types.Keyed, clocks: types.Clocks
     ) -> types.Effects:
         call, values = self.call, self._values if keyed.count else None
-        call.watermark, call.now = clocks.watermark, clocks.now
+        call.watermark, call.now, call.stored = clocks.watermark, clocks.now, effects.HostMaps()
         if self._key and keyed.count:
             call.key_of = self._keys(keyed)
         if values:

@@ -33,7 +33,8 @@ pub trait MapKey {
 }
 
 pub(crate) fn key_bytes(key: &(impl MapKey + ?Sized)) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    // Most keys fit, with the byte that makes a bound of them.
+    let mut bytes = Vec::with_capacity(32);
     key.encode_key(&mut bytes);
     bytes
 }

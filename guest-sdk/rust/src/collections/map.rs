@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use super::key::{MapKey, key_bytes};
-use super::overlay::{Overlay, Place, Walk, successor};
+use super::overlay::{Overlay, Place};
+use super::walk::{Bounds, Walk, successor};
 use crate::call::Call;
 use crate::state::{from_bytes, to_bytes, unreadable};
 use crate::{Context, Operator, Result, State};
@@ -74,7 +75,7 @@ impl<K: MapKey, V: State> Map<K, V> {
 
     fn write<O: Operator>(&self, cx: &mut Context<'_, O>, key: Vec<u8>, value: Option<Vec<u8>>) -> Result {
         let place = self.place_to_write(cx)?;
-        cx.pending.maps.layer(place).written.insert(key, value);
+        cx.pending.maps.write(place, key, value);
         Ok(())
     }
 
@@ -97,7 +98,11 @@ impl<K: MapKey, V: State> Map<K, V> {
             Bound::Excluded(key) => Some(key_bytes(key)),
             Bound::Unbounded => None,
         };
-        Cursor { map: Self::new(self.state, self.is_broadcast), start, end, reverse: false, walk: None }
+        Cursor {
+            map: Self::new(self.state, self.is_broadcast),
+            bounds: Bounds { start, end, reverse: false },
+            walk: None,
+        }
     }
 }
 
@@ -108,29 +113,29 @@ impl<K: MapKey, V: State> Map<K, V> {
 #[must_use]
 pub struct Cursor<K, V> {
     map: Map<K, V>,
-    start: Vec<u8>,
-    end: Option<Vec<u8>>,
-    reverse: bool,
+    bounds: Bounds,
     walk: Option<Walk>,
 }
 
 impl<K: MapKey, V: State> Cursor<K, V> {
     /// Starts over from the greatest key, going down.
     pub fn reversed(self) -> Self {
-        Self { reverse: true, walk: None, ..self }
+        Self { bounds: Bounds { reverse: true, ..self.bounds }, walk: None, ..self }
     }
 
     /// The next entry.
     pub fn next<O: Operator>(&mut self, cx: &mut Context<'_, O>) -> Result<Option<(K, V)>> {
         let place = self.map.place(cx.call, cx.row)?;
-        let walk =
-            self.walk.get_or_insert_with(|| Walk::new(place, self.start.clone(), self.end.clone(), self.reverse));
-        let Some((key, value)) = walk.next(&mut cx.pending.maps, cx.call.stored) else { return Ok(None) };
-        let mut rest = key.as_slice();
-        match K::decode_key(&mut rest) {
-            Some(key) if rest.is_empty() => Ok(Some((key, from_bytes(&value)?))),
-            _ => Err(unreadable(key.len(), std::any::type_name::<K>())),
-        }
+        let (maps, stored) = (&mut cx.pending.maps, cx.call.stored);
+        let walk = self.walk.get_or_insert_with(|| Walk::new(place, &self.bounds, maps, stored));
+        let entry = walk.next(&self.bounds, maps, stored, |key, value| {
+            let mut rest = key;
+            match K::decode_key(&mut rest) {
+                Some(key) if rest.is_empty() => Ok((key, from_bytes(value)?)),
+                _ => Err(unreadable(key.len(), std::any::type_name::<K>())),
+            }
+        });
+        entry.transpose()
     }
 
     /// All the remaining entries.

@@ -3,6 +3,7 @@
 mod key;
 mod map;
 mod overlay;
+mod walk;
 
 use std::borrow::Borrow;
 use std::ops::RangeBounds;

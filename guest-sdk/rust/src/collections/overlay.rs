@@ -1,55 +1,134 @@
 //! A call's writes to maps, laid over what the host stored before the call.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::Bound;
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use crate::bindings::wire::{Column, MapWrites, Page, Scan};
+use crate::bindings::wire::{Column, MapWrites, Page, Scan, SmallMaps};
 use crate::builder::{bytes_column, index_buffer};
-use crate::view::ColumnView;
+use crate::view::{ColumnView, index_at};
 
-/// A scan asks for few entries at first, as many stop after one, and for more each time it runs out.
-const FIRST_PAGE_ENTRIES: u32 = 4;
-const MAX_PAGE_ENTRIES: u32 = 1024;
+/// A call that reads the maps of fewer than one in so many slots does not fetch them all.
+const SLOTS_A_CROSSING: usize = 256;
 
 /// The host's maps, as they were when the call began.
 pub(crate) trait Stored {
     fn get(&self, state: u32, slots: &[u8], keys: &[Vec<u8>]) -> Column;
     fn range(&self, state: u32, scans: &[Scan]) -> Vec<Page>;
+
+    fn small_maps(&self, _state: u32) -> Option<SmallMaps> {
+        None
+    }
 }
 
 /// One slot's map of one state.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct Place {
     pub state: u32,
     pub slot: u32,
 }
 
 /// `None` is an entry known to be absent.
-type Entries = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+pub(super) type Entries = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 #[derive(Default)]
 pub(crate) struct Layer {
     /// What the host stores is gone.
-    cleared: bool,
+    pub(super) cleared: bool,
     pub written: Entries,
     /// Answers of the host, so that none is asked for twice.
     fetched: Entries,
+    /// No entry has a lesser key, so a queue's scans need not pass what has left it.
+    pub(super) floor: Vec<u8>,
 }
 
+/// One state, in one call.
 #[derive(Default)]
-pub(crate) struct Overlay(BTreeMap<Place, Layer>);
+pub(super) struct Maps {
+    /// By slot, up to the last that was used.
+    pub layers: Vec<Layer>,
+    pub small: Option<SmallMaps>,
+    /// How many reads have crossed one at a time.
+    crossings: usize,
+}
+
+/// A row of a `bytes` column.
+#[inline]
+pub(super) fn bytes_at(column: &Column, row: usize) -> &[u8] {
+    let offsets = column[1].as_chunks().0;
+    &column[2][index_at(offsets, row)..index_at(offsets, row + 1)]
+}
+
+/// The first of these rows whose key is not less than `key`.
+#[inline]
+pub(super) fn lower_bound(keys: &Column, mut rows: Range<usize>, key: &[u8]) -> usize {
+    let end = rows.end;
+    rows.find(|&row| bytes_at(keys, row) >= key).unwrap_or(end)
+}
+
+pub(crate) struct Overlay {
+    states: Vec<Maps>,
+    slots: usize,
+}
 
 impl Overlay {
+    pub fn new(slots: usize) -> Self {
+        Self { states: Vec::new(), slots }
+    }
+
+    /// The state's maps, with a layer for the slot.
+    #[inline]
+    pub(super) fn maps(&mut self, Place { state, slot }: Place) -> &mut Maps {
+        if self.states.len() <= state as usize {
+            self.states.resize_with(state as usize + 1, Maps::default);
+        }
+        let maps = &mut self.states[state as usize];
+        if maps.layers.len() <= slot as usize {
+            maps.layers.reserve(self.slots.saturating_sub(maps.layers.len()));
+            maps.layers.resize_with(slot as usize + 1, Layer::default);
+        }
+        maps
+    }
+
+    #[inline]
     pub fn layer(&mut self, place: Place) -> &mut Layer {
-        self.0.entry(place).or_default()
+        &mut self.maps(place).layers[place.slot as usize]
+    }
+
+    #[inline]
+    pub fn write(&mut self, place: Place, key: Vec<u8>, value: Option<Vec<u8>>) {
+        let layer = self.layer(place);
+        if value.is_some() && !layer.floor.is_empty() && key < layer.floor {
+            layer.floor.clone_from(&key);
+        }
+        layer.written.insert(key, value);
     }
 
     pub fn clear(&mut self, place: Place) {
         *self.layer(place) = Layer { cleared: true, ..Layer::default() };
     }
 
+    /// Where a slot's whole map is among the small ones, if it is. They are fetched once that is likely to pay.
+    #[inline]
+    pub(super) fn small_rows(&mut self, stored: &dyn Stored, place: Place) -> Option<Range<usize>> {
+        let worth_from = self.slots / SLOTS_A_CROSSING;
+        let (maps, slot) = (self.maps(place), place.slot as usize);
+        if maps.crossings == worth_from {
+            maps.small = stored.small_maps(place.state);
+        }
+        maps.crossings = maps.crossings.saturating_add(1);
+        let starts = maps.small.as_ref().filter(|small| small.whole.get(slot) == Some(&1))?.starts.as_chunks().0;
+        Some(index_at(starts, slot)..index_at(starts, slot + 1))
+    }
+
     pub fn get(&mut self, stored: &dyn Stored, place: Place, key: Vec<u8>) -> Option<&[u8]> {
         let layer = self.layer(place);
+        let is_known = layer.cleared || layer.written.contains_key(&key) || layer.fetched.contains_key(&key);
+        let rows = if is_known { None } else { self.small_rows(stored, place) };
+        let Maps { layers, small, .. } = self.maps(place);
+        if let (Some(mut rows), Some(small)) = (rows, small) {
+            return rows.find(|&row| bytes_at(&small.keys, row) == key).map(|row| bytes_at(&small.values, row));
+        }
+        let layer = &mut layers[place.slot as usize];
         match layer.written.get(&key) {
             Some(value) => value.as_deref(),
             None if layer.cleared => None,
@@ -74,92 +153,21 @@ impl Overlay {
     }
 
     pub fn finish(self) -> Vec<MapWrites> {
-        let mut writes = Vec::new();
-        for (place, layer) in &self.0 {
-            writes.extend(layer.cleared.then_some((*place, None, None)));
-            writes.extend(layer.written.iter().map(|(key, value)| (*place, Some(&key[..]), value.as_deref())));
-        }
-        let by_state = writes.chunk_by(|left, right| left.0.state == right.0.state);
-        by_state
-            .map(|writes| MapWrites {
-                state: writes[0].0.state,
-                slots: index_buffer(writes.iter().map(|write| write.0.slot)),
+        let of_state = |(state, maps): (usize, &Maps)| {
+            let mut writes = Vec::with_capacity(maps.layers.len());
+            for (slot, layer) in (0..).zip(&maps.layers) {
+                writes.extend(layer.cleared.then_some((slot, None, None)));
+                for (key, value) in &layer.written {
+                    writes.push((slot, Some(&key[..]), value.as_deref()));
+                }
+            }
+            (!writes.is_empty()).then(|| MapWrites {
+                state: state as u32,
+                slots: index_buffer(writes.iter().map(|write| write.0)),
                 keys: bytes_column(writes.iter().map(|write| write.1)),
                 values: bytes_column(writes.iter().map(|write| write.2)),
             })
-            .collect()
+        };
+        self.states.iter().enumerate().filter_map(of_state).collect()
     }
-}
-
-type Entry = (Vec<u8>, Vec<u8>);
-
-/// Walks a range of one map, merging the host's pages with the writes made so far.
-pub(crate) struct Walk {
-    place: Place,
-    /// The keys not yet passed.
-    rest: Scan,
-    page: VecDeque<Entry>,
-    /// The host may have entries past `page`.
-    more: bool,
-}
-
-impl Walk {
-    pub fn new(place: Place, start: Vec<u8>, end: Option<Vec<u8>>, reverse: bool) -> Self {
-        let rest = Scan { slot: place.slot, start, end, reverse, limit: FIRST_PAGE_ENTRIES };
-        Self { place, rest, page: VecDeque::new(), more: true }
-    }
-
-    pub fn next(&mut self, overlay: &mut Overlay, stored: &dyn Stored) -> Option<Entry> {
-        let layer = overlay.layer(self.place);
-        if layer.cleared {
-            (self.page, self.more) = (VecDeque::new(), false);
-        }
-        while self.rest.end.as_ref().is_none_or(|end| self.rest.start < *end) {
-            if self.page.is_empty() && self.more {
-                self.turn_page(stored);
-            }
-            let (key, value) = self.take_nearest(&layer.written)?;
-            if self.rest.reverse {
-                self.rest.end = Some(key.clone());
-            } else {
-                self.rest.start = successor(key.clone());
-            }
-            if let Some(value) = value {
-                return Some((key, value));
-            }
-        }
-        None
-    }
-
-    /// The next key of the page or of `written`, which wins a tie and may hold a deletion.
-    fn take_nearest(&mut self, written: &Entries) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
-        let end = self.rest.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut written = written.range::<[u8], _>((Bound::Included(&self.rest.start[..]), end));
-        let written = if self.rest.reverse { written.next_back() } else { written.next() };
-        let comes_first = |key: &Vec<u8>, other: &Vec<u8>| if self.rest.reverse { key > other } else { key < other };
-        match written.filter(|(key, _)| !self.page.front().is_some_and(|(paged, _)| comes_first(paged, key))) {
-            Some((key, value)) => {
-                if self.page.front().is_some_and(|(paged, _)| paged == key) {
-                    self.page.pop_front();
-                }
-                Some((key.clone(), value.clone()))
-            }
-            None => self.page.pop_front().map(|(key, value)| (key, Some(value))),
-        }
-    }
-
-    fn turn_page(&mut self, stored: &dyn Stored) {
-        let page = &stored.range(self.place.state, std::slice::from_ref(&self.rest))[0];
-        let (keys, values) = (ColumnView::of_bytes(&page.keys), ColumnView::of_bytes(&page.values));
-        let count = (page.keys[1].len() / 4).saturating_sub(1);
-        self.page.extend((0..count).map(|index| (keys.bytes(index).to_vec(), values.bytes(index).to_vec())));
-        self.more = page.more;
-        self.rest.limit = (self.rest.limit * 4).min(MAX_PAGE_ENTRIES);
-    }
-}
-
-/// The least byte string greater than `key`.
-pub(crate) fn successor(mut key: Vec<u8>) -> Vec<u8> {
-    key.push(0);
-    key
 }

@@ -19,7 +19,7 @@ use serde_json::Value;
 pub use self::sink::*;
 pub use self::source::*;
 use crate::config::{Checked, Key, Table};
-use crate::{Clock, ObjectStoreSettings, Reveal, SystemClock, Text};
+use crate::{Clock, Helpers, ObjectStoreSettings, Reveal, SystemClock, Text};
 
 /// Reads a step's keys. It is given the job's name too.
 pub type ReadKeys<T> = dyn Fn(Table<'_>, &str) -> Checked<T> + Send + Sync;
@@ -176,6 +176,8 @@ pub struct Environment<'a> {
     pub object_store: &'a ObjectStoreSettings,
     /// The time.
     pub clock: Arc<dyn Clock>,
+    /// They take on work while cores are idle.
+    pub helpers: Helpers,
     /// Present if it is for one task of a cluster, which has had the job checked.
     pub share: Option<&'a TaskShare>,
 }
@@ -185,7 +187,7 @@ impl<'a> Environment<'a> {
     pub fn plain(folder: &'a Path) -> Self {
         static STORES: LazyLock<ObjectStoreSettings> = LazyLock::new(Default::default);
         let (reveal, clock) = (&|text: &Text| Ok(text.shown()), Arc::new(SystemClock::default()));
-        Self { job: "job", folder, reveal, object_store: &STORES, clock, share: None }
+        Self { job: "job", folder, reveal, object_store: &STORES, clock, helpers: Helpers::default(), share: None }
     }
 }
 

@@ -60,8 +60,9 @@ impl SourceConfig for StdinSource {
         vec!["stdin".into(), self.format.name.into()]
     }
 
-    fn open(&self, spec: &SourceSpec, _: &Environment<'_>) -> Result<Arc<dyn Source>, Fault> {
-        Ok(Arc::new(stdin::Stdin::new(self.format, Decoding::new(spec, &self.options)?, Box::new(std::io::stdin()))?))
+    fn open(&self, spec: &SourceSpec, environment: &Environment<'_>) -> Result<Arc<dyn Source>, Fault> {
+        let decoding = Decoding { helpers: environment.helpers.clone(), ..Decoding::new(spec, &self.options)? };
+        Ok(Arc::new(stdin::Stdin::new(self.format, decoding, Box::new(std::io::stdin()))?))
     }
 }
 

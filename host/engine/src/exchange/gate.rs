@@ -69,7 +69,7 @@ pub(crate) struct Gate {
     inbox: Arc<Inbox>,
     specs: Vec<ChannelSpec>,
     frontier: Frontier,
-    drain: Drain,
+    pub drain: Drain,
     batch_rows: usize,
     receives: u32,
     /// The channels whose barrier has been taken.

@@ -53,7 +53,7 @@ impl Migration {
     /// The migration of `store`, which holds the manifest's state number `state`, if it needs one.
     pub fn of(store: &Store, state: usize, declared: &StateManifest, header_bytes: usize) -> Option<Box<Self>> {
         has_old_entries(store, declared).then(|| {
-            let (slicer, narrowing) = (Slicer::from_one(SLICE_TIME, MAX_CALL_VALUES), Narrowing::default());
+            let (slicer, narrowing) = (Slicer::aiming_at(SLICE_TIME, 1, MAX_CALL_VALUES), Narrowing::default());
             let declared = declared.clone();
             Box::new(Self { state, declared, header_bytes, slicer, narrowing, cursor: 0, next_sweep: i64::MIN })
         })

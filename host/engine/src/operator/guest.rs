@@ -39,6 +39,8 @@ pub(crate) struct GuestOperator {
     habit: Habit,
     /// The keys and entries that calls have used since the last sweep.
     unswept: usize,
+    /// The timers of the last call, which is the best guess at the next.
+    last_fired: usize,
 }
 
 impl GuestOperator {
@@ -56,6 +58,7 @@ impl GuestOperator {
             taken_ahead: 0,
             habit: Habit::Unknown,
             unswept: 0,
+            last_fired: 0,
         }
     }
 
@@ -153,6 +156,7 @@ impl GuestOperator {
         }
         let access = Access { keys: &slots.keys, clocks, event_times: &event_times };
         let values = self.state.read_values(&access)?;
+        self.state.fetch_maps(Some(input), &slots.keys).map_err(Fault::from)?;
         let mut slot_keys = Vec::new();
         if manifest.reads_key {
             let first_rows = slots.first_rows.clone().into();

@@ -2,16 +2,54 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
-use wasmill_api::guest::{MapReader, Scan};
+use wasmill_api::guest::{MapReader, Scan, SmallMaps};
 use wasmill_checkpoint::WRITER_BYTES;
-use wasmill_state::{DiskResult, Entry, Maps};
+use wasmill_state::{DiskResult, Entry, Keys, Maps, PREFETCH_RUN};
 
 use super::expiry::{Access, NO_SLOT};
 use super::migrating::Migrating;
 use super::state::{Declared, GuestState, Held};
 
+/// A map within both limits crosses whole, on the chance that the guest reads it.
+const SMALL_MAP_ENTRIES: usize = 16;
+const SMALL_MAP_BYTES: usize = 2048;
+
+/// Which of a call's maps have been brought from disk.
+#[derive(Default)]
+pub(super) struct Fetched {
+    /// For each slot; empty if none was.
+    are_whole: Vec<bool>,
+    /// The guest has asked for the small maps in this call.
+    is_wanted: Cell<bool>,
+    /// Whether it did so in the last call of each kind, which is timers or an input; and this call's kind.
+    was_wanted: BTreeMap<Option<usize>, bool>,
+    kind: Option<usize>,
+}
+
+impl Fetched {
+    /// Whether nothing of a slot's map is only on disk.
+    #[inline]
+    pub fn has_whole(&self, maps: &Maps, slot: usize) -> bool {
+        !maps.store().has_shelved() || self.are_whole.get(slot) == Some(&true)
+    }
+}
+
 impl GuestState {
+    /// Brings in the small maps that a call on `input`, or on timers, is likely to read.
+    pub fn fetch_maps(&mut self, input: Option<usize>, keys: &Keys) -> DiskResult<()> {
+        for Declared { held, fetched, .. } in &mut self.declared {
+            let Held::Map(maps) = held else { continue };
+            fetched.are_whole.clear();
+            fetched.was_wanted.insert(std::mem::replace(&mut fetched.kind, input), fetched.is_wanted.take());
+            if maps.store().has_shelved() && fetched.was_wanted.get(&input) == Some(&true) {
+                fetched.are_whole = maps.fetch_small(keys, SMALL_MAP_ENTRIES)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn reader<'a>(&'a self, access: &'a Access<'a>) -> impl MapReader + 'a {
         Reader { state: self, access, shown: Cell::new(0) }
     }
@@ -100,6 +138,38 @@ impl MapReader for Reader<'_> {
             self.note_if_old(state, entry);
             true
         }));
+    }
+
+    fn small_maps(&self, state: usize, most_bytes: usize) -> SmallMaps {
+        let (mut out, Declared { held, ttl, migrating, fetched, .. }) =
+            (SmallMaps::default(), &self.state.declared[state]);
+        let (Held::Map(maps), None, keys) = (held, migrating, self.access.keys) else { return out };
+        fetched.is_wanted.set(true);
+        let (mut count, mut entries) = (0, Vec::with_capacity(SMALL_MAP_ENTRIES));
+        for (slot, key) in keys.iter().enumerate() {
+            if out.keys.bytes() + out.values.bytes() + 8 * count >= most_bytes {
+                break;
+            }
+            if slot.is_multiple_of(PREFETCH_RUN) {
+                maps.prefetch(&keys.hashes()[slot..keys.len().min(slot + PREFETCH_RUN)]);
+            }
+            let (small, now) = (
+                maps.small(key, SMALL_MAP_ENTRIES).filter(|_| fetched.has_whole(maps, slot)),
+                self.access.read_time(*ttl, slot),
+            );
+            let is_few = small.map(|small| entries.extend(small.filter(|entry| !entry.is_expired(now)))).is_some();
+            let is_small = is_few
+                && entries.iter().map(|entry| entry.subkey().len() + entry.value().bytes.len()).sum::<usize>()
+                    <= SMALL_MAP_BYTES;
+            for entry in entries.drain(..).filter(|_| is_small) {
+                out.keys.push(entry.subkey());
+                out.values.push(entry.value().bytes);
+                count += 1;
+            }
+            out.whole.push(is_small.into());
+            out.starts.push(count);
+        }
+        out
     }
 
     fn is_interrupted(&self) -> bool {

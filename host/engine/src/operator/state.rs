@@ -10,11 +10,12 @@ use wasmill_checkpoint::WRITER_BYTES;
 use wasmill_plan::{Manifest, StateKind, Ttl};
 use wasmill_state::{
     DiskError, EntryId, Keys, Maps, Order, Overflow, PREFETCH_RUN, Scope, Store, Table, Timer, Timers, Value,
-    append_bytes, hash_key, too_long,
+    append_bytes, hash_key, sort_for_disk, too_long,
 };
 
 use super::expiry::{Access, Lives, NO_SLOT};
 use super::migrating::Migrating;
+use super::reader::Fetched;
 
 const ABSENT: EntryId = EntryId::MAX;
 
@@ -53,6 +54,7 @@ pub(super) struct Declared {
     version: u32,
     pub ttl: Option<Ttl>,
     pub migrating: Option<Migrating>,
+    pub fetched: Fetched,
 }
 
 /// A module's declared states, and its timers.
@@ -78,7 +80,7 @@ impl GuestState {
                 StateKind::Map => Held::Map(Maps::new(format!("map:{name}"), scope.clone())),
                 StateKind::Broadcast => Held::Broadcast(Maps::new(format!("broadcast:{name}"), Scope::replicated())),
             };
-            Declared { held, version: state.version, ttl: state.ttl, migrating: None }
+            Declared { held, version: state.version, ttl: state.ttl, migrating: None, fetched: Fetched::default() }
         });
         Self {
             declared: declared.collect(),
@@ -318,14 +320,31 @@ fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, wri
         Held::Broadcast(maps) => (maps, true),
         Held::Value(..) => unreachable!("the guest's writes were validated"),
     };
-    let mut marked = Vec::new();
+    if maps.store().has_shelved() {
+        let is_unknown = |&index: &usize| {
+            writes.keys.is_valid(index) && !state.fetched.has_whole(maps, writes.slots[index] as usize)
+        };
+        let (mut unknown, key) = (Vec::from_iter((0..writes.slots.len()).filter(is_unknown)), |index: usize| {
+            access.keys.get(writes.slots[index] as usize)
+        });
+        sort_for_disk(&mut unknown, |&index| key(index));
+        unknown.into_iter().try_for_each(|index| maps.fetch(key(index), writes.keys.value(index)).map(drop))?;
+    }
+    let (mut marked, mut hashes) = (Vec::new(), Vec::new());
     for index in 0..writes.slots.len() {
+        if !broadcast && index.is_multiple_of(PREFETCH_RUN) {
+            hashes.clear();
+            hashes.extend(
+                writes.slots[index..].iter().take(PREFETCH_RUN).map(|&slot| access.keys.hashes()[slot as usize]),
+            );
+            maps.prefetch(&hashes);
+        }
         let slot = if broadcast { NO_SLOT } else { writes.slots[index] as usize };
         let key = if broadcast { &[] } else { access.keys.get(slot) };
         if writes.keys.is_null(index) {
             maps.clear(key)?;
         } else if writes.values.is_null(index) {
-            maps.remove(key, writes.keys.value(index))?;
+            maps.write(key, writes.keys.value(index), None);
         } else {
             let mut bytes = writes.values.value(index);
             if broadcast {
@@ -334,7 +353,7 @@ fn write_maps(state: &mut Declared, writes: &MapWrites, access: &Access<'_>, wri
                 bytes = &marked;
             }
             let value = Value { bytes, version: state.version, expires: access.expiry(state.ttl, slot) };
-            maps.put(key, writes.keys.value(index), value)?;
+            maps.write(key, writes.keys.value(index), Some(value));
         }
     }
     Ok(())

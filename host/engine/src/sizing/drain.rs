@@ -9,6 +9,8 @@ const GROWTH: u128 = 8;
 #[derive(Debug)]
 pub(crate) struct Drain {
     target: Duration,
+    /// The part of a call's time that its rows do not change.
+    pub fixed: Duration,
     allowance: usize,
     /// When the task last took something, and how many rows. Waiting for more is not measured.
     taken: Option<(Duration, usize)>,
@@ -18,7 +20,7 @@ pub(crate) struct Drain {
 
 impl Drain {
     pub fn new(target: Duration, first_rows: usize) -> Self {
-        Self { target, allowance: first_rows, taken: None, rows: 0, busy: Duration::ZERO }
+        Self { target, fixed: Duration::ZERO, allowance: first_rows, taken: None, rows: 0, busy: Duration::ZERO }
     }
 
     /// Rows that a task has taken hold no credit, so it gathers only a part of its allowance into one batch.
@@ -34,10 +36,12 @@ impl Drain {
     pub fn asks_again(&mut self, now: Duration) -> Option<usize> {
         let (since, rows) = self.taken.take()?;
         (self.rows, self.busy) = (self.rows + rows, self.busy + now.saturating_sub(since));
-        if self.rows < self.allowance && (self.busy < self.target || self.rows == 0) {
+        // A batch is a quarter of the allowance, and must be worth more than the fixed part.
+        let target = self.target.max(self.fixed * 6);
+        if self.rows < self.allowance && (self.busy < target || self.rows == 0) {
             return None;
         }
-        let fitting = self.rows as u128 * self.target.as_nanos() / self.busy.as_nanos().max(1);
+        let fitting = self.rows as u128 * target.as_nanos() / self.busy.as_nanos().max(1);
         self.allowance = fitting.min(self.rows as u128 * GROWTH).clamp(1, u32::MAX.into()) as usize;
         (self.rows, self.busy) = (0, Duration::ZERO);
         Some(self.allowance)

@@ -8,7 +8,7 @@
 //! | `Drain` | What waits for a task to 200 ms of its work | How fast the task takes rows |
 //! | `Pace` | The output of a chain's first step to 20 ms for the rest | What the last call's output cost |
 //! | `Ration`, of a `Throttle` | A step to its `rate` | The clock |
-//! | `Slicer` | One call to 5 ms | How long the last call took |
+//! | `Slicer` | One call to 5 ms, or twice its fixed cost | How long the last calls took |
 //! | `Narrowing` | A failing row apart from the others | Which calls have failed |
 //!
 //! They apply in that order. A gate gathers a batch within its drain, the task cuts it by its pace and a node by its

@@ -267,6 +267,7 @@ impl Task {
     fn admit(&mut self) -> Result<bool, Fault> {
         match &mut self.head {
             Head::Gate(gate) => {
+                gate.drain.fixed = self.nodes.iter().map(|node| node.slicer.fixed()).sum();
                 let node = &mut self.nodes[0];
                 let now = node.cx.start_lap();
                 node.splits.extend(self.intake.as_mut().and_then(Intake::start_barrier));

@@ -63,7 +63,7 @@ pub(super) struct Node {
     pub operator: Box<dyn Operator>,
     pub yielding: Yielding,
     pub ration: Option<Ration>,
-    slicer: Slicer,
+    pub slicer: Slicer,
     sampler: Sampler,
     /// Its last rows waited for its sink.
     pub is_full: bool,

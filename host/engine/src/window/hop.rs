@@ -12,8 +12,8 @@ use super::agenda::Agenda;
 use super::aggregate::{Aggregate, Blobs};
 use super::blocks::{Blocks, Gathering};
 use super::grid::{Grid, NoPane, Pane, Panes};
-use super::shape::{Aside, OnTime, Shape, Triage, Window};
-use super::spans::Spans;
+use super::shape::{Aside, OnTime, Shape, Triage, Wake, Window};
+use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
 use crate::context::Context;
 
@@ -136,10 +136,6 @@ impl Hops {
         if pane < end { Some(end) } else { self.panes.grid.end_after(pane) }
     }
 
-    fn first_unfired_end(&self, spans: &Spans, fired: i64) -> Option<i64> {
-        self.panes.grid.first_open_end(fired).and_then(|end| self.next_end(spans, end))
-    }
-
     /// Makes the window that ends at `end` the key's next, unless an earlier one is.
     #[inline]
     fn schedule(&mut self, key: EntryId, end: i64) {
@@ -250,7 +246,12 @@ impl Shape for Hops {
         while let Some((time, keys)) = self.firings.take(until, &mut limit) {
             for key in keys {
                 let Some(end) = self.next_ends[key as usize].take_if(|end| *end - 1 == time) else { continue };
-                due.push_back(Window { key, start: end - size, end });
+                // A pane that came from disk while this window was queued has asked for it again.
+                if !state.accumulators.uses_disk()
+                    || Progress::of(key, state).is_none_or(|progress| progress.fired < time)
+                {
+                    due.push_back(Window { key, start: end - size, end });
+                }
                 if let Some(next) = end.checked_add(slide).and_then(|next| self.next_end(state.spans(key), next)) {
                     self.schedule(key, next);
                 }
@@ -303,27 +304,36 @@ impl Shape for Hops {
         self.blocks.clear();
     }
 
-    fn adopt(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault> {
-        let (Progress { fired, again }, spans) = (Progress::of(key, state).ok_or_else(malformed)?, state.spans(key));
-        let mut next = spans.first_from(i64::MIN);
-        while let Some((start, _)) = next {
-            let pane = self.panes.of(start).ok().filter(|pane| pane.start == start).ok_or_else(malformed)?;
-            self.expiries.push(self.closes(pane.last_end), key);
-            next = spans.first_from(start + 1);
-        }
-        if let Some(again) = again {
+    fn adopt_key(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault> {
+        if let Some(again) = Progress::of(key, state).ok_or_else(malformed)?.again {
             self.queue_again(key, again, due);
-        }
-        if let Some(end) = self.first_unfired_end(spans, fired) {
-            self.schedule(key, end);
         }
         Ok(())
     }
 
-    fn wake_time(&self, key: EntryId, state: &State) -> Option<i64> {
-        let spans = state.spans(key);
-        let expiry = self.closes(self.panes.grid.pane(spans.first_from(i64::MIN)?.0).ok()?.last_end);
-        Some(self.first_unfired_end(spans, Progress::of(key, state)?.fired).map_or(expiry, |end| expiry.min(end - 1)))
+    fn adopt_span(&mut self, key: EntryId, span: Span, state: &State) -> Result<Wake, Fault> {
+        let pane = self.panes.of(span.0).ok().filter(|pane| pane.start == span.0).ok_or_else(malformed)?;
+        let wake = self.wake(key, Some(span), state).ok_or_else(malformed)?;
+        self.expiries.push(self.closes(pane.last_end), key);
+        if wake.fires {
+            self.schedule(key, wake.time + 1);
+        }
+        Ok(wake)
+    }
+
+    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<Wake> {
+        let (grid, pane) = (&self.panes.grid, self.panes.grid.pane(span?.0).ok()?);
+        let unfired = grid.first_open_end(Progress::of(key, state)?.fired).filter(|&end| end <= pane.last_end);
+        let time = unfired.map_or(self.closes(pane.last_end), |end| end.max(pane.first_end) - 1);
+        Some(Wake { time, fires: unfired.is_some() })
+    }
+
+    fn fetch_for_row(&mut self, key: EntryId, time: i64, state: &mut State) -> Result<Vec<Span>, Fault> {
+        self.panes.of(time).map_or(Ok(Vec::new()), |pane| state.fetch_within(key, pane.start, pane.start))
+    }
+
+    fn shares_spans(&self) -> bool {
+        self.panes.grid.size > self.panes.grid.slide
     }
 
     fn forget_keys(&mut self) {

@@ -57,14 +57,12 @@ impl WindowOperator {
         Ok(())
     }
 
-    /// Brings back some keys whose accumulators on disk are old.
+    /// Brings back some old accumulators from disk.
     fn page_in_old(&mut self) -> Result<(), Fault> {
         let Some(migration) = &self.migration else { return Ok(()) };
         let mut fetched = Vec::new();
         for entry in migration.next_shelved(&mut self.state.accumulators)? {
-            if let Some(key) = self.page_in(entry.key())? {
-                self.state.spans(key).for_each_within(i64::MIN, i64::MAX, |id| fetched.push(id));
-            }
+            fetched.extend(self.page_in_copy(entry)?);
         }
         if let Some(migration) = &mut self.migration {
             migration.sweep_from(fetched.into_iter());

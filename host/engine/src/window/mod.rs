@@ -173,7 +173,7 @@ impl WindowOperator {
 
     /// Fires some of the first due windows, or learns which of them fails.
     fn fire(&mut self, cx: &mut Context) -> Result<(), Fault> {
-        let available = self.due.len().min(cx.max_rows);
+        let available = self.page_in_windows(self.due.len().min(cx.max_rows))?;
         let narrowed = Narrowing::attempt(
             self,
             |own| &mut own.window_narrowing,
@@ -254,7 +254,7 @@ impl Operator for WindowOperator {
             |own| &mut own.row_narrowing,
             batch.rows,
             |own, limit| {
-                own.page_in_rows(batch, limit)?;
+                own.page_in_rows(batch, limit, cx.clocks.now)?;
                 let limit @ 1.. = own.ready_rows(batch, limit, cx)? else { return Ok(None) };
                 Ok(Some(
                     own.take_rows(&batch.slice(0, limit), cx)
@@ -279,19 +279,23 @@ impl Operator for WindowOperator {
         let until = if cx.ending { i64::MAX } else { self.until(cx.clocks.watermark) };
         if self.due.is_empty() {
             self.page_in_due(until, cx.max_rows)?;
-            self.shape.plan(until, cx.max_rows, &mut self.state, &mut self.due);
+        }
+        let next_page_in = self.next_page_in().filter(|&time| time <= until);
+        let reached = next_page_in.unwrap_or(until);
+        if self.due.is_empty() {
+            self.shape.plan(reached, cx.max_rows, &mut self.state, &mut self.due);
         }
         if !self.due.is_empty() {
             self.fire(cx)?;
         }
         // Nothing expires while a window that may need it has yet to fire.
-        if !self.has_windows_due(until) {
-            self.shape.expire(until, cx.max_rows, &mut self.state);
-            let waits_for_disk = self.next_page_in().is_some_and(|time| time <= until);
-            if let Some(results) = self.state.results.as_mut().filter(|_| !waits_for_disk) {
+        if !self.has_windows_due(reached) {
+            self.shape.expire(reached, cx.max_rows, &mut self.state);
+            if let Some(results) = self.state.results.as_mut().filter(|_| next_page_in.is_none()) {
                 results.expire(until, cx.max_rows)?;
             }
         }
+        self.release_unsure()?;
         self.migrate_if_due(cx)?;
         Ok(!self.has_work(until))
     }
@@ -330,7 +334,14 @@ impl Operator for WindowOperator {
         self.state.reindex()?;
         self.plan_migration();
         self.wall.as_mut().map_or(Ok(()), Wall::reindex)?;
-        self.state.keys.store().iter().try_for_each(|(key, _)| self.shape.adopt(key, &self.state, &mut self.due))
+        for (key, _) in self.state.keys.store().iter() {
+            self.state
+                .spans(key)
+                .iter()
+                .try_for_each(|span| self.shape.adopt_span(key, span, &self.state).map(drop))?;
+            self.shape.adopt_key(key, &self.state, &mut self.due)?;
+        }
+        Ok(())
     }
 
     fn use_disk(&mut self, overflow: &Overflow) {

@@ -11,7 +11,7 @@ use wasmill_state::{Encoder, EntryId, Value};
 
 use super::aggregate::{Aggregate, Blobs, blame};
 use super::closed::{Closed, closed_end};
-use super::shape::{Aside, OnTime, Shape, Triage, Window};
+use super::shape::{Aside, OnTime, Shape, Triage, Wake, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
 use crate::context::Context;
@@ -336,24 +336,26 @@ impl Shape for Sessions {
         self.gap
     }
 
-    fn adopt(&mut self, key: EntryId, state: &State, _: &mut VecDeque<Window>) -> Result<(), Fault> {
+    fn adopt_key(&mut self, key: EntryId, state: &State, _: &mut VecDeque<Window>) -> Result<(), Fault> {
         self.closed.iter_mut().for_each(|closed| closed.adopt(key, state));
-        let mut next = state.spans(key).first_from(i64::MIN);
-        while let Some((start, id)) = next {
-            let stored = Some(state.value(id)).filter(|stored| stored.len() >= HEADER_BYTES).ok_or_else(malformed)?;
-            *at(&mut self.open, id) = Open { key, start, visit: None };
-            self.visit_by(id, self.due_time(stored));
-            next = start.checked_add(1).and_then(|later| state.spans(key).first_from(later));
-        }
         Ok(())
     }
 
-    fn wake_time(&self, key: EntryId, state: &State) -> Option<i64> {
-        let mut earliest = None;
-        state.spans(key).for_each_within(i64::MIN, i64::MAX, |id| {
-            earliest = Some(self.due_time(state.value(id)).min(earliest.unwrap_or(i64::MAX)));
-        });
-        earliest.or_else(|| self.closed.as_ref()?.kept_until(key, state))
+    fn adopt_span(&mut self, key: EntryId, (start, id): Span, state: &State) -> Result<Wake, Fault> {
+        let stored = Some(state.value(id)).filter(|stored| stored.len() >= HEADER_BYTES).ok_or_else(malformed)?;
+        *at(&mut self.open, id) = Open { key, start, visit: None };
+        let time = self.due_time(stored);
+        self.visit_by(id, time);
+        Ok(Wake { time, fires: false })
+    }
+
+    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<Wake> {
+        let time = span.map(|(_, id)| self.due_time(state.value(id)));
+        Some(Wake { time: time.or_else(|| self.closed.as_ref()?.kept_until(key, state))?, fires: false })
+    }
+
+    fn fetch_for_row(&mut self, key: EntryId, time: i64, state: &mut State) -> Result<Vec<Span>, Fault> {
+        state.fetch_around(key, time, time.saturating_add(self.gap))
     }
 
     fn forget_keys(&mut self) {

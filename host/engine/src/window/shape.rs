@@ -8,6 +8,7 @@ use wasmill_api::guest::CallError;
 use wasmill_state::{EntryId, Slots};
 
 use super::aggregate::{Aggregate, Blobs};
+use super::spans::Span;
 use super::state::State;
 use crate::context::Context;
 
@@ -47,6 +48,14 @@ pub(super) struct OnTime<'a> {
     pub times: &'a [i64],
     pub slots: &'a Slots,
     pub watermark: i64,
+}
+
+/// When a span on disk must come back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Wake {
+    pub time: i64,
+    /// A window then fires, which brings in all its spans.
+    pub fires: bool,
 }
 
 /// Hops or sessions. Whatever one holds itself is derived from the [`State`].
@@ -113,11 +122,22 @@ pub(super) trait Shape: Send {
     /// Drops any copies of accumulators, which another module may not be able to read.
     fn forget_merged(&mut self) {}
 
-    /// Learns of a key that was restored or has come from disk, with all its accumulators.
-    fn adopt(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
+    /// Learns of a key that was restored or has come from disk, and has its latest spans.
+    fn adopt_key(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
 
-    /// When a key, none of whose windows is queued, next has something to do. It depends on the stores alone.
-    fn wake_time(&self, key: EntryId, state: &State) -> Option<i64>;
+    /// Likewise of a span, and returns when it next has something to do.
+    fn adopt_span(&mut self, key: EntryId, span: Span, state: &State) -> Result<Wake, Fault>;
+
+    /// That time, for a span or for a key that has none. No window is queued, so it depends on the stores alone.
+    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<Wake>;
+
+    /// Brings in from disk what a row of this time is added to, or judged by.
+    fn fetch_for_row(&mut self, key: EntryId, time: i64, state: &mut State) -> Result<Vec<Span>, Fault>;
+
+    /// Whether a window may need more than the one span that it was queued for.
+    fn shares_spans(&self) -> bool {
+        false
+    }
 
     /// Forgets every key, as all are going to disk.
     fn forget_keys(&mut self);

@@ -60,6 +60,11 @@ impl Spans {
         }
     }
 
+    /// Every span, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Span> {
+        std::iter::successors(self.first_from(i64::MIN), |(start, _)| self.first_from(start.checked_add(1)?))
+    }
+
     /// Shows `visit` the spans that start from `first` to `last`, which is not before it.
     #[inline(always)]
     pub fn for_each_within(&self, first: i64, last: i64, mut visit: impl FnMut(EntryId)) {

@@ -4,11 +4,13 @@ use wasmill_api::Fault;
 use wasmill_state::{Entry, EntryId, Keys, NEVER, Scope, Store, Table, Value};
 
 use super::results::Results;
-use super::spans::Spans;
+use super::spans::{Span, Spans};
 
 /// About what the lists beside the stores take for a key and for an accumulator, with their room to grow.
 const KEY_BYTES: u64 = 180;
 const SPAN_BYTES: u64 = 40;
+/// So many of a key's latest spans come from disk with it.
+const LATEST_SPANS: usize = 4;
 
 /// Everything that one subtask keeps for its keys.
 pub(super) struct State {
@@ -20,8 +22,27 @@ pub(super) struct State {
     pub results: Option<Results>,
     /// Indexed by the entries of `keys`.
     spans: Vec<Spans>,
+    /// Beside the keys that have come from disk, and perhaps fewer.
+    loaded: Vec<Loaded>,
+    /// Keys that have no span left in memory, but may have one on disk.
+    pub unsure: Vec<EntryId>,
     /// The layout of the accumulators that are written from now on.
     pub version: u32,
+}
+
+/// The starts at which none of a key's spans is only on disk.
+#[derive(Clone, Copy)]
+struct Loaded {
+    /// All from here on, which is where rows go.
+    from: i64,
+    /// And the first and last of the stretch in which windows have fired.
+    stretch: Option<(i64, i64)>,
+}
+
+impl Default for Loaded {
+    fn default() -> Self {
+        Self { from: i64::MIN, stretch: None }
+    }
 }
 
 impl State {
@@ -32,6 +53,8 @@ impl State {
             accumulators: Store::new("window:accumulators", scope.clone()),
             results,
             spans: Vec::new(),
+            loaded: Vec::new(),
+            unsure: Vec::new(),
             version,
         }
     }
@@ -75,8 +98,10 @@ impl State {
     /// Removes a key if it has no span left.
     #[inline]
     pub fn release_key(&mut self, key: EntryId) {
-        if self.spans(key).len() == 0 {
-            self.keys.remove(key);
+        match self.spans(key).len() {
+            0 if self.loaded_from(key) == i64::MIN => drop(self.keys.remove(key)),
+            0 => self.unsure.push(key),
+            _ => {}
         }
     }
 
@@ -116,19 +141,89 @@ impl State {
 
     /// Moves every key and accumulator to disk.
     pub fn evict(&mut self) -> Result<(), Fault> {
-        self.spans = Vec::new();
+        (self.spans, self.loaded) = Default::default();
         Ok(self.keys.evict().and_then(|()| self.accumulators.evict())?)
     }
 
-    /// Brings in the accumulators of a key that has just come from disk.
-    pub fn fetch_spans(&mut self, key: EntryId) -> Result<(), Fault> {
-        let entries: Vec<Entry> =
-            self.accumulators.shelved_range(self.key(key), &[], None).collect::<Result<_, _>>()?;
-        let spans = at(&mut self.spans, key);
-        for entry in entries {
-            spans.insert(stored_time(entry.subkey())?, self.accumulators.admit(entry));
+    /// Every span of the key that starts here or later is in memory.
+    #[inline]
+    pub fn loaded_from(&self, key: EntryId) -> i64 {
+        self.loaded.get(key as usize).map_or(i64::MIN, |loaded| loaded.from)
+    }
+
+    /// Brings in the latest spans of a key that has none in memory. Like the next two, it returns those that came.
+    pub fn fetch_latest(&mut self, key: EntryId) -> Result<Vec<Span>, Fault> {
+        let copies = self.accumulators.shelved_range(self.key(key), &[], None, true).take(LATEST_SPANS + 1);
+        let mut copies: Vec<Entry> = copies.collect::<Result<_, _>>()?;
+        let has_more = copies.len() > LATEST_SPANS;
+        copies.truncate(LATEST_SPANS);
+        let from = copies.last().filter(|_| has_more).map_or(Ok(i64::MIN), |oldest| stored_time(oldest.subkey()))?;
+        *at(&mut self.loaded, key) = Loaded { from, stretch: None };
+        self.admit(key, copies)
+    }
+
+    /// Brings in the spans that start from `first` to `last`.
+    pub fn fetch_within(&mut self, key: EntryId, mut first: i64, last: i64) -> Result<Vec<Span>, Fault> {
+        let Some(last) =
+            self.loaded_from(key).checked_sub(1).map(|before| before.min(last)).filter(|&last| first <= last)
+        else {
+            return Ok(Vec::new());
+        };
+        if first == last {
+            let copy = self
+                .spans(key)
+                .get(first)
+                .is_none()
+                .then(|| self.accumulators.shelved(self.key(key), &first.to_le_bytes()));
+            return self.admit(key, copy.transpose()?.flatten());
         }
-        Ok(())
+        let stretch = &mut self.loaded[key as usize].stretch;
+        match stretch {
+            Some((from, to)) if *from <= first && last <= *to => return Ok(Vec::new()),
+            Some((from, to)) if (*from..=*to + 1).contains(&first) => first = std::mem::replace(to, last) + 1,
+            _ => *stretch = Some((first, last)),
+        }
+        let copies = self.accumulators.shelved_range(
+            self.key(key),
+            &first.to_le_bytes(),
+            Some(&(last + 1).to_le_bytes()),
+            false,
+        );
+        let copies: Vec<Entry> = copies.collect::<Result<_, _>>()?;
+        self.admit(key, copies)
+    }
+
+    /// Brings in the last span to start by `first`, and those that start by `last`.
+    pub fn fetch_around(&mut self, key: EntryId, first: i64, last: i64) -> Result<Vec<Span>, Fault> {
+        let (from, mut copies) = (self.loaded_from(key), Vec::new());
+        if from > first {
+            for copy in self.accumulators.shelved_range(
+                self.key(key),
+                &[],
+                Some(&from.min(last.saturating_add(1)).to_le_bytes()),
+                true,
+            ) {
+                let start = stored_time(copies.push_mut(copy?).subkey())?;
+                if start <= first {
+                    break;
+                }
+            }
+        }
+        self.admit(key, copies)
+    }
+
+    /// Takes in copies from disk, unless their spans are in memory.
+    pub fn admit(&mut self, key: EntryId, copies: impl IntoIterator<Item = Entry>) -> Result<Vec<Span>, Fault> {
+        let (spans, mut admitted) = (at(&mut self.spans, key), Vec::new());
+        for copy in copies {
+            let start = stored_time(copy.subkey())?;
+            if spans.get(start).is_none() {
+                let id = self.accumulators.admit(copy);
+                spans.insert(start, id);
+                admitted.push((start, id));
+            }
+        }
+        Ok(admitted)
     }
 
     /// Rebuilds the indexes after a restore.

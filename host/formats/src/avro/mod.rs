@@ -48,7 +48,7 @@ impl Format {
         })),
         infer: Some(|file, decoding| in_avro(file, decoding.options.avro_events)),
         writer: Some(Writer::Container(
-            |layout, codec| Ok(Box::new(AvroFormat::new("Row", &layout.schema, codec)?)),
+            |layout, codec, _| Ok(Box::new(AvroFormat::new("Row", &layout.schema, codec)?)),
             None,
         )),
         decoder: Some(|decoding| Ok(Box::new(Framed::new(decoding)?))),

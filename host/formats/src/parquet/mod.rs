@@ -1,5 +1,7 @@
 //! Apache Parquet.
 
+mod decoders;
+mod encoders;
 mod ranges;
 mod read;
 mod schema;
@@ -24,7 +26,9 @@ impl Format {
         })),
         infer: Some(columns),
         writer: Some(Writer::Container(
-            |layout, compression| Ok(Box::new(ParquetFormat::new(&layout.schema, compression))),
+            |layout, compression, helpers| {
+                Ok(Box::new(ParquetFormat::new(&layout.schema, compression, helpers.clone())))
+            },
             Some(Footer {
                 join_files: |all, small, out| join(all, small, out),
                 join_bytes: |all, small, out| join(all, small, out),

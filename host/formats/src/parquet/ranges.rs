@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -117,23 +118,33 @@ impl ChunkReader for Ranges {
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
         Ok(match self {
-            Self::File(file) => Box::new(file.get_read(start)?),
+            Self::File(file) => Box::new(BufReader::with_capacity(HEADER_BYTES, At(file.clone(), start))),
             Self::Object(chunks) => Box::new(chunks.reader_at(start)?),
         })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        let chunks = match self {
-            Self::File(file) => return file.get_bytes(start, length),
-            Self::Object(chunks) => chunks,
-        };
         if start.saturating_add(length as u64) > self.len() {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
         let mut bytes = vec![0; length];
-        if length > 0 {
-            chunks.reader_at(start)?.read_exact(&mut bytes)?;
+        match self {
+            _ if length == 0 => {}
+            Self::File(file) => file.read_exact_at(&mut bytes, start)?,
+            Self::Object(chunks) => chunks.reader_at(start)?.read_exact(&mut bytes)?,
         }
         Ok(bytes.into())
+    }
+}
+
+/// The library reads a page's header from a stream, and then asks for the page.
+const HEADER_BYTES: usize = 512;
+
+/// Reads from a place of its own, since several threads share the file.
+struct At(Arc<File>, u64);
+
+impl Read for At {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(into, self.1).inspect(|&count| self.1 += count as u64)
     }
 }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::Length;
-use wasmill_api::{Batch, Fault, Read, SplitReader};
+use wasmill_api::{Batch, Fault, Helpers, Read, SplitReader};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::decoders::Decoders;
 use super::ranges::Ranges;
 pub use super::schema::load_metadata;
 use crate::columnar::{self, Finder};
@@ -26,13 +27,16 @@ use crate::{DataFile, Decoding, Whole};
 
 const MAX_BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: u64 = 4 << 20;
+const SHARED_FILE_BYTES: u64 = 1 << 20;
+/// Columns differ in cost, so there are more runs of them than cores.
+pub(super) const RUNS_A_CORE: usize = 5;
 /// A fingerprint covers this much of a split's start, and of the file's end, where its index is.
 const CHECKED_BYTES: u64 = 1 << 20;
 
 pub struct ParquetReader {
     name: String,
     ranges: Ranges,
-    batches: ParquetRecordBatchReader,
+    batches: Decoders,
     /// What is left of the last batch decoded.
     ahead: Option<RecordBatch>,
     /// Each column with the places that lead to it in a decoded batch, if the file has it.
@@ -73,19 +77,28 @@ impl ParquetReader {
         let (roots, paths) = project(metadata.schema().fields(), decoding, name).map_err(|fault| fault.within(name))?;
         let columns: Vec<_> =
             BatchBuilder::new(&decoding.columns, &decoding.options)?.columns.into_iter().zip(paths).collect();
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
         schema::check_codecs(metadata.metadata().row_groups(), &mask, name)?;
         let (batches, rows) = guarded(name, || {
             let selection = Selection::new(metadata.metadata().row_groups(), &range, done, length)?;
             // A dictionary stores a value in a few bits.
             let row_bytes = selection.row_bytes.max(8 * columns.len() as u64);
             ranges.expect(metadata.metadata().row_groups(), &selection.groups, &mask);
-            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), metadata)
-                .with_projection(mask)
-                .with_row_groups(selection.groups)
-                .with_offset(selection.skip as usize)
-                .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, MAX_BATCH_ROWS) as usize)
-                .build()?;
+            // An object is read on a thread of its own already, and a small file is not worth the hand-overs.
+            let is_shared = matches!(ranges, Ranges::File(_)) && length >= SHARED_FILE_BYTES;
+            let helpers = if is_shared { decoding.helpers.clone() } else { Helpers::default() };
+            let run = roots.len().div_ceil(if helpers.cores() > 1 { RUNS_A_CORE * helpers.cores() } else { 1 }).max(1);
+            let reader = |roots: &[usize]| {
+                ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), metadata.clone())
+                    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied()))
+                    .with_row_groups(selection.groups.clone())
+                    .with_offset(selection.skip as usize)
+                    .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, MAX_BATCH_ROWS) as usize)
+                    .build()
+            };
+            let readers =
+                roots.chunks(run).chain(roots.is_empty().then_some(&[][..])).map(reader).collect::<Result<_, _>>()?;
+            let batches = Decoders::new(name, readers, helpers);
             Ok((batches, selection.rows))
         })
         .map_err(|fault| ranges.explain(fault))?;
@@ -102,8 +115,7 @@ impl ParquetReader {
 impl SplitReader for ParquetReader {
     fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
         let decoded = match self.ahead.take() {
-            None => guarded(&self.name, || Ok(self.batches.next().transpose()?))
-                .map_err(|fault| self.ranges.explain(fault))?,
+            None => self.batches.next().map_err(|fault| self.ranges.explain(fault))?,
             ahead => ahead,
         };
         let Some(decoded) = decoded else {
@@ -232,7 +244,7 @@ pub(crate) fn guarded<T>(name: &str, call: impl FnOnce() -> Result<T, ParquetErr
     }
 }
 
-fn damaged(name: &str, cause: &str) -> Fault {
+pub(super) fn damaged(name: &str, cause: &str) -> Fault {
     Fault::lasting(format!(
         "cannot read {name} as Parquet ({}); if it is damaged or cut short get a whole copy, or else check `format`",
         cause.replace(char::is_control, " ")

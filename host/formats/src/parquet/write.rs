@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -13,27 +12,29 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::ChunkReader;
 use parquet::file::writer::SerializedFileWriter;
-use wasmill_api::Field;
+use wasmill_api::{Field, Helpers};
 
-use crate::{Compression, Container, ContainerFile, Gathered};
+use super::encoders::Encoders;
+use crate::{Compression, Container, ContainerFile};
 
-const ROW_GROUP_ROWS: usize = 128 << 10;
-const ROW_GROUP_BYTES: usize = 16 << 20;
+pub(super) const ROW_GROUP_ROWS: usize = 128 << 10;
+pub(super) const ROW_GROUP_BYTES: usize = 16 << 20;
 
 pub(super) struct ParquetFormat {
     schema: SchemaRef,
-    properties: WriterProperties,
+    codec: Codec,
+    helpers: Helpers,
 }
 
 impl ParquetFormat {
-    pub fn new(schema: &[Field], compression: Option<Compression>) -> Self {
+    pub fn new(schema: &[Field], compression: Option<Compression>, helpers: Helpers) -> Self {
         let codec = match compression {
             None => Codec::SNAPPY,
             Some(Compression::Gzip) => Codec::GZIP(Default::default()),
             Some(Compression::Zstd) => Codec::ZSTD(Default::default()),
         };
         let schema = Arc::new(crate::arrow_schema(schema));
-        Self { schema, properties: properties(codec) }
+        Self { schema, codec, helpers }
     }
 }
 
@@ -43,35 +44,7 @@ impl Container for ParquetFormat {
     }
 
     fn file(&self) -> io::Result<Box<dyn ContainerFile>> {
-        Ok(Box::new(ArrowWriter::try_new(Vec::new(), self.schema(), Some(self.properties.clone()))?))
-    }
-}
-
-impl ContainerFile for ArrowWriter<Vec<u8>> {
-    fn write(&mut self, rows: &RecordBatch) -> io::Result<()> {
-        Ok(ArrowWriter::write(self, rows)?)
-    }
-
-    /// It counts offsets itself, so taking bytes from under it is safe.
-    fn encoded(&mut self) -> &mut Vec<u8> {
-        self.inner_mut()
-    }
-
-    fn gathered(&self) -> Option<Gathered> {
-        let file_bytes = (self.bytes_written() + self.in_progress_size()) as u64;
-        Some(Gathered {
-            file_bytes,
-            memory_bytes: self.memory_size() as u64,
-            row_groups: self.flushed_row_groups().len(),
-        })
-    }
-
-    fn end_row_group(&mut self) -> io::Result<()> {
-        Ok(self.flush()?)
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<Vec<u8>> {
-        Ok(self.into_inner()?)
+        Ok(Box::new(Encoders::new(self.schema(), properties(self.codec), self.helpers.clone())?))
     }
 }
 

@@ -122,7 +122,8 @@ impl Input {
 
     /// Adds to the data or finds its end. False if the stream has nothing yet.
     pub fn fill(&mut self) -> io::Result<bool> {
-        if self.start > 0 {
+        // Moving the data costs no more than what has been consumed.
+        if self.start > 0 && self.start >= self.end - self.start {
             self.settle();
             self.buffer.copy_within(self.start..self.end, 0);
             self.base = self.offset();
@@ -143,6 +144,18 @@ impl Input {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Fills until the data has `bytes`, and returns whether it does.
+    pub(super) fn fill_to(&mut self, bytes: usize) -> io::Result<bool> {
+        while self.data().len() < bytes && !self.ended && self.fill()? {}
+        Ok(self.data().len() >= bytes)
+    }
+
+    /// Makes the data a copy of `text`, which is at `offset`.
+    pub(super) fn replace(&mut self, text: &[u8], offset: u64) {
+        text.clone_into(&mut self.buffer);
+        (self.hashed, self.start, self.end, self.base) = (0, 0, text.len(), offset);
     }
 
     /// Moves a newly opened file on to `offset`. False if it ends before that.

@@ -1,14 +1,17 @@
 //! Reads the formats whose records end with a line.
 
 pub mod input;
+mod pieces;
 pub mod stream;
 
+use std::sync::Arc;
 use std::task::Poll;
 
 use memchr::memchr2;
 use wasmill_api::{Fault, Read, Reject, SplitReader};
 
 use self::input::Input;
+use self::pieces::Pieces;
 use crate::names::reject;
 use crate::position::{self, Kind};
 use crate::value::BatchBuilder;
@@ -83,7 +86,7 @@ enum Boundary {
 }
 
 /// Gives the number of lines before the start of a part, unless the file can no longer be read.
-pub type LinesBefore = Box<dyn Fn() -> Option<u64> + Send>;
+pub type LinesBefore = Arc<dyn Fn() -> Option<u64> + Send + Sync>;
 
 pub struct TextReader {
     name: String,
@@ -100,6 +103,8 @@ pub struct TextReader {
     lines_before: Option<LinesBefore>,
     /// Records that start here or later belong to the next split.
     limit: u64,
+    /// Present if helpers may decode what lies ahead.
+    pieces: Option<Box<Pieces>>,
 }
 
 impl TextReader {
@@ -120,6 +125,7 @@ impl TextReader {
             row_lines: Vec::new(),
             lines_before: None,
             limit: u64::MAX,
+            pieces: Pieces::new(format, decoding),
         })
     }
 
@@ -180,6 +186,7 @@ impl TextReader {
             let (seen, ended) = (&data[..data.len().min(wanted)], self.input.ended && data.len() <= wanted);
             let text = seen.strip_prefix(BOM).unwrap_or(seen);
             let sample = Sample { text, ended, growing: !ended && seen.len() < most };
+            self.pieces.iter_mut().for_each(|pieces| pieces.note_start(sample));
             match self.decoder.start(sample, &mut self.rows).map_err(|fault| fault.within(&self.name))? {
                 Poll::Ready(0) => self.started = true,
                 Poll::Ready(length) => {
@@ -285,6 +292,9 @@ impl SplitReader for TextReader {
     fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
         if !self.start()? {
             return Ok(Read::Pending(None));
+        }
+        if let Some(read) = self.read_piece(max_rows)? {
+            return Ok(read);
         }
         self.row_lines.clear();
         let mut rejects = Vec::new();

@@ -62,6 +62,7 @@ fn engine(source_lines: bool) -> wasmtime::Result<Engine> {
     config.memory_reservation(1 << 32).memory_may_move(false);
     // A row that is run again, perhaps on another machine, must give the same result.
     config.relaxed_simd_deterministic(true);
+    config.wasm_wide_arithmetic(true);
     // Wasmtime reads the DWARF anew for every frame of every trap.
     config.wasm_backtrace_details(if source_lines {
         WasmBacktraceDetails::Enable

@@ -1,17 +1,19 @@
-//! The `maps` interface: batched reads of the maps that the engine lends to one call.
+//! The interfaces `maps` and `small-maps`: batched reads of the maps that the engine lends to one call.
 
 use std::ptr::NonNull;
 
 use arrow_buffer::NullBufferBuilder;
 use wasmill_api::RejectKind;
-use wasmill_api::guest::{MapReader, Scan};
+use wasmill_api::guest::{BytesColumn, MapReader, Scan, SmallMaps};
 use wasmill_plan::StateKind;
 
 use crate::failure::{Stop, out_of_memory};
 use crate::host::Host;
 use crate::validate::{self, Malformed, about};
-use crate::wire::{Column, maps};
+use crate::wire::{Column, maps, small_maps};
 
+/// The small maps of one state end once they pass this, or a sixteenth of the guest's memory.
+const SMALL_MAPS_BYTES: usize = 4 << 20;
 const MAX_SCANS: usize = 65_536;
 /// A page ends at the entry that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
@@ -90,7 +92,7 @@ impl maps::Host for Host {
             let value = map.reader.get(map.state, slot, keys.value(row));
             found.append(value.is_some());
             let value = value.unwrap_or_default();
-            self.check_fits(values.data.len() + value.len())?;
+            self.check_fits(values.bytes() + value.len())?;
             values.push(&value);
         }
         map.check_complete()?;
@@ -114,6 +116,22 @@ impl maps::Host for Host {
         }
         map.check_complete()?;
         Ok(pages)
+    }
+}
+
+impl small_maps::Host for Host {
+    fn read_all(&mut self, state: u32) -> wasmtime::Result<small_maps::Entries> {
+        self.stopwatch.pause();
+        let map = self.readable(state).map_err(misuse)?;
+        let SmallMaps { whole, starts, keys, values } =
+            map.reader.small_maps(map.state, SMALL_MAPS_BYTES.min(self.memory.limit_bytes / 16));
+        map.check_complete()?;
+        Ok(small_maps::Entries {
+            whole,
+            starts: starts.0,
+            keys: keys.finish(Vec::new()),
+            values: values.finish(Vec::new()),
+        })
     }
 }
 
@@ -148,28 +166,5 @@ impl Readable<'_> {
             !more
         });
         Ok((maps::Page { keys: keys.finish(Vec::new()), values: values.finish(Vec::new()), more }, bytes))
-    }
-}
-
-/// A `bytes` column under construction.
-struct BytesColumn {
-    offsets: Vec<u8>,
-    data: Vec<u8>,
-}
-
-impl Default for BytesColumn {
-    fn default() -> Self {
-        Self { offsets: 0u32.to_le_bytes().into(), data: Vec::new() }
-    }
-}
-
-impl BytesColumn {
-    fn push(&mut self, value: &[u8]) {
-        self.data.extend_from_slice(value);
-        self.offsets.extend_from_slice(&(self.data.len() as u32).to_le_bytes());
-    }
-
-    fn finish(self, validity: Vec<u8>) -> Column {
-        vec![validity, self.offsets, self.data]
     }
 }

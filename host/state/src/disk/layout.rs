@@ -1,7 +1,7 @@
 //! The names and values that entries have on a shelf.
 //!
 //! ```text
-//! name by key  = key group, key length, key, subkey
+//! name by key  = key's hash, key length, key, subkey
 //! name by time = time, key, rest of the subkey
 //! value        = key length * 2 + whether it expires, version, [expiry], bytes
 //! ```
@@ -11,17 +11,19 @@
 use std::cmp::Ordering;
 use std::io::ErrorKind;
 
-use super::{Blob, DiskError, DiskResult};
-use crate::key::{KeyGroups, hash_key};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{DiskError, DiskResult};
+use crate::key::hash_key;
 use crate::record::{NEVER, Reader, Value, put_number};
-use crate::small::{Small, append_bytes};
+use crate::small::{Small, append_bytes, compare_joined, head_of};
 use crate::store::Entry;
 
 /// The longest key that a disk takes, together with its map key or tag.
 pub const MAX_KEY_BYTES: usize = 65_000;
-/// A timer or a window has a time beside those. The store's own limit is a little higher.
+/// A timer or a window has a time beside those.
 const MAX_NAME_BYTES: usize = MAX_KEY_BYTES + TIME_BYTES;
-const KEY_HEAD_BYTES: usize = 4;
+const KEY_HEAD_BYTES: usize = 10;
 const TIME_BYTES: usize = 8;
 
 /// How a store's entries are sorted on disk.
@@ -29,6 +31,8 @@ const TIME_BYTES: usize = 8;
 pub enum Order {
     /// Each key's together, by subkey.
     ByKey,
+    /// Each key's together, by the time that its subkey is.
+    ByKeyAndTime,
     /// By the time with which each subkey starts.
     ByTime,
 }
@@ -43,7 +47,7 @@ impl Order {
                 "a stored key takes {bytes} bytes with its map key or tag, and the disk back end allows \
                  {MAX_KEY_BYTES}; go on with backend = \"memory\", or let the step's state go with --drop-state"
             )
-        } else if self == Self::ByTime && subkey.len() < TIME_BYTES {
+        } else if self != Self::ByKey && subkey.len() < TIME_BYTES {
             "a stored timer or window has no time".into()
         } else {
             return Ok(());
@@ -51,40 +55,82 @@ impl Order {
         Err(DiskError { kind: ErrorKind::InvalidInput, message })
     }
 
-    /// The name of an entry that has passed [`Self::check`].
+    /// Replaces `out` with the name of an entry that has passed [`Self::check`].
     #[inline]
-    pub(crate) fn name(self, groups: KeyGroups, key: &[u8], subkey: &[u8]) -> Small {
+    pub(crate) fn name(self, key: &[u8], subkey: &[u8], out: &mut Vec<u8>) {
+        out.clear();
+        out.extend(self.head(key, subkey).to_be_bytes());
+        if self != Self::ByTime {
+            out.extend((key.len() as u16).to_be_bytes());
+        }
+        append_bytes(out, key);
         match (self, subkey.split_first_chunk()) {
-            (Self::ByTime, Some((&time, tag))) => {
-                Small::concat(&time_name(i64::from_le_bytes(time)), &Small::concat(key, tag))
+            (Self::ByTime, Some((_, tag))) => out.extend_from_slice(tag),
+            (Self::ByKeyAndTime, Some((&time, rest))) => {
+                out.extend(time_name(i64::from_le_bytes(time)).iter().chain(rest))
             }
-            _ => Small::concat(&key_head(groups, key), &Small::concat(key, subkey)),
+            _ => append_bytes(out, subkey),
         }
     }
 
-    /// The order of two entries whose names start with the same 8 bytes.
+    /// The first 8 bytes of that name.
+    #[inline]
+    pub(crate) fn head(self, key: &[u8], subkey: &[u8]) -> u64 {
+        match (self, subkey.first_chunk()) {
+            (Self::ByTime, Some(&time)) => (i64::from_le_bytes(time) ^ i64::MIN) as u64,
+            _ => hash_key(key),
+        }
+    }
+
+    /// What a run's filter knows a name by. For a key without a subkey that is its head, as for a scan of the key.
+    #[inline]
+    pub(super) fn hash_of(self, name: &[u8]) -> u64 {
+        match name.get(8..KEY_HEAD_BYTES) {
+            Some(&[high, low])
+                if self != Self::ByTime
+                    && name.len() == KEY_HEAD_BYTES + usize::from(u16::from_be_bytes([high, low])) =>
+            {
+                head_of(name)
+            }
+            _ => xxh3_64(name),
+        }
+    }
+
+    /// The order of two entries whose names have the same head.
     pub(crate) fn break_tie(self, left: &Entry, right: &Entry) -> Ordering {
+        let [a, b] = [left, right].map(Entry::subkey);
+        let by_key = || (left.key().len(), left.key()).cmp(&(right.key().len(), right.key()));
+        let time = |subkey: &[u8]| subkey.first_chunk().copied().map(i64::from_le_bytes);
         match self {
-            Self::ByKey => (left.key(), left.subkey()).cmp(&(right.key(), right.subkey())),
-            Self::ByTime => {
-                let rest = |entry: &Entry| Small::concat(entry.key(), &entry.subkey()[TIME_BYTES..]);
-                rest(left).cmp(&rest(right))
-            }
+            Self::ByKey => by_key().then_with(|| a.cmp(b)),
+            Self::ByKeyAndTime => by_key().then_with(|| (time(a), a).cmp(&(time(b), b))),
+            Self::ByTime => compare_joined([left.key(), &a[TIME_BYTES..]], [right.key(), &b[TIME_BYTES..]]),
         }
+    }
+
+    /// The names of a key's entries from the subkey `start` up to but not including `end`.
+    pub(crate) fn key_range(self, key: &[u8], start: &[u8], end: Option<&[u8]>) -> (Vec<u8>, Vec<u8>) {
+        // No stored subkey is as long as this, so the rest of a bound decides nothing.
+        let room = MAX_NAME_BYTES.saturating_sub(key.len()) + 1;
+        let name = |subkey: &[u8]| {
+            let mut name = Vec::with_capacity(KEY_HEAD_BYTES + key.len() + TIME_BYTES);
+            self.name(key, &subkey[..subkey.len().min(room)], &mut name);
+            name
+        };
+        let past_key = || {
+            let mut name = name(&[]);
+            // The key's length is below 0xff00, so some byte remains.
+            while name.pop_if(|last| *last == u8::MAX).is_some() {}
+            name.last_mut().into_iter().for_each(|last| *last += 1);
+            name
+        };
+        (name(start), end.map_or_else(past_key, name))
     }
 }
 
-#[inline]
-fn key_head(groups: KeyGroups, key: &[u8]) -> [u8; KEY_HEAD_BYTES] {
-    (groups.group(hash_key(key)) << 16 | key.len() as u32).to_be_bytes()
-}
-
-/// The first 16 bytes of a name, as a number.
-#[inline]
-pub(crate) fn head_of(name: &[u8]) -> u128 {
-    let mut head = [0; 16];
-    head[..name.len().min(16)].copy_from_slice(&name[..name.len().min(16)]);
-    u128::from_be_bytes(head)
+/// Puts items in the order of their keys on disk, where neighbours share the reads of indexes.
+pub fn sort_for_disk<'a, T>(items: &mut [T], key: impl Fn(&T) -> &'a [u8]) {
+    items.sort_by_cached_key(|item| (hash_key(key(item)) >> 32) as u32);
 }
 
 pub(super) fn time_name(time: i64) -> [u8; TIME_BYTES] {
@@ -96,33 +142,17 @@ pub(crate) fn time_of(name: &[u8]) -> i64 {
     name.first_chunk().map_or(0, |&time| i64::from_be_bytes(time)) ^ i64::MIN
 }
 
-/// The names of a key's entries from the subkey `start` up to but not including `end`.
-pub(crate) fn key_range(groups: KeyGroups, key: &[u8], start: &[u8], end: Option<&[u8]>) -> (Small, Small) {
-    // No stored subkey is as long as this, so the rest of a bound decides nothing.
-    let room = MAX_NAME_BYTES.saturating_sub(key.len()) + 1;
-    let name = |subkey: &[u8]| Order::ByKey.name(groups, key, &subkey[..subkey.len().min(room)]);
-    let past_key = || {
-        let mut name = name(&[]).to_vec();
-        // The group's number is below 0xff00, so some byte remains.
-        while name.pop_if(|last| *last == u8::MAX).is_some() {}
-        name.last_mut().into_iter().for_each(|last| *last += 1);
-        name[..].into()
-    };
-    (name(start), end.map_or_else(past_key, name))
-}
-
-/// An entry's value on a shelf. `scratch` is overwritten.
+/// Replaces `out` with an entry's value on a shelf.
 #[inline]
-pub(crate) fn encode_value(entry: &Entry, scratch: &mut Vec<u8>) -> Blob {
+pub(crate) fn encode_value(entry: &Entry, out: &mut Vec<u8>) {
     let Value { bytes, version, expires } = entry.value();
-    scratch.clear();
-    put_number(scratch, entry.key().len() as u32 * 2 + u32::from(expires != NEVER));
-    put_number(scratch, version);
+    out.clear();
+    put_number(out, entry.key().len() as u32 * 2 + u32::from(expires != NEVER));
+    put_number(out, version);
     if expires != NEVER {
-        scratch.extend_from_slice(&expires.to_le_bytes());
+        out.extend_from_slice(&expires.to_le_bytes());
     }
-    append_bytes(scratch, bytes);
-    Blob::new(scratch)
+    append_bytes(out, bytes);
 }
 
 #[inline]
@@ -132,10 +162,13 @@ pub(crate) fn decode_entry(order: Order, name: &[u8], value: &[u8]) -> DiskResul
         let (head, version) = (reader.number()?, reader.number()?);
         let expires = if head % 2 == 1 { i64::from_le_bytes(reader.bytes(8)?.try_into().ok()?) } else { NEVER };
         let value = Value { bytes: reader.0, version, expires };
-        let head_bytes = if order == Order::ByKey { KEY_HEAD_BYTES } else { TIME_BYTES };
+        let head_bytes = if order == Order::ByTime { TIME_BYTES } else { KEY_HEAD_BYTES };
         let (key, rest) = name.get(head_bytes..)?.split_at_checked(head as usize / 2)?;
         Some(match order {
             Order::ByKey => Entry::new(key, rest, value),
+            Order::ByKeyAndTime => {
+                Entry::new(key, &Small::concat(&time_of(rest).to_le_bytes(), rest.get(TIME_BYTES..)?), value)
+            }
             Order::ByTime => Entry::new(key, &Small::concat(&time_of(name).to_le_bytes(), rest), value),
         })
     };

@@ -3,7 +3,11 @@
 
 mod agenda;
 mod layout;
-mod lsm;
+mod local;
+mod pages;
+mod run;
+mod scan;
+mod shelf;
 mod shelved;
 mod simulated;
 
@@ -11,13 +15,13 @@ use std::fmt::Debug;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-pub use lsm_tree::Slice as Blob;
 use wasmill_api::Fault;
 
 pub use self::agenda::DiskAgenda;
-pub use self::layout::{MAX_KEY_BYTES, Order};
-pub(crate) use self::layout::{decode_entry, encode_value, head_of, key_range, time_of};
-pub use self::lsm::LocalDisk;
+pub use self::layout::{MAX_KEY_BYTES, Order, sort_for_disk};
+pub(crate) use self::layout::{decode_entry, encode_value, time_of};
+pub use self::local::LocalDisk;
+pub(crate) use self::scan::Scan;
 pub(crate) use self::shelved::Shelved;
 pub use self::simulated::SimulatedDisk;
 
@@ -41,34 +45,16 @@ impl DiskError {
 /// The result of anything that may use the disk.
 pub type DiskResult<T> = Result<T, DiskError>;
 
-/// Names and their values, as they were when the scan began.
-pub type Scan = Box<dyn DoubleEndedIterator<Item = DiskResult<(Blob, Blob)>> + Send>;
-
 /// Makes scratch space, which is given back when it is dropped.
 pub trait Disk: Debug + Send + Sync {
-    /// An empty ordered map, for names of about `name_bytes`.
-    fn shelf(&self, name_bytes: usize) -> DiskResult<Box<dyn Shelf>>;
-
     /// An empty file.
     fn tape(&self) -> DiskResult<Box<dyn Tape>>;
 }
 
-/// An ordered map from names to values, which is written in large batches.
-pub trait Shelf: Debug + Send {
-    /// The value under a name.
-    fn get(&self, name: &[u8]) -> DiskResult<Option<Blob>>;
-
-    /// What lies from `start` up to but not including `end`, which is after it.
-    fn scan(&self, start: &[u8], end: Option<&[u8]>) -> Scan;
-
-    /// Sets or removes values. The names rise strictly.
-    fn write(&mut self, changes: &mut dyn Iterator<Item = (Blob, Option<Blob>)>) -> DiskResult<()>;
-}
-
-/// A file that only grows.
+/// A file.
 pub trait Tape: Debug + Send + Sync {
-    /// Adds to its end.
-    fn append(&mut self, bytes: &[u8]) -> DiskResult<()>;
+    /// Writes at `offset`, which may be past its end.
+    fn write(&self, offset: u64, bytes: &[u8]) -> DiskResult<()>;
 
     /// Fills `bytes` with what was written from `offset` on.
     fn read(&self, offset: u64, bytes: &mut [u8]) -> DiskResult<()>;
@@ -81,6 +67,8 @@ pub struct Overflow {
     pub disk: Arc<dyn Disk>,
     /// How many bytes of records gather in memory before they are written.
     pub buffer_bytes: usize,
+    /// About how much of its index may stay in memory.
+    pub index_bytes: usize,
 }
 
 impl From<DiskError> for Fault {

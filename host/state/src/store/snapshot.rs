@@ -154,11 +154,15 @@ impl Store {
     fn encode_scanned(&mut self, budget: usize) -> DiskResult<bool> {
         let (Some(encoding), Some(spill)) = (&mut self.snapshot, &self.spill) else { return Ok(true) };
         let mut spent = 0;
-        while let Some(item) = encoding.scan.as_mut().and_then(Iterator::next) {
-            let (name, value) = item?;
-            encoding.add(&decode_entry(spill.order, &name, &value)?);
-            encoding.log.spill(&spill.overflow)?;
-            spent += 1 + value.len() / 256;
+        while let Some(scan) = &mut encoding.scan
+            && scan.advance()?
+        {
+            let (name, value) = scan.record();
+            spent += 1 + value.map_or(0, <[u8]>::len) / 256;
+            if let Some(entry) = value.map(|value| decode_entry(spill.order, name, value)).transpose()? {
+                encoding.add(&entry);
+                encoding.log.spill(&spill.overflow)?;
+            }
             if spent >= budget {
                 return Ok(false);
             }

@@ -4,15 +4,13 @@
 //! memory may be out of date, so whoever reads the shelf asks the index first. Eviction shelves every
 //! entry at once: that writes one sorted run, and lets each index simply start again.
 
+use std::cell::RefCell;
 use std::mem;
 
 use super::{Entry, EntryId, PAGE_ENTRIES, Store, bit, count_of, ids_in};
-use crate::disk::{
-    Blob, DiskError, DiskResult, Order, Overflow, Scan, Shelved, decode_entry, encode_value, head_of, key_range,
-    time_of,
-};
+use crate::disk::{DiskError, DiskResult, Order, Overflow, Scan, Shelved, decode_entry, encode_value, time_of};
+use crate::index::PREFETCH_RUN;
 use crate::log::Log;
-use crate::small::Small;
 
 /// A generous guess at what a record takes beside its key and value.
 const RECORD_OVERHEAD_BYTES: u64 = 16;
@@ -30,9 +28,10 @@ pub(super) struct Spill {
     /// Beside the store's own marks, and perhaps fewer.
     copies: Vec<Copies>,
     /// No shelved entry comes before this name. It is kept only by time.
-    front: Option<Small>,
+    front: Option<Vec<u8>>,
     /// Where each [`Sweep`] goes on.
-    cursors: [Small; 4],
+    cursors: [Vec<u8>; 4],
+    name: RefCell<Vec<u8>>,
     /// The log grew larger than the state and was let go, so the next snapshot must be complete.
     is_log_lost: bool,
     /// An error that its caller could not return.
@@ -68,13 +67,14 @@ impl Store {
             Box::new(Spill {
                 overflow: overflow.clone(),
                 order,
-                shelved: Shelved::new(overflow.disk.clone()),
+                shelved: Shelved::new(overflow, order),
                 len: 0,
                 live_bytes: 0,
                 versions: Vec::new(),
                 copies: Vec::new(),
                 front: None,
                 cursors: Default::default(),
+                name: RefCell::default(),
                 is_log_lost: false,
                 failure: None,
             })
@@ -99,13 +99,9 @@ impl Store {
         let Some(spill) = self.shelves().filter(|spill| spill.order.check(key, subkey).is_ok()) else {
             return Ok(None);
         };
-        let name = spill.order.name(self.scope.groups, key, subkey);
-        spill.shelved.get(&name)?.map(|value| decode_entry(spill.order, &name, &value)).transpose()
-    }
-
-    /// A number by which keys sort about as they lie on disk.
-    pub(crate) fn place_on_disk(&self, key: &[u8]) -> u128 {
-        head_of(&Order::ByKey.name(self.scope.groups, key, &[]))
+        let name = &mut *spill.name.borrow_mut();
+        spill.order.name(key, subkey, name);
+        spill.shelved.get(name, |value| decode_entry(spill.order, name, value))?.transpose()
     }
 
     /// The copies on disk of a key's entries from `start` up to but not including `end`.
@@ -114,12 +110,17 @@ impl Store {
         key: &[u8],
         start: &[u8],
         end: Option<&[u8]>,
-    ) -> impl DoubleEndedIterator<Item = DiskResult<Entry>> + use<'a> {
-        let scan = self.shelves().filter(|spill| spill.order.check(key, &[]).is_ok()).map(|spill| {
-            let (start, end) = key_range(self.scope.groups, key, start, end);
-            spill.shelved.scan(&start, Some(&end))
+        reverse: bool,
+    ) -> impl Iterator<Item = DiskResult<Entry>> + use<'a> {
+        let mut scan = self.shelves().filter(|_| Order::ByKey.check(key, &[]).is_ok()).map(|spill| {
+            let (start, end) = spill.order.key_range(key, start, end);
+            (spill.order, spill.shelved.scan(start, Some(end), reverse, Some(spill.order.head(key, &[]))))
         });
-        scan.into_iter().flatten().map(|item| item.and_then(|(name, value)| decode_entry(Order::ByKey, &name, &value)))
+        std::iter::from_fn(move || {
+            let (order, scan) = scan.as_mut()?;
+            scan.next().transpose().map(|record| record.and_then(|(name, value)| decode_entry(*order, name, value)))
+        })
+        .fuse()
     }
 
     /// Looks at about `budget` copies on disk, going on from the last call, and returns up to `limit`
@@ -134,14 +135,14 @@ impl Store {
         let mut picked = Vec::new();
         let Some(spill) = self.spill.as_mut().filter(|spill| spill.len > 0) else { return Ok((picked, true)) };
         let (cursor, mut spent) = (&mut spill.cursors[sweep as usize], 0);
-        for item in spill.shelved.scan(&mem::take(cursor), None) {
-            let (name, value) = item?;
+        let mut scan = spill.shelved.scan(mem::take(cursor), None, false, None);
+        while let Some((name, value)) = scan.next()? {
             if spent >= budget || picked.len() >= limit {
-                *cursor = name[..].into();
+                *cursor = name.into();
                 return Ok((picked, false));
             }
             spent += 1 + value.len() / 256;
-            picked.extend(Some(decode_entry(spill.order, &name, &value)?).filter(&wanted));
+            picked.extend(Some(decode_entry(spill.order, name, value)?).filter(&wanted));
         }
         Ok((picked, true))
     }
@@ -164,13 +165,13 @@ impl Store {
         let mut entries = Vec::new();
         let Some(spill) = self.spill.as_mut().filter(|spill| spill.len > 0) else { return Ok(entries) };
         let Some(front) = spill.front.take_if(|front| is_due(time_of(front))) else { return Ok(entries) };
-        for item in spill.shelved.scan(&front, None) {
-            let (name, value) = item?;
-            if entries.len() == limit || !is_due(time_of(&name)) {
-                spill.front = Some(name[..].into());
+        let mut scan = spill.shelved.scan(front, None, false, None);
+        while let Some((name, value)) = scan.next()? {
+            if entries.len() == limit || !is_due(time_of(name)) {
+                spill.front = Some(name.into());
                 break;
             }
-            entries.push(decode_entry(Order::ByTime, &name, &value)?);
+            entries.push(decode_entry(Order::ByTime, name, value)?);
         }
         Ok(entries)
     }
@@ -199,8 +200,15 @@ impl Store {
         self.log_dirty()?;
         self.write_back()?;
         let front = self.spill.as_ref().filter(|spill| spill.order == Order::ByTime).and_then(|spill| {
-            let names = self.iter().map(|(_, entry)| spill.order.name(self.scope.groups, entry.key(), entry.subkey()));
-            names.chain(spill.front.clone()).min()
+            let head = |entry: &Entry| spill.order.head(entry.key(), entry.subkey());
+            let entries = self.iter().map(|(_, entry)| entry);
+            let first = entries.min_by(|a, b| head(a).cmp(&head(b)).then_with(|| spill.order.break_tie(a, b)));
+            let name = first.map(|entry| {
+                let mut name = Vec::new();
+                spill.order.name(entry.key(), entry.subkey(), &mut name);
+                name
+            });
+            name.into_iter().chain(spill.front.clone()).min()
         });
         let Some(spill) = &mut self.spill else { return Ok(()) };
         spill.len += mem::take(&mut self.len);
@@ -227,7 +235,7 @@ impl Store {
     pub(crate) fn write_removals(&mut self) -> DiskResult<()> {
         match &mut self.spill {
             Some(spill) if spill.shelved.memory_bytes() > 4 * spill.overflow.buffer_bytes => {
-                spill.shelved.write(std::iter::empty())?;
+                spill.shelved.write(0, |_, _, _| {})?;
                 self.tidy()
             }
             _ => Ok(()),
@@ -246,7 +254,8 @@ impl Store {
             && let Some(copies) = spill.copies.get_mut(id as usize / 64).filter(|copies| copies.any & bit(id) != 0)
         {
             (copies.any, copies.current) = (copies.any & !bit(id), copies.current & !bit(id));
-            spill.shelved.remove(spill.order.name(self.scope.groups, entry.key(), entry.subkey()));
+            spill.order.name(entry.key(), entry.subkey(), spill.name.get_mut());
+            spill.shelved.remove(spill.name.get_mut());
         }
     }
 
@@ -259,10 +268,9 @@ impl Store {
 
     /// Every entry as it is now, from disk.
     pub(super) fn scan_everything(&mut self) -> Option<Scan> {
-        match self.write_back() {
-            Ok(()) => self.spill.as_ref()?.shelved.scan_written(&[], None),
-            Err(error) => Some(Box::new(std::iter::once(Err(error)))),
-        }
+        let written = self.write_back();
+        let spill = self.spill.as_mut()?;
+        written.and_then(|()| spill.shelved.scan_written()).map_err(|error| spill.failure = Some(error)).ok()
     }
 
     #[inline]
@@ -289,26 +297,28 @@ impl Store {
     fn write_back(&mut self) -> DiskResult<()> {
         let Some(spill) = &mut self.spill else { return Ok(()) };
         let entry = |id: EntryId| &self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES];
-        let (order, groups) = (spill.order, self.scope.groups);
-        let name = |id| order.name(groups, entry(id).key(), entry(id).subkey());
-        // The start of each name is at hand, which spares nearly every comparison two visits to memory.
-        let mut sorted: Vec<(u64, u64, EntryId)> = Vec::with_capacity(self.len);
+        let (order, mut sorted) = (spill.order, Vec::<(u64, EntryId)>::with_capacity(self.len));
         spill.copies.resize(self.marks.len(), Copies::default());
         for (word, (marks, copies)) in self.marks.iter().zip(&mut spill.copies).enumerate() {
             for id in ids_in(word, marks.live & (marks.dirty | !copies.current)) {
                 order.check(entry(id).key(), entry(id).subkey())?;
-                let head = head_of(&name(id));
-                sorted.push(((head >> 64) as u64, head as u64, id));
+                sorted.push((order.head(entry(id).key(), entry(id).subkey()), id));
             }
             *copies = Copies { any: marks.live, current: marks.live };
         }
-        sorted.sort_unstable_by_key(|&(high, low, _)| u128::from(high) << 64 | u128::from(low));
-        for alike in sorted.chunk_by_mut(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            alike.sort_unstable_by(|a, b| order.break_tie(entry(a.2), entry(b.2)));
+        sorted.sort_unstable();
+        for alike in sorted.chunk_by_mut(|a, b| a.0 == b.0) {
+            alike.sort_unstable_by(|a, b| order.break_tie(entry(a.1), entry(b.1)));
         }
-        let mut scratch = Vec::new();
-        spill
-            .shelved
-            .write(sorted.iter().map(|&(.., id)| (Blob::new(&name(id)), encode_value(entry(id), &mut scratch))))
+        spill.shelved.write(sorted.len(), |index, name, value| {
+            if index.is_multiple_of(PREFETCH_RUN) {
+                let soon = sorted[index..].iter().take(PREFETCH_RUN).map(|&(_, id)| entry(id));
+                soon.clone().for_each(crate::prefetch::prefetch);
+                soon.for_each(|entry| entry.name.prefetch());
+            }
+            let entry = entry(sorted[index].1);
+            order.name(entry.key(), entry.subkey(), name);
+            encode_value(entry, value);
+        })
     }
 }

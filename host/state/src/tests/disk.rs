@@ -2,14 +2,14 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::whole_scope;
 use crate::*;
 
 fn maps_on(disk: impl Disk + 'static) -> Maps {
     let mut maps = Maps::new("m", whole_scope());
-    maps.store_mut().use_disk(&Overflow { disk: Arc::new(disk), buffer_bytes: 100 }, Order::ByKey);
+    maps.store_mut().use_disk(&Overflow { disk: Arc::new(disk), buffer_bytes: 100, index_bytes: 300 }, Order::ByKey);
     maps
 }
 
@@ -20,7 +20,7 @@ fn fill(maps: &mut Maps, count: u32) {
 #[test]
 fn a_missing_folder_is_an_error_that_names_it() {
     let folder = tempfile::tempdir().unwrap();
-    let mut maps = maps_on(LocalDisk::new(&folder.path().join("gone"), 0));
+    let mut maps = maps_on(LocalDisk::new(&folder.path().join("gone")));
     fill(&mut maps, 100);
     let error = maps.evict().unwrap_err();
     assert_eq!(error.kind, ErrorKind::NotFound);
@@ -29,19 +29,56 @@ fn a_missing_folder_is_an_error_that_names_it() {
 
 #[test]
 fn damaged_files_are_an_error_and_never_a_wrong_answer() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut maps = maps_on(LocalDisk::new(folder.path(), 0));
+    /// Reads give one bit wrong, at a place that moves along.
+    #[derive(Debug)]
+    struct Flipping<T>(T, Arc<AtomicUsize>);
+    impl Disk for Flipping<SimulatedDisk> {
+        fn tape(&self) -> DiskResult<Box<dyn Tape>> {
+            Ok(Box::new(Flipping(self.0.tape()?, self.1.clone())))
+        }
+    }
+    impl Tape for Flipping<Box<dyn Tape>> {
+        fn write(&self, offset: u64, bytes: &[u8]) -> DiskResult<()> {
+            self.0.write(offset, bytes)
+        }
+
+        fn read(&self, offset: u64, bytes: &mut [u8]) -> DiskResult<()> {
+            self.0.read(offset, bytes).map(|()| bytes[self.1.fetch_add(1, Relaxed) % bytes.len()] ^= 1)
+        }
+    }
+    let mut maps = maps_on(Flipping(SimulatedDisk::new(|| Ok(())), Arc::default()));
     fill(&mut maps, 100);
     maps.evict().unwrap();
-    let shelf = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
-    for table in std::fs::read_dir(shelf.join("tables")).unwrap().map(|entry| entry.unwrap().path()) {
-        let mut bytes = std::fs::read(&table).unwrap();
-        let at = bytes.windows(5).position(|window| window == b"value").unwrap();
-        bytes[at] ^= 1;
-        std::fs::write(table, bytes).unwrap();
+    // A block that lies on two pages has two bits wrong.
+    for number in 0..100u32 {
+        assert!(maps.get(b"k", &number.to_be_bytes()).unwrap_err().message.contains("damaged"));
+        assert!(maps.scan(b"k", &number.to_be_bytes(), None, false, |_| true).is_err());
     }
-    let error = maps.get(b"k", &0u32.to_be_bytes()).unwrap_err();
-    assert!(error.message.contains("damaged"), "{error}");
+}
+
+#[test]
+fn emptying_a_queue_or_a_stack_on_disk_takes_reads_in_proportion() {
+    let reads = |count: u32, reverse: bool| {
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counted = calls.clone();
+        let mut maps = maps_on(SimulatedDisk::new(move || Ok(_ = counted.fetch_add(1, Relaxed))));
+        fill(&mut maps, count);
+        for turn in 0..count {
+            (turn % 50 == 0).then(|| maps.evict().unwrap());
+            let mut next = Vec::new();
+            maps.scan(b"k", &[], None, reverse, |entry| {
+                std::mem::replace(&mut next, entry.subkey().to_vec()).len() > 4
+            })
+            .unwrap();
+            assert_eq!(next, if reverse { count - 1 - turn } else { turn }.to_be_bytes());
+            maps.remove(b"k", &next).unwrap();
+        }
+        calls.load(Relaxed)
+    };
+    for reverse in [false, true] {
+        let (few, many) = (reads(500, reverse), reads(5000, reverse));
+        assert!(many < few * 20, "{few} and {many}");
+    }
 }
 
 #[test]
@@ -63,7 +100,7 @@ fn a_snapshot_that_met_a_failing_disk_cannot_be_read() {
 #[test]
 fn a_key_too_long_for_the_disk_is_refused_and_the_longest_is_kept() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut maps, long) = (maps_on(LocalDisk::new(folder.path(), 0)), vec![7; 70_000]);
+    let (mut maps, long) = (maps_on(LocalDisk::new(folder.path())), vec![7; 70_000]);
     maps.put(b"k", &long, Value::plain(b"")).unwrap();
     let error = maps.evict().unwrap_err();
     assert!(error.message.contains("70001 bytes") && error.message.contains("allows 65000"), "{error}");

@@ -226,7 +226,8 @@ fn replay(chains: &mut [Vec<Vec<u8>>], delta: &Delta, rng: &mut Rng) -> Model {
 /// Returns how many snapshots were incremental, and how many were taken with entries on disk.
 fn check_seed<S: Subject>(seed: u64, disk: Option<Arc<dyn Disk>>) -> (usize, usize) {
     let rng = &mut Rng::with_seed(seed);
-    let overflow = disk.map(|disk| Overflow { disk, buffer_bytes: [0, 300, 100_000][seed as usize % 3] });
+    let overflow =
+        disk.map(|disk| Overflow { disk, buffer_bytes: [0, 300, 100_000][seed as usize % 3], index_bytes: 300 });
     let (mut subject, mut model) = (S::new(overflow.as_ref()), Model::new());
     let (mut chains, mut counts) = (vec![Vec::new(); 5], (0, 0));
     let act = |subject: &mut S, model: &mut Model, rng: &mut Rng, most: usize| {
@@ -274,7 +275,7 @@ fn check_seed<S: Subject>(seed: u64, disk: Option<Arc<dyn Disk>>) -> (usize, usi
 fn check<S: Subject>() {
     let folder = tempfile::tempdir().unwrap();
     let simulated: Arc<dyn Disk> = Arc::new(SimulatedDisk::new(|| Ok(())));
-    let local: Arc<dyn Disk> = Arc::new(LocalDisk::new(folder.path(), 100_000));
+    let local: Arc<dyn Disk> = Arc::new(LocalDisk::new(folder.path()));
     for (disk, seeds) in [(None, 6), (Some(simulated), 12), (Some(local), 2)] {
         let counts = (0..seeds).map(|seed| check_seed::<S>(seed, disk.clone()));
         let (partial, shelved) = counts.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1));

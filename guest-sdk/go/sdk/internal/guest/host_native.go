@@ -9,6 +9,7 @@ import "log"
 
 func Get(_, _ uint32, _ string) ([]byte, bool) { return nil, false }
 func Range(uint32, Scan) ([]Entry, bool)       { return nil, false }
+func ReadSmallMaps(uint32) [][]Entry           { return nil }
 func Log(_ uint8, message string)              { log.Print(message) }
 func Count(string, uint64)                     {}
 func Gauge(string, float64)                    {}

@@ -8,6 +8,7 @@ import (
 	abi "wasmill/internal/abi/runtime"
 	"wasmill/internal/abi/types"
 	maps "wasmill/internal/wit/wasmill_operator_maps"
+	smallmaps "wasmill/internal/wit/wasmill_operator_small_maps"
 	telemetry "wasmill/internal/wit/wasmill_operator_telemetry"
 )
 
@@ -28,14 +29,33 @@ func Range(state uint32, scan Scan) (entries []Entry, more bool) {
 		wanted.End = types.Some([]byte(scan.End))
 	}
 	page := maps.Range(state, []maps.Scan{wanted})[0]
-	keys, values := string(page.Keys[2]), bytes.Clone(page.Values[2])
-	offset := func(column Column, index int) uint32 { return binary.LittleEndian.Uint32(column[1][4*index:]) }
-	entries = make([]Entry, len(page.Keys[1])/4-1)
-	for i := range entries {
-		entries[i].Key = keys[offset(page.Keys, i):offset(page.Keys, i+1)]
-		entries[i].Value = values[offset(page.Values, i):offset(page.Values, i+1)]
+	return entriesOf(page.Keys, page.Values), page.More
+}
+
+// ReadSmallMaps reads a state's small maps as they were when the call began. Each slot has its entries, or else nil.
+func ReadSmallMaps(state uint32) [][]Entry {
+	defer abi.Release(abi.Mark())
+	answer := smallmaps.ReadAll(state)
+	entries, slots := entriesOf(answer.Keys, answer.Values), make([][]Entry, len(answer.Whole))
+	for slot, isWhole := range answer.Whole {
+		if isWhole == 1 {
+			slots[slot] = entries[offset(answer.Starts, slot):offset(answer.Starts, slot+1)]
+		}
 	}
-	return entries, page.More
+	return slots
+}
+
+func offset(offsets []byte, index int) uint32 { return binary.LittleEndian.Uint32(offsets[4*index:]) }
+
+// entriesOf copies two columns. The result is never nil.
+func entriesOf(keyColumn, valueColumn Column) []Entry {
+	keys, values := string(keyColumn[2]), bytes.Clone(valueColumn[2])
+	entries := make([]Entry, len(keyColumn[1])/4-1)
+	for i := range entries {
+		entries[i].Key = keys[offset(keyColumn[1], i):offset(keyColumn[1], i+1)]
+		entries[i].Value = values[offset(valueColumn[1], i):offset(valueColumn[1], i+1)]
+	}
+	return entries
 }
 
 // A string that is not UTF-8 would trap at the boundary.

@@ -73,7 +73,9 @@ impl Files {
         let (layout, only_subtask) = (SinkSchema::new(step, spec.format)?, share.map(|share| share.subtask));
         let encoding = match spec.format.writer {
             Some(Writer::Text(encoder)) => Encoding::Text(encoder(&layout), spec.compression),
-            Some(Writer::Container(container, _)) => Encoding::Container(container(&layout, spec.compression)?),
+            Some(Writer::Container(container, _)) => {
+                Encoding::Container(container(&layout, spec.compression, &environment.helpers)?)
+            }
             None => return Err(Fault::refused(format!("files cannot be written as `{}`", spec.format.name))),
         };
         let most_bytes = match (folder.bucket(), spec.roll) {

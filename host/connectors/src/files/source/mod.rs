@@ -85,7 +85,11 @@ impl Files {
             }),
             secret,
             declared: declared.clone(),
-            decoding: Decoding::new(spec, &declared.options)?,
+            // A file that is followed must be read no further than its position says.
+            decoding: Decoding {
+                helpers: if declared.watch.is_none() { environment.helpers.clone() } else { Default::default() },
+                ..Decoding::new(spec, &declared.options)?
+            },
             has_event_time: spec.event_time.is_some(),
             line_counts: Arc::default(),
         };
@@ -277,7 +281,7 @@ impl Files {
             // Counting an object's lines would fetch all that precedes the part.
             let path = (file.object.is_none() && is_plain).then(|| file.path.clone());
             let counts = self.line_counts.clone();
-            reader.start_within(Box::new(move || counts.before(path.as_ref()?, origin).ok()));
+            reader.start_within(Arc::new(move || counts.before(path.as_ref()?, origin).ok()));
         }
         if let Some(position) = position {
             reader.resume(position, || file.input(&self.decoding, 0))?;

@@ -5,6 +5,7 @@ mod codecs;
 mod csv;
 mod files;
 mod generators;
+mod helpers;
 mod infer;
 mod json;
 mod parquet;

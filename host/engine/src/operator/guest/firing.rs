@@ -77,9 +77,11 @@ impl GuestOperator {
     /// Returns false, having changed nothing, if the call was interrupted.
     fn call_on_timers(&mut self, due: &DueTimers, until: Clocks, cx: &mut Context) -> Result<bool, CallError> {
         let (domain, count) = (due.domain, due.keys.len());
+        self.last_fired = count;
         let keys = decode(&self.step.key_fields(), due.keys.iter())?;
         let access = due.access(cx.clocks);
         let values = self.state.read_values(&access)?;
+        self.state.fetch_maps(None, &due.keys).map_err(Fault::from)?;
         cx.lap(Phase::State);
 
         let slots: Vec<u32> = (0..count as u32).collect();
@@ -119,7 +121,7 @@ impl GuestOperator {
     fn due_timers(&self, domain: TimeDomain, until: i64, limit: usize) -> DueTimers {
         let (mut keys, mut times, mut tags) = (Keys::new(self.slots.keys.hasher().clone()), Vec::new(), Vec::new());
         let (lives, on_event_time) = (&self.state.lives, domain == TimeDomain::Event);
-        let (mut seen, mut last) = (HashTable::new(), until);
+        let (mut seen, mut last) = (HashTable::with_capacity(limit.min(self.last_fired * 2)), until);
         for (looked_at, timer) in self.state.timers(domain).due(until).enumerate() {
             if times.len() == limit || looked_at > times.len() * 4 + 16 || timer.time > last {
                 break;

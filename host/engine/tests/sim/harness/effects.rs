@@ -1,11 +1,12 @@
 //! What a native module sees and does in one call, as an SDK would present it. All state is lists of integers.
 
+use std::cell::{Ref, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::{Array, BinaryArray};
 use wasmill_api::RejectKind;
 use wasmill_api::guest::{
-    Clocks, Effects, Failure, Keyed, MapReader, MapWrites, OutputRows, Scan, TimerWrites, ValueWrites,
+    BytesColumn, Clocks, Effects, Failure, Keyed, MapReader, MapWrites, OutputRows, Scan, TimerWrites, ValueWrites,
 };
 use wasmill_plan::{Manifest, StateKind};
 
@@ -43,6 +44,16 @@ struct Output {
 
 /// A state's index, and a slot.
 type Place = (usize, u32);
+type Map = BTreeMap<Vec<i64>, Vec<i64>>;
+
+fn offsets(bytes: &[u8]) -> Vec<usize> {
+    bytes.as_chunks().0.iter().map(|&chunk| u32::from_le_bytes(chunk) as usize).collect()
+}
+
+fn cells(column: BytesColumn) -> Vec<Vec<u8>> {
+    let buffers = column.finish(Vec::new());
+    offsets(&buffers[1]).windows(2).map(|ends| buffers[2][ends[0]..ends[1]].to_vec()).collect()
+}
 
 pub struct Cx<'a> {
     pub input: usize,
@@ -57,6 +68,8 @@ pub struct Cx<'a> {
     manifest: &'a Manifest,
     keyed: Keyed<'a>,
     stored: &'a dyn MapReader,
+    /// For each state that has been read, the maps that came whole.
+    small: RefCell<BTreeMap<usize, BTreeMap<u32, Map>>>,
     parent: usize,
     slot: u32,
     outputs: Vec<Output>,
@@ -81,6 +94,7 @@ impl<'a> Cx<'a> {
             manifest,
             keyed,
             stored,
+            small: RefCell::default(),
             parent: 0,
             slot: 0,
             outputs: manifest.outputs.iter().map(|declared| output(declared.fields.len())).collect(),
@@ -128,19 +142,38 @@ impl<'a> Cx<'a> {
         (state, if self.manifest.states[state].kind == StateKind::Broadcast { 0 } else { self.slot })
     }
 
+    /// The stored map, if it crosses whole. Some calls do not ask, as older modules do not, and some have little room.
+    fn small(&self, (state, slot): Place) -> Option<Ref<'_, Map>> {
+        let room = [None, Some(100), Some(1 << 20), Some(1 << 20)][(self.keyed.count + self.subtask + 1) % 4]?;
+        self.small.borrow_mut().entry(state).or_insert_with(|| {
+            let all = self.stored.small_maps(state, room);
+            let (starts, keys, values) = (offsets(&all.starts.0), cells(all.keys), cells(all.values));
+            let entry = |row: usize| (decode(&keys[row]), load(&values[row], self.shift));
+            let whole = (0..all.whole.len()).filter(|&slot| all.whole[slot] == 1);
+            whole.map(|slot| (slot as u32, (starts[slot]..starts[slot + 1]).map(entry).collect())).collect()
+        });
+        Ref::filter_map(self.small.borrow(), |small| small[&state].get(&slot)).ok()
+    }
+
     pub fn get(&self, state: usize, key: &[i64]) -> Option<Vec<i64>> {
         let place = self.place(state);
         match self.entries.get(&place).and_then(|entries| entries.get(key)) {
             Some(written) => written.clone(),
             None if self.cleared.contains(&place) => None,
-            None => self.stored.get(state, place.1, &encode(key)).map(|value| load(&value, self.shift)),
+            None => match self.small(place) {
+                Some(map) => map.get(key).cloned(),
+                None => self.stored.get(state, place.1, &encode(key)).map(|value| load(&value, self.shift)),
+            },
         }
     }
 
     /// The entries whose keys start with `first`, in order.
     pub fn scan(&self, state: usize, first: i64) -> Vec<(Vec<i64>, Vec<i64>)> {
         let (place, mut found) = (self.place(state), BTreeMap::new());
-        if !self.cleared.contains(&place) {
+        if let Some(map) = self.small(place).filter(|_| !self.cleared.contains(&place)) {
+            found
+                .extend(map.range(vec![first]..vec![first + 1]).map(|(key, value)| (key.clone(), Some(value.clone()))));
+        } else if !self.cleared.contains(&place) {
             let (start, end) = (encode(&[first]), encode(&[first + 1]));
             let scan = Scan { slot: place.1, start: &start, end: Some(&end), reverse: false };
             self.stored.scan(state, scan, &mut |key, value| {

@@ -1,38 +1,34 @@
 //! An ordered map under each key.
 
+mod directory;
+mod list;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry::{Occupied, Vacant};
-use std::ops::Bound;
 
-use hashbrown::HashMap;
-
-use crate::disk::DiskResult;
+use self::directory::Directory;
+use crate::disk::{DiskResult, sort_for_disk};
+use crate::hasher::Keys;
 use crate::record::Value;
 use crate::small::Small;
 use crate::store::{Entry, EntryId, Scope, Store, Sweep};
 
-/// About what the index takes for each key, most of it a tree's first node, and for each entry.
-const MAP_BYTES: u64 = 400;
-const SLOT_BYTES: u64 = 40;
 /// A map that is cleared is read from disk in pieces of this many entries, as it may not fit in memory.
 const CLEARED_AT_ONCE: usize = 256;
-
-type Map = BTreeMap<Small, EntryId>;
+/// A map with larger values than this is not fetched on the chance that it is read.
+const FETCHED_MAP_BYTES: usize = 4096;
 
 /// The entries of each key, in the byte order of their subkeys.
 #[derive(Debug)]
 pub struct Maps {
     store: Store,
-    /// No map in it is empty.
-    index: HashMap<Small, Map>,
+    directory: Directory,
 }
 
 impl Maps {
     /// Empty maps over a new store.
     pub fn new(name: impl Into<String>, scope: Scope) -> Self {
-        Self { store: Store::new(name, scope), index: HashMap::new() }
+        Self { directory: Directory::new(scope.hasher()), store: Store::new(name, scope) }
     }
 
     /// The entries.
@@ -47,22 +43,23 @@ impl Maps {
 
     /// Rebuilds the index after a restore.
     pub fn reindex(&mut self) {
-        self.index.clear();
-        for (id, entry) in self.store.iter() {
-            map_of(&mut self.index, entry.key()).insert(entry.subkey().into(), id);
+        self.directory = Directory::new(self.store.scope().hasher());
+        for id in Vec::from_iter(self.store.iter().map(|(id, _)| id)) {
+            let [key, subkey] = [Entry::key, Entry::subkey].map(|part| Small::from(part(self.store.get(id))));
+            self.directory.find_or_add(&key, &subkey, &mut self.store, |_| id);
         }
     }
 
     /// About how much memory they take.
     pub fn memory_bytes(&self) -> u64 {
-        self.store.memory_bytes() + self.index.len() as u64 * MAP_BYTES + self.store.len_in_memory() as u64 * SLOT_BYTES
+        self.store.memory_bytes() + self.directory.memory_bytes()
     }
 
     /// Moves every entry to disk, if the store has one. No id stays valid.
     pub fn evict(&mut self) -> DiskResult<()> {
         if self.store.uses_disk() {
             self.store.evict()?;
-            self.index = HashMap::new();
+            self.reindex();
         }
         Ok(())
     }
@@ -87,7 +84,7 @@ impl Maps {
         mut visit: impl FnMut(&Entry) -> bool,
     ) -> DiskResult<()> {
         let mut held = directed(self.ids(key, start, end), reverse).map(|id| self.store.get(id)).peekable();
-        for copy in directed(self.store.shelved_range(key, start, end), reverse) {
+        for copy in self.store.shelved_range(key, start, end, reverse) {
             let (copy, mut is_outdated) = (copy?, false);
             let comes_after = if reverse { Ordering::Less } else { Ordering::Greater };
             while let Some(entry) = held.next_if(|entry| entry.subkey().cmp(copy.subkey()) != comes_after) {
@@ -114,29 +111,66 @@ impl Maps {
 
     /// Brings a key's first `count` entries into memory, or more.
     pub fn fetch_first(&mut self, key: &[u8], count: usize) -> DiskResult<()> {
-        let copies: Vec<Entry> = self.store.shelved_range(key, &[], None).take(count).collect::<Result<_, _>>()?;
+        let copies: Vec<Entry> =
+            self.store.shelved_range(key, &[], None, false).take(count).collect::<Result<_, _>>()?;
         for entry in copies {
             self.admit(entry);
         }
         Ok(())
     }
 
+    /// Brings into memory the maps that have at most `most` entries on disk, and says for each key whether it has.
+    pub fn fetch_small(&mut self, keys: &Keys, most: usize) -> DiskResult<Vec<bool>> {
+        let (mut are_whole, mut slots, mut copies) =
+            (vec![false; keys.len()], Vec::from_iter(0..keys.len()), Vec::new());
+        sort_for_disk(&mut slots, |&slot| keys.get(slot));
+        for slot in slots {
+            if self.len_of(keys.get(slot)) > most {
+                continue;
+            }
+            let mut bytes = 0;
+            for copy in self.store.shelved_range(keys.get(slot), &[], None, false) {
+                let copy = copy?;
+                bytes += copy.value().bytes.len();
+                copies.push(copy);
+                if copies.len() > most || bytes > FETCHED_MAP_BYTES {
+                    break;
+                }
+            }
+            are_whole[slot] = copies.len() <= most && bytes <= FETCHED_MAP_BYTES;
+            copies.drain(..).filter(|_| are_whole[slot]).for_each(|copy| _ = self.admit(copy));
+        }
+        Ok(are_whole)
+    }
+
     /// Takes in a copy that was just read from disk, unless the entry is in memory.
     pub fn admit(&mut self, entry: Entry) -> Option<EntryId> {
-        match map_of(&mut self.index, entry.key()).entry(entry.subkey().into()) {
-            Occupied(_) => None,
-            Vacant(place) => Some(*place.insert(self.store.admit(entry))),
-        }
+        let (name, key_len) = (Small::concat(entry.key(), entry.subkey()), entry.key().len());
+        let (key, subkey) = name.split_at(key_len);
+        let (id, is_new) = self.directory.find_or_add(key, subkey, &mut self.store, |store| store.admit(entry));
+        is_new.then_some(id)
+    }
+
+    /// Requests the memory of the small maps of at most [`crate::PREFETCH_RUN`] keys, by their hashes.
+    pub fn prefetch(&self, hashes: &[u64]) {
+        self.directory.prefetch(hashes, &self.store);
     }
 
     /// The id of one entry in memory, expired or not.
     pub fn find(&self, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
-        self.index.get(key)?.get(subkey).copied()
+        self.directory.find(key, subkey, &self.store)
     }
 
     /// The number of a key's entries in memory, expired or not.
     pub fn len_of(&self, key: &[u8]) -> usize {
-        self.index.get(key).map_or(0, Map::len)
+        self.directory.range(key, &[], None, &self.store).0
+    }
+
+    /// A key's entries in memory, expired or not, unless there are more than `most`.
+    #[inline]
+    pub fn small(&self, key: &[u8], most: usize) -> Option<impl Iterator<Item = &Entry>> {
+        let (len, ids) = self.directory.range(key, &[], None, &self.store);
+        (len <= most).then(|| ids.map(|id| self.store.get(id)))
     }
 
     /// The ids of a key's entries in memory from `start` up to but not including `end`, expired or not.
@@ -146,39 +180,46 @@ impl Maps {
         start: &[u8],
         end: Option<&[u8]>,
     ) -> impl DoubleEndedIterator<Item = EntryId> + use<'a> {
-        let map = self.index.get(key).filter(|_| end.is_none_or(|end| start < end));
-        let bounds = (Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded));
-        map.map(|map| map.range::<[u8], _>(bounds)).unwrap_or_default().map(|(_, &id)| id)
+        self.directory.range(key, start, end, &self.store).1
     }
 
-    /// Adds or replaces an entry.
+    /// Adds or replaces an entry, or without a value removes it. If it was on disk, it must have been fetched.
+    #[inline]
+    pub fn write(&mut self, key: &[u8], subkey: &[u8], value: Option<Value<'_>>) {
+        let Some(value) = value else {
+            return drop(self.directory.remove(key, subkey, &self.store).map(|id| self.store.remove(id)));
+        };
+        let insert = |store: &mut Store| store.insert(key, subkey, value);
+        if let (id, false) = self.directory.find_or_add(key, subkey, &mut self.store, insert) {
+            self.store.update(id, value);
+        }
+    }
+
+    /// Adds or replaces an entry, wherever it is.
     pub fn put(&mut self, key: &[u8], subkey: &[u8], value: Value<'_>) -> DiskResult<()> {
-        if self.store.uses_disk() {
+        if self.store.has_shelved() {
             self.fetch(key, subkey)?;
         }
-        match map_of(&mut self.index, key).entry(subkey.into()) {
-            Occupied(known) => self.store.update(*known.get(), value),
-            Vacant(place) => drop(place.insert(self.store.insert(key, subkey, value))),
-        }
+        self.write(key, subkey, Some(value));
         Ok(())
     }
 
     /// Removes an entry and returns it, if there is one.
     pub fn remove(&mut self, key: &[u8], subkey: &[u8]) -> DiskResult<Option<Entry>> {
-        if self.store.uses_disk() {
+        if self.store.has_shelved() {
             self.fetch(key, subkey)?;
         }
-        Ok(self.unlink(key, subkey).map(|id| self.store.remove(id)))
+        Ok(self.directory.remove(key, subkey, &self.store).map(|id| self.store.remove(id)))
     }
 
     /// Removes all of a key's entries.
     pub fn clear(&mut self, key: &[u8]) -> DiskResult<()> {
-        for id in self.index.remove(key).unwrap_or_default().into_values() {
+        for id in self.directory.clear(key, &self.store) {
             self.store.remove(id);
         }
         let mut start = Small::default();
         while self.store.has_shelved() {
-            let copies = self.store.shelved_range(key, &start, None).take(CLEARED_AT_ONCE);
+            let copies = self.store.shelved_range(key, &start, None, false).take(CLEARED_AT_ONCE);
             let copies: Vec<Entry> = copies.collect::<Result<_, _>>()?;
             let next = copies.get(CLEARED_AT_ONCE - 1).map(|last| last.subkey().into());
             for entry in copies {
@@ -210,29 +251,13 @@ impl Maps {
     /// Removes live entries.
     pub fn remove_all(&mut self, ids: Vec<EntryId>) {
         for id in ids {
-            let entry = self.store.remove(id);
-            self.unlink(entry.key(), entry.subkey());
+            let entry = self.store.get(id);
+            self.directory.remove(entry.key(), entry.subkey(), &self.store);
+            self.store.remove(id);
         }
-    }
-
-    fn unlink(&mut self, key: &[u8], subkey: &[u8]) -> Option<EntryId> {
-        let map = self.index.get_mut(key)?;
-        let id = map.remove(subkey)?;
-        if map.is_empty() {
-            self.index.remove(key);
-        }
-        Some(id)
     }
 }
 
 fn directed<T>(mut items: impl DoubleEndedIterator<Item = T>, reverse: bool) -> impl Iterator<Item = T> {
     std::iter::from_fn(move || if reverse { items.next_back() } else { items.next() })
-}
-
-fn map_of<'a>(index: &'a mut HashMap<Small, Map>, key: &[u8]) -> &'a mut Map {
-    use hashbrown::hash_map::EntryRef::{Occupied, Vacant};
-    match index.entry_ref(key) {
-        Occupied(known) => known.into_mut(),
-        Vacant(place) => place.insert_with_key(key.into(), Map::new()),
-    }
 }
