@@ -74,12 +74,14 @@ fmt:
 	@$(call sdk-task,fmt)
 
 bench: samples
-	@scripts/setup guests flink kafka s3
+	@scripts/setup guests flink kafka s3 duckdb
 	scripts/build-guests benches
 	scripts/build-guests languages
 	$(CARGO) build --release --locked --workspace --bins --example copy_loop
 	benches/run --publish
 	benches/run nexmark --publish
+	benches/run everyday --publish
+	benches/run interfaces --publish
 	benches/run scaling --publish
 	benches/run scale
 	benches/run disk_state

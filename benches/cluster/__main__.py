@@ -19,14 +19,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from benches.lib import s3
 from benches.lib.kafka import Cluster, java
-from benches.lib.paths import ROOT, WASMILL
+from benches.lib.paths import ROOT, TOOLS, WASMILL
 from benches.lib.process import MIB, Usage, cpu_seconds, run_job, timed, wait_until
 from benches.lib.report import publish, spread
 
 PARTITIONS = 4
 SESSION_SECONDS = 6
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wasmill-tools")
 COUNTER = ROOT / "target/bench-guests/running-count.wasm"
 
 # Times are numbers, since parsing them as text would cost the peer more than the rest of its work.
@@ -76,7 +76,7 @@ JOBS = {
 @dataclass(frozen=True)
 class Site:
     kafka: Cluster
-    s3: dict[str, str]
+    store: s3.Store
     folder: Path
     numbers: Iterator[int]
 
@@ -84,15 +84,12 @@ class Site:
         """A job file with a prefix, a store and a folder of its own."""
         name = f"job-{next(self.numbers)}"
         (self.folder / name).mkdir()
-        (self.folder / name / "key").write_text(self.s3["secret"])
         path = self.folder / name / f"{name}.toml"
         path.write_text(f"""
             parallelism = {parallelism}
             cluster = {{ brokers = "{self.kafka.brokers}", session-timeout = "{SESSION_SECONDS}s" }}
-            checkpoints = {{ store = "s3://{self.s3["bucket"]}/{name}", interval = "1s" }}
-            object-store.endpoint = "http://{self.s3["address"]}"
-            object-store.access-key-id = "{self.s3["key_id"]}"
-            object-store.secret-access-key.secret-file = "key"
+            checkpoints = {{ store = "s3://{self.store.bucket}/{name}", interval = "1s" }}
+            {self.store.keys}
             {steps}""")
         return path
 
@@ -312,15 +309,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--publish", action="store_true", help="rewrite the tables in docs/performance.md")
     options = parser.parse_args()
-    os.environ["NO_PROXY"] = "127.0.0.1"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        s3 = stack.enter_context(
-            subprocess.Popen([ROOT / "scripts/s3", "server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        )
+        store = stack.enter_context(s3.server(folder))
         addresses = stack.enter_context(java("broker", "--dir", str(folder / "broker")))
         kafka = Cluster(json.loads(addresses)["PLAINTEXT"], int(stack.enter_context(java("clients")).split(":")[1]))
-        site = Site(kafka, json.loads(s3.stdout.readline() if s3.stdout else ""), folder, count())
+        site = Site(kafka, store, folder, count())
         # The first commits wait for both servers to set themselves up.
         timed(WASMILL, "run", site.job(PARTITIONS, GENERATOR + "events = 1000\n" + COUNT + DISCARD), "--quiet")
         for name in options.parts or PARTS:

@@ -1,8 +1,10 @@
 """Jobs that keep state for many keys."""
 
+import json
+import subprocess
 from pathlib import Path
 
-from benches.lib.paths import SAMPLES
+from benches.lib.paths import SAMPLES, WASMILL
 
 STEADY_ROWS_A_SECOND = 100_000
 SOURCE = """
@@ -53,3 +55,12 @@ def make_job(folder: Path, work: str, keys: int, copies: int = 1) -> Path:
         (folder / f"in/{copy:04}.csv").symlink_to(folder / "keys.csv")
     (folder / "job.toml").write_text(SOURCE + work + SINK)
     return folder / "job.toml"
+
+
+def stored_versions(job: Path) -> dict[str, int]:
+    """The values in the latest checkpoint, by version."""
+    listed = subprocess.run([WASMILL, "state", "ls", job, "--json"], capture_output=True, check=False)
+    steps = json.loads(listed.stdout)["steps"] if listed.returncode == 0 else []
+    return {
+        version: count for step in steps for store in step["stores"] for version, count in store["versions"].items()
+    }

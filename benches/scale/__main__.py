@@ -4,7 +4,6 @@ It needs `make build samples` and a machine that is doing nothing else.
 """
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -17,19 +16,10 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from benches.lib.keyed import SESSIONS, STEADY_ROWS_A_SECOND, TIMERS, TOTALS, make_job
+from benches.lib.keyed import SESSIONS, STEADY_ROWS_A_SECOND, TIMERS, TOTALS, make_job, stored_versions
 from benches.lib.paths import SAMPLES, WASMILL
 from benches.lib.process import MIB, command, peak_mib, running, timed, wait_until
 from benches.lib.report import spread
-
-
-def stored_versions(job: Path) -> dict[str, int]:
-    """The values in the latest checkpoint, by version."""
-    listed = subprocess.run([WASMILL, "state", "ls", job, "--json"], capture_output=True, check=False)
-    steps = json.loads(listed.stdout)["steps"] if listed.returncode == 0 else []
-    return {
-        version: count for step in steps for store in step["stores"] for version, count in store["versions"].items()
-    }
 
 
 def next_data_files(job: Path, count: int) -> list[int]:
