@@ -17,11 +17,11 @@ use crate::folder::{LocalFolder, if_present};
 /// The first phase: after it, the files survive a power cut under their hidden names.
 pub(super) fn sync(folder: &Folder, pieces: &[Piece]) -> Result<(), Fault> {
     for Piece { name, bytes, .. } in pieces {
-        let file = folder.local().read(name);
+        let file = folder.root.read(name);
         let synced = file.and_then(|file| file.sync_data().and_then(|()| file.metadata()));
         expect_whole(folder, name, *bytes, synced.map_err(folder.fault("sync", name))?.len())?;
     }
-    folder.local().sync("").map_err(folder.fault("sync", ""))
+    folder.root.sync("").map_err(folder.fault("sync", ""))
 }
 
 /// The second phase. Returns the receipts whose file is under neither of its names.
@@ -34,8 +34,7 @@ pub(super) fn publish<'a>(folder: &Folder, receipts: &'a [Receipt]) -> Result<Ve
             (None, Some(_)) => {}
             (Some(pending), None) => {
                 expect_whole(folder, &receipt.pending, receipt.bytes, pending.len())?;
-                cut_and_rename(folder.local(), receipt, pending.len())
-                    .map_err(folder.fault("commit", &receipt.name))?;
+                cut_and_rename(&folder.root, receipt, pending.len()).map_err(folder.fault("commit", &receipt.name))?;
             }
             // A power cut can leave both names of a file that was moving between folders.
             (Some(pending), Some(taken)) if (pending.dev(), pending.ino()) == (taken.dev(), taken.ino()) => {
@@ -59,7 +58,7 @@ pub(super) fn publish<'a>(folder: &Folder, receipts: &'a [Receipt]) -> Result<Ve
     }
     // The root comes last, so that no hidden name is durably gone before the new one is there.
     for subfolder in changed.into_iter().rev() {
-        if_present(folder.local().sync(subfolder)).map_err(folder.fault("sync", subfolder))?;
+        if_present(folder.root.sync(subfolder)).map_err(folder.fault("sync", subfolder))?;
     }
     Ok(missing)
 }
@@ -111,7 +110,7 @@ fn cut_and_rename(root: &LocalFolder, receipt: &Receipt, found_bytes: u64) -> io
 
 /// Refuses to go on while output waits in a folder that the job's `path` no longer names.
 pub(super) fn refuse_stranded(folder: &Folder, recovered: &[Receipt]) -> Result<(), Fault> {
-    for receipt in recovered.iter().filter(|receipt| receipt.path != *folder.written()) {
+    for receipt in recovered.iter().filter(|receipt| receipt.path != folder.written) {
         let Some(old) = folder.other(&receipt.path) else { continue };
         let is_here = folder.hides(receipt)? || folder.holds(&receipt.name)?;
         if !is_here && old.hides(receipt)? {

@@ -1,5 +1,6 @@
 //! A file sink's keys.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -11,8 +12,7 @@ use wasmill_api::{
 };
 use wasmill_formats::{Compression, Format};
 
-use super::Files;
-use crate::files::sink::Arc;
+use super::partition::MAX_LEVELS;
 use crate::files::{NAME, footprint};
 
 pub(crate) const KEYS: &[Key] = &[
@@ -90,18 +90,14 @@ pub(crate) fn read(step: Table, _job: &str) -> Checked<DeclaredSink> {
                 (folder_name(level, &levels, &sink.partition_by, input)?, (input.find)(&level.column)?);
             let found = input.schema[column].column_type;
             if level.time_format.is_some() && found != ColumnType::Timestamp {
-                return Err(level
-                    .column
-                    .place
-                    .flaw(format!("`format` needs a timestamp, but {} is {found}", level.column)));
+                let why = format!("`format` needs a timestamp, but {} is {found}", level.column);
+                return Err(level.column.place.flaw(why));
             }
             sink.partition_by.push(Partition { name, column, time_format: level.time_format.clone() });
         }
         format.check_input(input).map(|()| sink)
     }))
 }
-
-const MAX_PARTITION_LEVELS: usize = 8;
 
 struct DeclaredPartition {
     /// The column's, if the job gives none.
@@ -120,7 +116,7 @@ fn roll(node: &Node) -> Checked<Roll> {
 }
 
 fn partitions(node: &Node) -> Checked<Vec<DeclaredPartition>> {
-    let levels: Vec<_> = node.items(MAX_PARTITION_LEVELS)?.iter().map(partition).collect::<Checked<_>>()?;
+    let levels: Vec<_> = node.items(MAX_LEVELS)?.iter().map(partition).collect::<Checked<_>>()?;
     match repeated(&levels, |level| &level.name.text) {
         Some(DeclaredPartition { name, .. }) => {
             Err(name.place.flaw(format!("two levels of folders are named {name}")).hint("give one a `name`"))
@@ -187,6 +183,6 @@ impl SinkConfig for FileSink {
     }
 
     fn open(&self, step: SinkStep<'_>, environment: &Environment<'_>) -> Result<Arc<dyn Sink>, Fault> {
-        Ok(Files::new(self, step, environment)?.into_sink())
+        super::open(self, step, environment)
     }
 }

@@ -40,8 +40,8 @@ pub(super) fn delete(folder: &Folder, run: &str, owner: Owner) -> Result<(), Fau
         folder.remove(&format!("{subfolder}{name}"))
     })?;
     for subfolder in changed.iter().rev() {
-        if subfolder.is_empty() || folder.local().dir().and_then(|dir| dir.remove_dir(subfolder)).is_err() {
-            if_present(folder.local().sync(subfolder)).map_err(folder.fault("sync", subfolder))?;
+        if subfolder.is_empty() || folder.root.dir().and_then(|dir| dir.remove_dir(subfolder)).is_err() {
+            if_present(folder.root.sync(subfolder)).map_err(folder.fault("sync", subfolder))?;
         }
     }
     warn_of_foreign(folder, foreign);
@@ -61,15 +61,13 @@ pub(super) fn walk(
 ) -> Result<(), Fault> {
     let mut subfolders = vec![String::new()];
     while let Some(subfolder) = subfolders.pop() {
-        folder.list(&subfolder, |name, kind| {
-            if kind.is_dir() && is_partition(name) {
+        for (name, kind) in folder.list(&subfolder)? {
+            if kind.is_dir() && is_partition(&name) {
                 subfolders.push(format!("{subfolder}{name}/"));
+            } else if let Some(file) = Committed::parse(&name).filter(|_| kind.is_file()) {
+                visit(&subfolder, &name, file)?;
             }
-            match Committed::parse(name) {
-                Some(file) if kind.is_file() => visit(&subfolder, name, file),
-                _ => Ok(()),
-            }
-        })?;
+        }
     }
     Ok(())
 }

@@ -12,10 +12,12 @@ use crate::objects::{Bucket, ObjectStores};
 
 pub(crate) struct Folder {
     job_folder: PathBuf,
-    written: Text,
+    /// The job's `path`, as it may be stored.
+    pub written: Text,
     /// A path, or the URL of `bucket`.
-    root: LocalFolder,
-    bucket: Option<Bucket>,
+    pub root: LocalFolder,
+    /// Present in an object store, where of the ways to look at files only [`Self::size`] and its users apply.
+    pub bucket: Option<Bucket>,
     stores: ObjectStores,
 }
 
@@ -34,20 +36,6 @@ impl Folder {
             return Err(Fault::refused(format!("{shown} is a file, or lies under one; `path` must name a folder")));
         }
         Ok(folder)
-    }
-
-    pub fn local(&self) -> &LocalFolder {
-        &self.root
-    }
-
-    /// Present in an object store, where of the ways to look at files only [`Self::size`] and its users apply.
-    pub fn bucket(&self) -> Option<&Bucket> {
-        self.bucket.as_ref()
-    }
-
-    /// The job's `path`, as it may be stored.
-    pub fn written(&self) -> &Text {
-        &self.written
     }
 
     /// The folder that another `path` in the same job file names, unless that is a secret.
@@ -96,16 +84,8 @@ impl Folder {
         self.root.remove(name).map_err(self.fault("remove", name))
     }
 
-    /// Visits what a subfolder holds, if it exists.
-    pub fn list(
-        &self,
-        subfolder: &str,
-        mut visit: impl FnMut(&str, fs::FileType) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
-        self.root
-            .list(subfolder)
-            .map_err(self.fault("list", subfolder))?
-            .iter()
-            .try_for_each(|(name, kind)| visit(name, *kind))
+    /// What a subfolder holds, if it exists.
+    pub fn list(&self, subfolder: &str) -> Result<Vec<(String, fs::FileType)>, Fault> {
+        self.root.list(subfolder).map_err(self.fault("list", subfolder))
     }
 }

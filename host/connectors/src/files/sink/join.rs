@@ -43,7 +43,7 @@ pub(super) fn join_all(folder: &Folder, mut receipts: Vec<Receipt>) -> Result<Ve
 fn join(folder: &Folder, receipt: &mut Receipt) -> Result<(), Fault> {
     let names: Vec<String> = (1..=receipt.pieces).map(|number| piece_name(&receipt.pending, number)).collect();
     if folder.holds(&receipt.pending)? {
-        let joined = match folder.bucket() {
+        let joined = match &folder.bucket {
             Some(bucket) => join_objects(folder, bucket, receipt, &names),
             None => join_files(folder, receipt, &names),
         };
@@ -67,7 +67,7 @@ fn join(folder: &Folder, receipt: &mut Receipt) -> Result<(), Fault> {
 fn join_files(folder: &Folder, receipt: &Receipt, names: &[String]) -> Result<(), Fault> {
     let sizes = names.iter().map(|name| folder.size(name)).collect::<Result<_, _>>()?;
     expect_all(folder, receipt, names, sizes)?;
-    let root = folder.local();
+    let root = &folder.root;
     // A name of its own, since a stale worker may be at the same work.
     let draft = format!("{}{}", receipt.joined(), RandomState::new().hash_one(0));
     let write = || {
@@ -120,11 +120,11 @@ fn expect_all(folder: &Folder, receipt: &Receipt, names: &[String], sizes: Vec<O
 
 /// Durably.
 fn remove(folder: &Folder, names: &[String]) -> Result<(), Fault> {
-    let removed = match folder.bucket() {
+    let removed = match &folder.bucket {
         Some(bucket) => for_each(bucket, names, |bucket, key| async move { bucket.delete(&key).await }).map(drop),
         None => {
             names.iter().try_for_each(|name| folder.remove(name))?;
-            folder.local().sync("")
+            folder.root.sync("")
         }
     };
     removed.map_err(folder.fault("remove files from", ""))

@@ -33,7 +33,7 @@ const MAX_OBJECT_BYTES: u64 = 256 << 20;
 /// Likewise without `roll`, when a file that is alone needs no pieces.
 const MAX_UNROLLED_OBJECT_BYTES: u64 = 64 << 20;
 
-pub(super) struct Files {
+struct Files {
     sink: Arc<Shared>,
     /// In a cluster, the hidden files that the next start removes. No lock keeps a stale worker out, so the
     /// check lists them: however late its start comes, it cannot remove a successor's.
@@ -66,40 +66,43 @@ enum Encoding {
     Container(Box<dyn Container>),
 }
 
-impl Files {
-    fn new(spec: &FileSink, step: SinkStep<'_>, environment: &Environment<'_>) -> Result<Self, Fault> {
-        let &Environment { job, folder, reveal, object_store, share, .. } = environment;
-        let folder = Folder::new(folder, &ObjectStores::new(object_store, reveal)?, &spec.path, &reveal(&spec.path)?)?;
-        let (layout, only_subtask) = (SinkSchema::new(step, spec.format)?, share.map(|share| share.subtask));
-        let encoding = match spec.format.writer {
-            Some(Writer::Text(encoder)) => Encoding::Text(encoder(&layout), spec.compression),
-            Some(Writer::Container(container, _)) => {
-                Encoding::Container(container(&layout, spec.compression, &environment.helpers)?)
-            }
-            None => return Err(Fault::refused(format!("files cannot be written as `{}`", spec.format.name))),
-        };
-        let most_bytes = match (folder.bucket(), spec.roll) {
-            (None, _) => u64::MAX,
-            (Some(_), None) => MAX_UNROLLED_OBJECT_BYTES,
-            (Some(_), Some(_)) => MAX_OBJECT_BYTES,
-        };
-        let sink = Arc::new(Shared {
-            limit_bytes: spec.roll.and_then(|roll| roll.size_bytes).unwrap_or(u64::MAX).min(most_bytes),
-            appends: spec.format.footer().is_none() && folder.bucket().is_none() && only_subtask.is_none(),
-            folder,
-            owner: Owner::new(job, step.name),
-            only_subtask,
-            encoding,
-            extension: names::extension(spec.format, spec.compression),
-            roll: spec.roll,
-            partitioner: Partitioner::new(&spec.partition_by, &layout.schema)?,
-            layout,
-            clock: environment.clock.clone(),
-            uncommitted: Mutex::default(),
-        });
-        Ok(Self { sink, doomed: Mutex::default() })
-    }
+fn open(spec: &FileSink, step: SinkStep<'_>, environment: &Environment<'_>) -> Result<Arc<dyn Sink>, Fault> {
+    let &Environment { job, folder, reveal, object_store, share, .. } = environment;
+    let folder = Folder::new(folder, &ObjectStores::new(object_store, reveal)?, &spec.path, &reveal(&spec.path)?)?;
+    let (layout, only_subtask) = (SinkSchema::new(step, spec.format)?, share.map(|share| share.subtask));
+    let encoding = match spec.format.writer {
+        Some(Writer::Text(encoder)) => Encoding::Text(encoder(&layout), spec.compression),
+        Some(Writer::Container(container, _)) => {
+            Encoding::Container(container(&layout, spec.compression, &environment.helpers)?)
+        }
+        None => return Err(Fault::refused(format!("files cannot be written as `{}`", spec.format.name))),
+    };
+    let most_bytes = match (&folder.bucket, spec.roll) {
+        (None, _) => u64::MAX,
+        (Some(_), None) => MAX_UNROLLED_OBJECT_BYTES,
+        (Some(_), Some(_)) => MAX_OBJECT_BYTES,
+    };
+    let sink = Arc::new(Shared {
+        limit_bytes: spec.roll.and_then(|roll| roll.size_bytes).unwrap_or(u64::MAX).min(most_bytes),
+        appends: spec.format.footer().is_none() && folder.bucket.is_none() && only_subtask.is_none(),
+        folder,
+        owner: Owner::new(job, step.name),
+        only_subtask,
+        encoding,
+        extension: names::extension(spec.format, spec.compression),
+        roll: spec.roll,
+        partitioner: Partitioner::new(&spec.partition_by, &layout.schema)?,
+        layout,
+        clock: environment.clock.clone(),
+        uncommitted: Mutex::default(),
+    });
+    Ok(match sink.folder.bucket.clone() {
+        Some(bucket) => Arc::new(remote::Objects { sink, bucket, doomed: Mutex::default() }),
+        None => Arc::new(Files { sink, doomed: Mutex::default() }),
+    })
+}
 
+impl Files {
     fn check_earlier(&self, start: &Start<'_>) -> Result<(), Fault> {
         let folder = &self.sink.folder;
         let recovered = Receipt::read_all(start.recovered)?;
@@ -112,18 +115,10 @@ impl Files {
 
     fn list_leftovers(&self, start: &Start<'_>) -> Result<Vec<String>, Fault> {
         let mut names = Vec::new();
-        self.sink.folder.list("", |name, kind| {
-            names.extend((kind.is_file() && self.sink.is_leftover(name, start)?).then(|| name.to_owned()));
-            Ok(())
-        })?;
-        Ok(names)
-    }
-
-    pub fn into_sink(self) -> Arc<dyn Sink> {
-        match self.sink.folder.bucket().cloned() {
-            Some(bucket) => Arc::new(remote::Objects::new(self.sink, bucket)),
-            None => Arc::new(self),
+        for (name, kind) in self.sink.folder.list("")? {
+            names.extend((kind.is_file() && self.sink.is_leftover(&name, start)?).then_some(name));
         }
+        Ok(names)
     }
 }
 
@@ -146,7 +141,7 @@ impl Sink for Files {
     fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
         self.check_earlier(start)?;
         let Shared { folder, owner, only_subtask, uncommitted, .. } = &*self.sink;
-        folder.local().create().map_err(folder.fault("create", ""))?;
+        folder.root.create().map_err(folder.fault("create", ""))?;
         let recovered = join_all(folder, Receipt::read_all(start.recovered)?)?;
         commit::warn_of_missing(folder, &commit::publish(folder, &recovered)?);
         let doomed =

@@ -81,8 +81,8 @@ impl Stream {
 
 impl PartFile {
     pub fn new(sink: Arc<Shared>, pending: &str) -> io::Result<Self> {
-        if sink.folder.bucket().is_none() {
-            sink.folder.local().create_new(pending)?;
+        if sink.folder.bucket.is_none() {
+            sink.folder.root.create_new(pending)?;
         }
         Ok(Self {
             sink,
@@ -214,10 +214,8 @@ impl PartFile {
         }
         let (name, is_new) = (self.name(), self.ended_pieces > 0 && self.stored_bytes == 0);
         let (folder, encoded) = (&self.sink.folder, self.stream.encoded());
-        match folder.bucket() {
-            None => {
-                folder.local().open(&name, OpenOptions::new().append(true).create_new(is_new))?.write_all(encoded)?
-            }
+        match &folder.bucket {
+            None => folder.root.open(&name, OpenOptions::new().append(true).create_new(is_new))?.write_all(encoded)?,
             Some(_) => self.held.push(Bytes::copy_from_slice(encoded)),
         }
         self.stored_bytes += encoded.len() as u64;

@@ -19,7 +19,7 @@ const HIVE_NULL: &[u8] = b"__HIVE_DEFAULT_PARTITION__";
 const NULL: &[u8] = b"NULL";
 
 // Together these keep a name under 255 bytes and a path well under 4,096.
-const MAX_LEVELS: usize = 8;
+pub(super) const MAX_LEVELS: usize = 8;
 const MAX_NAME_BYTES: usize = 80;
 const MAX_VALUE_BYTES: usize = 160;
 const DIGEST_BYTES: usize = 16;

@@ -18,25 +18,21 @@ use crate::objects::{Bucket, Entry, Trouble};
 const MAX_AT_ONCE: usize = 16;
 
 pub(super) struct Objects {
-    sink: Arc<Shared>,
-    bucket: Bucket,
+    pub sink: Arc<Shared>,
+    pub bucket: Bucket,
     /// What the next start deletes. It is listed by the check, and so before this process claims the
     /// checkpoints: however late the start comes, it cannot delete what a successor has written.
-    doomed: Mutex<Doomed>,
+    pub doomed: Mutex<Doomed>,
 }
 
 #[derive(Default)]
-struct Doomed {
+pub(super) struct Doomed {
     keys: Vec<String>,
     /// How many files of other jobs and steps stay.
     foreign: usize,
 }
 
 impl Objects {
-    pub fn new(sink: Arc<Shared>, bucket: Bucket) -> Self {
-        Self { sink, bucket, doomed: Mutex::default() }
-    }
-
     fn list(&self) -> Result<Vec<Entry>, Fault> {
         let key = self.bucket.key("");
         self.bucket.wait(|bucket| async move { bucket.list(&key).await }).map_err(self.sink.folder.fault("list", ""))

@@ -15,14 +15,9 @@ use crate::objects::{Bucket, Errand};
 const MAX_BYTES: usize = 64 << 20;
 const MAX_FILES: usize = 1024;
 
-/// Oldest first. Dropping them ends them.
+/// Each with its file's name, oldest first. Dropping them ends them.
 #[derive(Default)]
-pub(super) struct Uploads(VecDeque<Upload>);
-
-struct Upload {
-    name: String,
-    errand: Errand<()>,
-}
+pub(super) struct Uploads(VecDeque<(String, Errand<()>)>);
 
 impl Uploads {
     pub fn start(&mut self, bucket: &Bucket, load: &Load, name: &str, content: Vec<Bytes>) {
@@ -32,20 +27,20 @@ impl Uploads {
             let _share = share;
             bucket.put(&key, payload).await
         });
-        self.0.push_back(Upload { name: name.into(), errand });
+        self.0.push_back((name.into(), errand));
     }
 
     /// Fails if one of the oldest has.
     pub fn check(&mut self, folder: &Folder) -> Result<(), Fault> {
-        while let Some(upload) = self.0.pop_front_if(|upload| upload.errand.is_done()) {
-            upload.errand.wait().map_err(folder.fault("write", &upload.name))?;
+        while let Some((name, errand)) = self.0.pop_front_if(|(_, errand)| errand.is_done()) {
+            errand.wait().map_err(folder.fault("write", &name))?;
         }
         Ok(())
     }
 
     /// Waits for them all.
     pub fn finish(self, folder: &Folder) -> Result<(), Fault> {
-        self.0.into_iter().try_for_each(|upload| upload.errand.wait().map_err(folder.fault("write", &upload.name)))
+        self.0.into_iter().try_for_each(|(name, errand)| errand.wait().map_err(folder.fault("write", &name)))
     }
 }
 

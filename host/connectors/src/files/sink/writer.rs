@@ -82,7 +82,6 @@ struct Sealed {
 impl FileWriter {
     pub fn new(sink: Arc<Shared>, run: &str, subtask: usize) -> Result<Self, Fault> {
         let (intake, namer) = (Intake::new(&sink.layout), Namer::new(run, sink.owner, subtask)?);
-        let (uploads, load) = Default::default();
         Ok(Self {
             sink,
             sieve: Sieve::default(),
@@ -93,8 +92,8 @@ impl FileWriter {
             open: BTreeMap::new(),
             ended: Vec::new(),
             unsynced: Vec::new(),
-            uploads,
-            load,
+            uploads: Uploads::default(),
+            load: Load::default(),
             uses: 0,
             chunk: Vec::new(),
         })
@@ -155,7 +154,7 @@ impl FileWriter {
         for subfolder in self.largest(most_bytes, |part| part.row_group_bytes()) {
             self.with_part(&subfolder, PartFile::end_row_group)?;
         }
-        if sink.folder.bucket().is_some() {
+        if sink.folder.bucket.is_some() {
             self.largest(MAX_HELD_BYTES, PartFile::held_bytes)
                 .iter()
                 .try_for_each(|subfolder| self.end_piece(subfolder))?;
@@ -244,18 +243,13 @@ impl FileWriter {
     }
 
     fn seal(&mut self, subfolder: &str) -> Result<Sealed, Fault> {
-        match (self.with_part(subfolder, PartFile::seal)?, self.sink.folder.bucket()) {
+        match (self.with_part(subfolder, PartFile::seal)?, &self.sink.folder.bucket) {
             (Some(piece), Some(bucket)) => self.uploads.start(bucket, &self.load, &piece.name, piece.held),
             (piece, _) => self.unsynced.extend(piece),
         }
-        self.with_part(subfolder, |part| {
-            Ok(Sealed {
-                subfolder: subfolder.into(),
-                pending: part.pending.clone(),
-                pieces: part.pieces(),
-                bytes: part.bytes(),
-            })
-        })
+        let part = &mut self.open.get_mut(subfolder).expect("the file is open").part;
+        let (pending, pieces, bytes) = (part.pending.clone(), part.pieces(), part.bytes());
+        Ok(Sealed { subfolder: subfolder.into(), pending, pieces, bytes })
     }
 
     fn end_piece(&mut self, subfolder: &str) -> Result<(), Fault> {
@@ -298,7 +292,7 @@ impl SinkWriter for FileWriter {
         let Shared { folder, layout, partitioner, encoding, .. } = &*self.sink;
         let unfit = if let Encoding::Text(format, _) = encoding { format.unfit(batch) } else { Vec::new() };
         let mut batch = self.sieve.without(layout, batch, unfit)?;
-        if let Some(bucket) = folder.bucket() {
+        if let Some(bucket) = &folder.bucket {
             let room_bytes = MAX_KEY_BYTES.saturating_sub(bucket.key("").len() + FILE_NAME_BYTES);
             let why = || {
                 format!(
@@ -330,7 +324,7 @@ impl SinkWriter for FileWriter {
         let ended_count = self.ended.len();
         let receipt = |Sealed { subfolder, pending, pieces, bytes }| {
             let name = subfolder + &self.namer.committed(checkpoint, &sink.extension);
-            Receipt { path: sink.folder.written().clone(), pending, name, bytes, pieces }.text()
+            Receipt { path: sink.folder.written.clone(), pending, name, bytes, pieces }.text()
         };
         let mut ready: Vec<String> = self.ended.drain(..).chain(growing).map(receipt).collect();
         if ready.is_empty() {
@@ -338,7 +332,7 @@ impl SinkWriter for FileWriter {
         }
         let open = ready.split_off(ended_count);
         let (unsynced, uploads) = (std::mem::take(&mut self.unsynced), std::mem::take(&mut self.uploads));
-        let sync = move || match sink.folder.bucket() {
+        let sync = move || match &sink.folder.bucket {
             Some(_) => uploads.finish(&sink.folder),
             None => commit::sync(&sink.folder, &unsynced),
         };

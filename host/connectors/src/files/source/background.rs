@@ -4,12 +4,12 @@ use std::task::Waker;
 
 use wasmill_api::{Fault, Read, SplitReader};
 
+use super::Files;
 use crate::objects::Errand;
 
 type Reader = Box<dyn SplitReader>;
-type Open = Box<dyn FnOnce() -> Result<Reader, Fault> + Send>;
 
-pub struct Background {
+struct Background {
     state: State,
     waker: Waker,
     /// As of the last read that was handed over.
@@ -18,27 +18,30 @@ pub struct Background {
 }
 
 enum State {
-    Unopened(Open),
     Home(Reader),
     Away(Errand<Result<(Reader, Read), Fault>>),
     Failed(Fault),
 }
 
-impl Background {
-    /// `position` is where `open` starts, and empty for the beginning.
-    pub fn new(position: &[u8], waker: &Waker, open: impl FnOnce() -> Result<Reader, Fault> + Send + 'static) -> Self {
-        Self { state: State::Unopened(Box::new(open)), waker: waker.clone(), position: position.into(), progress: 0 }
+impl Files {
+    /// Has the reader of an object work in the background. One of a local file stays as it is.
+    pub(super) fn unblocked(&self, reader: Reader, waker: &Waker) -> Reader {
+        if self.listing().is_some() {
+            return reader;
+        }
+        Box::new(Background {
+            position: reader.position(),
+            state: State::Home(reader),
+            waker: waker.clone(),
+            progress: 0,
+        })
     }
 }
 
 impl SplitReader for Background {
     fn read(&mut self, max_rows: usize) -> Result<Read, Fault> {
-        let send = |open: Open| {
-            Errand::on_thread(move || open().and_then(|mut reader| reader.read(max_rows).map(|read| (reader, read))))
-        };
         let mut errand = match std::mem::replace(&mut self.state, State::Failed(Fault::passing(""))) {
-            State::Unopened(open) => send(open),
-            State::Home(reader) => send(Box::new(|| Ok(reader))),
+            State::Home(mut reader) => Errand::on_thread(move || reader.read(max_rows).map(|read| (reader, read))),
             State::Away(errand) => errand,
             State::Failed(fault) => return self.fail(fault),
         };

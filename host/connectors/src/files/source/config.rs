@@ -1,5 +1,6 @@
 //! A file source's keys.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,7 +11,6 @@ use wasmill_api::{
 use wasmill_formats::{Format, ReadOptions, options};
 
 use super::{Files, Lookup, Tracked};
-use crate::files::source::Arc;
 use crate::files::{NAME, footprint};
 
 /// What `watch = true` and `reload = true` mean.

@@ -65,10 +65,6 @@ impl Cursor {
         Self { local, offset: 0, behind: Vec::new() }
     }
 
-    pub fn file(&self) -> &File {
-        &self.local.file
-    }
-
     /// Asked after a read, this vouches for what that read gave.
     fn is_whole(&self, head: &Head) -> io::Result<bool> {
         if self.behind.is_empty() {
@@ -102,7 +98,7 @@ impl Seek for Cursor {
         let offset = match to {
             SeekFrom::Start(offset) => Some(offset),
             SeekFrom::Current(step) => self.offset.checked_add_signed(step),
-            SeekFrom::End(step) => self.file().metadata()?.len().checked_add_signed(step),
+            SeekFrom::End(step) => self.local.file.metadata()?.len().checked_add_signed(step),
         };
         self.offset = offset.ok_or(ErrorKind::InvalidInput)?;
         self.behind.clear();
@@ -112,10 +108,10 @@ impl Seek for Cursor {
 
 impl Content for Cursor {
     fn length(&self) -> io::Result<u64> {
-        Ok(self.file().metadata()?.len())
+        Ok(self.local.file.metadata()?.len())
     }
 
     fn stamp(&self) -> io::Result<u64> {
-        Ok(position::stamp(&self.file().metadata()?))
+        Ok(position::stamp(&self.local.file.metadata()?))
     }
 }

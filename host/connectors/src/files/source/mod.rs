@@ -136,20 +136,18 @@ impl Files {
 
     fn nothing_found(&self) -> Fault {
         let left_out = "names that start with . or _, or end as .part and .tmp do, are left out";
+        let no_file = |path: &str| {
+            format!("no file matches {path}; `path` is relative to the job file, and in a folder or glob {left_out}")
+        };
         Fault::refused(match (&*self.place, &self.declared.path) {
             (Place::Remote(bucket), _) => {
                 format!("no object matches {}; under a prefix or glob, empty objects and {left_out}", bucket.show(""))
             }
-            (Place::Local(listing), path) => {
-                let plain = |path: &String| {
-                    escape(listing.folder.join(path).strip_prefix(".").unwrap_or(&listing.folder.join(path)), "")
-                };
-                let path =
-                    if let Text::Plain(path) = path { plain(path) } else { self.secret.clone().unwrap_or_default() };
-                format!(
-                    "no file matches {path}; `path` is relative to the job file, and in a folder or glob {left_out}"
-                )
+            (Place::Local(listing), Text::Plain(path)) => {
+                let path = listing.folder.join(path);
+                no_file(&escape(path.strip_prefix(".").unwrap_or(&path), ""))
             }
+            (Place::Local(_), _) => no_file(self.secret.as_deref().unwrap_or_default()),
         })
     }
 
@@ -239,7 +237,7 @@ impl Files {
             _ if format.is_container() => Some(first),
             // A look inside would wait for the network.
             Some(_) => (!file.looks_packed()).then_some(first),
-            None => file.input(&self.decoding, 0).ok()?.is_plain().then_some(first),
+            None => Input::of(&file, &self.decoding, 0).ok()?.is_plain().then_some(first),
         }
     }
 
@@ -261,7 +259,7 @@ impl Files {
         }
         // The byte before a part shows whether its first line starts in it.
         let origin = range.start.saturating_sub(1);
-        let mut input = file.input(&self.decoding, origin)?;
+        let mut input = Input::of(file, &self.decoding, origin)?;
         let is_plain = input.is_plain();
         if part.is_some() && !is_plain && file.object.is_some() {
             // It was divided on the strength of its name, so its first part takes it all.
@@ -284,7 +282,7 @@ impl Files {
             reader.start_within(Arc::new(move || counts.before(path.as_ref()?, origin).ok()));
         }
         if let Some(position) = position {
-            reader.resume(position, || file.input(&self.decoding, 0))?;
+            reader.resume(position, || Input::of(file, &self.decoding, 0))?;
         }
         Ok(Box::new(reader))
     }

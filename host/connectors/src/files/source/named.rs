@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wasmill_api::Fault;
-use wasmill_formats::text::input::Input;
-use wasmill_formats::{DataFile, Decoding, Format, Stored, Whole};
+use wasmill_formats::{DataFile, Format, Stored, Whole};
 
 use super::local::{Cursor, Local};
 use super::split::escape;
@@ -47,10 +46,6 @@ impl Named {
                 self.name
             ))
         })
-    }
-
-    pub fn input(&self, decoding: &Decoding, origin: u64) -> Result<Input, Fault> {
-        Input::of(self, decoding, origin)
     }
 
     pub fn file(&self) -> io::Result<File> {

@@ -11,7 +11,6 @@ use wasmill_formats::position::{self, Kind};
 use wasmill_formats::value::BatchBuilder;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::background::Background;
 use super::{Files, Named};
 
 /// Of the file, and of its decoded rows. Every subtask that uses the table holds it in memory.
@@ -56,10 +55,7 @@ impl Source for Lookup {
     fn open(&self, _split: &str, _position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {
         let (files, file) = (self.files.clone(), self.file.clone());
         let reader = Box::new(Reader { files, file, interval: self.interval, looked: None, seen: None, given: None });
-        if self.files.listing().is_some() {
-            return Ok(reader);
-        }
-        Ok(Box::new(Background::new(&reader.position(), waker, || Ok(reader))))
+        Ok(self.files.unblocked(reader, waker))
     }
 }
 

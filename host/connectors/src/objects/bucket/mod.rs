@@ -19,6 +19,7 @@ use wasmill_api::{Backoff, Cloud, ObjectUrl, Scrubber};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Errand, Trouble, is_odd, odd_keys};
+use crate::folder::if_present;
 
 /// How long a request is retried. After that the job's restarts take over.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -173,10 +174,10 @@ impl Bucket {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => match self.is_listed(key).await? {
                 Some(false) => Ok(None),
                 // It may have come in the meantime.
-                Some(true) => present(self.retry(&attempt).await),
+                Some(true) => if_present(self.retry(&attempt).await),
                 None => Err(error),
             },
-            found => present(found),
+            found => if_present(found),
         }
     }
 
@@ -275,7 +276,7 @@ impl Bucket {
     /// Removes an object, if it exists.
     pub async fn delete(&self, key: &str) -> io::Result<()> {
         let path = &path(key)?;
-        present(self.retry(|| timed(0, self.0.client.delete(path))).await).map(drop)
+        if_present(self.retry(|| timed(0, self.0.client.delete(path))).await).map(drop)
     }
 
     async fn retry<T, F: Future<Output = Result<T, Trouble>>>(&self, attempt: impl Fn() -> F) -> io::Result<T> {
@@ -328,10 +329,6 @@ async fn timed<T>(bytes: u64, request: impl Future<Output = object_store::Result
         Ok(answer) => Ok(answer?),
         Err(_) => Err(Trouble::passing(format!("no answer came within {limit:?}"))),
     }
-}
-
-fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    crate::folder::if_present(result)
 }
 
 fn is_same(stored: &[u8], payload: &PutPayload) -> bool {

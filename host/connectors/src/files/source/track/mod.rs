@@ -27,7 +27,6 @@ use self::known::{Known, Progress, Splits};
 use self::reader::Follower;
 use self::tracker::Tracker;
 use super::Files;
-use super::background::Background;
 use super::identity::Identity;
 use super::split::{FileRange, first_place};
 
@@ -140,11 +139,7 @@ impl Source for Tracked {
             // Its subtask is about to hear that it is forgotten.
             return Ok(Box::new(reader::Forgotten(position.into())));
         };
-        let follower = Box::new(Follower::new(self.files.clone(), known, index, inner));
-        if self.files.listing().is_some() {
-            return Ok(follower);
-        }
-        Ok(Box::new(Background::new(&follower.position(), waker, || Ok(follower))))
+        Ok(self.files.unblocked(Box::new(Follower::new(self.files.clone(), known, index, inner)), waker))
     }
 
     fn memory(&self) -> Option<Arc<dyn Any + Send + Sync>> {
