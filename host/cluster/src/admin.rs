@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::Fault;
-use wasmill_kafka::{Client, Connection, Context, Transactor, drain};
+use wasmill_kafka::{Client, Connection, Context, PlainConsumer, Transactor};
 
 const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// The first attempts are short, so that a refused login is told at once.
@@ -45,10 +45,9 @@ impl CleanupPolicy {
 }
 
 pub(crate) struct Admin {
-    connection: Connection,
     client: Client<AdminClient<Context>>,
     /// Unlike `client` it can be polled, which tells why a connection fails.
-    asker: Client<BaseConsumer<Context>>,
+    pub asker: PlainConsumer,
     replication_factor: Option<u16>,
 }
 
@@ -58,7 +57,6 @@ impl Admin {
         Ok(Self {
             client: connection.create(&config, connection.context())?,
             asker: connection.create(&config, connection.context())?,
-            connection: connection.clone(),
             replication_factor,
         })
     }
@@ -75,10 +73,9 @@ impl Admin {
                 },
                 Err(failure) => error = failure,
             }
-            self.poll();
-            self.connection.reporter().rejection().map_or(Ok(()), Err)?;
+            self.asker.check_login()?;
         }
-        Err(self.fault(&format!("cannot describe the topic `{topic}`"), &error))
+        Err(self.asker.fault(format!("cannot describe the topic `{topic}`"), &error))
     }
 
     /// Creates a topic unless it exists, and waits until it can be seen.
@@ -89,9 +86,8 @@ impl Admin {
             let new = NewTopic::new(topic, partitions as i32, replicas);
             let new = settings.iter().fold(new, |new, (key, value)| new.set(key, value));
             let answers = block_on(self.client.create_topics([&new], &options()));
-            Ok::<_, Fault>(
-                answers.map_err(|error| self.fault(&doing, &error))?.pop().and_then(Result::err).map(|(_, code)| code),
-            )
+            let answer = answers.map_err(|error| self.asker.fault(&doing, &error))?.pop();
+            Ok::<_, Fault>(answer.and_then(Result::err).map(|(_, code)| code))
         };
         let (all, needed) = (policy.settings(), &policy.settings()[..policy.settings().len() - 1]);
         let failure = match create(all)? {
@@ -112,12 +108,12 @@ impl Admin {
                      `cluster.replication-factor`, or one of {settings}"
                 )));
             }
-            Some(code) => return Err(self.fault(&doing, &KafkaError::AdminOp(code))),
+            Some(code) => return Err(self.asker.fault(&doing, &KafkaError::AdminOp(code))),
         }
         let began = Instant::now();
         while self.partitions(topic)?.is_none() {
             if began.elapsed() > REQUEST_TIME {
-                return Err(self.fault(&doing, &KafkaError::AdminOp(Code::RequestTimedOut)));
+                return Err(self.asker.fault(&doing, &KafkaError::AdminOp(Code::RequestTimedOut)));
             }
             thread::sleep(Duration::from_millis(50));
         }
@@ -141,10 +137,10 @@ impl Admin {
     pub fn delete(&self, topics: &[&str]) -> Result<(), Fault> {
         let doing = "cannot delete the topics of the earlier run";
         let answers =
-            block_on(self.client.delete_topics(topics, &options())).map_err(|error| self.fault(doing, &error))?;
+            block_on(self.client.delete_topics(topics, &options())).map_err(|error| self.asker.fault(doing, &error))?;
         let mut codes = answers.into_iter().filter_map(Result::err).map(|(_, code)| code);
         let failure = codes.find(|code| *code != Code::UnknownTopicOrPartition);
-        failure.map_or(Ok(()), |code| Err(self.fault(doing, &KafkaError::AdminOp(code))))
+        failure.map_or(Ok(()), |code| Err(self.asker.fault(doing, &KafkaError::AdminOp(code))))
     }
 
     /// Removes what lies before each offset, given with its topic and partition.
@@ -157,23 +153,15 @@ impl Admin {
             let answers = block_on(self.client.delete_records(&list, &options()))?;
             answers.elements().iter().try_for_each(|answer| answer.error())
         };
-        purge().map_err(|error| self.fault("cannot purge a repartition topic", &error))
+        purge().map_err(|error| self.asker.fault("cannot purge a repartition topic", &error))
     }
 
     /// Whether a group has members.
     pub fn is_in_use(&self, group: &str) -> Result<bool, Fault> {
         let listed = self.asker.fetch_group_list(Some(group), REQUEST_TIME);
-        let listed = listed.map_err(|error| self.fault(&format!("cannot describe the group `{group}`"), &error))?;
+        let listed =
+            listed.map_err(|error| self.asker.fault(format!("cannot describe the group `{group}`"), &error))?;
         Ok(listed.groups().iter().any(|found| !matches!(found.state(), "Empty" | "Dead" | "")))
-    }
-
-    pub fn poll(&self) {
-        drain(&self.asker);
-    }
-
-    fn fault(&self, doing: &str, error: &KafkaError) -> Fault {
-        self.poll();
-        self.connection.reporter().fault(doing, error)
     }
 }
 

@@ -92,7 +92,7 @@ impl Cluster {
     }
 
     pub(crate) fn task_store(&self, run: &str, task: &TaskId) -> Arc<dyn Storage> {
-        Arc::new(Subfolder::new(self.store_of(run), &task.folder()))
+        Arc::new(Subfolder::new(self.store_of(run), &format!("tasks/{task}")))
     }
 
     pub(crate) fn task_table(&self, run: &str, tasks: usize) -> Result<TaskTable, Fault> {
@@ -234,11 +234,8 @@ impl Cluster {
         self.store_of(&record.run).create(MARKER, vec![record.run.clone().into()])?;
         for (topic, &partitions) in &record.topics {
             let is_tasks = *topic == self.settings.tasks_topic(&record.run);
-            self.admin.create(
-                topic,
-                partitions,
-                if is_tasks { CleanupPolicy::Compact } else { CleanupPolicy::Delete },
-            )?;
+            let policy = if is_tasks { CleanupPolicy::Compact } else { CleanupPolicy::Delete };
+            self.admin.create(topic, partitions, policy)?;
         }
         for (run, topics) in &record.replaces {
             let own = format!("{}.{run}.", self.settings.prefix);

@@ -12,7 +12,7 @@ use crate::topology::Topology;
 /// The version of all that a cluster writes to Kafka.
 const FORMAT: u64 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct JobRecord {
     pub format: u64,
@@ -42,22 +42,8 @@ pub(crate) struct JobRecord {
 
 impl JobRecord {
     pub fn new(run: String, topics: BTreeMap<String, usize>, topology: Topology) -> Self {
-        Self {
-            format: FORMAT,
-            checkpoint_format: Outline::FORMAT.into(),
-            update_token: String::new(),
-            run,
-            topics,
-            ready: false,
-            replaces: BTreeMap::new(),
-            revision: 1,
-            topology,
-            history: Value::Null,
-            modules: BTreeSet::new(),
-            earlier_output: EarlierOutput::Refuse,
-            stops: 0,
-            draining: false,
-        }
+        let (format, checkpoint_format) = (FORMAT, Outline::FORMAT.into());
+        Self { format, checkpoint_format, run, topics, revision: 1, topology, ..Self::default() }
     }
 
     /// An error goes on from "the record".

@@ -33,11 +33,6 @@ impl TaskId {
         };
         tasks.into_iter().enumerate().map(id).collect()
     }
-
-    /// Within the run's folder.
-    pub fn folder(&self) -> String {
-        format!("tasks/{self}")
-    }
 }
 
 impl std::fmt::Display for TaskId {

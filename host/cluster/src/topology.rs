@@ -8,7 +8,7 @@ use wasmill_plan::{Input, Plan, Route, Step};
 use xxhash_rust::xxh3::xxh3_128;
 
 /// Facts by name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Topology {
     /// What the topics' contents depend on, which is fixed for the run.
     shape: BTreeMap<String, String>,

@@ -58,6 +58,9 @@ impl<T> Deref for Client<T> {
     }
 }
 
+/// A consumer that subscribes to nothing.
+pub type PlainConsumer = Client<BaseConsumer<Context>>;
+
 /// What owns one of librdkafka's handles.
 pub trait Native {
     /// The same for as long as it lives.
@@ -156,6 +159,11 @@ impl Connection {
         // SAFETY: `Client` drops the registration first.
         let registration = self.login.as_ref().map(|login| unsafe { login.register(client.native()) }).transpose()?;
         Ok(Client { _registration: registration, client })
+    }
+
+    /// One with the properties of [`Self::config`].
+    pub fn consumer(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> Result<PlainConsumer, Fault> {
+        self.create(&self.config(defaults, fixed), self.context())
     }
 
     /// For a consumer. A producer's context passes its logs and errors on to one of these.

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, TopicPartitionList};
-use wasmill_api::Backoff;
+use wasmill_api::{Backoff, Fault};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Reporter;
+use crate::{PlainConsumer, Reporter};
 
 /// Hands one client's logs and errors to its [`Reporter`].
 pub struct Context {
@@ -86,34 +86,48 @@ impl ClientContext for Context {
 
 impl ConsumerContext for Context {}
 
-/// Takes all that waits in the main queue of a consumer that subscribes to nothing.
-pub fn drain(consumer: &BaseConsumer<Context>) {
-    consumer.context().drain(|| drop(consumer.poll(Duration::ZERO)));
-}
-
 /// What positions hold of a cluster's or a topic's id, which is in base64. Zero if there is none.
 pub(super) fn hash_id(id: &str) -> u64 {
     if id.bytes().all(|digit| digit == b'A') { 0 } else { xxh3_64(id.as_bytes()) }
 }
 
-/// The offsets of a consumer's group. Without the right to that, librdkafka would look for its coordinator for ever.
-pub(super) fn group_offsets(
-    consumer: &BaseConsumer<Context>,
-    wanted: &TopicPartitionList,
-    patience: Duration,
-) -> KafkaResult<TopicPartitionList> {
-    let (began, times, mut timeouts) = (Instant::now(), Backoff(Duration::from_millis(500), patience / 4), 0);
-    loop {
-        let found = consumer.committed_offsets(wanted.clone(), times.after(timeouts));
-        drain(consumer);
-        consumer.context().denial.lock().clone().map_or(Ok(()), Err)?;
-        match found.as_ref().err().and_then(KafkaError::rdkafka_error_code).filter(|_| began.elapsed() < patience) {
-            Some(Code::OperationTimedOut) => timeouts += 1,
-            // The coordinator is moving, or a new cluster has yet to make its topic of offsets.
-            Some(Code::NotCoordinator | Code::CoordinatorNotAvailable | Code::CoordinatorLoadInProgress) => {
-                std::thread::sleep(Duration::from_millis(100));
+impl PlainConsumer {
+    /// Hands the logs and errors that wait in its main queue to the reporter.
+    pub fn drain(&self) {
+        self.context().drain(|| drop(self.poll(Duration::ZERO)));
+    }
+
+    /// Fails if a broker has turned its login down.
+    pub fn check_login(&self) -> Result<(), Fault> {
+        self.drain();
+        self.context().reporter.rejection().map_or(Ok(()), Err)
+    }
+
+    /// See [`Reporter::fault`].
+    pub fn fault(&self, doing: impl std::fmt::Display, error: &KafkaError) -> Fault {
+        self.drain();
+        self.context().reporter.fault(doing, error)
+    }
+
+    /// The offsets of its group. Without the right to that, librdkafka would look for its coordinator for ever.
+    pub(super) fn group_offsets(
+        &self,
+        wanted: &TopicPartitionList,
+        patience: Duration,
+    ) -> KafkaResult<TopicPartitionList> {
+        let (began, times, mut timeouts) = (Instant::now(), Backoff(Duration::from_millis(500), patience / 4), 0);
+        loop {
+            let found = self.committed_offsets(wanted.clone(), times.after(timeouts));
+            self.drain();
+            self.context().denial.lock().clone().map_or(Ok(()), Err)?;
+            match found.as_ref().err().and_then(KafkaError::rdkafka_error_code).filter(|_| began.elapsed() < patience) {
+                Some(Code::OperationTimedOut) => timeouts += 1,
+                // The coordinator is moving, or a new cluster has yet to make its topic of offsets.
+                Some(Code::NotCoordinator | Code::CoordinatorNotAvailable | Code::CoordinatorLoadInProgress) => {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                _ => return found,
             }
-            _ => return found,
         }
     }
 }

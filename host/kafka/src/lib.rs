@@ -17,14 +17,13 @@ use wasmill_api::{Connector, Connectors, Factory};
 use wasmill_formats::ENCODING;
 use wasmill_formats::options::DECODING;
 
-pub use self::client::{Client, Connection};
+pub use self::client::{Client, Connection, PlainConsumer};
 pub use self::config::*;
-use self::context::group_offsets;
-pub use self::context::{Context, drain};
+pub use self::context::Context;
 pub use self::report::Reporter;
-pub use self::sink::config::*;
+pub use self::sink::config::{KafkaSink, MessageHeader, MessageKey};
 pub use self::sink::{SendBuffer, Transactor};
-pub use self::source::config::*;
+pub use self::source::config::{KafkaSource, MessagePart, TopicEnd, TopicStart, Topics};
 pub use self::source::{Fetcher, Item, Message, OLDEST, Partition, Queue};
 
 const NAME: &str = "kafka";
@@ -32,9 +31,10 @@ const NAME: &str = "kafka";
 /// Lets jobs use it.
 pub fn register(connectors: &mut Connectors) {
     let (client, registry) = (keys::CLIENT, keys::SCHEMA_REGISTRY);
-    connectors.sources.push(Factory::new(NAME, &[client, registry, source::keys::KEYS, DECODING], source::keys::read));
-    connectors.sinks.push(Factory::new(NAME, &[client, registry, sink::keys::KEYS, ENCODING], sink::keys::read));
-    connectors.checks.extend([sink::keys::check_ids, source::keys::check_patterns]);
+    let source_keys = [client, registry, source::config::KEYS, DECODING];
+    connectors.sources.push(Factory::new(NAME, &source_keys, source::config::read));
+    connectors.sinks.push(Factory::new(NAME, &[client, registry, sink::config::KEYS, ENCODING], sink::config::read));
+    connectors.checks.extend([sink::config::check_ids, source::config::check_patterns]);
     connectors.transport = Some(Factory::new(NAME, &[client], |cluster, _| {
         let client = keys::client(cluster)?;
         cluster.read("prefix", keys::topic)?;

@@ -14,9 +14,10 @@ const QUIET: Duration = Duration::from_secs(10);
 const RECENT: Duration = Duration::from_secs(45);
 
 /// Shared by the clients of one step.
+#[derive(Default)]
 pub struct Reporter {
     /// Such as `Kafka at host:9092`.
-    name: String,
+    pub(crate) name: String,
     secrets: Scrubber,
     logged: Mutex<HashMap<String, Instant>>,
     last_failure: Mutex<Option<Failure>>,
@@ -33,18 +34,7 @@ struct Failure {
 
 impl Reporter {
     pub(crate) fn new(name: String, secrets: Vec<String>) -> Self {
-        Self {
-            name,
-            secrets: Scrubber::of_server(&secrets),
-            logged: Mutex::default(),
-            last_failure: Mutex::default(),
-            issuer_failed_at: Mutex::default(),
-        }
-    }
-
-    /// Such as `Kafka at host:9092`.
-    pub fn name(&self) -> &str {
-        &self.name
+        Self { name, secrets: Scrubber::of_server(&secrets), ..Self::default() }
     }
 
     /// One of its faults' messages, for [`Self::warn`], which names the server itself.
@@ -116,10 +106,7 @@ impl Reporter {
     /// The fault for an error met while `doing` something, such as `cannot list topics`. It is passing
     /// unless a person must act on it. Poll the client first, so that a timeout comes with its reason.
     pub fn fault(&self, doing: impl Display, error: &KafkaError) -> Fault {
-        let code = match error {
-            KafkaError::Transaction(error) => Some(error.code()),
-            other => other.rdkafka_error_code(),
-        };
+        let code = error.rdkafka_error_code();
         let cause = match (error, code) {
             (KafkaError::Transaction(error), _) => error.string(),
             (KafkaError::ClientConfig(_, why, ..), _) => why.clone(),

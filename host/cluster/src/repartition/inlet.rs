@@ -21,10 +21,6 @@ pub(crate) struct InletPosition {
 }
 
 impl InletPosition {
-    fn encode(self) -> Vec<u8> {
-        [self.offset.to_le_bytes(), self.rows.to_le_bytes()].concat()
-    }
-
     pub fn decode(saved: &[u8]) -> Result<Self, Fault> {
         match saved.as_chunks() {
             (&[offset, rows], []) => Ok(Self { offset: i64::from_le_bytes(offset), rows: u64::from_le_bytes(rows) }),
@@ -126,6 +122,6 @@ impl Inlet for TopicInlet {
     }
 
     fn position(&self) -> Vec<u8> {
-        self.position.encode()
+        [self.position.offset.to_le_bytes(), self.position.rows.to_le_bytes()].concat()
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,17 +12,18 @@ use wasmill_api::Fault;
 use wasmill_checkpoint::Outline;
 use wasmill_engine::job::JobGraph;
 use wasmill_engine::metrics::Reading;
-use wasmill_engine::portion::{Awaited, Latch};
+use wasmill_engine::portion::{Awaited, Inlet, Lane, Latch, Links};
 use wasmill_kafka::{Fetcher, KafkaSink, Partition, SendBuffer, Transactor};
-use wasmill_plan::StepId;
+use wasmill_plan::{Input, StepId};
 
+use super::Tenure;
 use super::claim::{Claim, TRANSACTION_SLACK, claim, offsets};
-use super::outbound::Outbound;
+use super::outbound::{Destination, Outbound};
 use super::stop::StopSignal;
 use super::wakeup::Wakeup;
 use crate::context::WorkerContext;
 use crate::group::Member;
-use crate::repartition::InletPosition;
+use crate::repartition::{FrameBuilder, FrameSchema, InletPosition, TopicInlet};
 use crate::task_id::{ManifestId, TaskId};
 use crate::task_table::{OWNER_KEY, Owner, POINTER_KEY, Pointer, Restore};
 
@@ -61,18 +63,14 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub fn claim(
-        cx: &Arc<WorkerContext>,
-        task: &TaskId,
-        member: &Member,
-        signal: &Arc<StopSignal>,
-    ) -> Result<Arc<Self>, Fault> {
+    pub fn claim(tenure: &Tenure) -> Result<Arc<Self>, Fault> {
+        let Tenure { cx, task, member, signal } = tenure;
         let (began, wakeup, job) = (Instant::now(), Arc::<Wakeup>::default(), cx.current().job);
         let buffers = send_buffers(cx, task, &job, &wakeup);
         let all_buffers: Vec<_> = buffers.values().cloned().collect();
         let has_topic = job.plan.stages[task.chain].topic.is_some();
         let fetcher = has_topic.then(|| Fetcher::new(&cx.cluster.connection, INLETS_IN_ALLOWANCE)).transpose()?;
-        let Claim { transactor, owner, epoch, pointer } = claim(cx, task, member, signal, &all_buffers)?;
+        let Claim { transactor, owner, epoch, pointer } = claim(tenure, &all_buffers)?;
         Ok(Arc::new(Self {
             cx: cx.clone(),
             task: task.clone(),
@@ -105,6 +103,7 @@ impl Attempt {
         let (barrier, job) = (outline.barrier, self.cx.current().job);
         let [store_bytes, standby_bytes] = [&read.store, &read.standby].map(|bytes| bytes.load(Ordering::Relaxed));
         let restore = Restore { seconds: self.began.elapsed().as_secs_f64(), store_bytes, standby_bytes };
+        let position = outline.inlet.as_deref().map(InletPosition::decode).transpose()?;
         let pointer = Pointer {
             manifest: Some(ManifestId { number, epoch: self.epoch }),
             revision: outline.history[REVISION_KEY].as_u64().unwrap_or(0),
@@ -113,11 +112,7 @@ impl Attempt {
             bootstrapped: outline.is_bootstrapped,
             versions: outline.versions,
             layouts: outline.layouts,
-            offset: outline
-                .inlet
-                .map(|saved| InletPosition::decode(&saved))
-                .transpose()?
-                .map(|position| position.offset),
+            offset: position.map(|position| position.offset),
             restore: Some(*self.restore.lock().get_or_insert(restore)),
             readings: readings(&job, &self.task).map(|(step, now)| self.carried_on(step, now)).collect(),
         };
@@ -153,8 +148,39 @@ impl Attempt {
     }
 
     /// The one that the task reads.
-    pub fn partition(&self) -> Partition {
+    fn partition(&self) -> Partition {
         Partition { topic: self.cx.stage_topic(&self.task.stage), number: self.task.index as i32 }
+    }
+}
+
+impl Links for Attempt {
+    fn inlet(&self, channels: &[&Input], position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn Inlet>, Fault> {
+        let fetcher = self.fetcher.clone().expect("a stage with inputs has a topic");
+        let position = position.map(InletPosition::decode).transpose()?.unwrap_or_default();
+        let layouts = channels.iter().map(|input| FrameSchema::of(input)).collect();
+        let connection = &self.cx.cluster.connection;
+        Ok(Box::new(TopicInlet::open(connection, fetcher, self.partition(), layouts, position, waker)?))
+    }
+
+    fn sender(&self) -> Waker {
+        self.wakeup.clone().into()
+    }
+
+    fn add_lane(&self, lane: Lane) {
+        let plan = self.cx.current().job.plan;
+        let step = &plan.logical.steps[lane.step];
+        let (topic, layout) = (self.cx.stage_topic(&step.name).into(), FrameSchema::of(&step.inputs[lane.input]));
+        let builder = FrameBuilder::new(lane.channel, plan.stages[plan.physical.steps[lane.step].chain].tasks);
+        self.outbound.lock().routes.push(Destination { lane, topic, layout, builder });
+    }
+
+    fn add_latch(&self, awaited: Awaited, latch: Arc<Latch>) {
+        self.latches.lock().push((awaited, latch));
+    }
+
+    fn announce(&self, barrier: u64) {
+        self.announced.store(barrier, Ordering::Release);
+        self.wakeup.notify();
     }
 }
 

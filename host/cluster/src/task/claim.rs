@@ -11,9 +11,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::{Fault, FaultKind};
 use wasmill_kafka::{Partition, SendBuffer, Transactor};
 
-use super::stop::StopSignal;
+use super::Tenure;
 use crate::context::WorkerContext;
-use crate::group::Member;
 use crate::task_id::TaskId;
 use crate::task_table::{OWNER_KEY, Owner, POINTER_KEY, Pointer};
 
@@ -31,13 +30,8 @@ pub(super) struct Claim {
     pub pointer: Pointer,
 }
 
-pub(super) fn claim(
-    cx: &WorkerContext,
-    task: &TaskId,
-    member: &Member,
-    signal: &StopSignal,
-    buffers: &[Arc<SendBuffer>],
-) -> Result<Claim, Fault> {
+pub(super) fn claim(tenure: &Tenure, buffers: &[Arc<SendBuffer>]) -> Result<Claim, Fault> {
+    let Tenure { cx, task, signal, .. } = tenure;
     // It does not name the run, so that a new one ends the transactions which the last has left open.
     let id = format!("{}.{}.{}", cx.cluster.settings.prefix, task.stage, task.index);
     let timeout = cx.current().job.plan.settings.checkpoints.interval.unwrap_or_default() + TRANSACTION_SLACK;
@@ -45,7 +39,7 @@ pub(super) fn claim(
     let (mut transactor, owner) = loop {
         signal.check()?;
         let mut transactor = Transactor::open(&cx.cluster.connection, &id, &cx.tasks_topic, buffers, timeout)?;
-        match commit_owner(cx, task, member, signal, &mut transactor).inspect_err(|_| transactor.abort()) {
+        match commit_owner(tenure, &mut transactor).inspect_err(|_| transactor.abort()) {
             Err(fault) if fault.kind == FaultKind::Passing && attempts.next() < Some(ATTEMPTS) => {
                 tracing::debug!("{fault}")
             }
@@ -62,13 +56,7 @@ pub(super) fn claim(
     Ok(Claim { transactor, owner, epoch: state.epoch, pointer: state.pointer.unwrap_or_default() })
 }
 
-fn commit_owner(
-    cx: &WorkerContext,
-    task: &TaskId,
-    member: &Member,
-    signal: &StopSignal,
-    transactor: &mut Transactor,
-) -> Result<Owner, Fault> {
+fn commit_owner(Tenure { cx, task, member, signal }: &Tenure, transactor: &mut Transactor) -> Result<Owner, Fault> {
     let owner = Owner { worker: cx.name.clone(), token: crate::random_token() };
     transactor.send(&cx.tasks_topic, task.number, OWNER_KEY, Some(&crate::to_json(&owner)))?;
     let own = Partition { topic: cx.tasks_topic.clone(), number: task.number as i32 };

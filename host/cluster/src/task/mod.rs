@@ -2,7 +2,6 @@
 
 mod attempt;
 mod claim;
-mod links;
 mod outbound;
 mod sender;
 mod share;
@@ -27,21 +26,24 @@ use crate::context::WorkerContext;
 use crate::group::Member;
 use crate::task_id::TaskId;
 
+/// A task that the group has given to this worker.
+pub(crate) struct Tenure {
+    pub cx: Arc<WorkerContext>,
+    pub task: TaskId,
+    pub member: Member,
+    pub signal: Arc<StopSignal>,
+}
+
 /// Runs a task until it is done or it is stopped. An error ends the worker.
-pub(crate) fn run(
-    cx: &Arc<WorkerContext>,
-    task: &TaskId,
-    member: &Member,
-    signal: &Arc<StopSignal>,
-) -> Result<(), Fault> {
+pub(crate) fn run(tenure: &Tenure) -> Result<(), Fault> {
+    let Tenure { cx, task, signal, .. } = tenure;
     let (settings, mut in_a_row) = (cx.current().job.plan.settings.restart.clone(), 0);
     loop {
         if signal.is_ending() || cx.task_table.read(|tasks| tasks[task.number].is_done())? {
             return Ok(());
         }
         let handle = cx.handle.child();
-        let Err(fault) = Attempt::claim(cx, task, member, signal).and_then(|attempt| run_attempt(&attempt, &handle))
-        else {
+        let Err(fault) = Attempt::claim(tenure).and_then(|attempt| run_attempt(&attempt, &handle)) else {
             return Ok(());
         };
         let fault = fault.within(format_args!("task {task}"));

@@ -16,7 +16,6 @@ use wasmill_engine::portion::Portion;
 use wasmill_plan::StepKind;
 
 use super::attempt::{Attempt, REVISION_KEY};
-use super::links::TaskLinks;
 use crate::context::Revision;
 
 /// A finished split that every task stores. A source that restores none would apply its `start` again, and skip
@@ -32,7 +31,6 @@ pub(super) fn job_of(
     running: Option<&JobGraph>,
 ) -> Result<JobGraph, Fault> {
     let Attempt { cx, task, buffers, .. } = &**attempt;
-    let links = Arc::new(TaskLinks(attempt.clone()));
     let (whole, stage) = (&revision.job, &revision.job.plan.stages[task.chain]);
     let mut bindings = vec![Binding::None; whole.bindings.len()];
     for &id in &stage.steps {
@@ -62,7 +60,7 @@ pub(super) fn job_of(
     Ok(JobGraph {
         bindings,
         history: History { note: json!({ REVISION_KEY: revision.number }), modules: BTreeMap::new() },
-        portion: Some(Portion { chain: task.chain, subtask: task.index, run: cx.run.clone(), links }),
+        portion: Some(Portion { chain: task.chain, subtask: task.index, run: cx.run.clone(), links: attempt.clone() }),
         ..whole.clone()
     })
 }

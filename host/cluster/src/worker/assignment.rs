@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use wasmill_api::Fault;
 
 use crate::context::WorkerContext;
-use crate::group::{Member, RebalanceListener};
-use crate::task;
+use crate::group::Member;
 use crate::task::stop::StopSignal;
+use crate::task::{self, Tenure};
 
 /// A task that takes longer over its last commit is left behind, for its next owner to fence.
 pub(super) const STOP_TIME: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ struct Running {
     thread: JoinHandle<()>,
 }
 
-pub(super) struct Assignment {
+pub(crate) struct Assignment {
     cx: Arc<WorkerContext>,
     running: Mutex<BTreeMap<usize, Running>>,
 }
@@ -38,13 +38,12 @@ impl Assignment {
     }
 
     fn start(&self, number: usize, member: &Member) -> Result<Running, Fault> {
-        let (cx, member, signal) = (self.cx.clone(), member.clone(), Arc::<StopSignal>::default());
-        let own_signal = signal.clone();
+        let (task, signal) = (self.cx.tasks[number].clone(), Arc::<StopSignal>::default());
+        let tenure = Tenure { cx: self.cx.clone(), task, member: member.clone(), signal: signal.clone() };
         let thread = crate::spawn("task", move || {
-            let ran = catch_unwind(AssertUnwindSafe(|| task::run(&cx, &cx.tasks[number], &member, &own_signal)));
-            if let Err(fault) = ran.unwrap_or_else(|_| Err(Fault::lasting("a task panicked; this is a bug in wasmill")))
-            {
-                cx.fail(fault);
+            let panicked = |_| Err(Fault::lasting("a task panicked; this is a bug in wasmill"));
+            if let Err(fault) = catch_unwind(AssertUnwindSafe(|| task::run(&tenure))).unwrap_or_else(panicked) {
+                tenure.cx.fail(fault);
             }
         })?;
         Ok(Running { signal, thread })
@@ -53,10 +52,8 @@ impl Assignment {
     fn names(&self, numbers: impl Iterator<Item = usize>) -> String {
         numbers.map(|number| self.cx.tasks[number].to_string()).collect::<Vec<_>>().join(", ")
     }
-}
 
-impl RebalanceListener for Assignment {
-    fn assigned(&self, tasks: &[usize], member: &Member) {
+    pub fn assigned(&self, tasks: &[usize], member: &Member) {
         self.cx.has_joined.store(true, Ordering::Relaxed);
         // Partitions that someone has added stand for nothing.
         let tasks = tasks.iter().copied().filter(|&number| number < self.cx.tasks.len());
@@ -73,7 +70,8 @@ impl RebalanceListener for Assignment {
         }
     }
 
-    fn revoked(&self, tasks: &[usize], is_lost: bool) {
+    /// Others take the tasks once this returns, or if `is_lost` may have done so already.
+    pub fn revoked(&self, tasks: &[usize], is_lost: bool) {
         let taken = |number: &usize| Some((*number, self.running.lock().remove(number)?));
         let (numbers, running): (Vec<usize>, Vec<Running>) = tasks.iter().filter_map(taken).unzip();
         match is_lost {

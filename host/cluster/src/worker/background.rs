@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_secs(3);
 pub(super) fn start(cx: &Arc<WorkerContext>) -> Result<(), Fault> {
     repeat(cx, "revise", LOOK_EVERY, load_revision)?;
     repeat(cx, "purge", PURGE_EVERY, |cx| {
-        cx.cluster.admin.poll();
+        cx.cluster.admin.asker.drain();
         purge(cx, |state| is_own(cx, state));
         Ok(())
     })?;

@@ -1,6 +1,6 @@
 //! One process of a cluster.
 
-mod assignment;
+pub(crate) mod assignment;
 mod background;
 mod commands;
 
@@ -77,12 +77,8 @@ impl Worker {
         }
         tracing::info!("joining run {} as worker {}", cx.run, cx.name);
         let assignment = Arc::new(Assignment::new(cx.clone()));
-        let group = Group::join(
-            &cx.cluster.connection,
-            &cx.tasks_topic,
-            cx.cluster.settings.session_timeout,
-            assignment.clone(),
-        )?;
+        let Cluster { connection, settings, .. } = &cx.cluster;
+        let group = Group::join(connection, &cx.tasks_topic, settings.session_timeout, assignment.clone())?;
         let attend = || {
             background::start(cx)?;
             loop {

@@ -87,7 +87,6 @@ impl Registry {
         if declared.url.secret().is_some() {
             secrets.extend([url.host_str(), url.password()].into_iter().flatten().map(str::to_owned));
         }
-        let name = declared.url.shown();
         if let Login::Basic { user, password } = &login {
             secrets.push(STANDARD.encode(format!("{user}:{password}")));
         }
@@ -95,13 +94,8 @@ impl Registry {
         let identity = declared.identity.as_ref().map(|paths| paths.each_ref().map(|path| folder.join(path)));
         let identity = identity.as_ref().map(|[certificate, key]| [&**certificate, key]);
         let http = Http::new(ca_file.as_deref(), identity, "`ca-file` and `certificate-file` in `schema-registry`")?;
-        Ok(Self {
-            url,
-            login,
-            headers,
-            http,
-            reporter: Reporter::new(format!("the schema registry at {name}"), secrets),
-        })
+        let reporter = Reporter::new(format!("the schema registry at {}", declared.url.shown()), secrets);
+        Ok(Self { url, login, headers, http, reporter })
     }
 
     fn texts(&self, stored: Stored, name: &str) -> Result<Fetched, Fault> {
@@ -143,7 +137,7 @@ impl Registry {
 
     fn refusal(&self, doing: &str, objection: &Objection) -> Fault {
         let message: String = self.reporter.scrub(&objection.message).chars().take(1000).collect();
-        Fault::lasting(format!("{}: {doing}: {message} (error {})", self.reporter.name(), objection.error_code))
+        Fault::lasting(format!("{}: {doing}: {message} (error {})", self.reporter.name, objection.error_code))
     }
 
     /// Anything but an answer or an objection of the registry itself may pass: a proxy may stand before it.
@@ -180,9 +174,8 @@ impl Registry {
             (_, Ok(objection)) if status.is_client_error() => Ok(Err(objection)),
             _ => Err(Fault::passing(format!("it answers {status}"))),
         });
-        answer.map_err(|fault| Fault {
-            message: format!("{}: {}", self.reporter.name(), self.reporter.scrub(&fault.message)),
-            ..fault
+        answer.map_err(|fault| {
+            Fault { message: self.reporter.scrub(&fault.message), ..fault }.within(&self.reporter.name)
         })
     }
 }
@@ -225,7 +218,7 @@ impl SchemaRegistry for Registry {
             (_, Fetched::Unusable(why)) => why,
             _ => format!("{name} has no id"),
         };
-        Err(Fault::lasting(format!("{}: {why}", self.reporter.name())))
+        Err(Fault::lasting(format!("{}: {why}", self.reporter.name)))
     }
 
     /// Waits for the id of this schema under `subject`. One that is there already needs no right to write.

@@ -50,10 +50,7 @@ impl Outlet for Direct {
     fn offer(&mut self, buffer: &mut Vec<u8>) -> Result<(), Fault> {
         let sender = match &self.sender {
             Some(sender) => sender,
-            None => {
-                let sender = self.find_sender()?;
-                self.sender.insert(sender)
-            }
+            None => self.sender.insert(self.find_sender()?),
         };
         let mut rest = &buffer[..];
         while !rest.is_empty() {

@@ -5,14 +5,14 @@
 
 use std::cmp::Reverse;
 
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 use wasmill_api::Fault;
 
 use super::sender::PATIENCE;
-use crate::{Client, Connection, Context, group_offsets};
+use crate::Connection;
 
 /// Where one run's output goes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,26 +70,18 @@ pub(super) fn peek(connection: &Connection, target: &Target) -> Result<Option<Po
     fetch(connection, target, "read_uncommitted").map(|(position, _)| position)
 }
 
-/// The marker once no transaction can still move it, and what a transaction needs to do so.
-pub(super) fn read(
-    connection: &Connection,
-    target: &Target,
-) -> Result<(Option<Position>, ConsumerGroupMetadata), Fault> {
-    fetch(connection, target, "read_committed")
-}
-
-fn fetch(
+/// The marker, and what a transaction needs to move it. With `read_committed` it waits until none still can.
+pub(super) fn fetch(
     connection: &Connection,
     target: &Target,
     isolation: &str,
 ) -> Result<(Option<Position>, ConsumerGroupMetadata), Fault> {
     let group = target.group();
     let fixed = [("group.id", &*group), ("enable.auto.commit", "false"), ("isolation.level", isolation)];
-    let consumer: Client<BaseConsumer<Context>> =
-        connection.create(&connection.config(&[], &fixed), connection.context())?;
+    let consumer = connection.consumer(&[], &fixed)?;
     let mut wanted = TopicPartitionList::new();
     wanted.add_partition(&target.topic, 0);
-    let found = group_offsets(&consumer, &wanted, PATIENCE);
+    let found = consumer.group_offsets(&wanted, PATIENCE);
     let position = found.and_then(|found| {
         let Some(offset) = found.find_partition(&target.topic, 0) else { return Ok(None) };
         match offset.error() {

@@ -38,7 +38,7 @@ pub(super) struct Messages {
     style: Style,
     /// The value, the key if there is one, and then the headers.
     parts: Vec<EncodedColumns>,
-    has_key: bool,
+    pub has_key: bool,
     header_names: Vec<String>,
     timestamp: Option<usize>,
 }
@@ -78,10 +78,6 @@ impl Messages {
     /// Waits for the ids of its schemas, if it has any.
     pub fn register(&self) -> Result<(), Fault> {
         self.parts.iter().try_for_each(|part| part.encoder.register())
-    }
-
-    pub fn has_key(&self) -> bool {
-        self.has_key
     }
 
     pub fn intake(&self) -> Intake {

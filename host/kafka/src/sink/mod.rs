@@ -7,7 +7,6 @@
 mod carried;
 pub(crate) mod config;
 mod direct;
-pub(crate) mod keys;
 mod marker;
 mod messages;
 mod pace;
@@ -109,7 +108,7 @@ impl TopicSink {
         // A task of a cluster has had the job checked.
         match delivery {
             _ if share.is_some() => {}
-            Delivery::ExactlyOnce => _ = session::sender(&connection.rehearsal(), "check", Rules::default())?,
+            Delivery::ExactlyOnce => Transactor::check(&connection, session::USUAL_TIMEOUT)?,
             Delivery::AtLeastOnce => _ = Sender::new(&connection.rehearsal(), Rules::default(), &[])?,
         }
         let usual_id = || format!("wasmill.{job}.{}.{}", step.name, spec.topic);
@@ -138,7 +137,7 @@ impl TopicSink {
     fn check_cluster(&self, start: &Start<'_>) -> Result<(), Fault> {
         let shared = &*self.shared;
         let rules = Rules::fetch(&shared.connection, &shared.topic)?;
-        if rules.needs_key && !self.messages.has_key() {
+        if rules.needs_key && !self.messages.has_key {
             return Err(Fault::refused(format!(
                 "the topic `{}` is compacted, so the sink needs a `key`",
                 shared.topic
@@ -224,11 +223,6 @@ impl Shared {
             self.step
         )))
     }
-
-    /// Runs before each checkpoint completes, so that none depends on a marker that is about to expire.
-    fn keep_marker(&self) -> Result<(), Fault> {
-        self.session.lock().as_mut().map_or(Ok(()), Session::refresh_if_due)
-    }
 }
 
 impl Sink for TopicSink {
@@ -267,7 +261,7 @@ impl Sink for TopicSink {
         // A new run first finishes what the runs before it left, each under its own marker.
         for receipts in Receipt::read_all(start.recovered)?.chunk_by(|a, b| a.target == b.target) {
             let session = shared.open(&receipts[0].target)?;
-            if session.marker().is_none() {
+            if session.marker.is_none() {
                 shared.do_without_marker(&receipts[0].target)?;
             }
             last =
@@ -276,7 +270,7 @@ impl Sink for TopicSink {
         if shared.delivery == Delivery::ExactlyOnce && shared.buffer.is_none() {
             let target = shared.target(start.run);
             let mut session =
-                last.filter(|last| *last.target() == target).map_or_else(|| shared.open_own(start.run), Ok)?;
+                last.filter(|last| last.target == target).map_or_else(|| shared.open_own(start.run), Ok)?;
             *shared.writer.lock() = session.begin_writing(shared.clock.now_micros())?;
             *shared.session.lock() = Some(session);
         }

@@ -51,10 +51,10 @@ impl Shared {
     /// Leaves what `session` has yet to commit to the first subtask, and returns true, if it has been reclaimed.
     pub(super) fn hand_over(&self, session: &Session, receipts: &[Receipt]) -> bool {
         let mut reclaimed = self.reclaimed.lock();
-        let is_reclaimed = reclaimed.target.take_if(|target| target == session.target()).is_some();
+        let is_reclaimed = reclaimed.target.take_if(|target| *target == session.target).is_some();
         if is_reclaimed {
-            reclaimed.parcels = newer_than(session.marker(), receipts).cloned().collect();
-            reclaimed.marker = session.marker();
+            reclaimed.parcels = newer_than(session.marker, receipts).cloned().collect();
+            reclaimed.marker = session.marker;
         }
         is_reclaimed
     }

@@ -71,7 +71,7 @@ impl ProducerContext for Deliveries {
 }
 
 pub(super) struct Sender {
-    producer: Client<BaseProducer<Deliveries>>,
+    pub producer: Client<BaseProducer<Deliveries>>,
     connection: Connection,
     rules: Rules,
     pace: Mutex<Pace>,
@@ -129,10 +129,6 @@ impl Sender {
         };
         let (producer, pace) = (connection.create(&config, deliveries)?, Mutex::new(Pace::new(Instant::now())));
         Ok(Self { producer, connection: connection.clone(), rules, pace })
-    }
-
-    pub fn producer(&self) -> &BaseProducer<Deliveries> {
-        &self.producer
     }
 
     /// Queues the first messages of a parcel, and leaves the rest. It blocks while the queue is full.
@@ -247,11 +243,7 @@ impl Sender {
         let fatal = self.producer.client().fatal_error().map(|(code, _)| KafkaError::MessageProduction(code));
         let error = fatal.as_ref().unwrap_or(error);
         let fault = self.connection.reporter().fault(doing, error);
-        let code = match error {
-            KafkaError::Transaction(error) => Some(error.code()),
-            other => other.rdkafka_error_code(),
-        };
-        match code {
+        match error.rdkafka_error_code() {
             // After a restart, a stale process finds that it has lost the checkpoints too, and stops.
             Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch) => Fault::passing(format!(
                 "{doing}: the producer was fenced, either because a transaction timed out or by another process with \

@@ -18,16 +18,16 @@ use super::topic::Rules;
 use crate::Connection;
 
 /// librdkafka's default for `transaction.timeout.ms`.
-const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
 const NUDGE_EVERY: Duration = Duration::from_secs(1);
 
 /// After a fault the outcome of its last transaction is unknown, and only a new one can find out.
 pub(super) struct Session {
     sender: Arc<Sender>,
     connection: Connection,
-    target: Target,
+    pub target: Target,
     group: Arc<ConsumerGroupMetadata>,
-    marker: Option<Position>,
+    pub marker: Option<Position>,
     marked_at: Instant,
     /// The broker aborts a transaction that is older.
     timeout: Duration,
@@ -37,18 +37,10 @@ impl Session {
     pub fn open(connection: &Connection, target: &Target, rules: Rules) -> Result<Self, Fault> {
         let sender = fence(connection, target, rules)?;
         // Only now: until the fence, an earlier producer could still move it.
-        let (marker, group) = marker::read(connection, target)?;
+        let (marker, group) = marker::fetch(connection, target, "read_committed")?;
         let timeout = transaction_time(connection, USUAL_TIMEOUT);
         let (connection, target) = (connection.clone(), target.clone());
         Ok(Self { sender, connection, target, group: Arc::new(group), marker, marked_at: Instant::now(), timeout })
-    }
-
-    pub fn target(&self) -> &Target {
-        &self.target
-    }
-
-    pub fn marker(&self) -> Option<Position> {
-        self.marker
     }
 
     /// Writes the marker, and returns the [`Position::writer`] of the parcels to come.
@@ -126,12 +118,9 @@ pub(super) fn newer_than(mut marker: Option<Position>, receipts: &[Receipt]) -> 
 
 /// A producer that has ended the last transaction of the target's id, one way or the other.
 fn fence(connection: &Connection, target: &Target, rules: Rules) -> Result<Arc<Sender>, Fault> {
-    let sender = Arc::new(sender(connection, &target.id, rules)?);
+    let timeout = transaction_time(connection, USUAL_TIMEOUT);
+    let sender = Arc::new(Sender::transactional(connection, rules, &target.id, timeout, &[])?);
     take_over(&sender, &target.id, &target.topic).map(|()| sender)
-}
-
-pub(super) fn sender(connection: &Connection, id: &str, rules: Rules) -> Result<Sender, Fault> {
-    Sender::transactional(connection, rules, id, transaction_time(connection, USUAL_TIMEOUT), &[])
 }
 
 /// Makes a new producer, which has this transactional id, the only one that may use it.
@@ -156,7 +145,7 @@ pub(super) fn call(
     call: impl FnOnce(&BaseProducer<Deliveries>) -> KafkaResult<()> + Send + 'static,
 ) -> Result<(), Fault> {
     let (own, (answer, answered)) = (sender.clone(), mpsc::channel());
-    let thread = thread::Builder::new().name("kafka-call".into()).spawn(move || answer.send(call(own.producer())).ok());
+    let thread = thread::Builder::new().name("kafka-call".into()).spawn(move || answer.send(call(&own.producer)).ok());
     let thread = thread.map_err(|error| Fault::io("cannot start a thread for a transaction", &error))?;
     let (began, mut nudged) = (Instant::now(), Instant::now());
     let result = loop {
@@ -169,7 +158,7 @@ pub(super) fn call(
             Err(_) if nudged.elapsed() > NUDGE_EVERY => {
                 sender.warn_if_slow(began);
                 // Its failure says nothing that the call's will not.
-                sender.producer().client().fetch_metadata(Some(topic), NUDGE_EVERY).ok();
+                sender.producer.client().fetch_metadata(Some(topic), NUDGE_EVERY).ok();
                 nudged = Instant::now();
             }
             Err(_) => {}

@@ -9,7 +9,7 @@ use wasmill_api::{Fault, Prepared, SPILL_FOLDER};
 
 use super::marker::{Position, Target};
 use super::parcel::{Contents, Receipt};
-use super::{Outlet, Shared};
+use super::{Outlet, Session, Shared};
 
 /// A smaller parcel is part of the manifest.
 const INLINE_BYTES: usize = 32 << 10;
@@ -102,7 +102,8 @@ impl Outlet for Staged {
         let sync = move || {
             store_last.map_or(Ok(()), |store| store())?;
             upload.finish()?;
-            shared.keep_marker()
+            // So that no checkpoint depends on a marker that is about to expire.
+            shared.session.lock().as_mut().map_or(Ok(()), Session::refresh_if_due)
         };
         Ok(Prepared { ready, open: Vec::new(), sync: Some(Box::new(sync)) })
     }

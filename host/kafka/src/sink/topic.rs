@@ -129,7 +129,7 @@ fn find(connection: &Connection, topic: &str) -> Result<(), Fault> {
     let probe = Sender::new(connection, Rules::default(), &[])?;
     let (began, mut first_answer) = (Instant::now(), None);
     for patience in (0..).map(|tries| Duration::from_secs(1 << tries.min(2))) {
-        let fetch = || probe.producer().client().fetch_metadata(Some(topic), patience);
+        let fetch = || probe.producer.client().fetch_metadata(Some(topic), patience);
         let error = match while_polling(|| probe.poll(), fetch) {
             Ok(metadata) => match metadata.topics().first().and_then(|topic| topic.error()) {
                 Some(error) => KafkaError::MetadataFetch(error.into()),

@@ -4,38 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::Fault;
 
+use super::config::Selection;
 use super::describe::{cluster_id, describe};
 use super::partition::{Origin, Partition};
-use crate::{Client, Connection, Context, Topics, drain, group_offsets};
+use crate::{Connection, PlainConsumer};
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// The first attempts are short, so that a refused login is told at once.
 const CONNECT_TIMES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(7)];
 const LISTING_TIME: Duration = Duration::from_secs(4);
 const MAX_PARTITIONS: usize = 20_000;
-
-/// Which topics a source reads.
-pub struct Selection {
-    /// Absent for a pattern.
-    pub names: Option<Vec<String>>,
-    matcher: Box<dyn Fn(&str) -> bool + Send + Sync>,
-}
-
-impl Selection {
-    pub fn new(topics: &Topics) -> Result<Self, Fault> {
-        let names = if let Topics::Named(names) = topics { Some(names.clone()) } else { None };
-        Ok(Self { names, matcher: Box::new(topics.matcher().map_err(Fault::refused)?) })
-    }
-
-    pub fn includes(&self, topic: &str) -> bool {
-        (self.matcher)(topic)
-    }
-}
 
 pub struct Listing {
     pub partitions: BTreeMap<Partition, Origin>,
@@ -46,21 +29,17 @@ pub struct Listing {
 pub struct Brokers {
     pub connection: Connection,
     pub selection: Arc<Selection>,
-    consumer: Client<BaseConsumer<Context>>,
+    pub consumer: PlainConsumer,
     group: Option<String>,
 }
 
-fn consumer(
-    connection: &Connection,
-    group: Option<&str>,
-    isolation: &str,
-) -> Result<Client<BaseConsumer<Context>>, Fault> {
+fn consumer(connection: &Connection, group: Option<&str>, isolation: &str) -> Result<PlainConsumer, Fault> {
     // These bound how long a commit waits for an answer, and for a coordinator.
     let defaults = [("socket.timeout.ms", "10000"), ("session.timeout.ms", "10000")];
     let mut fixed =
         vec![("isolation.level", isolation), ("enable.auto.commit", "false"), ("allow.auto.create.topics", "false")];
     fixed.extend(group.map(|group| ("group.id", group)));
-    connection.create(&connection.config(&defaults, &fixed), connection.context())
+    connection.consumer(&defaults, &fixed)
 }
 
 impl Brokers {
@@ -69,32 +48,21 @@ impl Brokers {
         Ok(Self { connection: connection.clone(), selection, consumer, group: group.map(str::to_owned) })
     }
 
-    /// Hands the client's logs and errors to the reporter.
-    pub fn poll(&self) {
-        drain(&self.consumer);
-    }
-
-    fn fault(&self, doing: impl std::fmt::Display, error: &KafkaError) -> Fault {
-        self.poll();
-        self.connection.reporter().fault(doing, error)
-    }
-
     /// Waits a while for a broker, and fails if it turns the login down.
     pub fn connect(&self) -> Result<(), Fault> {
         for time in CONNECT_TIMES {
             if cluster_id(&self.consumer, time).is_some() {
                 break;
             }
-            self.poll();
-            self.connection.reporter().rejection().map_or(Ok(()), Err)?;
+            self.consumer.check_login()?;
         }
         Ok(())
     }
 
     /// The selected partitions that exist now.
     pub fn list(&self) -> Result<Listing, Fault> {
-        let unlisted = |error: KafkaError| self.fault("cannot list topics", &error);
-        let names = self.selection.names.clone().map_or_else(|| self.matching_topics().map_err(unlisted), Ok)?;
+        let unlisted = |error: KafkaError| self.consumer.fault("cannot list topics", &error);
+        let names = self.topics().map_err(unlisted)?;
         let topics = if names.is_empty() { Ok(Vec::new()) } else { describe(&self.consumer, &names, LISTING_TIME) };
         let topics = topics.map_err(|code| {
             // That request goes to the broker last known as the controller. This one finds out if it is another now.
@@ -107,7 +75,7 @@ impl Brokers {
         for topic in topics {
             if let Some(code) = topic.error.filter(|code| *code != Code::UnknownTopicOrPartition) {
                 let doing = format!("cannot describe the topic {}", topic.name);
-                return Err(self.fault(doing, &KafkaError::MetadataFetch(code)));
+                return Err(self.consumer.fault(doing, &KafkaError::MetadataFetch(code)));
             }
             for (number, has_leader) in topic.partitions {
                 let partition = Partition { topic: topic.name.clone(), number };
@@ -125,14 +93,13 @@ impl Brokers {
         Ok(listing)
     }
 
-    fn matching_topics(&self) -> KafkaResult<Vec<String>> {
+    fn topics(&self) -> KafkaResult<Vec<String>> {
+        if let Selection::Named(names) = &*self.selection {
+            return Ok(names.clone());
+        }
         let all = self.consumer.fetch_metadata(None, LISTING_TIME)?;
-        Ok(all
-            .topics()
-            .iter()
-            .map(|topic| topic.name().to_owned())
-            .filter(|name| self.selection.includes(name))
-            .collect())
+        let names = all.topics().iter().map(|topic| topic.name().to_owned());
+        Ok(names.filter(|name| self.selection.includes(name)).collect())
     }
 
     /// Each partition's first offset at a time in milliseconds, or at either end. Absent if all are earlier.
@@ -144,23 +111,24 @@ impl Brokers {
 
     /// Each partition's end, open transactions included.
     pub fn high_watermarks(&self, partitions: &[Partition]) -> Result<Vec<Option<i64>>, Fault> {
-        self.offsets_by(&*consumer(&self.connection, None, "read_uncommitted")?, partitions, Offset::End)
+        self.offsets_by(&consumer(&self.connection, None, "read_uncommitted")?, partitions, Offset::End)
     }
 
     fn offsets_by(
         &self,
-        consumer: &BaseConsumer<Context>,
+        consumer: &PlainConsumer,
         partitions: &[Partition],
         at: Offset,
     ) -> Result<Vec<Option<i64>>, Fault> {
         let ask = |list| consumer.offsets_for_times(list, REQUEST_TIME);
-        offsets(partitions, at, ask).map_err(|error| self.fault("cannot look up offsets", &error))
+        offsets(partitions, at, ask).map_err(|error| self.consumer.fault("cannot look up offsets", &error))
     }
 
     /// Each partition's offset in the group, if it has one.
     pub fn committed(&self, partitions: &[Partition]) -> Result<Vec<Option<i64>>, Fault> {
-        let ask = |list| group_offsets(&self.consumer, &list, REQUEST_TIME);
-        offsets(partitions, Offset::Invalid, ask).map_err(|error| self.fault("cannot read the group's offsets", &error))
+        let ask = |list| self.consumer.group_offsets(&list, REQUEST_TIME);
+        offsets(partitions, Offset::Invalid, ask)
+            .map_err(|error| self.consumer.fault("cannot read the group's offsets", &error))
     }
 
     /// Commits offsets to the group, and may wait for ever. Nothing rests on them, so a failure is only logged.
@@ -174,7 +142,7 @@ impl Brokers {
         let added = added.try_for_each(|outcome| outcome);
         // Without the right to the group a commit would never end, and this look does.
         let may_commit = |()| {
-            if std::mem::take(is_first) { group_offsets(&self.consumer, &list, REQUEST_TIME).map(drop) } else { Ok(()) }
+            if std::mem::take(is_first) { self.consumer.group_offsets(&list, REQUEST_TIME).map(drop) } else { Ok(()) }
         };
         if let Err(error) = added.and_then(may_commit).and_then(|()| self.consumer.commit(&list, CommitMode::Sync)) {
             *is_first = true;

@@ -33,7 +33,7 @@ impl Committer {
             let mut is_first = true;
             for offsets in asked {
                 cluster.commit(&offsets, &mut is_first);
-                cluster.poll();
+                cluster.consumer.drain();
                 _ = tell.send(());
             }
             drop(cluster);

@@ -1,13 +1,33 @@
-//! A Kafka source, as a job declares it.
+//! A Kafka source, as a job declares it, and the keys that only it has.
 
 use std::time::Duration;
 
 use regex_lite::Regex;
 use serde::Serialize;
-use wasmill_api::SourceColumn;
-use wasmill_formats::{Format, ReadOptions};
+use wasmill_api::config::Kind::*;
+use wasmill_api::config::{Checked, Key, Node, Table};
+use wasmill_api::{ColumnType, Endpoints, SourceColumn, SourceSpec, quoted, repeated};
+use wasmill_formats::json::connect::is_named;
+use wasmill_formats::{Format, ReadOptions, options};
 
-use crate::{KafkaClient, RegistryConfig};
+use crate::{KafkaClient, RegistryConfig, keys};
+
+const MAX_TOPICS: usize = 1024;
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_GROUP_BYTES: usize = 249;
+const DEFAULT_WATCH: Duration = Duration::from_secs(10);
+const STARTS: [(&str, TopicStart); 3] =
+    [("earliest", TopicStart::Earliest), ("latest", TopicStart::Latest), ("committed", TopicStart::Committed)];
+
+pub(crate) const KEYS: &[Key] = &[
+    Key("topic", List(&Text), "The topic, or a list"),
+    Key("topic-pattern", Text, "A regular expression for topics' names"),
+    Key("group", Either(&[Text, Flag]), "Where offsets are committed, or false"),
+    Key("start", Text, "\"earliest\", \"latest\", \"committed\" or a time"),
+    Key("end", Text, "\"latest\" or a time"),
+    Key("lost-offsets", OneOf("fail earliest latest committed"), "Where to go on if a saved offset is of no use"),
+    Key("watch", Time, "How often to look for new partitions"),
+];
 
 /// A source that reads Kafka topics.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -46,24 +66,30 @@ pub enum Topics {
     Pattern(String),
 }
 
-impl Topics {
-    /// A test of topics' names.
-    ///
-    /// # Errors
-    /// Why the pattern is not a regular expression.
-    pub fn matcher(&self) -> Result<impl Fn(&str) -> bool + Send + Sync + use<>, String> {
-        let (names, pattern) = match self {
-            Self::Named(names) => (names.clone(), None),
+/// [`Topics`], ready to test names.
+pub(crate) enum Selection {
+    Named(Vec<String>),
+    Pattern(Regex),
+}
+
+impl Selection {
+    /// An error says why the pattern is not a regular expression.
+    pub fn new(topics: &Topics) -> Result<Self, String> {
+        match topics {
+            Topics::Named(names) => Ok(Self::Named(names.clone())),
             // Compiled alone first, so that its own brackets cannot close ours.
-            Self::Pattern(pattern) => {
+            Topics::Pattern(pattern) => {
                 let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
-                (Vec::new(), Some(whole.map_err(|error| error.to_string())?))
+                whole.map(Self::Pattern).map_err(|error| error.to_string())
             }
-        };
-        Ok(move |topic: &str| match &pattern {
-            Some(pattern) => !topic.starts_with("__") && pattern.is_match(topic),
-            None => names.iter().any(|name| name == topic),
-        })
+        }
+    }
+
+    pub fn includes(&self, topic: &str) -> bool {
+        match self {
+            Self::Named(names) => names.iter().any(|name| name == topic),
+            Self::Pattern(pattern) => !topic.starts_with("__") && pattern.is_match(topic),
+        }
     }
 }
 
@@ -124,11 +150,8 @@ impl<'a> MessagePart<'a> {
             return Some(Self::ValueField(from));
         }
         let Some(part) = from.and_then(|from| from.strip_prefix('$')) else {
-            return Some(if format.sole_column.is_some() && from.is_none() {
-                Self::Value
-            } else {
-                Self::ValueField(from)
-            });
+            let is_whole = format.sole_column.is_some() && from.is_none();
+            return Some(if is_whole { Self::Value } else { Self::ValueField(from) });
         };
         Some(match part.split_once('.').map_or((part, None), |(name, path)| (name, Some(path))) {
             (_, Some("")) => return None,
@@ -145,4 +168,165 @@ impl<'a> MessagePart<'a> {
             _ => return None,
         })
     }
+}
+
+pub(crate) fn read(step: Table, job: &str) -> Checked<SourceSpec> {
+    let format = step.read("format", |node| Format::read_for_messages(node, |it| it.decoder.is_some()))?;
+    let format = format.unwrap_or(Format::JSONL);
+    let mut source = source(step, job, format, ReadOptions::read(step, Some(format))?)?;
+    let hint = "for whole messages, set `format = \"raw\"`";
+    let columns = options::columns(step, Some(format), hint, |entry, column| check_column(entry, column, &source))?;
+    let (mut of_value, mut of_key) = (Vec::new(), Vec::new());
+    for column in &columns {
+        match MessagePart::of(column, &source) {
+            Some(MessagePart::ValueField(None)) => of_value.push(vec![&*column.field.name]),
+            Some(MessagePart::ValueField(Some(path))) => of_value.push(path.split('.').collect()),
+            Some(MessagePart::KeyField(path)) => of_key.push(path.split('.').collect()),
+            _ => {}
+        }
+    }
+    (source.options.names_envelope, source.options.names_key_envelope) = (is_named(of_value), is_named(of_key));
+    if !format.has_changes && step.read("upsert", Node::boolean)? == Some(true) {
+        check_tombstones(step, &columns, &source)?;
+    }
+    Ok(SourceSpec::new(crate::NAME, source, columns))
+}
+
+fn source(step: Table, job: &str, format: Format, options: ReadOptions) -> Checked<KafkaSource> {
+    let group = step.read("group", group)?.unwrap_or_else(|| Some(format!("wasmill.{job}.{}", step.0.key)));
+    let start = step.read("start", start)?.unwrap_or(TopicStart::Earliest);
+    let lost_offsets = step.read("lost-offsets", lost_offsets)?.flatten();
+    if [Some(start), lost_offsets].contains(&Some(TopicStart::Committed)) && group.is_none() {
+        return Err(step
+            .need("group")?
+            .must_be("a name, for `start = \"committed\"` and `lost-offsets = \"committed\"`"));
+    }
+    let end = step.read("end", end)?;
+    if end.is_some() {
+        step.forbid(&["watch"], "beside `end`, which reads the partitions that exist at the start")?;
+    }
+    if let (TopicStart::TimeMillis(start), Some(TopicEnd::TimeMillis(end))) = (start, end)
+        && end <= start
+    {
+        return Err(step.need("end")?.must_be("later than `start`"));
+    }
+    Ok(KafkaSource {
+        client: keys::client(step)?,
+        topics: topics(step)?,
+        group,
+        start,
+        end,
+        lost_offsets,
+        watch: step.read("watch", Node::period)?.unwrap_or(DEFAULT_WATCH),
+        format,
+        registry: keys::registry(step, format.needs_registry)?,
+        options,
+    })
+}
+
+fn topics(step: Table) -> Checked<Topics> {
+    if let Some(node) = step.get("topic-pattern") {
+        step.forbid(&["topic"], "beside `topic-pattern`")?;
+        let pattern = node.name()?.text;
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(node.must_be(format!("at most {MAX_PATTERN_BYTES} bytes long")));
+        }
+        let topics = Topics::Pattern(pattern);
+        let invalid = |why| node.place.flaw(format!("`topic-pattern` is not a regular expression: {why}"));
+        return Selection::new(&topics).map(|_| topics).map_err(invalid);
+    }
+    let node = step.need("topic").map_err(|flaw| flaw.hint("name one or a list, or set `topic-pattern`"))?;
+    let names: Vec<String> = node.items(MAX_TOPICS)?.iter().map(keys::topic).collect::<Checked<_>>()?;
+    match repeated(&names, |name| name) {
+        Some(name) => Err(node.place.flaw(format!("`topic` lists {} twice", quoted(name)))),
+        None if names.is_empty() => Err(node.must_be("at least one topic")),
+        None => Ok(Topics::Named(names)),
+    }
+}
+
+fn group(node: &Node) -> Checked<Option<String>> {
+    match node.boolean() {
+        Ok(false) => Ok(None),
+        Err(_) if node.name()?.text.len() <= MAX_GROUP_BYTES => node.owned_string().map(Some),
+        _ => Err(node.must_be(format!("a name of at most {MAX_GROUP_BYTES} bytes, or false"))),
+    }
+}
+
+fn start(node: &Node) -> Checked<TopicStart> {
+    node.choice(&STARTS).or_else(|_| time(node, "`earliest`, `latest`, `committed`").map(TopicStart::TimeMillis))
+}
+
+fn lost_offsets(node: &Node) -> Checked<Option<TopicStart>> {
+    node.choice(&[&[("fail", None)], &STARTS.map(|(word, start)| (word, Some(start)))[..]].concat())
+}
+
+fn end(node: &Node) -> Checked<TopicEnd> {
+    node.choice(&[("latest", TopicEnd::Latest)]).or_else(|_| time(node, "`latest`").map(TopicEnd::TimeMillis))
+}
+
+/// Kafka has no times before 1970: a negative one would stand for either end of a partition.
+fn time(node: &Node, words: &str) -> Checked<i64> {
+    let time = node.string().ok().and_then(|text| chrono::DateTime::parse_from_rfc3339(text).ok());
+    let millis = time.map(|time| time.timestamp_millis()).filter(|millis| *millis >= 0);
+    millis.ok_or_else(|| node.must_be(format!("{words} or a time since 1970, such as \"2024-01-31T09:30:00Z\"")))
+}
+
+/// Checks that a column names a part of a message, and can hold it.
+fn check_column(entry: &Node, column: &SourceColumn, source: &KafkaSource) -> Checked<()> {
+    let place = entry.child("from").unwrap_or(entry).place;
+    let from = quoted(column.from.as_deref().unwrap_or_default());
+    let needed = match MessagePart::of(column, source) {
+        None => {
+            let hint = "the parts are `$key`, `$value` and `$headers`, which a dot and a name may follow, and `$topic`, \
+                        `$partition`, `$offset` and `$timestamp`; a Debezium event also has `$source`, `$op`, \
+                        `$ts_ms`, `$ts_us`, `$ts_ns`, `$transaction`, `$before` and `$after`";
+            return Err(place.flaw(format!("a message has no part {from}")).hint(hint));
+        }
+        Some(MessagePart::ValueField(_)) if source.format.sole_column.is_some() => {
+            return Err(place.flaw(format!("a `raw` value has no field {from}")).hint("set another `format`"));
+        }
+        Some(MessagePart::Headers) => ColumnType::Json,
+        Some(MessagePart::Topic) => ColumnType::String,
+        Some(MessagePart::Partition | MessagePart::Offset) => ColumnType::Int64,
+        Some(MessagePart::Timestamp) => ColumnType::Timestamp,
+        Some(_) => return Ok(()),
+    };
+    if column.field.column_type != needed {
+        return Err(place.flaw(format!("{from} is {needed}, not {}", column.field.column_type)));
+    }
+    Table(entry).forbid(&["unit", "pattern"], &format!("to {from}"))
+}
+
+/// A tombstone is a delete without a value, so what identifies and times it must come from elsewhere.
+fn check_tombstones(step: Table, columns: &[SourceColumn], source: &KafkaSource) -> Checked<()> {
+    let Some(key) = step.read("primary-key", Node::key_columns)? else { return Ok(()) };
+    let time = step.get("event-time").and_then(|table| table.child("column")).map(Node::name).transpose()?;
+    let key = key.into_iter().map(|name| (name, "give it `from = \"$key\"`, or `from = \"$key.FIELD\"`"));
+    for (name, hint) in key.chain(time.map(|name| (name, "use a column with `from = \"$timestamp\"`"))) {
+        let part = columns.iter().find(|it| it.field.name == name.text).and_then(|it| MessagePart::of(it, source));
+        if let Some(MessagePart::Value | MessagePart::ValueField(_)) = part {
+            return Err(name.place.flaw(format!("{name} comes from the value, which a tombstone lacks")).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a pattern that takes a topic which the job writes, since each message would go round for ever.
+pub(crate) fn check_patterns(job: &Endpoints<'_>) -> Checked<()> {
+    let sinks = job.sinks_of::<crate::KafkaSink>();
+    let mut written: Vec<_> =
+        sinks.map(|(step, it)| (&it.client, &it.topic, format!("sink {}", step.name()))).collect();
+    if let Some((transport, topics)) = &job.cluster {
+        written.extend(topics.iter().filter_map(|topic| Some((transport.get()?, topic, "the cluster".to_owned()))));
+    }
+    for (step, source) in job.sources_of::<KafkaSource>() {
+        let Ok(pattern @ Selection::Pattern(_)) = Selection::new(&source.topics) else { continue };
+        let (name, takes) = (step.name(), |topic: &str| pattern.includes(topic));
+        let taken = written.iter().find(|(client, topic, _)| client.shares_a_broker(&source.client) && takes(topic));
+        if let Some((_, topic, writer)) = taken {
+            let message = format!("the `topic-pattern` of {name} takes {}, which {writer} writes", quoted(topic));
+            return Err(name.place.flaw(message).hint("narrow the pattern, or the job would read its own output"));
+        }
+    }
+    Ok(())
 }

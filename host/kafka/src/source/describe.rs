@@ -5,11 +5,10 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use rdkafka::bindings as c;
-use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
 
-use crate::Context;
+use crate::PlainConsumer;
 use crate::client::Native;
 use crate::context::hash_id;
 
@@ -23,7 +22,7 @@ pub struct Described {
 }
 
 /// Waits for the answer. There is at least one name, and none is there twice.
-pub fn describe(client: &BaseConsumer<Context>, names: &[String], time: Duration) -> Result<Vec<Described>, Code> {
+pub fn describe(client: &PlainConsumer, names: &[String], time: Duration) -> Result<Vec<Described>, Code> {
     let names = names.iter().map(|name| CString::new(&**name)).collect::<Result<Vec<_>, _>>();
     let names = names.map_err(|_| Code::InvalidTopic)?;
     let mut pointers: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).collect();
@@ -80,7 +79,7 @@ unsafe fn read(event: *mut c::rd_kafka_event_t) -> Result<Vec<Described>, Code> 
 }
 
 /// A hash of the id that the last answer gave its cluster, once there has been one. The crate's own way leaks it.
-pub fn cluster_id(client: &BaseConsumer<Context>, time: Duration) -> Option<u64> {
+pub fn cluster_id(client: &PlainConsumer, time: Duration) -> Option<u64> {
     // SAFETY: the client is alive. The id ends with NUL, and is ours to free.
     unsafe {
         let id = NonNull::new(c::rd_kafka_clusterid(client.native(), time.as_millis() as i32))?.as_ptr();

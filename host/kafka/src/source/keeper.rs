@@ -164,7 +164,7 @@ impl Rounds {
             if stopping {
                 return committer.into_iter().for_each(|committer| committer.close(!is_down));
             }
-            self.cluster.poll();
+            self.cluster.consumer.drain();
             fetchers.iter().filter_map(|(_, fetcher)| fetcher.upgrade()).for_each(|fetcher| fetcher.poll());
             if std::mem::replace(&mut failed_at, reporter.failed_at()) != failed_at {
                 self.shared.state.lock().troubled_at = Some(Instant::now());
@@ -213,7 +213,7 @@ impl Rounds {
         };
         match &trouble {
             Some(why) => reporter.warn("outage", format_args!("{}; trying again", reporter.without_name(why))),
-            None if state.is_down => tracing::info!("{} answers again", reporter.name()),
+            None if state.is_down => tracing::info!("{} answers again", reporter.name),
             None => {}
         }
         if trouble.is_some() || state.is_down {

@@ -10,7 +10,6 @@ mod decode;
 mod describe;
 mod envelope;
 mod keeper;
-pub(crate) mod keys;
 mod partition;
 mod queue;
 mod reader;
@@ -30,7 +29,8 @@ use wasmill_api::{
 use wasmill_formats::avro::Schemas;
 
 use self::assignment::{Assignment, Presence};
-use self::cluster::{Brokers, Selection};
+use self::cluster::Brokers;
+use self::config::Selection;
 use self::decode::Decoder;
 use self::keeper::Keeper;
 use self::partition::Position;
@@ -75,8 +75,12 @@ impl SourceConfig for KafkaSource {
         Ok(Arc::new(TopicSource::new(spec, self, environment)?))
     }
 
+    /// Refuses the properties that its clients would. It connects to nothing.
     fn check(&self, spec: &SourceSpec, environment: &Environment<'_>) -> Result<(), Fault> {
-        TopicSource::new(spec, self, environment)?.check()
+        let source = TopicSource::new(spec, self, environment)?;
+        let connection = source.connection.rehearsal();
+        Brokers::new(&connection, None, source.selection)?;
+        Fetcher::of_source(&connection, 1, self.lost_offsets).map(drop)
     }
 }
 
@@ -106,7 +110,7 @@ impl TopicSource {
             spec: spec.clone(),
             declared: declared.clone(),
             connection: Connection::new(&declared.client, folder, reveal)?,
-            selection: Arc::new(Selection::new(&declared.topics)?),
+            selection: Arc::new(Selection::new(&declared.topics).map_err(Fault::refused)?),
             schemas: registry.map(|registry| Schemas::new(Arc::new(registry))),
             admits: Mutex::default(),
             keeper: Mutex::default(),
@@ -114,13 +118,6 @@ impl TopicSource {
         };
         topics.decoder("", Waker::noop())?;
         Ok(topics)
-    }
-
-    /// Refuses the properties that its clients would. It connects to nothing.
-    pub fn check(&self) -> Result<(), Fault> {
-        let connection = self.connection.rehearsal();
-        Brokers::new(&connection, None, self.selection.clone())?;
-        Fetcher::of_source(&connection, 1, self.declared.lost_offsets).map(drop)
     }
 
     fn decoder(&self, topic: &str, waker: &Waker) -> Result<Decoder, Fault> {
@@ -185,7 +182,8 @@ impl Source for TopicSource {
             Some(&Presence::Listed(origin)) => Position::oldest(origin),
             _ => Position::oldest(Default::default()),
         });
-        let (end_millis, may_go) = (start::end_millis(&self.declared), is_endless && self.selection.names.is_none());
+        let (end_millis, may_go) =
+            (start::end_millis(&self.declared), is_endless && matches!(self.declared.topics, Topics::Pattern(_)));
         let (terms, decoder) =
             (Terms { end_millis, is_gated: self.is_timed(), may_go }, self.decoder(&partition.topic, waker)?);
         let size = self.size(split).unwrap_or(0);

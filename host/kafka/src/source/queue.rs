@@ -11,14 +11,14 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 use rdkafka::bindings as c;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_RESP_ERR_NO_ERROR};
 use wasmill_api::Fault;
 
 use super::partition::Partition;
 use crate::client::Native;
-use crate::{Client, Connection, Context, TopicStart, drain};
+use crate::{Connection, PlainConsumer, TopicStart};
 
 /// Few enough to stay in the processor's cache from their taking to their release.
 const BATCH_MESSAGES: usize = 256;
@@ -29,7 +29,7 @@ const ANSWER_BYTES: u32 = 16 << 20;
 
 /// A client that fetches. It has no group, and so no coordinator to wait for.
 pub struct Fetcher {
-    consumer: Client<BaseConsumer<Context>>,
+    consumer: PlainConsumer,
     /// Held while its log is read, so that whoever has polled knows all that was there.
     polling: Mutex<()>,
 }
@@ -79,15 +79,13 @@ impl Fetcher {
             ("enable.auto.offset.store", "false"),
             ("allow.auto.create.topics", "false"),
         ];
-        let consumer =
-            connection.create(&connection.config(&defaults, &[&fixed, more].concat()), connection.context())?;
-        Ok(Self { consumer, polling: Mutex::default() })
+        Ok(Self { consumer: connection.consumer(&defaults, &[&fixed, more].concat())?, polling: Mutex::default() })
     }
 
     /// Hands the client's logs and errors to the reporter.
     pub fn poll(&self) {
         let _polling = self.polling.lock();
-        drain(&self.consumer);
+        self.consumer.drain();
     }
 
     fn native(&self) -> *mut c::rd_kafka_t {

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rdkafka::Offset;
 use wasmill_api::{Fault, SourceSpec, SplitState};
 
-use super::cluster::{Brokers, Selection};
+use super::cluster::Brokers;
+use super::config::Selection;
 use super::partition::{MOVE_OFFSETS, NO_END, OLDEST, Origin, Partition, Position};
-use crate::{KafkaSource, TopicEnd, TopicStart};
+use crate::{KafkaSource, TopicEnd, TopicStart, Topics};
 
 /// A finished split, which records that `start` was applied while a pattern had no topic.
 const BEGUN_EMPTY: &str = "(no topic)";
@@ -127,7 +128,7 @@ pub fn begin(
     let mut partitions = cluster.list()?.partitions;
     let mut restored = still_selected(&cluster.selection, restored);
     forget_gone(declared, &partitions, &mut restored)?;
-    check_present(&cluster.selection, declared, &partitions)?;
+    check_present(declared, &partitions)?;
     if declared.end.is_some() {
         let topics: BTreeSet<&str> = restored.keys().map(|partition| &*partition.topic).collect();
         partitions.retain(|partition, _| restored.contains_key(partition) || !topics.contains(&*partition.topic));
@@ -191,13 +192,11 @@ fn forget_gone(
     Ok(())
 }
 
-fn check_present(
-    selection: &Selection,
-    declared: &KafkaSource,
-    partitions: &BTreeMap<Partition, Origin>,
-) -> Result<(), Fault> {
+fn check_present(declared: &KafkaSource, partitions: &BTreeMap<Partition, Origin>) -> Result<(), Fault> {
     let topics: BTreeSet<&str> = partitions.keys().map(|partition| &*partition.topic).collect();
-    if let Some(name) = selection.names.iter().flatten().find(|name| !topics.contains(name.as_str())) {
+    if let Topics::Named(names) = &declared.topics
+        && let Some(name) = names.iter().find(|name| !topics.contains(name.as_str()))
+    {
         return Err(Fault::refused(format!("there is no topic {name}; create it, or correct `topic`")));
     }
     if topics.is_empty() && declared.end.is_some() {
