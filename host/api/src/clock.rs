@@ -1,4 +1,4 @@
-//! Time, injected so that a simulation can own it.
+//! Time, injected so that a simulation can own it, and how long to wait before another attempt.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -41,4 +41,15 @@ pub enum TimeDomain {
     Event,
     /// The wall clock.
     Processing,
+}
+
+/// Waits that double from the first to the longest.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff(pub Duration, pub Duration);
+
+impl Backoff {
+    /// The wait that follows so many earlier ones.
+    pub fn after(self, waits: u32) -> Duration {
+        self.0.saturating_mul(2u32.saturating_pow(waits)).min(self.1)
+    }
 }

@@ -1,6 +1,5 @@
 //! What all parts of wasmill share: batches, column types, faults, and the traits of whatever lies outside the engine.
 
-mod backoff;
 mod batch;
 pub mod calendar;
 mod clock;
@@ -11,7 +10,6 @@ pub mod guest;
 mod helpers;
 mod layout;
 mod object_store;
-mod reveal;
 mod schema;
 mod scrub;
 mod secret;
@@ -23,7 +21,6 @@ mod unchanged;
 mod units;
 mod wording;
 
-pub use backoff::*;
 pub use batch::*;
 pub use clock::*;
 pub use connector::*;
@@ -31,7 +28,6 @@ pub use fault::*;
 pub use helpers::{Helpers, Piece};
 pub use layout::*;
 pub use object_store::*;
-pub use reveal::{read_text, reveal};
 pub use schema::*;
 pub use scrub::*;
 pub use secret::*;

@@ -54,16 +54,8 @@ impl FromStr for ColumnType {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(match text {
-            "bool" => Self::Bool,
-            "int64" => Self::Int64,
-            "float64" => Self::Float64,
-            "timestamp" => Self::Timestamp,
-            "string" => Self::String,
-            "bytes" => Self::Bytes,
-            "json" => Self::Json,
-            _ => return parse_decimal(text),
-        })
+        let plain = [Self::Bool, Self::Int64, Self::Float64, Self::Timestamp, Self::String, Self::Bytes, Self::Json];
+        plain.into_iter().find(|plain| plain.to_string() == text).map_or_else(|| parse_decimal(text), Ok)
     }
 }
 

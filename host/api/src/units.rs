@@ -50,6 +50,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// As [`parse_duration`], and above zero.
+pub fn parse_period(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be longer than zero".to_owned())
+}
+
 /// Reads a size such as `64MiB`, `1.5GB` or `512`, in bytes, rounded down. `KiB`, `MiB`, `GiB` and
 /// `TiB` are powers of 1,024; `kB`, `MB`, `GB` and `TB` of 1,000. Case does not matter.
 pub fn parse_size(text: &str) -> Result<u64, String> {

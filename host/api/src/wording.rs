@@ -14,22 +14,31 @@ pub fn is_control(character: char) -> bool {
 /// Escapes the characters that a terminal would act on, and those that change the direction of
 /// text. Newlines and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    escape(text, |character| is_control(character) && !matches!(character, '\n' | '\t'))
+    escape(text, is_unprintable, char::escape_default)
 }
 
 /// As [`printable`], with newlines and tabs escaped too.
 pub fn one_line(text: &str) -> Cow<'_, str> {
-    escape(text, is_control)
+    escape(text, is_control, char::escape_default)
 }
 
-fn escape(text: &str, is_escaped: impl Fn(char) -> bool) -> Cow<'_, str> {
+/// JSON in which [`printable`] finds nothing to escape. What JSON itself leaves can stand only inside strings.
+pub fn printable_json(json: &str) -> String {
+    escape(json, is_unprintable, |character| format!("\\u{:04x}", u32::from(character))).into_owned()
+}
+
+fn is_unprintable(character: char) -> bool {
+    is_control(character) && !matches!(character, '\n' | '\t')
+}
+
+fn escape<T: ToString>(text: &str, is_escaped: impl Fn(char) -> bool, spell: impl Fn(char) -> T) -> Cow<'_, str> {
     if !text.chars().any(&is_escaped) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);
     for character in text.chars() {
         if is_escaped(character) {
-            escaped.extend(character.escape_default());
+            escaped += &spell(character).to_string();
         } else {
             escaped.push(character);
         }
@@ -77,15 +86,7 @@ pub fn repeated<'a, T>(items: &'a [T], name: impl Fn(&'a T) -> &'a str) -> Optio
     items.iter().find(|item| !seen.insert(name(item)))
 }
 
-/// JSON in which [`printable`] finds nothing to escape. What JSON itself leaves can stand only inside strings.
-pub fn printable_json(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        if is_control(character) && !matches!(character, '\n' | '\t') {
-            escaped += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
+/// Enough of a hash for a person to tell modules apart.
+pub fn short_hash(sha256: &str) -> String {
+    sha256.chars().take(12).collect()
 }

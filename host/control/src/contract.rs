@@ -60,7 +60,7 @@ pub enum ControlError {
     Failed(String),
 }
 
-/// A change to one step.
+/// A change to one step. With neither a module nor a config, both come from the job file as it now is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SwapRequest {
     /// The operator or window.
@@ -69,8 +69,6 @@ pub struct SwapRequest {
     pub module: Option<Module>,
     /// The whole new config, an object in which secrets are references. Without one the step keeps its own.
     pub config: Option<Value>,
-    /// Take the module and config from the job file as it now is. It is set exactly when both are `None`.
-    pub from_job_file: bool,
     /// What to do with them.
     pub mode: SwapMode,
 }

@@ -7,7 +7,6 @@ mod client;
 mod contract;
 mod endpoint;
 mod exposition;
-mod health;
 mod server;
 mod status;
 #[cfg(test)]
@@ -18,7 +17,6 @@ pub use client::Client;
 pub use contract::*;
 pub use endpoint::{Endpoint, Published, Token};
 pub use exposition::Family;
-pub use health::*;
 pub use server::Server;
 pub use status::*;
 pub use wire::MAX_MODULE_BYTES;

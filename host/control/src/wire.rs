@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wasmill_api::{display_duration, display_size, parse_duration};
+use wasmill_api::{ObjectUrl, display_duration, display_size, parse_period};
 use wasmill_plan::{MAX_JOB_BYTES, PlanFormat};
 
 use crate::{Module, SwapMode, SwapRequest};
@@ -14,13 +14,6 @@ pub const MAX_MODULE_BYTES: usize = 256 << 20;
 /// Whatever config fits in a job file can be swapped in.
 const MAX_CONFIG_BYTES: usize = MAX_JOB_BYTES;
 const MAX_NAME_BYTES: usize = 255;
-
-const FORMATS: [(PlanFormat, &str); 4] = [
-    (PlanFormat::Text, "text"),
-    (PlanFormat::Json, "json"),
-    (PlanFormat::Dot, "dot"),
-    (PlanFormat::Mermaid, "mermaid"),
-];
 
 /// The body of every answer that is not a success.
 #[derive(Serialize, Deserialize)]
@@ -85,21 +78,15 @@ impl Query {
     }
 
     pub fn folder(&self) -> Result<PathBuf, String> {
-        let folder = Path::new(self.need("dir")?);
-        let is_url = folder.to_str().and_then(|it| it.split_once("://")).is_some_and(|(start, _)| !start.contains('/'));
-        if folder.is_absolute() || is_url {
-            Ok(folder.to_owned())
-        } else {
-            Err(format!("the folder {folder:?} must be an absolute path on the job's machine, or a URL"))
+        let folder = self.need("dir")?;
+        if Path::new(folder).is_absolute() || ObjectUrl::is_url(folder) {
+            return Ok(folder.into());
         }
+        Err(format!("the folder {:?} must be an absolute path on the job's machine, or a URL", Path::new(folder)))
     }
 
     pub fn format(&self) -> Result<PlanFormat, String> {
         Ok(self.read("format", str::parse)?.unwrap_or(PlanFormat::Json))
-    }
-
-    pub fn with_format(self, format: PlanFormat) -> Self {
-        FORMATS.iter().filter(|(named, _)| *named == format).fold(self, |query, (_, name)| query.with("format", name))
     }
 }
 
@@ -116,12 +103,8 @@ impl SwapHead {
     pub const PARAMETERS: &[&str] = &["step", "module", "config-bytes", "dry-run", "shadow", "probation", "wait"];
 
     pub fn decode(query: &Query, body_bytes: usize) -> Result<Self, String> {
-        let duration = |text: &str| match parse_duration(text)? {
-            duration if duration.is_zero() => Err("it must be longer than zero".to_owned()),
-            duration => Ok(duration),
-        };
-        let (probation, wait) = (query.read("probation", duration)?, query.flag("wait")?);
-        let mode = match (query.flag("dry-run")?, query.read("shadow", duration)?, probation) {
+        let (probation, wait) = (query.read("probation", parse_period)?, query.flag("wait")?);
+        let mode = match (query.flag("dry-run")?, query.read("shadow", parse_period)?, probation) {
             (.., None) if wait => return Err("`wait` needs `probation`".to_owned()),
             (false, None, probation) => SwapMode::Apply { probation, wait },
             (true, None, None) => SwapMode::DryRun,
@@ -156,8 +139,7 @@ impl SwapHead {
         };
         body.drain(..self.config_bytes);
         let module = self.module_name.map(|name| Module { name, bytes: body });
-        let from_job_file = module.is_none() && config.is_none();
-        Ok(SwapRequest { step: self.step, module, config, from_job_file, mode: self.mode })
+        Ok(SwapRequest { step: self.step, module, config, mode: self.mode })
     }
 }
 

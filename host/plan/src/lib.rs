@@ -40,7 +40,6 @@ mod prune;
 mod render;
 mod revise;
 mod settings;
-mod spelling;
 #[cfg(test)]
 mod tests;
 
@@ -101,13 +100,13 @@ pub fn declared_modules(job: &JobText) -> Result<BTreeMap<String, ModuleSpec>, P
 
 /// A job's name and settings, which say where its state is. Its steps are not checked.
 pub fn locate(job: &JobText) -> Result<(String, Settings), PlanErrors> {
-    job::read_header(job).map_err(|flaw| PlanErrors::new(job, vec![flaw]))
+    job::read_header(job).map(|header| (header.name, header.settings)).map_err(|flaw| PlanErrors::new(job, vec![flaw]))
 }
 
 fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Result<Plan, Vec<Flaw>> {
     let mut job = job::read(text)?;
     revise::apply(&mut job, revisions)?;
-    let drafts = infer::infer(&job.steps, modules)?;
+    let (job, drafts) = (job.header, infer::infer(&job.steps, modules)?);
     check_endpoints(&drafts, &job.settings, text.connectors)?;
     bootstrap::check(&drafts)?;
     let mut warnings = infer::unread_steps(&drafts);

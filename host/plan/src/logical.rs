@@ -96,6 +96,21 @@ impl Step {
     pub fn key_fields(&self) -> Schema {
         self.inputs.iter().find(|input| input.keyed).map(Input::key_fields).unwrap_or_default()
     }
+
+    /// What follows the dot in `STEP.NAME`. The main output has no name.
+    pub(crate) fn port_name(&self, port: Port) -> Option<&str> {
+        match (port, &self.kind) {
+            (Port::Errors, _) => Some("errors"),
+            (Port::Late, _) => Some("late"),
+            (Port::Side(index), StepKind::Operator(call)) => call.manifest.outputs.get(index).map(|it| &*it.name),
+            (Port::Main | Port::Side(_), _) => None,
+        }
+    }
+
+    /// One of the step's outputs, as `input` spells it.
+    pub(crate) fn output_name(&self, port: Port) -> String {
+        self.port_name(port).map_or_else(|| self.name.clone(), |output| format!("{}.{output}", self.name))
+    }
 }
 
 /// A subtask fails the job once more than `share` of the rows in a stretch of `rows` have failed.
@@ -130,6 +145,20 @@ pub enum StepKind {
     Reconcile,
     /// Writes every column of its input.
     Sink(SinkSpec),
+}
+
+impl StepKind {
+    /// As `status` and a run's summary spell it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Source(_) => "source",
+            Self::Operator(_) => "operator",
+            Self::Window(_) => "window",
+            Self::Normalize => "normalize",
+            Self::Reconcile => "reconcile",
+            Self::Sink(_) => "sink",
+        }
+    }
 }
 
 /// One input of a step: the union of its edges.
@@ -358,4 +387,19 @@ pub enum Function {
     Max,
     /// As `Sum`.
     Avg,
+}
+
+impl Function {
+    pub(crate) const ALL: [Self; 5] = [Self::Count, Self::Sum, Self::Min, Self::Max, Self::Avg];
+
+    /// Its name under `aggregate`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Sum => "sum",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Avg => "avg",
+        }
+    }
 }

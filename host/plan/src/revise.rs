@@ -49,7 +49,7 @@ pub(crate) fn apply(job: &mut DeclaredJob, revisions: &Revisions) -> Checked<()>
         let ModuleRevision { path, sha256, config } = revision.clone();
         module.spec = ModuleSpec { path, sha256, config, ..module.spec.clone() };
     }
-    let most = job.settings.max_parallelism;
+    let most = job.header.settings.max_parallelism;
     for (name, &parallelism) in &revisions.parallelism {
         let step = find(&mut job.steps, name)?;
         let rule = match &step.single {
@@ -70,13 +70,10 @@ pub(crate) fn modules(mut job: DeclaredJob) -> BTreeMap<String, ModuleSpec> {
 }
 
 fn find<'a>(steps: &'a mut [Declared], name: &str) -> Checked<&'a mut Declared> {
-    match steps.iter().position(|step| step.name.text == name) {
-        Some(index) => Ok(&mut steps[index]),
-        None => {
-            let hint = suggest(name, "steps", steps.iter().map(|step| step.name.text.as_str()));
-            Err(Place::Job.flaw(format!("unknown step {}", quoted(name))).hint(hint))
-        }
-    }
+    let names = || steps.iter().map(|step| step.name.text.as_str());
+    let unknown = || Place::Job.flaw(format!("unknown step {}", quoted(name))).hint(suggest(name, "steps", names()));
+    let index = names().position(|other| other == name).ok_or_else(unknown)?;
+    Ok(&mut steps[index])
 }
 
 fn module_of(step: &mut Declared) -> Option<&mut DeclaredModule> {

@@ -1,6 +1,6 @@
 //! The back end that a job file asks for, and the working folder of one on disk.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -49,35 +49,29 @@ impl WorkingFolder {
     pub fn take(path: PathBuf) -> Result<Self, Error> {
         let problem = match lock_and_empty(&path) {
             Ok(lock) => return Ok(Self { path, _lock: lock }),
-            Err(TryLockError::WouldBlock) => "another job of this name is using it".to_owned(),
-            Err(TryLockError::Error(error)) => error.to_string(),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                "another job of this name is using it".to_owned()
+            }
+            Err(error) => error.to_string(),
         };
         Err(Error::refused(format!("cannot keep state in {path:?}: {problem}; name another `state.folder`")))
     }
 }
 
-fn lock_and_empty(path: &Path) -> Result<File, TryLockError> {
-    let lock = open_folder(path).map_err(TryLockError::Error)?;
-    lock.try_lock()?;
-    empty(path).map_err(TryLockError::Error)?;
-    Ok(lock)
-}
-
-fn open_folder(path: &Path) -> io::Result<File> {
+fn lock_and_empty(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     // It holds rows, and may lie in a place that others can read.
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     if path.is_symlink() {
         return Err(io::Error::other("it is a symbolic link, and what that leads to would be emptied"));
     }
-    File::open(path)
-}
-
-fn empty(path: &Path) -> io::Result<()> {
-    fs::read_dir(path)?.try_for_each(|entry| {
+    let lock = File::open(path)?;
+    lock.try_lock()?;
+    for entry in fs::read_dir(path)? {
         let entry = entry?;
-        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }
-    })
+        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }?;
+    }
+    Ok(lock)
 }
 
 impl Drop for WorkingFolder {

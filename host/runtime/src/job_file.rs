@@ -41,18 +41,10 @@ impl JobFile {
     pub fn read(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let path = path.into();
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        match wasmill_api::read_text(&path, MAX_JOB_BYTES as u64) {
-            Ok(text) => Ok(Self {
-                path,
-                text,
-                overrides: Vec::new(),
-                cores,
-                profile: None,
-                connectors: crate::connectors(),
-                embedded: Vec::new(),
-            }),
-            Err(problem) => Err(Error::refused(format!("cannot read the job file {path:?}: {problem}"))),
-        }
+        let text = wasmill_api::read_text(&path, MAX_JOB_BYTES as u64)
+            .map_err(|problem| Error::refused(format!("cannot read the job file {path:?}: {problem}")))?;
+        let connectors = crate::connectors();
+        Ok(Self { path, text, overrides: Vec::new(), cores, profile: None, connectors, embedded: Vec::new() })
     }
 
     /// Overrides one key, as `--set` does: `path.to.key=value`. A later override wins.

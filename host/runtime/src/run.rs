@@ -235,7 +235,7 @@ impl Handle {
         let bytes = ModuleFile::read(path).map_err(about_module(&path.to_string_lossy()))?.bytes.to_vec();
         while self.0.observer.unreadiness().is_some() && !self.0.run.ends_within(Duration::from_millis(5)) {}
         let (module, mode) = (Some(Module { name, bytes }), SwapMode::Apply { probation: None, wait: false });
-        self.0.swaps.swap(SwapRequest { step: step.into(), module, config: None, from_job_file: false, mode }).map(drop)
+        self.0.swaps.swap(SwapRequest { step: step.into(), module, config: None, mode }).map(drop)
     }
 
     /// What the run has done so far. It has no [`Summary::outcome`].

@@ -72,11 +72,8 @@ impl Running {
 
     /// The job as it now runs.
     pub fn job(&self) -> JobGraph {
-        self.worker
-            .as_ref()
-            .map(|worker| worker.job())
-            .or_else(|| self.engine.job())
-            .unwrap_or_else(|| self.started.clone())
+        let of_cluster = self.worker.as_ref().map(|worker| worker.job());
+        of_cluster.or_else(|| self.engine.job()).unwrap_or_else(|| self.started.clone())
     }
 
     /// The job, if only the holder of the turn can change it.

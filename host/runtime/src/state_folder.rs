@@ -1,6 +1,6 @@
 //! A job's state folder, and the lock that keeps two runs out of it.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -101,9 +101,9 @@ impl StateFolder {
         for _ in 0..LOCK_ATTEMPTS {
             match lock.attempt(&self.path) {
                 Ok(()) => return Ok(lock),
-                Err(TryLockError::WouldBlock) => break,
-                Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(TryLockError::Error(error)) => {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => {
                     return Err(Error::refused(format!(
                         "cannot use the state folder {:?}: {error}; name another with --state-dir",
                         self.path
@@ -136,15 +136,10 @@ impl StateLock {
         Ok(())
     }
 
-    fn attempt(&mut self, folder: &Path) -> Result<(), TryLockError> {
-        self.make(folder).map_err(TryLockError::Error)?;
-        let file = File::options().write(true).create(true).truncate(false).open(&self.path);
-        let file = file.map_err(TryLockError::Error)?;
+    fn attempt(&mut self, folder: &Path) -> io::Result<()> {
+        self.make(folder)?;
+        let file = File::options().write(true).create(true).truncate(false).open(&self.path)?;
         file.try_lock()?;
-        self.adopt(file).map_err(TryLockError::Error)
-    }
-
-    fn adopt(&mut self, file: File) -> io::Result<()> {
         // The last holder removes the file as it leaves, and a lock on a removed file keeps nobody out.
         if file.metadata()?.ino() != fs::metadata(&self.path)?.ino() {
             return Err(io::ErrorKind::NotFound.into());

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use wasmill_engine::job::JobGraph;
-use wasmill_engine::metrics::StepMetrics;
 use wasmill_engine::run::{Figures, Outcome};
-use wasmill_plan::{Step, StepId};
+use wasmill_plan::StepId;
 
 /// The figures of one run. Rows that a restart reads again are counted again, unless they are dropped as late.
 #[derive(Clone, Debug, Serialize)]
@@ -79,7 +78,22 @@ impl Summary {
         mut guests: BTreeMap<String, wasmill_sandbox::StepMetrics>,
     ) -> Self {
         let steps = job.plan.logical.steps.iter().enumerate().map(|(id, step)| {
-            StepSummary::new(step, &job.metrics[id], dropped(id), guests.remove(&step.name).unwrap_or_default())
+            let (metrics, dropped) = (&job.metrics[id], dropped(id));
+            let guests = guests.remove(&step.name).unwrap_or_default();
+            let undropped = if step.drops_late_rows() { 0 } else { metrics.late.get() };
+            StepSummary {
+                name: step.name.clone(),
+                kind: step.kind.name(),
+                rows_in: metrics.rows_in.get(),
+                rows_out: metrics.rows_out.get(),
+                errors: metrics.errors.get(),
+                late: undropped.saturating_add(dropped),
+                late_unread: dropped,
+                between_windows: metrics.between_windows.get(),
+                counters: guests.counters,
+                gauges: guests.gauges,
+                metrics_dropped: guests.dropped,
+            }
         });
         Self {
             job: job.plan.logical.name.clone(),
@@ -100,24 +114,5 @@ impl Summary {
     /// The records that all sources have read.
     pub fn rows_read(&self) -> u64 {
         self.steps.iter().filter(|step| step.kind == "source").map(|step| step.rows_in).sum()
-    }
-}
-
-impl StepSummary {
-    fn new(step: &Step, metrics: &StepMetrics, dropped: u64, guests: wasmill_sandbox::StepMetrics) -> Self {
-        let undropped = if step.drops_late_rows() { 0 } else { metrics.late.get() };
-        Self {
-            name: step.name.clone(),
-            kind: step.kind.name(),
-            rows_in: metrics.rows_in.get(),
-            rows_out: metrics.rows_out.get(),
-            errors: metrics.errors.get(),
-            late: undropped.saturating_add(dropped),
-            late_unread: dropped,
-            between_windows: metrics.between_windows.get(),
-            counters: guests.counters,
-            gauges: guests.gauges,
-            metrics_dropped: guests.dropped,
-        }
     }
 }

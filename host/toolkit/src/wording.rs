@@ -1,6 +1,7 @@
 //! Numbers and tables, for people.
 
 use indicatif::{BinaryBytes, HumanCount};
+use tracing::Level;
 
 /// As in `1,234`.
 pub fn count(number: u64) -> String {
@@ -23,6 +24,16 @@ pub fn time(seconds: f64) -> String {
         ..0.001 => format!("{:.0} us", seconds * 1e6),
         ..1.0 => format!("{:.1} ms", seconds * 1e3),
         _ => format!("{seconds:.2} s"),
+    }
+}
+
+/// As a log line names it.
+pub fn level(level: Level) -> &'static str {
+    match level {
+        Level::ERROR => "error",
+        Level::WARN => "warning",
+        Level::INFO => "info",
+        _ => "debug",
     }
 }
 

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::{Checked, Flaw, Place};
+use super::{Checked, Flaw, Place, Table};
 use crate::quoted;
 
 /// A value, with the key that it stands under. The items of a list share the list's key.
@@ -78,5 +78,5 @@ pub fn column_name(node: &Node) -> Checked<Name> {
     if node.key.is_empty() {
         return Err(node.key_place.flaw("a column needs a name"));
     }
-    Ok(Name { text: node.key.to_string(), place: node.key_place })
+    Ok(Table(node).name())
 }

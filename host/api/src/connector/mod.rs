@@ -22,7 +22,7 @@ use crate::config::{Checked, Key, Table};
 use crate::{Clock, Helpers, ObjectStoreSettings, Reveal, SystemClock, Text};
 
 /// Reads a step's keys. It is given the job's name too.
-pub type ReadKeys<T> = dyn Fn(Table<'_>, &str) -> Checked<T> + Send + Sync;
+type ReadKeys<T> = dyn Fn(Table<'_>, &str) -> Checked<T> + Send + Sync;
 
 /// One value of `type`.
 pub struct Factory<T> {

@@ -17,8 +17,7 @@ fn every_form_of_swap_arrives_as_it_was_sent() {
         // Neither an empty module nor one that looks like a config may be taken for something else.
         for module in [None, module(b""), module(b"{}"), module(&[0xff; 300_000])] {
             for config in [None, Some(json!({})), Some(json!({ "key": { "secret": "KEY" }, "above": 0.1 }))] {
-                let from_job_file = module.is_none() && config.is_none();
-                let request = SwapRequest { step: "a/b?".into(), module: module.clone(), config, from_job_file, mode };
+                let request = SwapRequest { step: "a/b?".into(), module: module.clone(), config, mode };
                 let expected =
                     if modes.contains(&mode) { SwapAnswer::Applied(swapped()) } else { SwapAnswer::Report(report()) };
                 assert_eq!(rig.client().swap(request.clone()), Ok(expected));

@@ -59,8 +59,7 @@ impl<'a> Graph<'a> {
             let mut stream = self.drafts[from].stream(output);
             self.spend(&stream, step)?;
             let is_operator = matches!(step.kind, DeclaredKind::Operator(_));
-            let reloads =
-                matches!(&self.drafts[from].step.kind, StepKind::Source(source) if source.abilities().is_lookup);
+            let reloads = self.drafts[from].step.source().is_some_and(|source| source.abilities().is_lookup);
             if reloads && port == Port::Main && !(is_operator && input.broadcast && input.edges.len() == 1) {
                 return Err(misplaced_table(edge));
             }
@@ -124,18 +123,11 @@ impl<'a> Graph<'a> {
         if let Some(&id) = self.ids.get(&name) {
             return id;
         }
-        let stream = self.drafts[source].stream(0);
+        let stream = Stream { changes: Changes::Upsert, ..self.drafts[source].stream(0) };
         let positions = positions(&stream.schema);
-        let input = Input {
-            name: "input".to_owned(),
-            schema: stream.schema.clone(),
-            keyed: true,
-            key: stream.primary_key.iter().map(|column| positions[&**column]).collect(),
-            timed: stream.timed,
-            changes: Changes::Upsert,
-            edges: vec![Edge { from: source, port: Port::Main, columns: (0..stream.schema.len()).collect() }],
-            ..Input::default()
-        };
+        let key = stream.primary_key.iter().map(|column| positions[&**column]).collect();
+        let edge = Edge { from: source, port: Port::Main, columns: (0..stream.schema.len()).collect() };
+        let input = stream.keyed_input(key, vec![edge]);
         let main = Stream { changes: Changes::Retract, ..stream };
         let outputs = vec![(Port::Main, main), (Port::Errors, Stream::made(error_schema()))];
         let id = self.push(name, None, Inferred { kind: StepKind::Normalize, inputs: vec![input], outputs });

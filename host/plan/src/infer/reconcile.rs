@@ -29,20 +29,10 @@ pub(super) fn order_by_key(step: &Declared, arrival: &mut Arrival, key: &[usize]
             edge.from = graph.normalized(edge.from);
         }
     }
-    let schema = arrival.stream.schema.clone();
-    let columns: Vec<usize> = (0..schema.len()).collect();
+    let columns: Vec<usize> = (0..arrival.stream.schema.len()).collect();
     let origins = columns.iter().copied().map(Origin::Input).collect();
     arrival.stream = Stream { origins, changes: Changes::Retract, primary_key: names, ..arrival.stream.clone() };
-    let input = Input {
-        name: "input".to_owned(),
-        schema,
-        keyed: true,
-        key: key.to_vec(),
-        timed: arrival.stream.timed,
-        changes: Changes::Retract,
-        edges: std::mem::take(&mut arrival.edges),
-        ..Input::default()
-    };
+    let input = arrival.stream.keyed_input(key.to_vec(), std::mem::take(&mut arrival.edges));
     let outputs = vec![(Port::Main, arrival.stream.clone())];
     let added = Inferred { kind: StepKind::Reconcile, inputs: vec![input], outputs };
     let from = graph.push(format!("{}.reconcile", step.name.text), None, added);

@@ -42,10 +42,8 @@ pub(super) fn infer(
     let (table, name, stream) = (Table(&step.node), &step.name, &arrival.stream);
     let change_column = table.read("change-column", Node::name)?;
     if let Some(column) = change_column.as_ref().filter(|column| stream.names().any(|it| it == column.text)) {
-        return Err(column
-            .place
-            .flaw(format!("sink {name} already has a column {column}"))
-            .hint("choose another name"));
+        let flaw = column.place.flaw(format!("sink {name} already has a column {column}"));
+        return Err(flaw.hint("choose another name"));
     }
     let change_column = change_column.map(|name| name.text);
     let connector = (sink.bind)(&SinkInput {

@@ -7,7 +7,7 @@ use wasmill_api::config::{Checked, Flaw, Name};
 use wasmill_api::{Changes, Field, Schema, listed, quoted, suggest};
 
 use crate::job::Declared;
-use crate::{Origin, Output, Port};
+use crate::{Edge, Input, Origin, Output, Port};
 
 /// A column on which the steps of a union disagree. It is a flaw only once something needs it.
 #[derive(Clone)]
@@ -51,6 +51,12 @@ impl Stream {
     pub fn into_output(self, port: Port) -> (Output, Vec<Gap>) {
         let Self { schema, origins, timed, changes, primary_key, gaps } = self;
         (Output { port, schema, origins, timed, changes, primary_key }, gaps)
+    }
+
+    /// As the only input of a step that the planner adds.
+    pub fn keyed_input(&self, key: Vec<usize>, edges: Vec<Edge>) -> Input {
+        let (name, schema, timed, changes) = ("input".to_owned(), self.schema.clone(), self.timed, self.changes);
+        Input { name, schema, keyed: true, key, timed, changes, edges, ..Input::default() }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

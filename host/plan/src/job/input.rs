@@ -50,8 +50,9 @@ const EXCHANGES: &[(&str, Exchange)] = &[
 ];
 
 /// What becomes of a forward edge whose ends differ in parallelism.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum ForwardMismatch {
+    #[default]
     Auto,
     Rebalance,
     KeepForward,

@@ -1,7 +1,6 @@
 //! Reads a job file into declarations of steps. Each step is checked here as far as it can be alone.
 
 mod cluster;
-mod config;
 mod input;
 mod json_schema;
 pub(crate) mod keys;
@@ -18,8 +17,7 @@ use wasmill_api::config::{Checked, Flaw, Key, Name, Node, Place, Table, is_plain
 use wasmill_api::{Connectors, DeclaredSink, Factory, nearest, quoted, repeated};
 
 use crate::problem::MAX_PROBLEMS;
-use crate::{ErrorCeiling, JobText, Settings};
-pub use config::read_config;
+use crate::{ErrorCeiling, JobText, PlanErrors};
 pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange, ForwardMismatch};
 pub use json_schema::job_schema;
 pub(crate) use module::DeclaredModule;
@@ -33,10 +31,7 @@ const MAX_STEPS: usize = 2000;
 
 /// A job as its file declares it.
 pub(crate) struct DeclaredJob {
-    pub name: String,
-    pub parallelism: usize,
-    pub forward_mismatch: ForwardMismatch,
-    pub settings: Settings,
+    pub header: Header,
     pub steps: Vec<Declared>,
 }
 
@@ -65,9 +60,23 @@ pub(crate) enum DeclaredKind {
     Sink(DeclaredSink),
 }
 
-pub(crate) fn read_header(job: &JobText) -> Checked<(String, Settings)> {
-    let header = settings::read(&tree::parse(job)?, job)?;
-    Ok((header.name, header.settings))
+/// Reads a TOML inline table as a step's `config` is read, variables included. `origin` names it in messages.
+pub fn read_config(
+    origin: &str,
+    table: &str,
+    variable: &dyn Fn(&str) -> Option<String>,
+) -> Result<serde_json::Value, PlanErrors> {
+    let (text, connectors) = (&format!("config = {table}"), &Connectors::default());
+    let job = JobText { file_name: origin, text, overrides: &[], variable, cores: 1, connectors };
+    let config = tree::parse(&job).and_then(|root| match root.entries()? {
+        [config] => module::config(config),
+        _ => Err(Place::Job.flaw("there is more than one inline table")),
+    });
+    config.map_err(|flaw| PlanErrors::new(&job, vec![flaw]))
+}
+
+pub(crate) fn read_header(job: &JobText) -> Checked<Header> {
+    settings::read(&tree::parse(job)?, job)
 }
 
 pub(crate) fn read(job: &JobText) -> Result<DeclaredJob, Vec<Flaw>> {
@@ -98,13 +107,10 @@ pub(crate) fn read(job: &JobText) -> Result<DeclaredJob, Vec<Flaw>> {
         return Err(name.place.flaw(format!("another step is named {name} too")).hint("rename one of them").into());
     }
     if !steps.iter().any(|step| matches!(step.kind, DeclaredKind::Sink(_))) {
-        return Err(Place::Job
-            .flaw("the job has no sink")
-            .hint("add `[sink.NAME]` with an `input` and a `type`")
-            .into());
+        let flaw = Place::Job.flaw("the job has no sink");
+        return Err(flaw.hint("add `[sink.NAME]` with an `input` and a `type`").into());
     }
-    let Header { name, parallelism, forward_mismatch, settings, .. } = header;
-    Ok(DeclaredJob { name, parallelism, forward_mismatch, settings, steps })
+    Ok(DeclaredJob { header, steps })
 }
 
 fn step_nodes(kind: &Node) -> Checked<&[Node]> {
@@ -130,7 +136,7 @@ fn misspelt_override(kind: &str, step: &Node, siblings: &[Node]) -> Option<Flaw>
 
 /// The key of `node`, as the name of `what`.
 fn plain_name(node: &Node, what: &str) -> Checked<Name> {
-    let name = Name { text: node.key.to_string(), place: node.key_place };
+    let name = Table(node).name();
     if is_plain_name(&name.text) {
         return Ok(name);
     }

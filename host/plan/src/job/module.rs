@@ -22,7 +22,7 @@ pub(crate) struct DeclaredModule {
 
 pub(super) fn read(step: Table) -> Checked<DeclaredModule> {
     let path = step.need("module")?.name()?;
-    let config = step.read("config", |node| node.entries().and_then(|_| node.json()))?;
+    let config = step.read("config", config)?;
     let spec = ModuleSpec {
         path: PathBuf::from(&path.text),
         sha256: step.read("sha256", sha256)?,
@@ -33,6 +33,10 @@ pub(super) fn read(step: Table) -> Checked<DeclaredModule> {
     };
     let reads_place = step.get("reads").map_or(path.place, |node| node.place);
     Ok(DeclaredModule { spec, path, reads: step.read("reads", Node::names)?, reads_place })
+}
+
+pub(super) fn config(node: &Node) -> Checked<serde_json::Value> {
+    node.entries().and_then(|_| node.json())
 }
 
 fn sha256(node: &Node) -> Checked<String> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use wasmill_api::Text;
-use wasmill_api::config::{Checked, Flaw, Node, Table};
+use wasmill_api::config::{Checked, Node, Table};
 
 use super::input::{ForwardMismatch, forward_mismatch};
 use super::keys;
@@ -18,7 +18,8 @@ const MAX_WORKERS: usize = 1024;
 /// At four bytes each, these still fit a file name.
 const MAX_JOB_NAME_CHARS: usize = 60;
 
-pub(super) struct Header {
+#[derive(Default)]
+pub(crate) struct Header {
     pub name: String,
     pub parallelism: usize,
     pub forward_mismatch: ForwardMismatch,
@@ -30,15 +31,7 @@ pub(super) struct Header {
 impl Header {
     /// Stands in for a faulty header, so that the steps are still checked and not blamed for it.
     pub fn lenient() -> Self {
-        let settings = Settings { max_parallelism: MAX_KEY_GROUPS, ..Settings::default() };
-        Self {
-            name: String::new(),
-            parallelism: 1,
-            forward_mismatch: ForwardMismatch::Auto,
-            error_ceiling: ErrorCeiling::default(),
-            late: Late::default(),
-            settings,
-        }
+        Self { settings: Settings { max_parallelism: MAX_KEY_GROUPS, ..Settings::default() }, ..Self::default() }
     }
 }
 
@@ -63,7 +56,7 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
         parallelism: table
             .read("parallelism", |node| parallelism(node, &settings))?
             .unwrap_or(job.cores.clamp(1, settings.max_parallelism)),
-        forward_mismatch: forward_mismatch(table)?.unwrap_or(ForwardMismatch::Auto),
+        forward_mismatch: forward_mismatch(table)?.unwrap_or_default(),
         error_ceiling,
         late: super::window::late(table)?.unwrap_or_default(),
         settings,
@@ -143,15 +136,12 @@ fn checkpoints(node: &Node) -> Checked<CheckpointSettings> {
         (settings.interval_during_backlog.is_none(), "`checkpoints.interval-during-backlog = \"off\"`"),
         (!settings.initial_delay.is_zero(), "`checkpoints.initial-delay`"),
     ];
-    match delays_first.into_iter().find(|(holds, _)| *holds && settings.pause_sources_until_first) {
-        Some((_, other)) => Err(paused_for_ever(table.need("pause-sources-until-first")?, other)),
-        None => Ok(settings),
+    if let Some((_, other)) = delays_first.into_iter().find(|(holds, _)| *holds && settings.pause_sources_until_first) {
+        let message = format!("`checkpoints.pause-sources-until-first` contradicts {other}");
+        let flaw = table.need("pause-sources-until-first")?.key_place.flaw(message);
+        return Err(flaw.hint("sources would wait for a checkpoint that is held back; remove one of the two"));
     }
-}
-
-fn paused_for_ever(pause: &Node, other: &str) -> Flaw {
-    let flaw = pause.key_place.flaw(format!("`checkpoints.pause-sources-until-first` contradicts {other}"));
-    flaw.hint("sources would wait for a checkpoint that is held back; remove one of the two")
+    Ok(settings)
 }
 
 fn state(node: &Node) -> Checked<StateSettings> {

@@ -33,10 +33,8 @@ pub(super) fn read(step: Table, mut spec: SourceSpec) -> Checked<DeclaredSource>
         (false, false) => Changes::InsertOnly,
     };
     if changes == Changes::Upsert && primary_key.is_empty() {
-        return Err(step
-            .need("upsert")?
-            .key_place
-            .flaw("`upsert` needs `primary-key`, which says what a row replaces"));
+        let place = step.need("upsert")?.key_place;
+        return Err(place.flaw("`upsert` needs `primary-key`, which says what a row replaces"));
     }
     let key_columns = primary_key.iter().map(|name| find(&spec.columns, name)).collect::<Checked<_>>()?;
     let is_divided = step.get("parallelism").is_some_and(|node| node.integer(1..=1).is_err());

@@ -2,12 +2,8 @@
 
 use wasmill_api::one_line;
 
-use super::labels::{Link, counted, links, marks, summary, title};
-use crate::{Chain, Plan, Route, Step, StepKind};
-
-fn chain_label(index: usize, chain: &Chain) -> String {
-    format!("chain {}: {}", index + 1, counted(chain.parallelism, "task"))
-}
+use super::labels::{Link, chain_label, links, marks, summary, title};
+use crate::{Plan, Route, Step, StepKind};
 
 fn step_label(step: &Step) -> Vec<String> {
     [vec![title(step), summary(step)], marks(step)].concat()
@@ -43,27 +39,16 @@ pub(super) fn dot(plan: &Plan) -> String {
             Route::Broadcast => "dashed",
             Route::Rebalance | Route::Rescale | Route::Hash(_) => "bold",
         };
-        out += &format!(
-            "  step{} -> step{} [label={}, style={style}];\n",
-            link.edge.from,
-            link.to,
-            label(&edge_label(&link))
-        );
+        let label = label(&edge_label(&link));
+        out += &format!("  step{} -> step{} [label={label}, style={style}];\n", link.edge.from, link.to);
     }
     out + "}\n"
 }
 
 /// Mermaid reads HTML and Markdown in a label, so all but plain punctuation becomes an entity.
 fn mermaid_escape(line: &str) -> String {
-    let mut escaped = String::new();
-    for character in one_line(line).chars() {
-        if character.is_alphanumeric() || " _-.,:/()=".contains(character) {
-            escaped.push(character);
-        } else {
-            escaped += &format!("#{};", u32::from(character));
-        }
-    }
-    escaped
+    let is_plain = |c: char| c.is_alphanumeric() || " _-.,:/()=".contains(c);
+    one_line(line).chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
 }
 
 pub(super) fn mermaid(plan: &Plan) -> String {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use wasmill_api::{Delivery, Field, SinkSpec, SourceSpec, TimeDomain, display_duration};
 
 use crate::{
-    Aggregation, Edge, Input, ModuleCall, Plan, Port, Route, StateKind, Step, StepId, StepKind, WindowShape, WindowSpec,
+    Aggregation, Chain, Edge, Input, ModuleCall, Plan, Port, Route, StateKind, Step, StepId, StepKind, WindowShape,
+    WindowSpec,
 };
 
 /// An edge, with both its ends and its route.
@@ -83,14 +84,13 @@ pub(super) fn column_names(input: &Input, columns: &[usize]) -> String {
     join(columns.iter().map(|&column| input.schema[column].name.clone()))
 }
 
+pub(super) fn chain_label(index: usize, chain: &Chain) -> String {
+    format!("chain {}: {}", index + 1, counted(chain.parallelism, "task"))
+}
+
 pub(super) fn title(step: &Step) -> String {
-    let kind = match step.kind {
-        StepKind::Source(_) => "source",
-        StepKind::Operator(_) => "operator",
-        StepKind::Window(_) => "window",
-        StepKind::Normalize | StepKind::Reconcile => "added step",
-        StepKind::Sink(_) => "sink",
-    };
+    let is_added = matches!(step.kind, StepKind::Normalize | StepKind::Reconcile);
+    let kind = if is_added { "added step" } else { step.kind.name() };
     format!("{kind} {}", step.name)
 }
 

@@ -24,17 +24,24 @@ pub enum PlanFormat {
     Mermaid,
 }
 
+impl PlanFormat {
+    /// As a command or a request names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Dot => "dot",
+            Self::Mermaid => "mermaid",
+        }
+    }
+}
+
 impl FromStr for PlanFormat {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "text" => Ok(Self::Text),
-            "json" => Ok(Self::Json),
-            "dot" => Ok(Self::Dot),
-            "mermaid" => Ok(Self::Mermaid),
-            _ => Err(format!("unknown format {}; the formats are text, json, dot and mermaid", quoted(text))),
-        }
+        let found = [Self::Text, Self::Json, Self::Dot, Self::Mermaid].into_iter().find(|format| format.name() == text);
+        found.ok_or_else(|| format!("unknown format {}; the formats are text, json, dot and mermaid", quoted(text)))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use wasmill_api::{display_duration, display_size, one_line};
 
-use super::labels::{Link, column_names, counted, join, links, links_into, marks, summary, title};
-use crate::{CheckpointMode, ClusterSettings, Edge, Mismatch, Plan, Route, StepKind};
+use super::labels::{Link, chain_label, column_names, counted, join, links, links_into, marks, summary, title};
+use crate::{CheckpointMode, ClusterSettings, Mismatch, Plan, Route, StepKind};
 
 pub(super) fn text(plan: &Plan) -> String {
     let physical = plan.settings.cluster.as_ref().map_or_else(|| physical(plan), |cluster| stages(plan, cluster));
@@ -30,17 +30,14 @@ fn logical(plan: &Plan) -> Vec<String> {
     lines
 }
 
-fn chain_of(plan: &Plan, step: usize) -> usize {
-    plan.physical.steps[step].chain
-}
-
 fn chained(plan: &Plan) -> Vec<String> {
     let mut lines = vec!["chained graph".to_owned()];
     for (index, chain) in plan.physical.chains.iter().enumerate() {
         let names = join(chain.steps.iter().map(|&step| plan.logical.steps[step].name.clone()));
         lines.push(format!("  chain {}: {names}", index + 1));
         lines.extend(links_into(plan, chain.steps[0]).map(|link| {
-            format!("    <- {} in chain {} [{}]", link.origin(), chain_of(plan, link.edge.from) + 1, link.exchange())
+            let from = plan.physical.steps[link.edge.from].chain;
+            format!("    <- {} in chain {} [{}]", link.origin(), from + 1, link.exchange())
         }));
     }
     lines
@@ -67,12 +64,7 @@ fn physical(plan: &Plan) -> Vec<String> {
         let rates = chain.steps.iter().filter_map(|&step| {
             Some(format!(", {} at {} rows a second", plan.logical.steps[step].name, physical.steps[step].rate?))
         });
-        lines.push(format!(
-            "  chain {}: {}{}",
-            index + 1,
-            counted(chain.parallelism, "task"),
-            rates.collect::<String>()
-        ));
+        lines.push(format!("  {}{}", chain_label(index, chain), rates.collect::<String>()));
     }
     lines.extend(links(plan).filter(|link| *link.route != Route::Chained).map(|link| channels(plan, &link)));
     lines.extend(mismatches(plan));
@@ -106,11 +98,8 @@ fn stages(plan: &Plan, cluster: &ClusterSettings) -> Vec<String> {
         }));
     }
     lines.extend(mismatches(plan));
-    lines.extend([
-        String::new(),
-        "topics".to_owned(),
-        format!("  {}: 1 partition, compacted", cluster.control_topic()),
-    ]);
+    lines.extend([String::new(), "topics".to_owned()]);
+    lines.push(format!("  {}: 1 partition, compacted", cluster.control_topic()));
     lines.push(format!("  {}: {}, compacted", cluster.tasks_topic("RUN"), counted(tasks, "partition")));
     for stage in &plan.stages {
         let partitions = counted(stage.tasks, "partition");
@@ -123,13 +112,12 @@ fn mismatches(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
     for (step, placement) in plan.logical.steps.iter().zip(&plan.physical.steps) {
         lines.extend(placement.mismatches.iter().map(|Mismatch { input, edge, reason }| {
-            let Edge { from, port, .. } = step.inputs[*input].edges[*edge];
             let choice = match placement.routes[*input][*edge] {
                 Route::Hash(_) => "hash",
                 Route::Rebalance => "rebalance",
                 _ => "keep-forward",
             };
-            let from = plan.logical.steps[from].output_name(port);
+            let from = plan.origin(&step.inputs[*input].edges[*edge]);
             format!("  forward mismatch {from} -> {}: {choice}, as {reason}", step.name)
         }));
     }
@@ -137,8 +125,7 @@ fn mismatches(plan: &Plan) -> Vec<String> {
 }
 
 fn channels(plan: &Plan, link: &Link) -> String {
-    let [producers, consumers] =
-        [link.edge.from, link.to].map(|step| plan.physical.chains[chain_of(plan, step)].parallelism);
+    let (producers, consumers) = (plan.parallelism(link.edge.from), plan.parallelism(link.to));
     let channels = match link.route {
         Route::Chained | Route::Forward => producers,
         Route::Rescale => producers.max(consumers),

@@ -20,7 +20,6 @@ use super::{ClusterView, unavailable};
 use crate::observe::{Readings, overdue_after};
 use crate::swaps::note::Note;
 use crate::swaps::replan::Replan;
-use crate::swaps::resume::choose_swapped;
 use crate::{Error, Job, JobFile, Outcome, RunOptions, Start, StateFolder};
 
 /// The way to a cluster's brokers. It connects to nothing.
@@ -108,9 +107,9 @@ struct JobAssembler(Job);
 impl JobAssembler {
     fn with_swaps(&self, running: &JobGraph, history: History) -> Result<JobGraph, Error> {
         let Self(job) = self;
-        let mut replan = Replan::of_running(&job.sandbox, &running.plan, BTreeMap::new());
-        choose_swapped(&mut replan, &job.file, &job.sandbox, Note::read(&history)?, &history)?;
-        let revised = job.with_plan(replan.plan(&job.file)?).assemble_beside(Some(running))?;
+        let replan =
+            Replan::of_running(job, &running.plan, BTreeMap::new()).swapped(Note::read(&history)?, &history)?;
+        let revised = job.with_plan(replan.plan()?).assemble_beside(Some(running))?;
         Ok(succeed(running, JobGraph { history, ..revised }))
     }
 }
@@ -123,6 +122,13 @@ impl Assembler for JobAssembler {
     fn connector(&self, running: &JobGraph, step: &Step, share: &TaskShare) -> Result<Binding, Fault> {
         self.0.binding(step, Some(share), &running.clock)
     }
+}
+
+/// Each with its `STAGE/SUBTASK`.
+fn named_tasks<'a>(overview: &'a Overview, job: &'a JobGraph) -> impl Iterator<Item = (String, &'a TaskState)> {
+    job.plan.stages.iter().zip(&overview.tasks).flat_map(|(stage, tasks)| {
+        tasks.iter().enumerate().map(move |(index, task)| (format!("{}/{index}", stage.name), task))
+    })
 }
 
 fn is_open(task: &TaskState) -> bool {
@@ -139,10 +145,7 @@ fn overdue(overview: &Overview, job: &JobGraph) -> Option<String> {
     // The clock starts with the worker.
     let (settings, present) = (&job.plan.settings.checkpoints, job.clock.elapsed());
     let limit = overdue_after(settings.interval.unwrap_or_default(), Duration::ZERO);
-    let stages = job.plan.stages.iter().zip(&overview.tasks);
-    let tasks =
-        stages.flat_map(|(stage, tasks)| tasks.iter().enumerate().map(move |(index, task)| (stage, index, task)));
-    tasks.filter(|(.., task)| is_open(task)).find_map(|(stage, index, task)| {
+    named_tasks(overview, job).filter(|(_, task)| is_open(task)).find_map(|(name, task)| {
         let micros = task.pointer.as_ref().map(|pointer| job.clock.now_micros().saturating_sub(pointer.time));
         let age = micros.map_or(present, |micros| Duration::from_micros(micros.try_into().unwrap_or(0)));
         // What came before this worker may have been a stop, and a restore may take long.
@@ -156,15 +159,15 @@ fn overdue(overview: &Overview, job: &JobGraph) -> Option<String> {
             }
             None => "No worker runs it: see the workers' logs".to_owned(),
         };
-        Some(format!("The task {}/{index} has committed nothing for {} s. {advice}.", stage.name, age.as_secs()))
+        Some(format!("The task {name} has committed nothing for {} s. {advice}.", age.as_secs()))
     })
 }
 
 fn status(overview: &Overview, job: &JobGraph) -> ClusterStatus {
-    let task = |stage: &str, index: usize, state: &TaskState| {
+    let task = |(name, state): (String, &TaskState)| {
         let pointer = state.pointer.as_ref().filter(|pointer| pointer.number() > 0);
         TaskStatus {
-            name: format!("{stage}/{index}"),
+            name,
             worker: state.owner.as_ref().map(|owner| owner.worker.clone()),
             revision: pointer.map_or(0, |pointer| pointer.revision),
             checkpoint: pointer.map_or(0, |pointer| pointer.number()),
@@ -178,15 +181,8 @@ fn status(overview: &Overview, job: &JobGraph) -> ClusterStatus {
             }),
         }
     };
-    let stages = job.plan.stages.iter().zip(&overview.tasks);
-    let tasks = stages
-        .flat_map(|(stage, states)| states.iter().enumerate().map(|(index, state)| task(&stage.name, index, state)));
-    ClusterStatus {
-        run: overview.run.clone(),
-        worker: overview.worker.clone(),
-        revision: overview.revision,
-        tasks: tasks.collect(),
-    }
+    let (run, worker) = (overview.run.clone(), overview.worker.clone());
+    ClusterStatus { run, worker, revision: overview.revision, tasks: named_tasks(overview, job).map(task).collect() }
 }
 
 fn readings(overview: &Overview, job: &JobGraph) -> Readings {

@@ -4,14 +4,12 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 use wasmill_engine::metrics::{Doing, Reading};
-use wasmill_engine::run::RunHandle;
 use wasmill_plan::StepId;
-use wasmill_sandbox::Sandbox;
 
 use super::monitor::Monitor;
 use super::results::Results;
 use super::window::{Window, watermark};
-use crate::swaps::trials::TrialReport;
+use crate::running::Running;
 
 /// Of more, the busiest are shown.
 const MAX_SUBTASKS: usize = 64;
@@ -21,12 +19,11 @@ const MAX_ENTRIES: usize = 30;
 pub(crate) fn activity(
     window: &Window,
     step: Option<StepId>,
-    monitor: &Monitor,
-    trials: &[TrialReport],
-    run: &RunHandle,
-    sandbox: &Sandbox,
+    past: &Monitor,
+    trials: &[Value],
+    run: &Running,
 ) -> Value {
-    let points = monitor.points();
+    let (points, sandbox, run) = (past.points(), &run.planned.sandbox, &run.engine);
     let checkpoints = run.completed().into_iter().map(|it| {
         json!({
             "number": it.checkpoint, "time": it.time, "bytes": it.bytes,

@@ -76,11 +76,9 @@ fn saturation(window: &Window, chain: &Chain, subtask: usize) -> Verdict {
 
     let others: f64 = window.recent[id].iter().map(Reading::work_share).sum::<f64>() - reading.work_share();
     if chain.parallelism == 1 || others / (chain.parallelism - 1) as f64 >= SKEWED * reading.work_share() {
-        return verdict(
-            cause,
-            step,
-            format!("Step `{name}` is the bottleneck: its task is busy {busy} of the time, and {spent}. {advice}"),
-        );
+        let text =
+            format!("Step `{name}` is the bottleneck: its task is busy {busy} of the time, and {spent}. {advice}");
+        return verdict(cause, step, text);
     }
     let part = percent(reading.work_share() / (reading.work_share() + others));
     let keys: Vec<String> =
@@ -102,22 +100,16 @@ fn saturation(window: &Window, chain: &Chain, subtask: usize) -> Verdict {
 
 fn stalled_watermark(window: &Window) -> Option<Verdict> {
     let stall = stalls(window).next()?;
-    Some(verdict(
-        Cause::Watermark,
-        stall.source,
-        format!("No step is saturated; output only looks late, because {stall}"),
-    ))
+    let text = format!("No step is saturated; output only looks late, because {stall}");
+    Some(verdict(Cause::Watermark, stall.source, text))
 }
 
 fn rate(window: &Window, chain: &Chain) -> Option<Verdict> {
     let limited = chain.steps.iter().filter_map(|&id| Some((id, window.job.plan.physical.steps[id].rate?)));
     let (id, rate) = limited.max_by(|a, b| (window.rate(a.0) / a.1).total_cmp(&(window.rate(b.0) / b.1)))?;
     let step = &window.job.plan.logical.steps[id];
-    Some(verdict(
-        Cause::Rate,
-        step,
-        format!("No step is saturated: `{}` is held to its `rate` of {rate} rows a second.", step.name),
-    ))
+    let text = format!("No step is saturated: `{}` is held to its `rate` of {rate} rows a second.", step.name);
+    Some(verdict(Cause::Rate, step, text))
 }
 
 /// Tasks wait to send, though no task after them is busy.
@@ -127,11 +119,8 @@ fn blockage(window: &Window, chain: &Chain, share: f64) -> Verdict {
         true => "later tasks share too few threads, or wait for a checkpoint's barrier",
         false => "the brokers or the store are slow to take its commits",
     };
-    verdict(
-        Cause::Exchange,
-        step,
-        format!("Step `{}` waits {} of the time to send its rows: {why}.", step.name, percent(share)),
-    )
+    let text = format!("Step `{}` waits {} of the time to send its rows: {why}.", step.name, percent(share));
+    verdict(Cause::Exchange, step, text)
 }
 
 fn keeping_up(window: &Window, health: &Health) -> Verdict {

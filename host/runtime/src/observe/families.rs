@@ -55,12 +55,8 @@ fn label(index: usize, parallelism: usize) -> String {
 
 impl Scrape<'_> {
     fn by_step(&self, name: &'static str, help: &'static str, value: impl Fn(StepId) -> Option<f64>) -> Family {
-        Family::new(
-            name,
-            help,
-            ["step"],
-            self.window.steps().filter_map(|(id, step)| Some(([&*step.name], value(id)?))),
-        )
+        let values = self.window.steps().filter_map(|(id, step)| Some(([&*step.name], value(id)?)));
+        Family::new(name, help, ["step"], values)
     }
 
     /// Each with its step's name and its label.
@@ -105,12 +101,8 @@ impl Scrape<'_> {
             Family::new(name, help, ["output", "to"], values)
         };
         let by_subtask = |name, help, value: fn(&Reading) -> u64| {
-            Family::new(
-                name,
-                help,
-                ["step", "subtask"],
-                self.subtasks().map(|(step, subtask, it)| ([step, subtask], value(it) as f64)),
-            )
+            let values = self.subtasks().map(|(step, subtask, it)| ([step, subtask], value(it) as f64));
+            Family::new(name, help, ["step", "subtask"], values)
         };
         let is_window = |id: StepId| matches!(plan.logical.steps[id].kind, StepKind::Window(_));
         let progress = |id: StepId| {
@@ -134,12 +126,7 @@ impl Scrape<'_> {
             by_edge("edge_rows_total", "Rows sent along an edge.", |sent| sent.rows),
             by_edge("edge_bytes_total", "Their size in memory.", |sent| sent.bytes),
             by_subtask("buffer_bytes", "What waits in the channels into a subtask.", |reading| reading.buffer_bytes),
-            Family::new(
-                "buffer_limit_bytes",
-                "What may wait for one subtask.",
-                [],
-                [([], plan.settings.buffer_bytes as f64)],
-            ),
+            single("buffer_limit_bytes", "What may wait for one subtask.", Some(plan.settings.buffer_bytes as f64)),
             self.by_step("source_lag_messages", "The offsets that lie ahead of a Kafka source.", |id| {
                 lag(self.readings(id)).map(|lag| lag as f64)
             }),
@@ -165,40 +152,29 @@ impl Scrape<'_> {
     }
 }
 
+/// A metric without labels.
+fn single(name: &'static str, help: &'static str, value: Option<f64>) -> Family {
+    Family::new(name, help, [], value.map(|value| ([], value)))
+}
+
 fn checkpoints(figures: Figures) -> Vec<Family> {
-    let of_last = |value: f64| figures.last_checkpoint.map(|_| value);
-    let values = [
-        ("checkpoints_completed_total", "Checkpoints that completed.", Some(figures.checkpoints_completed as f64)),
-        (
-            "checkpoints_failed_total",
-            "Checkpoints that timed out or could not be written.",
-            Some(figures.checkpoints_failed as f64),
-        ),
-        (
-            "checkpoint_seconds_total",
-            "The durations of all that completed.",
-            Some(figures.total_duration.as_secs_f64()),
-        ),
-        ("checkpoint_bytes_total", "All that was written for checkpoints.", Some(figures.bytes_written as f64)),
-        (
-            "last_checkpoint_duration_seconds",
-            "From its barrier to its commit.",
-            of_last(figures.last_duration.as_secs_f64()),
-        ),
-        (
-            "last_checkpoint_alignment_seconds",
-            "The longest wait for its barrier's last channel.",
-            of_last(figures.last_alignment.as_secs_f64()),
-        ),
-        ("last_checkpoint_bytes", "What was written for it.", of_last(figures.last_bytes as f64)),
-        (
-            "last_restore_duration_seconds",
-            "How long the state took to load.",
-            figures.restored.map(|it| it.duration.as_secs_f64()),
-        ),
-        ("restarts_total", "Restarts after passing faults.", Some(figures.restarts as f64)),
-    ];
-    values.map(|(name, help, value)| Family::new(name, help, [], value.map(|value| ([], value)))).into()
+    let Figures { checkpoints_completed: completed, checkpoints_failed: failed, .. } = figures;
+    let count = |name, help, count: u64| single(name, help, Some(count as f64));
+    let of_last = |name, help, value: f64| single(name, help, figures.last_checkpoint.map(|_| value));
+    let [total, last, alignment] =
+        [figures.total_duration, figures.last_duration, figures.last_alignment].map(|time| time.as_secs_f64());
+    let restore = figures.restored.map(|it| it.duration.as_secs_f64());
+    vec![
+        count("checkpoints_completed_total", "Checkpoints that completed.", completed),
+        count("checkpoints_failed_total", "Checkpoints that timed out or could not be written.", failed),
+        single("checkpoint_seconds_total", "The durations of all that completed.", Some(total)),
+        count("checkpoint_bytes_total", "All that was written for checkpoints.", figures.bytes_written),
+        of_last("last_checkpoint_duration_seconds", "From its barrier to its commit.", last),
+        of_last("last_checkpoint_alignment_seconds", "The longest wait for its barrier's last channel.", alignment),
+        of_last("last_checkpoint_bytes", "What was written for it.", figures.last_bytes as f64),
+        single("last_restore_duration_seconds", "How long the state took to load.", restore),
+        count("restarts_total", "Restarts after passing faults.", figures.restarts),
+    ]
 }
 
 fn guests(sandbox: &Sandbox) -> Vec<Family> {

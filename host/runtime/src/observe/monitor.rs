@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::Serialize;
 use wasmill_engine::job::JobGraph;
 use wasmill_engine::metrics::{Histogram, Reading};
 use wasmill_plan::StepKind;
 
-use super::Checkup;
 use super::results::Results;
 use super::window::{Readings, Window};
 
@@ -17,10 +16,7 @@ const WINDOW_SAMPLES: usize = 4;
 const PLOTTED_SAMPLES: usize = 300;
 
 #[derive(Default)]
-pub(crate) struct Monitor {
-    past: Mutex<Past>,
-    checkup: Mutex<Checkup>,
-}
+pub(crate) struct Monitor(Mutex<Past>);
 
 #[derive(Default)]
 struct Past {
@@ -44,13 +40,8 @@ pub(super) struct Point {
 }
 
 impl Monitor {
-    /// Hold it while reading the figures that it is to judge, so that it gets them in order.
-    pub fn checkup(&self) -> MutexGuard<'_, Checkup> {
-        self.checkup.lock()
-    }
-
     pub fn sample(&self, job: &JobGraph, readings: Readings) {
-        let past = &mut *self.past.lock();
+        let past = &mut *self.0.lock();
         let window = Window::new(job, readings, past.samples.back().map_or(&[], Vec::as_slice));
         let sources = window.steps().filter(|(_, step)| matches!(step.kind, StepKind::Source(_)));
         let results = Results::of(&job.plan);
@@ -76,17 +67,14 @@ impl Monitor {
 
     /// `readings` are those of this moment. A young run's window reaches back to its start.
     pub fn window<'a>(&self, job: &'a JobGraph, readings: Readings) -> Window<'a> {
-        let samples = &self.past.lock().samples;
-        Window::new(
-            job,
-            readings,
-            samples.front().filter(|_| samples.len() == WINDOW_SAMPLES).map_or(&[], Vec::as_slice),
-        )
+        let samples = &self.0.lock().samples;
+        let earliest = samples.front().filter(|_| samples.len() == WINDOW_SAMPLES);
+        Window::new(job, readings, earliest.map_or(&[], Vec::as_slice))
     }
 
     /// Oldest first.
     pub(super) fn points(&self) -> VecDeque<Point> {
-        self.past.lock().points.clone()
+        self.0.lock().points.clone()
     }
 }
 

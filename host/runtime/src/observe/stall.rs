@@ -55,10 +55,7 @@ fn waits_for_event_time(step: &Step) -> bool {
 
 fn stall<'a>(window: &'a Window, waiting: &'a Step, sources: &[StepId]) -> Option<Stall<'a>> {
     let steps = &window.job.plan.logical.steps;
-    let timed = sources.iter().filter_map(|&id| match &steps[id].kind {
-        StepKind::Source(spec) => Some((id, spec.event_time.as_ref()?)),
-        _ => None,
-    });
+    let timed = sources.iter().filter_map(|&id| Some((id, steps[id].source()?.event_time.as_ref()?)));
     let subtasks = timed.flat_map(|(id, rule)| {
         window.totals[id].iter().filter_map(move |reading| Some((&steps[id], rule, reading.source.as_ref()?)))
     });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_api::short_hash;
 use wasmill_control::{Migration, Report, SwapAnswer, SwapMode, SwapRequest, Swapped};
 use wasmill_engine::job::{JobGraph, Probation};
 use wasmill_engine::revision::Switch;
@@ -10,11 +11,11 @@ use wasmill_engine::run::Request;
 use wasmill_plan::{Manifest, Role, StateManifest};
 use wasmill_sandbox::ModuleFile;
 
+use super::Swaps;
 use super::candidate::{Candidate, Target};
 use super::note::{Note, Outcome, Trial};
 use super::records::Latest;
 use super::replan::{Replan, about_module};
-use super::{Swaps, short};
 use crate::running::step_id;
 use crate::{Error, ErrorKind};
 
@@ -44,12 +45,12 @@ impl Swaps {
         }
         let turn = self.run.take_turn(what)?;
         let remembered = |candidate: &Candidate, report: Report| {
-            self.remember(&request.step, &candidate.choice.module, what, &report);
+            self.remember(&request.step, &candidate.choice.module, what, report.ok, &report.text);
             SwapAnswer::Report(report)
         };
         let job = self.run.settled_job()?;
         let target = self.target(&job, &request.step)?;
-        let candidate = if request.from_job_file {
+        let candidate = if request.module.is_none() && request.config.is_none() {
             self.in_job_file(&target)?
         } else {
             let module = request.module.map(|module| {
@@ -119,10 +120,9 @@ impl Swaps {
 
     /// The job with `candidate` in the step's place.
     pub(crate) fn revised(&self, target: &Target, candidate: &Candidate) -> Result<JobGraph, Error> {
-        let mut replan =
-            Replan::of_running(&self.run.planned.sandbox, &target.job.plan, self.parallelism.lock().clone());
+        let mut replan = Replan::of_running(&self.run.planned, &target.job.plan, self.parallelism.lock().clone());
         replan.choose(target.name, &candidate.choice, candidate.loaded.clone());
-        self.run.planned.with_plan(replan.plan(&self.run.planned.file)?).assemble_beside(Some(target.job))
+        self.run.planned.with_plan(replan.plan()?).assemble_beside(Some(target.job))
     }
 
     pub(crate) fn apply(
@@ -164,7 +164,7 @@ impl Swaps {
 
     fn announce(&self, target: &Target, candidate: &Candidate, migration: Option<Migration>) -> Result<Swapped, Error> {
         let choice = &candidate.choice;
-        tracing::info!("step `{}` now runs {:?} ({})", target.name, choice.module, short(&choice.sha256));
+        tracing::info!("step `{}` now runs {:?} ({})", target.name, choice.module, short_hash(&choice.sha256));
         self.answer(migration)
     }
 

@@ -33,7 +33,7 @@ impl Swaps {
             Error::refused(format!("step `{name}` has no module to swap; to change it, edit the job file and restart"))
         })?;
         let swaps = self.note(job)?.steps.remove(name).unwrap_or_else(|| StepSwaps {
-            file: in_file(&call.module, call.manifest.sha256.clone()),
+            file: InFile::of(&call.module, call.manifest.sha256.clone()),
             settled: Choice::of(call),
             previous: None,
             savepoint: None,
@@ -86,7 +86,7 @@ impl Swaps {
         };
         let loaded = load().map_err(about_module(&name))?;
         let sha256 = loaded.file().sha256.clone();
-        let file = in_file(&spec, sha256.clone());
+        let file = InFile::of(&spec, sha256.clone());
         let choice = Choice { module: name, sha256, pinned: spec.sha256.is_some(), config: spec.config };
         Ok(Candidate { choice, loaded, file })
     }
@@ -110,10 +110,8 @@ impl Swaps {
     /// What the job file says of the step now. Where it cannot be read, `known` stands.
     fn overruled(&self, known: InFile, now: Option<&ModuleSpec>) -> InFile {
         let Some(spec) = now else { return known };
-        in_file(
-            spec,
-            ModuleFile::read(&self.run.planned.file.folder().join(&spec.path)).map_or(known.sha256, |own| own.sha256),
-        )
+        let own = ModuleFile::read(&self.run.planned.file.folder().join(&spec.path));
+        InFile::of(spec, own.map_or(known.sha256, |own| own.sha256))
     }
 
     fn check_secrets(&self, target: &Target, config: &Value, now: Option<&ModuleSpec>) -> Result<(), Error> {
@@ -121,8 +119,4 @@ impl Swaps {
         let given = [Some(&target.call.module), at_start.as_ref(), now];
         check_secrets(target.name, config, &Vec::from_iter(given.into_iter().flatten()))
     }
-}
-
-fn in_file(spec: &ModuleSpec, sha256: String) -> InFile {
-    InFile { sha256, pin: spec.sha256.clone(), config: spec.config.clone() }
 }

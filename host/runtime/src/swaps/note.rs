@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmill_api::display_size;
 use wasmill_checkpoint::History;
-use wasmill_plan::ModuleCall;
+use wasmill_plan::{ModuleCall, ModuleSpec};
 
 use crate::Error;
 
@@ -97,6 +97,12 @@ pub(crate) enum Outcome {
     Passed,
     Rewound,
     RolledBack,
+}
+
+impl InFile {
+    pub fn of(spec: &ModuleSpec, sha256: String) -> Self {
+        Self { sha256, pin: spec.sha256.clone(), config: spec.config.clone() }
+    }
 }
 
 impl Choice {

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use wasmill_api::Text;
+use wasmill_checkpoint::History;
 use wasmill_plan::{Describe, InputDescription, Manifest, ModuleRevision, ModuleSpec, Plan, Revisions};
 use wasmill_sandbox::{Cores, Loaded, ModuleFile, Sandbox};
 
-use super::note::Choice;
-use crate::{Error, JobFile};
+use super::note::{Choice, Note};
+use crate::{Error, Job, JobFile};
 
 /// The modules to plan with. A step that has none here takes the file that the job names.
 pub(crate) struct Replan<'a> {
+    file: &'a JobFile,
     sandbox: &'a Sandbox,
     revisions: Revisions,
     loaded: BTreeMap<String, Loaded>,
@@ -20,17 +22,17 @@ pub(crate) struct Replan<'a> {
 }
 
 impl<'a> Replan<'a> {
-    pub fn new(sandbox: &'a Sandbox) -> Self {
-        Self { sandbox, revisions: Revisions::default(), loaded: BTreeMap::new(), running: None }
+    pub fn new(file: &'a JobFile, sandbox: &'a Sandbox) -> Self {
+        Self { file, sandbox, revisions: Revisions::default(), loaded: BTreeMap::new(), running: None }
     }
 
     /// Starts from the modules that are running, whatever has become of their files.
-    pub fn of_running(sandbox: &'a Sandbox, running: &'a Plan, parallelism: BTreeMap<String, usize>) -> Self {
-        let mut replan = Self { running: Some(running), ..Self::new(sandbox) };
+    pub fn of_running(job: &'a Job, running: &'a Plan, parallelism: BTreeMap<String, usize>) -> Self {
+        let mut replan = Self { running: Some(running), ..Self::new(&job.file, &job.sandbox) };
         replan.revisions.parallelism = parallelism;
         for step in &running.logical.steps {
             if let Some(call) = step.module_call() {
-                let loaded = sandbox.loaded(&call.manifest.sha256).expect("a job keeps its modules loaded");
+                let loaded = job.sandbox.loaded(&call.manifest.sha256).expect("a job keeps its modules loaded");
                 replan.choose(&step.name, &Choice::of(call), loaded);
             }
         }
@@ -47,9 +49,20 @@ impl<'a> Replan<'a> {
         self.loaded.insert(step.into(), loaded);
     }
 
+    /// With the modules that run by this note.
+    pub fn swapped(mut self, note: Note, stored: &History) -> Result<Self, Error> {
+        let declared = self.file.declared_modules()?;
+        for (step, mut swaps) in note.steps {
+            let choice = swaps.active();
+            check_secrets(&step, &choice.config, &Vec::from_iter(declared.get(&step)))?;
+            self.choose(&step, choice, load_stored(self.sandbox, choice, &stored.modules, Cores::All)?);
+        }
+        Ok(self)
+    }
+
     /// Keep `self` until the job is assembled, as nothing else holds a new module.
-    pub fn plan(&self, file: &JobFile) -> Result<Plan, Error> {
-        Ok(file.with_text(|text| wasmill_plan::replan(text, &self.revisions, self))?)
+    pub fn plan(&self) -> Result<Plan, Error> {
+        Ok(self.file.with_text(|text| wasmill_plan::replan(text, &self.revisions, self))?)
     }
 }
 

@@ -4,15 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_api::display_duration;
+use wasmill_api::{display_duration, short_hash};
 use wasmill_checkpoint::History;
 use wasmill_engine::job::{JobGraph, Probation};
 use wasmill_plan::ModuleSpec;
-use wasmill_sandbox::{Cores, ModuleFile, Sandbox};
+use wasmill_sandbox::ModuleFile;
 
 use super::note::{InFile, Note, Outcome, StepSwaps};
-use super::replan::{Replan, check_secrets, load_stored};
-use super::short;
+use super::replan::Replan;
 use crate::running::step_id;
 use crate::{Error, Job, JobFile};
 
@@ -28,10 +27,11 @@ pub(crate) fn resume(
     let mut note = Note::read(stored)?;
     reconcile(&mut note, file, drop_swap)?;
     let sandbox = planned.as_ref().map_or_else(|| file.sandbox(), |job| Ok(job.sandbox.clone()))?;
-    let replan = chosen(file, &sandbox, note.clone(), stored)?;
+    let chosen = |note: &Note| Replan::new(file, &sandbox).swapped(note.clone(), stored);
+    let replan = chosen(&note)?;
     let mut job = match planned {
         Some(job) if note.steps.is_empty() => job,
-        _ => Job::new(file.clone(), replan.plan(file)?, sandbox.clone()),
+        _ => Job::new(file.clone(), replan.plan()?, sandbox.clone()),
     };
     failed_calls.into_iter().for_each(|state_folder| job.save_failed_calls(state_folder));
     let history = |note: &Note| note.history(|sha256| stored.modules.get(sha256).cloned());
@@ -39,8 +39,7 @@ pub(crate) fn resume(
     if let Some((step, trial)) = note.trial() {
         let duration = Duration::from_micros(trial.micros);
         let failed = note.after_trial(Outcome::Rewound);
-        let old = chosen(file, &sandbox, failed.clone(), stored)
-            .and_then(|replan| job.with_plan(replan.plan(file)?).assemble_beside(Some(&assembled)));
+        let old = chosen(&failed).and_then(|replan| job.with_plan(replan.plan()?).assemble_beside(Some(&assembled)));
         let old = old.map_err(|error| {
             Error::refused(format!(
                 "step `{step}` is in probation, so the module before must still fit the job: {error}"
@@ -58,28 +57,6 @@ pub(crate) fn resume(
         );
     }
     Ok((job, assembled))
-}
-
-/// The modules that run, by this note.
-fn chosen<'a>(file: &JobFile, sandbox: &'a Sandbox, note: Note, stored: &History) -> Result<Replan<'a>, Error> {
-    let mut replan = Replan::new(sandbox);
-    choose_swapped(&mut replan, file, sandbox, note, stored).map(|()| replan)
-}
-
-pub(crate) fn choose_swapped(
-    replan: &mut Replan,
-    file: &JobFile,
-    sandbox: &Sandbox,
-    note: Note,
-    stored: &History,
-) -> Result<(), Error> {
-    let declared = file.declared_modules()?;
-    for (step, mut swaps) in note.steps {
-        let choice = swaps.active();
-        check_secrets(&step, &choice.config, &Vec::from_iter(declared.get(&step)))?;
-        replan.choose(&step, choice, load_stored(sandbox, choice, &stored.modules, Cores::All)?);
-    }
-    Ok(())
 }
 
 /// Lets the edits of the job file since each step's swap overrule that swap, and says what will run.
@@ -113,9 +90,9 @@ fn stands(step: &str, swaps: &mut StepSwaps, spec: &ModuleSpec, file: &JobFile) 
         tracing::warn!("step `{step}`: the job file's module {:?} {problem}", spec.path);
         before.sha256.clone()
     });
-    swaps.file = InFile { sha256: own.clone(), pin: spec.sha256.clone(), config: spec.config.clone() };
+    swaps.file = InFile::of(spec, own.clone());
     let choice = swaps.active();
-    let swapped = format!("{:?} ({})", choice.module, short(&choice.sha256));
+    let swapped = format!("{:?} ({})", choice.module, short_hash(&choice.sha256));
     let other_pin = spec.sha256.as_ref().filter(|pin| **pin != choice.sha256);
 
     if own != choice.sha256 && (own != before.sha256 || (other_pin.is_some() && spec.sha256 != before.pin)) {

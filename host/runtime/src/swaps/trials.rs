@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 use wasmill_control::Report;
 use wasmill_engine::dry_run::{DryRun, StateDryRun, dry_run};
 use wasmill_engine::job::{Binding, JobGraph};
@@ -16,17 +17,6 @@ use crate::running::step_id;
 use crate::{Error, ErrorKind};
 
 const REMEMBERED_TRIALS: usize = 10;
-
-/// A shadow, a dry run, or a swap that did not go through.
-#[derive(Clone, Serialize)]
-pub(crate) struct TrialReport {
-    time: i64,
-    step: String,
-    module: String,
-    kind: &'static str,
-    ok: bool,
-    text: String,
-}
 
 impl Swaps {
     pub(crate) fn dry_run(&self, target: &Target, revised: JobGraph) -> Result<Report, Error> {
@@ -52,27 +42,20 @@ impl Swaps {
     /// Keeps for the dashboard why a candidate did not take over, since it leaves no trace in the job's history.
     pub(crate) fn remember_refusal(&self, step: &str, module: &str, error: &Error) {
         let kind = if error.kind() == ErrorKind::Refused { "refused" } else { "failed" };
-        let why = report(error.to_string(), &(), false);
-        self.remember(step, module, kind, &why);
+        self.remember(step, module, kind, false, &error.to_string());
     }
 
-    pub(crate) fn remember(&self, step: &str, module: &str, kind: &'static str, report: &Report) {
+    /// Keeps a shadow, a dry run, or a swap that did not go through.
+    pub(crate) fn remember(&self, step: &str, module: &str, kind: &str, ok: bool, text: &str) {
         let (time, mut trials) = (self.run.started.clock.now_micros(), self.trials.lock());
         if trials.len() == REMEMBERED_TRIALS {
             trials.pop_front();
         }
-        trials.push_back(TrialReport {
-            time,
-            step: step.into(),
-            module: module.into(),
-            kind,
-            ok: report.ok,
-            text: report.text.clone(),
-        });
+        trials.push_back(json!({ "time": time, "step": step, "module": module, "kind": kind, "ok": ok, "text": text }));
     }
 
     /// Oldest first.
-    pub(crate) fn trials(&self) -> Vec<TrialReport> {
+    pub(crate) fn trials(&self) -> Vec<Value> {
         self.trials.lock().iter().cloned().collect()
     }
 }

@@ -51,12 +51,9 @@ impl Swaps {
                     && now != file.handled
                     && let Err(error) = self.follow(file)
                 {
-                    self.remember_refusal(&file.step, &file.name, &error);
-                    tracing::warn!(
-                        "step `{}` keeps its module, though {:?} has changed: {error}",
-                        file.step,
-                        file.name
-                    );
+                    let Watched { step, name, .. } = file;
+                    self.remember_refusal(step, name, &error);
+                    tracing::warn!("step `{step}` keeps its module, though {name:?} has changed: {error}");
                 }
             }
         }

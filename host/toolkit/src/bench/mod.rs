@@ -2,11 +2,11 @@
 
 mod compare;
 mod comparison;
-mod profile;
-mod reading;
 mod report;
 mod sample;
 
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,12 +18,12 @@ use wasmill_connectors::files::FileSink;
 use wasmill_connectors::stdio::StdoutSink;
 use wasmill_plan::{Plan, Step, StepKind};
 use wasmill_runtime::{Job, JobFile, Run, RunOptions, Summary};
+use wasmill_sandbox::Profile;
+
+use self::report::{Measurement, Report};
+use crate::refuse;
 
 pub use self::compare::compare;
-pub use self::profile::profile;
-use self::reading::Measurement;
-use self::report::Report;
-use crate::refuse;
 
 /// What to measure.
 pub struct Bench {
@@ -117,4 +117,26 @@ fn redirect(plan: &mut Plan, scratch: &Path) -> Result<()> {
         };
     }
     Ok(())
+}
+
+/// A measurement during which the guests are sampled.
+pub fn profile(bench: &Bench, path: &Path) -> Result<Report> {
+    let profile = Profile::default();
+    let job = load(&bench.file.clone().profiled(profile.clone()))?;
+    module_steps(&job, "--profile")?;
+    let name = job.name().to_owned();
+    let prepared = Prepared::new(job)?;
+    // The last check, so that a refusal leaves an earlier profile as it was.
+    let cannot_write = format!("cannot write the profile {path:?}");
+    let mut file = BufWriter::new(File::create(path).map_err(|error| refuse(format!("{cannot_write}: {error}")))?);
+
+    // The profile of a job that failed shows where its guests hung.
+    let report = prepared.measure(bench);
+    let written = profile.write(&name, &mut file).and_then(|()| file.flush());
+    if written.is_ok() {
+        crate::say(&format!("Wrote the profile {path:?}, which https://profiler.firefox.com opens."));
+    }
+    let report = report?;
+    written.context(cannot_write)?;
+    Ok(report)
 }

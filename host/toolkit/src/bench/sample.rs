@@ -1,6 +1,5 @@
 //! The turns of a comparison. Each is a process, so that none inherits another's heap or its peak.
 
-use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -49,7 +48,7 @@ impl Sample {
 
 pub struct Sampler {
     program: PathBuf,
-    arguments: Vec<OsString>,
+    arguments: Vec<String>,
     job: PathBuf,
     signalled: Arc<Mutex<Signalled>>,
 }
@@ -73,7 +72,7 @@ impl Sampler {
         let fixed = ["bench", "--json"].into_iter().chain(quiet).chain(verbose).map(String::from);
         Ok(Self {
             program: env::current_exe().context("cannot find this program's file")?,
-            arguments: fixed.chain(times).chain(overrides).map(OsString::from).collect(),
+            arguments: fixed.chain(times).chain(overrides).collect(),
             job: bench.job.clone(),
             signalled: pass_signals_on().context("cannot listen for signals")?,
         })

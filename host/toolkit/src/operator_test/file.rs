@@ -18,16 +18,12 @@ pub(super) struct TestFile {
     pub turns: Vec<(usize, Turn)>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Outline {
-    #[serde(default)]
     source: BTreeMap<String, Spanned<IgnoredAny>>,
-    #[serde(default)]
     operator: BTreeMap<String, Spanned<IgnoredAny>>,
-    #[serde(default)]
     window: BTreeMap<String, Spanned<IgnoredAny>>,
-    #[serde(default)]
     turn: Vec<Spanned<Turn>>,
 }
 

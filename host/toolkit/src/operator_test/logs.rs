@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tracing::field::Field;
-use tracing::{Event, Level, Subscriber};
+use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 const MOST_LINES: usize = 10_000;
@@ -25,12 +25,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         if event.metadata().target() != "wasmill::guest" || self.0.lock().len() == MOST_LINES {
             return;
         }
-        let level = match *event.metadata().level() {
-            Level::ERROR => "error",
-            Level::WARN => "warning",
-            Level::INFO => "info",
-            _ => "debug",
-        };
+        let level = crate::wording::level(*event.metadata().level());
         event.record(&mut |field: &Field, value: &dyn Debug| {
             if field.name() == "message" {
                 self.0.lock().push(format!("{level}: {value:?}"));

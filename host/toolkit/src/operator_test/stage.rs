@@ -36,7 +36,7 @@ impl Stage {
 
         let first = plan(&file, &sandbox)?;
         // The step runs alone, so it gets each event's own rows.
-        let upserts = |step: &&Step| matches!(&step.kind, StepKind::Source(spec) if spec.upsert.is_some());
+        let upserts = |step: &&Step| step.source().is_some_and(|spec| spec.upsert.is_some());
         for source in first.logical.steps.iter().filter(upserts) {
             file = file.set(format!("source.{}.upsert=false", quoted(&source.name)));
         }
@@ -79,10 +79,8 @@ impl Stage {
     pub fn read(&self, from: Option<&str>, text: &str) -> Result<Vec<(usize, Batch)>, Fault> {
         let steps = &self.solo.job().plan.logical.steps;
         let is_meant = |step: &Step| from.is_none_or(|name| name == step.name);
-        let mut sources = steps.iter().enumerate().filter_map(|(id, step)| match &step.kind {
-            StepKind::Source(spec) if is_meant(step) => Some((id, step, spec)),
-            _ => None,
-        });
+        let meant = steps.iter().enumerate().filter(|(_, step)| is_meant(step));
+        let mut sources = meant.filter_map(|(id, step)| Some((id, step, step.source()?)));
         let (Some((id, source, spec)), None) = (sources.next(), sources.next()) else {
             return Err(Fault::refused("`from` must name the source that these rows come from"));
         };

@@ -9,7 +9,7 @@ use std::{env, fs, io};
 use anyhow::{Context, Result};
 
 use super::tools::output_of;
-use super::{Built, Files, Language, name_of, unpack, write};
+use super::{Built, Files, Language, name_of, read, unpack, write};
 use crate::refuse;
 
 const SDK: Files = carried!("c/sdk");
@@ -103,7 +103,7 @@ fn build(project: &Path) -> Result<Built> {
     let mut link = clang.command(project);
     link.args(has_cpp.then_some("--driver-mode=g++")).args(LINK).args(objects).args(inputs.archives);
     output_of("clang", link.arg("-o").arg(&module))?;
-    Ok(Built { name: name_of(project)?, wasm: fs::read(&module).with_context(|| format!("cannot read {module:?}"))? })
+    Ok(Built { name: name_of(project)?, wasm: read(&module)? })
 }
 
 /// The lines of `compile_flags.txt`, which clangd reads too.
@@ -120,7 +120,7 @@ fn project_flags(project: &Path) -> Result<Vec<String>> {
 fn kind_of(objects: &[PathBuf]) -> Result<&'static str> {
     let mut kinds = Vec::new();
     for object in objects {
-        let bytes = fs::read(object).with_context(|| format!("cannot read {object:?}"))?;
+        let bytes = read(object)?;
         let defines = |kind: &&str| memchr::memmem::find(&bytes, format!("wmi_exported_{kind}").as_bytes()).is_some();
         kinds.extend(["operator", "aggregate"].into_iter().filter(defines));
     }

@@ -1,14 +1,13 @@
 //! Builds a Go module as a WASI preview 1 reactor, with stock Go.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
 use super::tools::{output_of, private_folder};
-use super::{Built, Language, name_of, unpack};
+use super::{Built, Language, name_of, read};
 use crate::refuse;
 
 const SDK_FOLDER: &str = "wasmill-sdk";
@@ -42,9 +41,7 @@ fn build(project: &Path) -> Result<Built> {
         go
     };
     if !has_sdk {
-        for (folder, files) in GO.sdk {
-            unpack(files, &scratch_path.join(folder))?;
-        }
+        GO.unpack_sdk(&scratch_path)?;
         output_of("go", go().args(["work", "init"]).arg(&project).arg(scratch_path.join(SDK_FOLDER)))?;
     }
 
@@ -52,7 +49,7 @@ fn build(project: &Path) -> Result<Built> {
     // The SDK's allocator calls into Go's runtime, which the linker allows only when told to.
     let flags = ["-buildmode=c-shared", "-ldflags=-checklinkname=0", "-trimpath", "-buildvcs=false"];
     output_of("go", go().arg("build").args(flags).arg("-o").arg(&module).arg("."))?;
-    let mut wasm = fs::read(&module).with_context(|| format!("cannot read {module:?}"))?;
+    let mut wasm = read(&module)?;
     if memchr::memmem::find(&wasm, b"wasmill:operator/setup@").is_none() {
         bail!(
             "the module exports no operator; call `Export` of \"wasmill/operator\" or \"wasmill/aggregate\" in `init`"

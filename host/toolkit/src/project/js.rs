@@ -1,6 +1,5 @@
 //! Builds a JavaScript or TypeScript project: Node.js runs the SDK's builder, which bundles it into QuickJS.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::tools::{output_of, private_folder};
-use super::{Built, Files, Language, name_of, unpack};
+use super::{Built, Files, Language, name_of, read, unpack};
 use crate::refuse;
 
 const SDK: Files = carried!("js/sdk");
@@ -45,7 +44,7 @@ impl Package {
         if !path.is_file() {
             return Ok(Self::default());
         }
-        let json = fs::read(&path).with_context(|| format!("cannot read {path:?}"))?;
+        let json = read(&path)?;
         serde_json::from_slice(&json).map_err(|error| refuse(format!("{path:?}: {error}")))
     }
 
@@ -77,7 +76,7 @@ fn build(project: &Path) -> Result<Built> {
     let out = scratch.path().join("operator.wasm");
     output_of("the JavaScript build", node.arg(sdk.join(BUILDER)).arg(&project).arg(entry).arg(&out).args(tools))?;
     let name = package.file_name().map_or_else(|| name_of(&project), |name| Ok(name.to_owned()))?;
-    Ok(Built { name, wasm: fs::read(&out).with_context(|| format!("cannot read {out:?}"))? })
+    Ok(Built { name, wasm: read(&out)? })
 }
 
 /// The user's own if it is recent enough, or else the one that a checkout installs.

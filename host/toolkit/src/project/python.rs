@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use super::tools::private_folder;
-use super::{Built, Language, name_of, unpack, write};
+use super::{Built, Language, name_of, read, unpack, write};
 use crate::refuse;
 
 const TOOL: &str = "componentize-py";
@@ -57,9 +57,7 @@ fn build(project: &Path) -> Result<Built> {
     install(&manifest.dependencies, project, &app.join("packages"))?;
     unpack(carried!("python/wit"), &scratch.path().join("wit"))?;
     unpack(carried!("python/runtime"), &app.join("sdk"))?;
-    for (folder, files) in PYTHON.sdk {
-        unpack(files, &app.join("sdk").join(folder))?;
-    }
+    PYTHON.unpack_sdk(&app.join("sdk"))?;
     fs::rename(app.join("sdk/wasmill_bundle.py"), app.join("wasmill_bundle.py"))?;
     write(&app.join("wasmill_app.py"), manifest.app().as_bytes())?;
 
@@ -148,7 +146,7 @@ fn copy_sources(from: &Path, to: &Path, depth: usize, in_package: bool, total_by
                 let limit = crate::wording::size(MAX_SOURCE_BYTES);
                 return Err(refuse(format!("with {path:?}, the project passes {limit}; grant large data as a folder")));
             }
-            write(&to.join(&name), &fs::read(&path).with_context(|| format!("cannot read {path:?}"))?)?;
+            write(&to.join(&name), &read(&path)?)?;
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::tools::{output_of, private_folder};
-use super::{Built, Language};
+use super::{Built, Language, read};
 use crate::refuse;
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -64,10 +64,7 @@ fn build(project: &Path) -> Result<Built> {
     let mut files =
         artifacts.filter(|artifact| artifact.package_id == package.id).flat_map(|artifact| artifact.filenames);
     match files.find(|file| file.extension().is_some_and(|extension| extension == "wasm")) {
-        Some(module) => Ok(Built {
-            name: package.name,
-            wasm: fs::read(&module).with_context(|| format!("cannot read {module:?}"))?,
-        }),
+        Some(module) => Ok(Built { name: package.name, wasm: read(&module)? }),
         None => bail!("cargo made no .wasm file; add `crate-type = [\"cdylib\"]` under `[lib]` in {manifest:?}"),
     }
 }

@@ -49,8 +49,8 @@ pub fn execute(args: Args) -> Done {
     };
     if let Some(module) = &args.compare {
         let comparison = bench::compare(&bench, module, args.step.as_deref())?;
-        return if args.json { terminal::report(&comparison) } else { terminal::stdout(&comparison.text()) };
+        return terminal::print(args.json, &comparison, |it| it.text());
     }
     let report = args.profile.as_ref().map_or_else(|| bench::measure(&bench), |path| bench::profile(&bench, path))?;
-    if args.json { terminal::report(&report) } else { terminal::stdout(&report.text()) }
+    terminal::print(args.json, &report, |it| it.text())
 }

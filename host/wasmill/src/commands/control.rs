@@ -1,16 +1,17 @@
-//! How commands find the running job.
+//! How commands find the running job, and `wasmill stop`, `rescale` and `savepoint`.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
-use wasmill_control::{Client, Endpoint, Token};
-use wasmill_runtime::Error;
+use serde_json::json;
+use wasmill_control::{Client, Controlled, Endpoint, Rescaled, Stopped, Token};
+use wasmill_runtime::{Error, StateFolder};
 use wasmill_toolkit::refuse;
 
 use super::{Done, JobArgs};
-use crate::terminal;
+use crate::terminal::{self, counted};
 
 const TOKEN_VARIABLE: &str = "WASMILL_TOKEN";
 
@@ -57,7 +58,7 @@ impl Target {
 
     /// Prints an answer on standard output, as JSON or in words.
     pub fn print<T: Serialize>(&self, answer: &T, describe: impl FnOnce(&T) -> String) -> Done {
-        if self.json { terminal::report(answer) } else { terminal::stdout(&(describe(answer) + "\n")) }
+        terminal::print(self.json, answer, |answer| describe(answer) + "\n")
     }
 
     /// With `--state-dir` the job file is not read, so a job whose file is broken can still be stopped.
@@ -81,7 +82,73 @@ impl Target {
     }
 }
 
-/// Enough of a hash to tell modules apart.
-pub fn short(sha256: &str) -> String {
-    sha256.chars().take(12).collect()
+#[derive(clap::Args)]
+pub struct Stop {
+    #[command(flatten)]
+    target: Target,
+    /// End the input here, fire all windows and timers, and finish for good
+    #[arg(long)]
+    drain: bool,
+}
+
+pub fn stop(Stop { target, drain }: Stop) -> Done {
+    target.print(&target.client()?.stop(drain)?, |Stopped { job, checkpoint, finished }| {
+        let at = checkpoint.map_or(String::new(), |number| format!(" at checkpoint {number}"));
+        if *finished {
+            format!("The job `{job}` finished{at}.")
+        } else {
+            format!("The job `{job}` stopped{at}. Run it again to resume.")
+        }
+    })
+}
+
+#[derive(clap::Args)]
+pub struct Rescale {
+    #[command(flatten)]
+    target: Target,
+    /// Any step
+    step: String,
+    /// Its new parallelism
+    #[arg(value_name = "N")]
+    parallelism: usize,
+}
+
+pub fn rescale(Rescale { target, step, parallelism }: Rescale) -> Done {
+    let rescaled = target.client()?.rescale(&step, parallelism)?;
+    rescaled.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    target.print(&rescaled, |Rescaled { step, from, to, checkpoint, pause_seconds, .. }| {
+        let (to, pause) = (counted(*to as u64, "subtask"), terminal::time(*pause_seconds));
+        format!("Rescaled `{step}` from {from} to {to} at checkpoint {checkpoint}, with a pause of {pause}.")
+    })
+}
+
+#[derive(clap::Args)]
+pub struct Savepoint {
+    #[command(flatten)]
+    target: Target,
+    /// A new or empty folder for the savepoint, or a URL such as s3://bucket/prefix
+    dir: PathBuf,
+}
+
+pub fn savepoint(Savepoint { target, dir }: Savepoint) -> Done {
+    let checkpoint = match target.running()? {
+        Some(job) if StateFolder::url_in(&dir).is_some() => job.savepoint(&dir)?.checkpoint,
+        Some(job) => {
+            let folder = path::absolute(&dir).map_err(|error| refuse(format!("cannot use {dir:?}: {error}")))?;
+            job.savepoint(&folder)?.checkpoint
+        }
+        None => copy_latest(&target, &dir)?,
+    };
+    if target.json {
+        return terminal::report(&json!({ "checkpoint": checkpoint, "savepoint": dir.to_string_lossy() }));
+    }
+    terminal::say(&format!(
+        "Checkpoint {checkpoint} is saved in {dir:?}. Start from it with `wasmill run JOB --from DIR`."
+    ));
+    Ok(())
+}
+
+fn copy_latest(target: &Target, dir: &Path) -> Result<u64> {
+    let state = target.job.file()?.state_folder(target.state_dir.as_deref())?;
+    Ok(wasmill_checkpoint::savepoint(&*state.checkpoints()?, state.new_savepoint(dir)?)?)
 }

@@ -1,46 +1,42 @@
-//! One file for each command, and what they share.
+//! The commands, and what they share.
 
 mod bench;
-mod build;
-mod check;
-mod completions;
 mod control;
-mod job_schema;
-mod new;
-mod plan;
+mod job;
+mod project;
 mod replay;
-mod rescale;
-mod rollback;
 mod run;
-mod savepoint;
 mod schema;
 mod state;
 mod status;
-mod stop;
 mod swap;
 mod test;
 mod watch;
 
 use std::path::PathBuf;
 
+use clap::CommandFactory;
+use clap_complete::Shell;
 use wasmill_api::Fault;
 use wasmill_control::ControlError;
 use wasmill_runtime::{Error, ErrorKind, Job, JobFile};
 
+use crate::terminal;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make an operator project, with a job and a test
-    New(new::Args),
+    New(project::New),
     /// Compile an operator project to a component
-    Build(build::Args),
+    Build(project::Build),
     /// Check a built module against the rows in test files
     Test(test::Args),
     /// Print a `columns` table for a data file
     Schema(schema::Args),
     /// Validate a job without running it
-    Check(check::Args),
+    Check(job::Check),
     /// Show a job's logical, chained and physical graphs
-    Plan(plan::Args),
+    Plan(job::Plan),
     /// Run a job, resuming from its latest checkpoint
     Run(run::Args),
     /// Measure a job, leaving its state and output alone
@@ -50,44 +46,52 @@ pub enum Command {
     /// Replace a step's module or config in a running job
     Swap(swap::Args),
     /// Return a step of a running job to its previous module and config
-    Rollback(rollback::Args),
+    Rollback(swap::Rollback),
     /// Change a step's parallelism in a running job
-    Rescale(rescale::Args),
+    Rescale(control::Rescale),
     /// Stop a running job at a checkpoint, or drain it
-    Stop(stop::Args),
+    Stop(control::Stop),
     /// Copy a job's state into a folder of its own, whether it is running or not
-    Savepoint(savepoint::Args),
+    Savepoint(control::Savepoint),
     /// Look inside a job's latest checkpoint, or a savepoint
-    State(state::Args),
+    #[command(subcommand)]
+    State(state::Command),
     /// Run a saved failed call again, offline
     Replay(replay::Args),
     /// Print the JSON Schema of a job file, for an editor
     JobSchema,
     /// Print a shell's completion script
-    Completions(completions::Args),
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 impl Command {
     pub fn execute(self) -> Done {
         match self {
-            Self::New(args) => new::execute(args),
-            Self::Build(args) => build::execute(args),
+            Self::New(args) => project::new(args),
+            Self::Build(args) => project::build(args),
             Self::Test(args) => test::execute(args),
             Self::Schema(args) => schema::execute(args),
-            Self::Check(args) => check::execute(args),
-            Self::Plan(args) => plan::execute(args),
+            Self::Check(args) => job::check(args),
+            Self::Plan(args) => job::plan(args),
             Self::Run(args) => run::execute(args),
             Self::Bench(args) => bench::execute(args),
             Self::Status(args) => status::execute(args),
             Self::Swap(args) => swap::execute(args),
-            Self::Rollback(args) => rollback::execute(args),
-            Self::Rescale(args) => rescale::execute(args),
-            Self::Stop(args) => stop::execute(args),
-            Self::Savepoint(args) => savepoint::execute(args),
+            Self::Rollback(args) => swap::rollback(args),
+            Self::Rescale(args) => control::rescale(args),
+            Self::Stop(args) => control::stop(args),
+            Self::Savepoint(args) => control::savepoint(args),
             Self::State(args) => state::execute(args),
             Self::Replay(args) => replay::execute(args),
-            Self::JobSchema => job_schema::execute(),
-            Self::Completions(args) => completions::execute(args),
+            Self::JobSchema => job::job_schema(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Arguments::command(), "wasmill", &mut script);
+                terminal::stdout(&String::from_utf8_lossy(&script))
+            }
         }
     }
 }

@@ -53,11 +53,7 @@ pub fn execute(Args { file, module, config, folders, secrets, json }: Args) -> D
         secrets: secrets.map(|(name, variable)| (name.into(), variable.into())).collect(),
         most_listed: if json { MOST_LISTED_AS_JSON } else { MOST_LISTED_AS_TEXT },
     })?;
-    if json {
-        terminal::report(&report)?
-    } else {
-        terminal::stdout(&describe(&report))?
-    }
+    terminal::print(json, &report, describe)?;
     if let Some(failure) = report.failure {
         bail!("the call still fails ({}); to try a fix, name its module with --module", failure.kind);
     }

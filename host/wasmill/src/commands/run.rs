@@ -71,10 +71,8 @@ impl Args {
         options.keep_state = self.keep_state.clone();
         options.drop_swap = self.drop_swap.clone();
         options.state_dir = self.state_dir.clone();
-        options.earlier_output = self
-            .earlier_output
-            .as_ref()
-            .map(|what| if what == "keep" { EarlierOutput::Keep } else { EarlierOutput::Delete });
+        let choice = |what: &str| if what == "keep" { EarlierOutput::Keep } else { EarlierOutput::Delete };
+        options.earlier_output = self.earlier_output.as_deref().map(choice);
         options
     }
 }

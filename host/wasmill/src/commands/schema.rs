@@ -94,15 +94,8 @@ impl Describe for NoModules {
 
 fn plan_source(keys: &Map<String, Value>) -> Result<FileSource> {
     let overrides = keys.iter().map(|(key, value)| Ok(format!("source.data.{key}={}", toml(value)?)));
-    let overrides = overrides.collect::<Result<Vec<_>>>()?;
-    let job = JobText {
-        file_name: "schema",
-        text: JOB,
-        overrides: &overrides,
-        variable: &|_| None,
-        cores: 1,
-        connectors: &wasmill_runtime::connectors(),
-    };
+    let (overrides, connectors) = (&overrides.collect::<Result<Vec<_>>>()?, &wasmill_runtime::connectors());
+    let job = JobText { file_name: "schema", text: JOB, overrides, variable: &|_| None, cores: 1, connectors };
     let plan = wasmill_plan::plan(&job, &NoModules).map_err(|errors| {
         let problems =
             errors.problems.into_iter().flat_map(|problem| [problem.message].into_iter().chain(problem.hint));

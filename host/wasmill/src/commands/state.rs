@@ -13,14 +13,8 @@ use wasmill_runtime::StateFolder;
 use super::{Done, JobArgs};
 use crate::terminal::{self, count, counted, size};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List what each step holds. JOB may also be a savepoint's folder or URL
     Ls {
         #[command(flatten)]
@@ -43,7 +37,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Place {
+pub struct Place {
     #[command(flatten)]
     job: JobArgs,
     /// The state folder [default: .wasmill/NAME beside the job file]
@@ -63,11 +57,10 @@ impl Place {
     }
 }
 
-pub fn execute(args: Args) -> Done {
-    match args.command {
+pub fn execute(command: Command) -> Done {
+    match command {
         Command::Ls { place, json } => {
-            let summary = wasmill_checkpoint::summarize(&*place.storage()?)?;
-            if json { terminal::report(&summary) } else { terminal::stdout(&describe(&summary)) }
+            terminal::print(json, &wasmill_checkpoint::summarize(&*place.storage()?)?, describe)
         }
         Command::Dump { place, step, show_sensitive } => {
             dump(&*place.storage()?, DumpOptions { step: step.as_deref(), show_sensitive })

@@ -1,11 +1,12 @@
 //! `wasmill status`.
 
+use wasmill_api::short_hash;
 use wasmill_control::{
     ClusterStatus, Controlled, Health, JobState, Reason, Status, StepStatus, SwapOutcome, SwapRecord,
 };
 
 use super::Done;
-use super::control::{Target, short};
+use super::control::Target;
 use crate::terminal::{self, count};
 
 pub fn execute(target: Target) -> Done {
@@ -48,7 +49,7 @@ type Column = (&'static str, fn(&StepStatus) -> Option<String>);
 const TEXT_COLUMNS: [Column; 3] = [
     ("step", |step| Some(step.name.clone())),
     ("", |step| Some(step.kind.clone())),
-    ("module", |step| step.sha256.as_deref().map(short)),
+    ("module", |step| step.sha256.as_deref().map(short_hash)),
 ];
 const NUMBER_COLUMNS: [Column; 13] = [
     ("subtasks", |step| Some(step.parallelism.to_string())),
@@ -96,7 +97,7 @@ fn task_table(cluster: &ClusterStatus) -> String {
 }
 
 fn swap_line(swap: &SwapRecord) -> String {
-    let mut facts = vec![format!("  {}  `{}` to {} ({})", swap.time, swap.step, swap.module, short(&swap.sha256))];
+    let mut facts = vec![format!("  {}  `{}` to {} ({})", swap.time, swap.step, swap.module, short_hash(&swap.sha256))];
     facts.extend(swap.checkpoint.map(|number| format!("checkpoint {number}")));
     facts.extend(swap.pause_seconds.map(|seconds| format!("pause {}", terminal::time(seconds))));
     let outcome = match &swap.outcome {

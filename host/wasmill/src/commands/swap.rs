@@ -1,4 +1,4 @@
-//! `wasmill swap`.
+//! `wasmill swap` and `rollback`.
 
 use std::env;
 use std::fs::File;
@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use wasmill_api::{display_duration, display_size, parse_duration};
+use wasmill_api::{display_duration, display_size, parse_period, short_hash};
 use wasmill_control::{Controlled, MAX_MODULE_BYTES, Module, SwapAnswer, SwapMode, SwapOutcome, SwapRequest, Swapped};
 use wasmill_plan::read_config;
 use wasmill_runtime::Error;
 use wasmill_toolkit::refuse;
 
 use super::Done;
-use super::control::{Target, short};
+use super::control::Target;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -32,18 +32,14 @@ pub struct Args {
     #[arg(long, group = "mode")]
     dry_run: bool,
     /// Run the candidate on live input for this long, emitting nothing, and report how it differs
-    #[arg(long, group = "mode", value_name = "DURATION", value_parser = period)]
+    #[arg(long, group = "mode", value_name = "DURATION", value_parser = parse_period)]
     shadow: Option<Duration>,
     /// Hold commits back for this long, and go back if the new module fails meanwhile
-    #[arg(long, group = "mode", value_name = "DURATION", value_parser = period)]
+    #[arg(long, group = "mode", value_name = "DURATION", value_parser = parse_period)]
     probation: Option<Duration>,
     /// Wait for the probation's verdict
     #[arg(long, requires = "probation", conflicts_with_all = ["dry_run", "shadow"])]
     wait: bool,
-}
-
-fn period(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be longer than zero".to_owned())
 }
 
 impl Args {
@@ -58,8 +54,7 @@ impl Args {
             None if self.dry_run => SwapMode::DryRun,
             None => SwapMode::Apply { probation: self.probation, wait: self.wait },
         };
-        let from_job_file = module.is_none() && config.is_none();
-        Ok(SwapRequest { step: self.step.clone(), module, config, from_job_file, mode })
+        Ok(SwapRequest { step: self.step.clone(), module, config, mode })
     }
 
     /// The same `--set` as for `run` is harmless, so this is no refusal.
@@ -94,11 +89,8 @@ pub fn execute(args: Args) -> Done {
         terminal::say(&format!("Shadowing `{}` for {}.", args.step, display_duration(duration)));
     }
     if let Some(duration) = args.probation.filter(|_| args.wait) {
-        terminal::say(&format!(
-            "Swapping `{}`, and waiting up to {} for the verdict.",
-            args.step,
-            display_duration(duration)
-        ));
+        let longest = display_duration(duration);
+        terminal::say(&format!("Swapping `{}`, and waiting up to {longest} for the verdict.", args.step));
     }
     let swapped = match job.swap(request)? {
         SwapAnswer::Applied(swapped) => swapped,
@@ -120,10 +112,11 @@ pub fn execute(args: Args) -> Done {
 }
 
 /// `verb` opens the text.
-pub fn describe(verb: &str, Swapped { swap, migration }: &Swapped) -> String {
+fn describe(verb: &str, Swapped { swap, migration }: &Swapped) -> String {
     let at = swap.checkpoint.map_or(String::new(), |number| format!(" at checkpoint {number}"));
     let pause = swap.pause_seconds.map_or(String::new(), |time| format!(", with a pause of {}", terminal::time(time)));
-    let mut lines = vec![format!("{verb} `{}` to {} ({}){at}{pause}.", swap.step, swap.module, short(&swap.sha256))];
+    let mut lines =
+        vec![format!("{verb} `{}` to {} ({}){at}{pause}.", swap.step, swap.module, short_hash(&swap.sha256))];
     lines.extend(migration.as_ref().map(|migration| {
         let from: Vec<String> = migration.from.iter().map(u32::to_string).collect();
         format!("Its state migrates from version {} to {} in the background.", from.join(" and "), migration.to)
@@ -133,4 +126,16 @@ pub fn describe(verb: &str, Swapped { swap, migration }: &Swapped) -> String {
         lines.push("It is on probation: commits wait, and the job goes back if it fails.".to_owned());
     }
     lines.join("\n")
+}
+
+#[derive(clap::Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    target: Target,
+    /// The operator or window
+    step: String,
+}
+
+pub fn rollback(Rollback { target, step }: Rollback) -> Done {
+    target.print(&target.client()?.rollback(&step)?, |swapped| describe("Rolled back", swapped))
 }

@@ -38,7 +38,7 @@ pub fn execute(Args { paths, json }: Args) -> Done {
         let mismatch = operator_test::run(file)?;
         let report = Report { file: file.display().to_string(), passed: mismatch.is_none(), mismatch };
         failures += u64::from(!report.passed);
-        if json { terminal::report(&report)? } else { terminal::stdout(&describe(&report))? }
+        terminal::print(json, &report, describe)?;
     }
     let all = counted(files.len() as u64, "test");
     if failures > 0 {

@@ -69,13 +69,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         if event.metadata().target() == wasmill_toolkit::NOTICE {
             return super::say(&line.message);
         }
-        let level = match *event.metadata().level() {
-            Level::ERROR => "error",
-            Level::WARN => "warning",
-            Level::INFO => "info",
-            _ => "debug",
-        };
-        print(level, &line.message, line.fields);
+        print(wasmill_toolkit::wording::level(*event.metadata().level()), &line.message, line.fields);
     }
 }
 

@@ -48,6 +48,11 @@ pub fn json(report: &impl Serialize) -> Result<String> {
     Ok(printable_json(&serde_json::to_string(report)?))
 }
 
+/// Prints a report on standard output, as JSON or in words.
+pub fn print<T: Serialize>(as_json: bool, answer: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
+    if as_json { report(answer) } else { stdout(&describe(answer)) }
+}
+
 /// Prints a report on standard output, as one line of JSON.
 pub fn report(report: &impl Serialize) -> Result<()> {
     stdout(&(json(report)? + "\n"))
