@@ -1,45 +1,18 @@
 //! The files in one storage: finds manifests, publishes the next, and deletes what none needs.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmill_api::{Fault, SPILL_FOLDER, Storage, is_spill_name};
+use wasmill_api::{Fault, SPILL_FOLDER, Storage, is_spill_name, spilled_file};
 
 use crate::manifest::{FORMAT, MAX_NUMBER, Manifest, Unreadable, is_data_name, is_hex, is_module_name, module_name};
-use crate::{Trouble, pages, spilled};
+use crate::{Trouble, pages};
 
 /// The folders that every checkpoint uses.
 pub const FOLDERS: [&str; 3] = [MANIFESTS, "data", "modules"];
 const MANIFESTS: &str = "manifests";
 const MARK: &str = ".published";
-
-/// A name in the folder of manifests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum ManifestName {
-    /// The manifest of this number.
-    Manifest(u64),
-    /// A mark outlives the manifests that it witnesses, so that the loss of the newest is noticed.
-    Mark(u64),
-}
-
-impl ManifestName {
-    /// Absent for any other name.
-    pub fn parse(name: &str) -> Option<Self> {
-        let number = name.trim_end_matches(MARK).rsplit('/').next()?.parse().ok().filter(|&it| it <= MAX_NUMBER)?;
-        [Self::Manifest(number), Self::Mark(number)].into_iter().find(|known| known.to_string() == name)
-    }
-}
-
-impl fmt::Display for ManifestName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Manifest(number) => write!(f, "{MANIFESTS}/{number:012}"),
-            Self::Mark(number) => write!(f, "{MANIFESTS}/{number:012}{MARK}"),
-        }
-    }
-}
 
 /// Whether a checkpoint's file could have this path, in a job's storage or in a folder of it. The storage may be a
 /// folder in which the user keeps other things.
@@ -47,15 +20,22 @@ pub fn is_stored_name(path: &str) -> bool {
     let name = path.rmatch_indices('/').nth(1).map_or(path, |(at, _)| &path[at + 1..]);
     // A cluster adds the writer's epoch to the name of a manifest.
     let manifest = name.rsplit_once('-').filter(|(_, epoch)| is_hex(epoch)).map_or(name, |(manifest, _)| manifest);
-    is_data_name(name) || is_module_name(name) || is_spill_name(name) || ManifestName::parse(manifest).is_some()
+    is_data_name(name) || is_module_name(name) || is_spill_name(name) || number_in(manifest).is_some()
 }
 
 fn manifest_name(number: u64) -> String {
-    ManifestName::Manifest(number).to_string()
+    format!("{MANIFESTS}/{number:012}")
 }
 
+/// A mark outlives the manifests that it witnesses, so that the loss of the newest is noticed.
 fn mark_name(number: u64) -> String {
-    ManifestName::Mark(number).to_string()
+    manifest_name(number) + MARK
+}
+
+/// The number of a manifest or a mark. Absent for any other name.
+fn number_in(name: &str) -> Option<u64> {
+    let number = name.trim_end_matches(MARK).rsplit('/').next()?.parse().ok().filter(|&it| it <= MAX_NUMBER)?;
+    (name == manifest_name(number) || name == mark_name(number)).then_some(number)
 }
 
 /// The numbers of the manifests and marks in a storage.
@@ -69,11 +49,8 @@ impl Listing {
     pub fn read(storage: &dyn Storage) -> Result<Self, Fault> {
         let mut listing = Self::default();
         for name in storage.list(MANIFESTS)? {
-            match ManifestName::parse(&name) {
-                Some(ManifestName::Manifest(number)) => drop(listing.manifests.insert(number)),
-                Some(ManifestName::Mark(number)) => drop(listing.marks.insert(number)),
-                None => {}
-            }
+            let numbers = if name.ends_with(MARK) { &mut listing.marks } else { &mut listing.manifests };
+            numbers.extend(number_in(&name));
         }
         Ok(listing)
     }
@@ -155,7 +132,8 @@ pub struct Catalog {
     files: BTreeSet<String>,
     /// The pages of the newest manifest, and those written since.
     pages: pages::Held,
-    next_number: u64,
+    /// That of the next manifest. Set it only in an empty storage.
+    pub next_number: u64,
     named_files: u64,
 }
 
@@ -225,15 +203,6 @@ impl Catalog {
         self.listing.newest()
     }
 
-    pub fn next_number(&self) -> u64 {
-        self.next_number
-    }
-
-    /// Gives the first manifest of an empty storage this number.
-    pub fn skip_to(&mut self, number: u64) {
-        self.next_number = number;
-    }
-
     /// The readable manifests that hold a checkpoint, newest first.
     pub fn checkpoints(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.checkpoint > 0)
@@ -241,6 +210,14 @@ impl Catalog {
 
     pub fn has_file(&self, name: &str) -> bool {
         self.files.contains(name)
+    }
+
+    /// For an older checkpoint, whose spilled files were deleted once their output was committed.
+    pub fn forget_deleted(&self, mut manifest: Manifest) -> Manifest {
+        for step in &mut manifest.steps {
+            step.output.retain(|entry| spilled_file(entry).is_none_or(|name| self.has_file(name)));
+        }
+        manifest
     }
 
     /// A name that no leftover of a crash has.
@@ -279,7 +256,7 @@ impl Catalog {
         let stored = pages::store(manifest, self, &mut held);
         self.pages = if stored.is_ok() { pages::held_by(manifest) } else { held };
         stored?;
-        self.files.extend(spilled::files(&manifest.steps).map(Into::into));
+        self.files.extend(manifest.spilled_files().map(Into::into));
         loop {
             manifest.number = self.next_number;
             if is_new {

@@ -1,9 +1,7 @@
 //! Says what a job is, in a manifest's terms. The words are compared with stored ones, so they
 //! are part of the format.
 
-use std::collections::BTreeMap;
-
-use wasmill_api::{EarlierOutput, Fault, Field, TimeDomain};
+use wasmill_api::{Fault, Field, TimeDomain};
 use wasmill_plan::{Aggregation, BuiltIn, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec};
 
 use crate::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
@@ -13,27 +11,16 @@ pub fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manifest, Fau
     let steps = &plan.logical.steps;
     Ok(Manifest {
         format: FORMAT,
-        number: 0,
-        checkpoint: 0,
-        barrier: 0,
         run: run.into(),
-        earlier_runs: Vec::new(),
-        writer: String::new(),
         taken_at: now_micros,
-        finished: false,
-        draining: false,
         job: plan.logical.name.clone(),
-        job_file: None,
-        stored_in: None,
         sensitive: plan.settings.sensitive,
         max_parallelism: plan.settings.max_parallelism,
         modules: steps.iter().filter_map(Step::module_call).map(|call| call.manifest.sha256.clone()).collect(),
-        files: BTreeMap::new(),
         steps: steps.iter().map(describe_step).collect(),
-        history: serde_json::Value::Null,
-        history_modules: Default::default(),
         plan: serde_json::value::to_raw_value(&plan.logical)
             .map_err(|error| Fault::refused(format!("the plan cannot be stored in a checkpoint: {error}")))?,
+        ..Manifest::default()
     })
 }
 
@@ -60,17 +47,9 @@ pub fn describe_step(step: &Step) -> StepRecord {
         has_path: footprint.path.is_some(),
         follows: step.source().is_some_and(|source| source.abilities().follows),
         layout: layout.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-        splits: Vec::new(),
-        split_pages: Vec::new(),
-        watermarks: Vec::new(),
-        stores: Vec::new(),
-        in_flight: Default::default(),
-        late: 0,
-        partial: false,
         rows: if step.kind == StepKind::Normalize { vec![step.inputs[0].schema.clone()] } else { Vec::new() },
         destination: step.sink().and(footprint.path),
-        output: Vec::new(),
-        earlier_output: EarlierOutput::Refuse,
+        ..StepRecord::default()
     }
 }
 

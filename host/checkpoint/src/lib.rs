@@ -18,7 +18,6 @@ mod pages;
 pub mod restore;
 pub mod savepoint;
 pub mod segment;
-pub mod spilled;
 pub mod start;
 pub mod unwritten;
 

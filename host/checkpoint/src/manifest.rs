@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
-use wasmill_api::{EarlierOutput, Fault, Schema, SplitState, Text};
+use wasmill_api::{EarlierOutput, Fault, Schema, SplitState, Text, spilled_file};
 use wasmill_plan::{MAX_KEY_GROUPS, StateLayout};
 use wasmill_state::KeyGroups;
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +17,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::in_flight::InFlightRecord;
 use crate::pages::Page;
 use crate::segment::Layer;
-use crate::spilled;
 
 /// The version of the format that is written, and the newest that is read.
 pub const FORMAT: u32 = 2;
@@ -25,7 +24,7 @@ pub const FORMAT: u32 = 2;
 pub const MAX_NUMBER: u64 = 1 << 60;
 const MAGIC: &str = "wasmill-checkpoint";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Manifest {
     pub format: u32,
@@ -70,7 +69,7 @@ pub struct Manifest {
 }
 
 /// One step: what it was, and what it held.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct StepRecord {
     pub name: String,
@@ -291,10 +290,15 @@ impl Manifest {
         self.files.retain(|name, _| named.contains(name));
     }
 
+    /// The files in which sinks keep output that waits for its commit.
+    pub fn spilled_files(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().flat_map(|step| &step.output).filter_map(|entry| spilled_file(entry))
+    }
+
     /// The names of all the other files that it needs.
     pub fn needs(&self) -> BTreeSet<String> {
         let modules = self.modules.iter().map(|hash| module_name(hash));
-        self.files.keys().cloned().chain(modules).chain(spilled::files(&self.steps).map(Into::into)).collect()
+        self.files.keys().cloned().chain(modules).chain(self.spilled_files().map(Into::into)).collect()
     }
 }
 

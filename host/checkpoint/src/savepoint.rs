@@ -8,7 +8,7 @@ use crate::catalog::{Catalog, FOLDERS, Listing, read_manifest};
 use crate::history::checked_module;
 use crate::manifest::{Manifest, module_name};
 use crate::segment::read_indexes;
-use crate::{Trouble, compact, in_flight, spilled};
+use crate::{Trouble, compact, in_flight};
 
 pub const SAVEPOINT_ADVICE: &str = "Nothing was changed. Put back a whole copy of the file, or use another savepoint";
 /// How often a reader starts again because a running job has deleted a file under it.
@@ -46,18 +46,29 @@ fn save(from: &dyn Storage, mut manifest: Manifest, to: &Arc<dyn Storage>) -> Re
     }
     manifest.steps.iter_mut().for_each(|step| step.earlier_output = EarlierOutput::Keep);
     // It comes last, so that a savepoint is whole if it has a manifest.
-    catalog.skip_to(checkpoint);
+    catalog.next_number = checkpoint;
     catalog.publish(&mut manifest, false)?;
     Ok(checkpoint)
 }
 
 fn copy_files(from: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {
     read_indexes(from, manifest)?;
-    compact::copy(from, manifest, catalog)?;
-    in_flight::copy(from, manifest, catalog)?;
-    spilled::copy(from, manifest, catalog)?;
+    copy_state(from, manifest, catalog)?;
     for hash in &manifest.modules {
         catalog.create_new(&module_name(hash), vec![checked_module(from, hash, None)?])?;
+    }
+    Ok(())
+}
+
+/// Copies all that a manifest needs but its modules. Its indexes have been read.
+pub fn copy_state(from: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {
+    compact::copy(from, manifest, catalog)?;
+    in_flight::copy(from, manifest, catalog)?;
+    for name in manifest.spilled_files() {
+        if !catalog.has_file(name) {
+            let bytes = from.read(name, None)?.ok_or_else(|| Trouble::damaged(from, name, "is missing"))?;
+            catalog.create_new(name, vec![bytes])?;
+        }
     }
     Ok(())
 }

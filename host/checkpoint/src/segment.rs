@@ -239,6 +239,18 @@ impl<'a> Packer<'a> {
         Segment { file: file.clone(), index: place, index_checksum, superseded: Vec::new(), runs: entries }
     }
 
+    /// Adds bytes that are no segment, after a flush if the file has reached `full_bytes`. Returns where they will be.
+    pub fn append(&mut self, bytes: Bytes, full_bytes: u64) -> Result<(String, Range<u64>), Fault> {
+        if self.open_bytes >= full_bytes {
+            self.flush()?;
+        }
+        let (file, parts) = self.open.get_or_insert_with(|| (self.catalog.new_data_name(), Vec::new()));
+        let place = self.open_bytes..self.open_bytes + bytes.len() as u64;
+        self.open_bytes = place.end;
+        parts.push(bytes);
+        Ok((file.clone(), place))
+    }
+
     /// Writes the file that is being filled, if there is one.
     pub fn flush(&mut self) -> Result<(), Fault> {
         if let Some((name, parts)) = self.open.take() {

@@ -80,7 +80,7 @@ impl JobGraph {
     }
 
     /// Those of a step's subtasks that run here.
-    pub(crate) fn subtasks(&self, step: wasmill_plan::StepId) -> Range<usize> {
+    pub(crate) fn subtasks(&self, step: StepId) -> Range<usize> {
         match &self.portion {
             None => 0..self.parallelism(step),
             Some(own) if own.chain == self.plan.physical.steps[step].chain => own.subtask..own.subtask + 1,
@@ -95,12 +95,12 @@ impl JobGraph {
         Lease::new(self.backend.clone(), keyed.map(|(id, _)| self.parallelism(id)).sum())
     }
 
-    pub(crate) fn is_on_probation(&self, step: wasmill_plan::StepId) -> bool {
+    pub(crate) fn is_on_probation(&self, step: StepId) -> bool {
         self.probation.as_ref().is_some_and(|probation| probation.step == step)
     }
 
     /// The number of a step's subtasks.
-    pub fn parallelism(&self, step: wasmill_plan::StepId) -> usize {
+    pub fn parallelism(&self, step: StepId) -> usize {
         self.plan.parallelism(step)
     }
 }

@@ -20,7 +20,6 @@ pub(crate) const STACK_BYTES: usize = 8 << 20;
 /// The threads of one start of a job. Dropping it ends them, once each has finished its turn.
 pub struct Pool {
     shared: Arc<Shared>,
-    wakers: Vec<Waker>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -79,13 +78,12 @@ impl Pool {
             clock,
             helpers,
         });
-        let wakers = (0..tasks).map(|index| Arc::new(TaskWaker(shared.clone(), index)).into()).collect();
-        Self { shared, wakers, threads: Vec::new() }
+        Self { shared, threads: Vec::new() }
     }
 
     /// For each task, what gets it another turn.
-    pub fn wakers(&self) -> &[Waker] {
-        &self.wakers
+    pub fn wakers(&self) -> Vec<Waker> {
+        (0..self.shared.woken.len()).map(|index| Arc::new(TaskWaker(self.shared.clone(), index)).into()).collect()
     }
 
     /// Runs the tasks on at most `workers` threads. A panic in one is reported as its failure.

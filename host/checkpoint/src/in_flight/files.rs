@@ -1,8 +1,6 @@
 //! Writes batches to data files of their own, and reads them back one at a time.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem;
-use std::ops::Range;
 
 use bytes::Bytes;
 use wasmill_api::{Batch, Fault, Storage};
@@ -14,6 +12,7 @@ use super::{BatchRecord, EdgeRecord, InFlight, InFlightRecord, Stored, codec};
 use crate::Trouble;
 use crate::catalog::Catalog;
 use crate::manifest::Manifest;
+use crate::segment::Packer;
 
 /// A file is written out at this size, which bounds the memory that it takes.
 const FILE_BYTES: u64 = 32 << 20;
@@ -30,7 +29,7 @@ pub fn store(
     manifest: &mut Manifest,
     catalog: &mut Catalog,
 ) -> Result<(), Fault> {
-    let (mut writer, groups) = (FileWriter::new(catalog), KeyGroups::new(manifest.max_parallelism));
+    let (mut packer, groups) = (Packer::new(catalog), KeyGroups::new(manifest.max_parallelism));
     let mut records = Vec::new();
     for (step, subtasks) in in_flight.iter().enumerate() {
         let (mut record, mut numbers) = (InFlightRecord::default(), BTreeMap::new());
@@ -43,7 +42,7 @@ pub fn store(
                     let groups = record.edges[edge].key.is_some().then(|| groups.owned_by(subtask, subtasks.len()));
                     let bytes = codec::encode(batch);
                     let checksum = xxh3_64(&bytes);
-                    let (file, place) = writer.add(bytes)?;
+                    let (file, place) = packer.append(bytes, FILE_BYTES)?;
                     BatchRecord { edge, watermark: *watermark, groups, file, place, checksum }
                 }
             };
@@ -52,21 +51,21 @@ pub fn store(
         record.note_reach(plan, step);
         records.push(record);
     }
-    writer.finish(records, manifest)
+    finish(packer, records, manifest)
 }
 
 /// Copies what `manifest` has in flight from `storage` into `catalog`'s.
 pub fn copy(storage: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {
-    let (mut reader, mut writer, mut copies) = (FileReader::default(), FileWriter::new(catalog), BTreeMap::new());
+    let (mut reader, mut packer, mut copies) = (FileReader::default(), Packer::new(catalog), BTreeMap::new());
     let mut records: Vec<_> = manifest.steps.iter().map(|step| step.in_flight.clone()).collect();
     for batch in records.iter_mut().flat_map(|record| &mut record.batches) {
         let original = (batch.file.clone(), batch.place.start);
         if !copies.contains_key(&original) {
-            copies.insert(original.clone(), writer.add(reader.bytes(storage, batch)?)?);
+            copies.insert(original.clone(), packer.append(reader.bytes(storage, batch)?, FILE_BYTES)?);
         }
         (batch.file, batch.place) = copies[&original].clone();
     }
-    Ok(writer.finish(records, manifest)?)
+    Ok(finish(packer, records, manifest)?)
 }
 
 /// Reads every batch, and keeps none.
@@ -78,45 +77,11 @@ pub fn check(storage: &dyn Storage, manifest: &Manifest) -> Result<(), Trouble> 
     Ok(())
 }
 
-struct FileWriter<'a> {
-    catalog: &'a mut Catalog,
-    /// The name and parts of the file that is being filled.
-    open: Option<(String, Vec<Bytes>)>,
-    open_bytes: u64,
-    written: BTreeMap<String, u64>,
-}
-
-impl<'a> FileWriter<'a> {
-    fn new(catalog: &'a mut Catalog) -> Self {
-        Self { catalog, open: None, open_bytes: 0, written: BTreeMap::new() }
-    }
-
-    /// Returns where the bytes will be.
-    fn add(&mut self, bytes: Bytes) -> Result<(String, Range<u64>), Fault> {
-        if self.open_bytes >= FILE_BYTES {
-            self.flush()?;
-        }
-        let (file, parts) = self.open.get_or_insert_with(|| (self.catalog.new_data_name(), Vec::new()));
-        let place = self.open_bytes..self.open_bytes + bytes.len() as u64;
-        self.open_bytes = place.end;
-        parts.push(bytes);
-        Ok((file.clone(), place))
-    }
-
-    fn flush(&mut self) -> Result<(), Fault> {
-        if let Some((name, parts)) = self.open.take() {
-            self.catalog.create_new(&name, parts)?;
-            self.written.insert(name, mem::take(&mut self.open_bytes));
-        }
-        Ok(())
-    }
-
-    fn finish(mut self, records: Vec<InFlightRecord>, manifest: &mut Manifest) -> Result<(), Fault> {
-        self.flush()?;
-        manifest.steps.iter_mut().zip(records).for_each(|(step, record)| step.in_flight = record);
-        manifest.update_files(self.written);
-        Ok(())
-    }
+fn finish(packer: Packer<'_>, records: Vec<InFlightRecord>, manifest: &mut Manifest) -> Result<(), Fault> {
+    let written = packer.finish()?;
+    manifest.steps.iter_mut().zip(records).for_each(|(step, record)| step.in_flight = record);
+    manifest.update_files(written);
+    Ok(())
 }
 
 /// Keeps the last few spans that it has read, each with its file and start.

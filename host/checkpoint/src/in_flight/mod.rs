@@ -18,8 +18,7 @@ use wasmill_plan::{EdgeId, Plan, StepId};
 
 pub use self::files::{check, copy, store};
 pub use self::place::{misfit, misrouted};
-pub use self::replay::Replay;
-pub use self::replay::deal;
+pub use self::replay::{Replay, deal};
 use crate::manifest::{Manifest, total};
 
 /// One batch on its way to a subtask.

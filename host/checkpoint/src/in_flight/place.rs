@@ -57,12 +57,7 @@ pub fn misfit(plan: &Plan, step: StepId, stored: &InFlightRecord, old_groups: us
         let is_regrouped = edge.key.is_some() && groups != old_groups;
         let regrouping = is_regrouped.then(|| format!("`max-parallelism` has changed from {old_groups} to {groups}"));
         let reason = place(plan, step, edge).err().or(regrouping)?;
-        Some(format!(
-            "step `{name}` has rows in flight from `{}` in the checkpoint, but {reason}. Run the job as it was and stop \
-             it, which leaves none in flight; pass `--drop-state {name}` to let them go with the step's state; or \
-             start over with --fresh",
-            edge.from
-        ))
+        Some(refusal(name, &format!(" from `{}`", edge.from), &reason))
     })
 }
 
@@ -83,11 +78,15 @@ pub fn misrouted(plan: &Plan, step: StepId, stored: &InFlightRecord, kept: &BTre
     }
     let (name, reached) = (&plan.logical.steps[step].name, reached(plan, step));
     let reason = rewired(plan, stored, &reached, kept).or_else(|| unloaded(plan, step, stored, &reached, kept))?;
-    Some(format!(
-        "step `{name}` has rows in flight in the checkpoint, but {reason}. Run the job as it was and stop it, which \
-         leaves none in flight; pass `--drop-state {name}` to let them go with the step's state; or start over with \
-         --fresh"
-    ))
+    Some(refusal(name, "", &reason))
+}
+
+fn refusal(name: &str, origin: &str, reason: &str) -> String {
+    format!(
+        "step `{name}` has rows in flight{origin} in the checkpoint, but {reason}. Run the job as it was and stop it, \
+         which leaves none in flight; pass `--drop-state {name}` to let them go with the step's state; or start over \
+         with --fresh"
+    )
 }
 
 /// The sources are past these rows, so a step that is moved to another branch would lose or repeat them.

@@ -143,19 +143,12 @@ impl Context {
     /// Rejects one row of an input.
     pub fn reject_row(&mut self, input: usize, batch: &Batch, row: usize, failure: Failure) {
         let record = row_json(&self.step.inputs[input].schema, &batch.columns, row);
-        self.reject(Reject {
-            kind: failure.kind,
-            error: failure.message,
-            location: None,
-            record: Some(record),
-            raw: None,
-        });
+        self.reject(rejection(failure, None, Some(record)));
     }
 
     /// Rejects a timer or a window, `what`, by one row of the key's columns.
     pub fn reject_key(&mut self, what: String, keys: &[ArrayRef], row: usize, failure: Failure) {
-        let record = Some(row_json(&self.step.key_fields(), keys, row));
-        self.reject(Reject { kind: failure.kind, error: failure.message, location: Some(what), record, raw: None });
+        self.reject(rejection(failure, Some(what), Some(row_json(&self.step.key_fields(), keys, row))));
     }
 
     /// Hands over the rejected rows, which then neither go to `errors` nor fail the job.
@@ -261,6 +254,10 @@ impl Context {
             None => format!("{failed}: {}", reject.error),
         }
     }
+}
+
+pub(crate) fn rejection(failure: Failure, location: Option<String>, record: Option<String>) -> Reject {
+    Reject { kind: failure.kind, error: failure.message, location, record, raw: None }
 }
 
 fn quoted_row(reject: &Reject) -> Option<String> {

@@ -67,17 +67,14 @@ impl Inner {
                 self.deal(unread(name), seat);
             }
             SplitChange::Reopen(name) => {
-                self.known
-                    .get(&name)
-                    .copied()
-                    .into_iter()
-                    .for_each(|seat| self.give(seat, true, Dealt::Reopen(name.clone())));
+                if let Some(&seat) = self.known.get(&name) {
+                    self.give(seat, true, Dealt::Reopen(name));
+                }
             }
             SplitChange::Forget(name) => {
-                self.known
-                    .remove(&name)
-                    .into_iter()
-                    .for_each(|seat| self.give(seat, false, Dealt::Forget(name.clone())));
+                if let Some(seat) = self.known.remove(&name) {
+                    self.give(seat, false, Dealt::Forget(name));
+                }
             }
         }
     }
@@ -106,10 +103,9 @@ impl Board {
             inner.deal(split, None);
         }
         // One that was begun and is now gone fails when it is opened, since its other rows would be lost.
-        restored
-            .into_values()
-            .filter(|split| split.finished || split.position.is_some())
-            .for_each(|split| inner.deal(split, None));
+        for split in restored.into_values().filter(|split| split.finished || split.position.is_some()) {
+            inner.deal(split, None);
+        }
         Ok(Self { source, inner: Mutex::new(inner) })
     }
 

@@ -263,12 +263,8 @@ impl Feed {
             if is_paused(split.state.greatest_time) {
                 continue;
             }
-            let allowed = match self
-                .shared
-                .throttle
-                .as_ref()
-                .map_or(Ok(cx.max_rows), |rate| rate.take(self.shared.subtask, cx.max_rows, now))
-            {
+            let (throttle, subtask) = (self.shared.throttle.as_ref(), self.shared.subtask);
+            let allowed = match throttle.map_or(Ok(cx.max_rows), |rate| rate.take(subtask, cx.max_rows, now)) {
                 Ok(rows) => rows,
                 Err(at) => {
                     set_alarm(alarm, at);

@@ -16,21 +16,14 @@ pub(super) struct Queue {
     probed: usize,
     /// How many have each greatest time.
     times: BTreeMap<i64, usize>,
-    backlog: usize,
-    loading: usize,
+    /// How many count as backlog, and how many are loading.
+    pub backlog: usize,
+    pub loading: usize,
 }
 
 impl Queue {
     pub fn is_empty(&self) -> bool {
         self.splits.is_empty()
-    }
-
-    pub fn has_backlog(&self) -> bool {
-        self.backlog > 0
-    }
-
-    pub fn is_loading(&self) -> bool {
-        self.loading > 0
     }
 
     pub fn slowest_time(&self) -> Option<i64> {
@@ -42,7 +35,9 @@ impl Queue {
     }
 
     pub fn push(&mut self, split: Split) {
-        self.count(&split);
+        *self.times.entry(split.state.greatest_time).or_default() += 1;
+        self.backlog += usize::from(split.backlog);
+        self.loading += usize::from(split.loading);
         self.splits.push_back(split);
     }
 
@@ -73,12 +68,6 @@ impl Queue {
             }
         }
         Ok((self.probed < self.splits.len()).then_some(false))
-    }
-
-    fn count(&mut self, split: &Split) {
-        *self.times.entry(split.state.greatest_time).or_default() += 1;
-        self.backlog += usize::from(split.backlog);
-        self.loading += usize::from(split.loading);
     }
 
     fn take(&mut self, index: usize) -> Option<Split> {

@@ -85,11 +85,11 @@ impl Splits {
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.queue.has_backlog() || self.open.iter().any(|split| split.backlog)
+        self.queue.backlog > 0 || self.open.iter().any(|split| split.backlog)
     }
 
     pub fn is_loading(&self) -> bool {
-        self.queue.is_loading() || self.open.iter().any(|split| split.loading)
+        self.queue.loading > 0 || self.open.iter().any(|split| split.loading)
     }
 
     /// The least of the greatest times of the splits that hold the watermark back, leaving an open one out.

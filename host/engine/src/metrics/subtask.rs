@@ -9,9 +9,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use wasmill_api::Clock;
 
-use super::{Counter, Doing, EdgeReading, Phase, Reading, SlowestSplit, SourceReading};
+use super::{Counter, Doing, EdgeEnd, EdgeReading, Phase, Reading, SlowestSplit, SourceReading};
 use crate::exchange::Inbox;
-use crate::metrics::EdgeEnd;
 
 const KEY_SAMPLES: usize = 256;
 const HOT_KEYS: usize = 3;
@@ -90,10 +89,8 @@ impl SubtaskMetrics {
         let mut hot: Vec<_> =
             shares.filter(|(_, share)| *share >= LEAST_HOT_SHARE && inner.keys.len() >= LEAST_SAMPLES).collect();
         hot.sort_by(|a, b| b.1.total_cmp(&a.1));
-        Reading {
-            hot_keys: hot.into_iter().take(HOT_KEYS).map(|(key, share)| (key.to_owned(), share)).collect(),
-            ..reading
-        }
+        let hot_keys = hot.into_iter().take(HOT_KEYS).map(|(key, share)| (key.to_owned(), share)).collect();
+        Reading { hot_keys, ..reading }
     }
 
     pub(crate) fn spend(&self, phase: Phase, time: Duration) {

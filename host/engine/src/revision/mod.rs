@@ -28,11 +28,6 @@ pub trait Tap: Send + Sync {
 /// One thing that reached a tapped subtask.
 #[derive(Clone, Copy, Debug)]
 pub enum Tapped<'a> {
-    /// The barrier whose checkpoint holds the state from which the rest goes on.
-    Start {
-        /// The subtask's watermark.
-        watermark: i64,
-    },
     /// Rows of the input's schema.
     Rows {
         /// Which input.
@@ -42,7 +37,7 @@ pub enum Tapped<'a> {
         /// There are none: the input's lookup table is forgotten, and the rows that follow replace it.
         is_table: bool,
     },
-    /// A watermark.
+    /// A watermark. The first is the subtask's at the barrier whose checkpoint holds the state to go on from.
     Watermark(i64),
     /// The end of the input.
     End,
@@ -133,14 +128,8 @@ impl Switch {
 
 /// Gives `next` whatever of `running` it can go on using.
 pub fn succeed(running: &JobGraph, mut next: JobGraph) -> JobGraph {
-    for ((old, old_part), (step, part)) in running
-        .plan
-        .logical
-        .steps
-        .iter()
-        .zip(&running.bindings)
-        .zip(next.plan.logical.steps.iter().zip(&mut next.bindings))
-    {
+    let before = running.plan.logical.steps.iter().zip(&running.bindings);
+    for ((old, old_part), (step, part)) in before.zip(next.plan.logical.steps.iter().zip(&mut next.bindings)) {
         if old.has_same_binding(step) {
             *part = old_part.clone();
         }

@@ -276,10 +276,8 @@ impl Attempt {
         });
         // The change is durable, whatever became of the commit.
         if let Some(answer) = errand.and_then(|errand| errand.answer) {
-            answer.give(Ok(Applied {
-                checkpoint,
-                pause: switch.map(|switch| switch.longest_pause()).unwrap_or_default(),
-            }));
+            let pause = switch.map(|switch| switch.longest_pause()).unwrap_or_default();
+            answer.give(Ok(Applied { checkpoint, pause }));
         }
         committed.map(|()| Input::Completed)
     }

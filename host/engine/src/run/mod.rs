@@ -87,7 +87,7 @@ struct Threads<'a> {
 
 impl Executor for Threads<'_> {
     fn prepare(&mut self, tasks: usize) -> Vec<Waker> {
-        self.pool.insert(Pool::new(tasks, self.job.clock.clone(), self.job.helpers.clone())).wakers().to_vec()
+        self.pool.insert(Pool::new(tasks, self.job.clock.clone(), self.job.helpers.clone())).wakers()
     }
 
     fn start(&mut self, tasks: Vec<Task>, events: &Events) -> Result<(), Fault> {

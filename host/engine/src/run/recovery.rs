@@ -16,10 +16,10 @@ use wasmill_checkpoint::inherit::{inherit, refusal};
 use wasmill_checkpoint::manifest::{Manifest, in_step, is_hex};
 use wasmill_checkpoint::ownership::{Moves, begin_source, new_input};
 use wasmill_checkpoint::restore::Restorer;
-use wasmill_checkpoint::savepoint::SAVEPOINT_ADVICE;
+use wasmill_checkpoint::savepoint::{SAVEPOINT_ADVICE, copy_state};
 use wasmill_checkpoint::segment::read_indexes;
 use wasmill_checkpoint::start::{advice, manifest_number, module_advice, read_savepoint};
-use wasmill_checkpoint::{Damage, StartFrom, Trouble, compact, history, in_flight, spilled};
+use wasmill_checkpoint::{Damage, StartFrom, Trouble, history, in_flight};
 
 use super::checkpointer::Checkpointer;
 use super::freshness::{newer_output, outdated, reopen};
@@ -44,11 +44,11 @@ pub(crate) struct Recovery {
     handle: RunHandle,
     /// The number of the manifest with which this process last tried to claim the storage.
     tried_claim: Option<u64>,
-    has_claimed: bool,
+    /// This process has changed something.
+    pub has_claimed: bool,
 }
 
 /// The manifests that a start builds on.
-#[derive(Default)]
 struct Basis {
     /// The one whose state is restored.
     restored: Option<Manifest>,
@@ -59,11 +59,6 @@ struct Basis {
 impl Recovery {
     pub fn new(options: RunOptions, handle: RunHandle) -> Self {
         Self { options, handle, tried_claim: None, has_claimed: false }
-    }
-
-    /// Whether this process has changed anything.
-    pub fn has_claimed(&self) -> bool {
-        self.has_claimed
     }
 
     /// Absent if the job has finished, and all its output is committed.
@@ -120,11 +115,8 @@ impl Recovery {
         let has_finished = basis.restored.as_ref().is_some_and(|restored| restored.finished);
         let is_new = savepoint.is_some() || has_finished || (restored_from.is_some() && !drop_state.is_empty());
         let is_meant = |step: &String| !is_whole_job || is_named(step);
-        let moves = basis
-            .restored
-            .as_ref()
-            .map(|old| Moves::between(old, &manifest, place.as_ref(), keep_state, is_meant))
-            .unwrap_or_default();
+        let between = |old| Moves::between(old, &manifest, place.as_ref(), keep_state, is_meant);
+        let moves = basis.restored.as_ref().map(between).unwrap_or_default();
         let is_resuming = basis.restored.is_some() && savepoint.is_none();
         let advice = |damage: &Damage| match savepoint {
             Some(_) => SAVEPOINT_ADVICE.into(),
@@ -136,10 +128,12 @@ impl Recovery {
         if is_resuming && is_whole_job && !self.has_claimed {
             self.check_output(job, &mut manifest, &catalog)?;
         }
-        manifest.barrier = manifest.barrier.max(catalog.next_number());
-        begin_sources(job, &mut manifest)?;
+        manifest.barrier = manifest.barrier.max(catalog.next_number);
         let source_of =
             |id: usize| if let Binding::Source(source) = &job.bindings[id] { Some(&**source) } else { None };
+        for (id, step) in manifest.steps.iter_mut().enumerate() {
+            source_of(id).map_or(Ok(()), |source| begin_source(source, step))?;
+        }
         moves.settle(&job.plan, source_of, &mut manifest)?;
         // With nothing new to read, a finished job runs only for the output that a sink has reclaimed.
         manifest.draining |= has_finished && !goes_on;
@@ -159,10 +153,8 @@ impl Recovery {
         let (entries, duration) = (manifest.entries(), job.clock.elapsed().saturating_sub(began));
 
         if let Some(savepoint) = &savepoint {
-            let copied = compact::copy(&**savepoint, &mut manifest, &mut catalog)
-                .and_then(|()| in_flight::copy(&**savepoint, &mut manifest, &mut catalog))
-                .and_then(|()| spilled::copy(&**savepoint, &manifest, &mut catalog));
-            copied.map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
+            copy_state(&**savepoint, &mut manifest, &mut catalog)
+                .map_err(|trouble| trouble.advise(|_| SAVEPOINT_ADVICE.into()))?;
         }
         let deal = |step| in_flight::deal(&job.plan, step, &manifest, &catalog.storage());
         let mut replays = (0..manifest.steps.len()).map(deal).collect::<Result<Vec<_>, _>>()?;
@@ -205,7 +197,7 @@ impl Recovery {
             &StartFrom::Checkpoint(wanted) => {
                 let number = manifest_number(catalog, wanted)?;
                 let restored = catalog.read(number).map_err(explain)?;
-                Basis { restored: Some(spilled::forget_deleted(restored, catalog)), replaced: None }
+                Basis { restored: Some(catalog.forget_deleted(restored)), replaced: None }
             }
         })
     }
@@ -290,7 +282,7 @@ impl Recovery {
             catalog.keep_module(hash, &self.options.modules[hash])?;
         }
         history::record(&job.history, manifest, catalog)?;
-        self.tried_claim = Some(catalog.next_number());
+        self.tried_claim = Some(catalog.next_number);
         catalog.publish(manifest, is_new).map_err(Trouble::into_fault)?;
         let keeps_output = self.options.earlier_output.is_none_or(|earlier| earlier == EarlierOutput::Keep);
         match self.options.start {
@@ -333,16 +325,6 @@ impl Recovery {
         catalog.collect(job.plan.settings.checkpoints.retain);
         Ok(())
     }
-}
-
-/// Lets each source settle where its splits begin, in a manifest whose steps are the job's.
-fn begin_sources(job: &JobGraph, manifest: &mut Manifest) -> Result<(), Fault> {
-    for (part, step) in job.bindings.iter().zip(&mut manifest.steps) {
-        if let Binding::Source(source) = part {
-            begin_source(&**source, step)?;
-        }
-    }
-    Ok(())
 }
 
 /// Tells each sink how it starts, by a manifest whose steps are the job's.

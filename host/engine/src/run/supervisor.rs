@@ -144,7 +144,7 @@ impl Supervisor {
         else {
             self.answer_drain();
             self.answer_owed(self.job.clock.elapsed());
-            let outcome = if self.recovery.has_claimed() { Outcome::Finished } else { Outcome::AlreadyFinished };
+            let outcome = if self.recovery.has_claimed { Outcome::Finished } else { Outcome::AlreadyFinished };
             return Ok(Phase::Done(Ok(outcome)));
         };
         let now = self.job.clock.elapsed();
@@ -185,7 +185,7 @@ impl Supervisor {
 
     /// The checkpoint that ends a probation may have been stored although the storage reported an error.
     fn notice_passed_probation(&mut self) -> Result<(), Fault> {
-        let Some(probation) = self.job.probation.clone().filter(|_| self.recovery.has_claimed()) else { return Ok(()) };
+        let Some(probation) = self.job.probation.clone().filter(|_| self.recovery.has_claimed) else { return Ok(()) };
         let stored = stored_history(&*self.storage, &StartFrom::Latest)?.note;
         if stored == probation.passed.note && stored != self.job.history.note {
             (self.job.history, self.job.probation) = (probation.passed.clone(), None);
@@ -279,7 +279,7 @@ impl Supervisor {
         let give_up = |why: String| Phase::Done(Err(Fault::lasting(format!("{fault}\n{why}"))));
         match fault.kind {
             // A refusal promises that nothing has changed.
-            FaultKind::Refused if !self.recovery.has_claimed() => return Phase::Done(Err(fault)),
+            FaultKind::Refused if !self.recovery.has_claimed => return Phase::Done(Err(fault)),
             FaultKind::Refused | FaultKind::Lasting => return Phase::Done(Err(Fault::lasting(fault.message))),
             // Its owner may have changed meanwhile, so a restart is not this run's to make.
             FaultKind::Passing if self.job.portion.is_some() => return Phase::Done(Err(fault)),
@@ -300,7 +300,7 @@ impl Supervisor {
         tracing::warn!("{fault}; restart {} of {} follows in {delay:?}", self.restarts_in_a_row, settings.attempts);
         // A stop that was under way has failed, and must be made good with a checkpoint, unless no task has ever run.
         // A request is settled only by the next start: a swap that failed may be in the storage until then.
-        let owes_checkpoint = self.handle.is_stopping() && self.recovery.has_claimed();
+        let owes_checkpoint = self.handle.is_stopping() && self.recovery.has_claimed;
         let stoppable = !owes_checkpoint && self.owed.is_none() && self.errand.is_none();
         Phase::Waiting { until: self.job.clock.elapsed().saturating_add(delay), stoppable }
     }

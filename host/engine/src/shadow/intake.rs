@@ -59,7 +59,7 @@ struct Inlet {
 impl Tap for Inlet {
     fn offer(&self, subtask: usize, item: Tapped<'_>) -> bool {
         let event = match item {
-            Tapped::Start { watermark } | Tapped::Watermark(watermark) => Event::Watermark(watermark),
+            Tapped::Watermark(watermark) => Event::Watermark(watermark),
             Tapped::Rows { input, is_table: true, .. } => Event::ForgetTable { input },
             Tapped::Rows { input, batch, .. } => Event::Rows { input, batch: batch.clone() },
             Tapped::End => Event::End,

@@ -20,6 +20,7 @@ use super::intake::{Event, Item};
 use super::replica::{Replica, Version};
 use super::report::{Ending, ErrorExample, MAX_EXAMPLES, Performance, ShadowReport, quote};
 use super::{Bounds, watched};
+use crate::context::rejection;
 use crate::job::JobGraph;
 use crate::metrics::Phase;
 use crate::sizing::Slicer;
@@ -87,10 +88,8 @@ impl Lockstep {
             if self.is_over.load(Ordering::Relaxed) {
                 break;
             }
-            let [old, new] = self
-                .versions
-                .each_ref()
-                .map(|it| Replica::fork(it, subtask, scope(coverage, subtask, self.seed), fork));
+            let scope = scope(coverage, subtask, self.seed);
+            let [old, new] = self.versions.each_ref().map(|it| Replica::fork(it, subtask, scope.clone(), fork));
             let (groups, slicer) = (coverage.of(subtask), Slicer::new(self.batch_rows));
             self.pairs.push(Pair { replicas: [old?, new?], groups, slicer, state_bytes: [0; 2] });
         }
@@ -106,7 +105,7 @@ impl Lockstep {
         }
         match event {
             Event::Tick => Ok(()),
-            Event::ForgetTable { input } => self.round(subtask, |replica, _| replica.forget_table(input)),
+            Event::ForgetTable { input } => self.round(subtask, |replica, _| replica.operator.forget_table(input)),
             Event::Watermark(watermark) => self.round(subtask, |replica, _| replica.pass_watermark(watermark)),
             Event::End => self.round(subtask, |replica, _| {
                 replica.cx.ending = true;
@@ -117,7 +116,7 @@ impl Lockstep {
                 while taken < batch.rows {
                     let slice = batch.slice(taken, self.pairs[subtask].slicer.rows().min(batch.rows - taken));
                     self.round(subtask, |replica, version| {
-                        replica.offer(input, slice.project(&version.columns[input]))
+                        replica.waiting = Some((input, slice.project(&version.columns[input])));
                     })?;
                     self.report.rows_in += slice.rows as u64;
                     taken += slice.rows;
@@ -223,9 +222,7 @@ impl Lockstep {
         for side in 0..2 {
             let untraced = self.versions[side].last_failure.lock().take();
             if let Some(failure) = untraced {
-                let reject =
-                    Reject { kind: failure.kind, error: failure.message, location: None, record: None, raw: None };
-                self.note_error(side, &reject);
+                self.note_error(side, &rejection(failure, None, None));
             }
             let metrics = &self.versions[side].metrics;
             let (time, rows) = (metrics.time(Phase::Guest), metrics.rows_in.get());

@@ -71,17 +71,6 @@ impl Default for Bounds {
 ///
 /// A refusal if a swap would be refused or the candidate needs a pruned column; or the checkpoint's
 /// failure. What the candidate does wrong once it has opened is only reported.
-pub fn shadow(
-    handle: &RunHandle,
-    storage: Arc<dyn Storage>,
-    revised: &JobGraph,
-    step: StepId,
-    duration: Duration,
-) -> Result<ShadowReport, Fault> {
-    shadow_within(Bounds::default(), handle, storage, revised, step, duration)
-}
-
-/// As [`shadow`], with other bounds.
 pub fn shadow_within(
     bounds: Bounds,
     handle: &RunHandle,
@@ -106,7 +95,17 @@ pub fn shadow_within(
     let pin = handle.pin();
     let (intake, tap) = Intake::open(job.clock.clone(), bounds.tap_bytes);
     let ticket = handle.request(Request::Tap { step, tap });
-    let mut watch = Watch::new(&shared, &*job.clock, bounds, intake);
+    let mut watch = Watch {
+        shared: &shared,
+        clock: &*job.clock,
+        bounds,
+        intake: Some(intake),
+        began: job.clock.elapsed(),
+        watched: Duration::ZERO,
+        ending: Ending::Duration,
+        rows: 0,
+        unended_subtasks: coverage.parallelism,
+    };
     let checkpoint = loop {
         watch.poll()?;
         match ticket.poll() {
@@ -167,21 +166,7 @@ struct Watch<'a> {
     unended_subtasks: usize,
 }
 
-impl<'a> Watch<'a> {
-    fn new(shared: &'a Shared, clock: &'a dyn Clock, bounds: Bounds, intake: Intake) -> Self {
-        Self {
-            shared,
-            clock,
-            bounds,
-            intake: Some(intake),
-            began: clock.elapsed(),
-            watched: Duration::ZERO,
-            ending: Ending::Duration,
-            rows: 0,
-            unended_subtasks: shared.backlog.lock().coverage.parallelism,
-        }
-    }
-
+impl Watch<'_> {
     fn poll(&mut self) -> Result<(), Fault> {
         let now = self.clock.now_micros();
         let Some((items, flow)) = self.intake.as_ref().map(Intake::take) else { return Ok(()) };

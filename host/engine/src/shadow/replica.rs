@@ -87,11 +87,11 @@ fn find_columns(step: &str, wanted: &Input, given: &Input) -> Result<Vec<usize>,
 
 pub(super) struct Replica {
     pub cx: Context,
-    operator: Box<dyn Operator>,
+    pub operator: Box<dyn Operator>,
     /// The operator has timers or windows due.
     is_behind: bool,
     /// The rows that it has yet to take, and their input.
-    waiting: Option<(usize, Batch)>,
+    pub waiting: Option<(usize, Batch)>,
 }
 
 impl Replica {
@@ -129,14 +129,6 @@ impl Replica {
 
     pub fn pass_watermark(&mut self, watermark: i64) {
         (self.cx.clocks.watermark, self.is_behind) = (self.cx.clocks.watermark.max(watermark), true);
-    }
-
-    pub fn forget_table(&mut self, input: usize) {
-        self.operator.forget_table(input);
-    }
-
-    pub fn offer(&mut self, input: usize, batch: Batch) {
-        self.waiting = Some((input, batch));
     }
 
     pub fn is_busy(&self) -> bool {

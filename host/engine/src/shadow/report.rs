@@ -162,10 +162,9 @@ impl ShadowReport {
                 write!(f, "\n    {side} ({kind}): {}", error.lines().next().unwrap_or_default())?;
                 record.iter().try_for_each(|record| write!(f, "\n      on {record}"))?;
             }
-            performance
-                .failure
-                .iter()
-                .try_for_each(|why| write!(f, "\n  the {side} module would fail the job: {why}"))?;
+            if let Some(why) = &performance.failure {
+                write!(f, "\n  the {side} module would fail the job: {why}")?;
+            }
         }
         Ok(())
     }

@@ -327,7 +327,7 @@ impl Node {
             Some(Rider::Switch(switch)) => self.go_over(switch, &control.run, barrier)?,
             Some(Rider::Tap(step, tap)) if *step == self.step => {
                 self.tap = Some(tap.clone());
-                self.offer(Tapped::Start { watermark: self.cx.clocks.watermark });
+                self.offer(Tapped::Watermark(self.cx.clocks.watermark));
             }
             _ => {}
         }

@@ -9,7 +9,7 @@ use wasmill_engine::dry_run::{DryRun, StateDryRun, dry_run};
 use wasmill_engine::job::{Binding, JobGraph};
 use wasmill_engine::revision::Switch;
 use wasmill_engine::run::Request;
-use wasmill_engine::shadow::shadow;
+use wasmill_engine::shadow::{Bounds, shadow_within};
 
 use super::Swaps;
 use super::candidate::Target;
@@ -35,7 +35,8 @@ impl Swaps {
 
     pub(crate) fn shadow(&self, target: &Target, revised: &JobGraph, duration: Duration) -> Result<Report, Error> {
         let id = step_id(&revised.plan, target.name)?;
-        let found = shadow(&self.run.engine, self.run.state.storage.clone(), revised, id, duration)?;
+        let found =
+            shadow_within(Bounds::default(), &self.run.engine, self.run.state.storage.clone(), revised, id, duration)?;
         Ok(report(found.to_string(), &found, !found.has_failed()))
     }
 
