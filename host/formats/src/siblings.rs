@@ -84,5 +84,5 @@ impl Siblings {
 }
 
 fn any(name: &str) -> SourceColumn {
-    SourceColumn { field: Field::new(name, ColumnType::Json), from: None, unit: None, pattern: None }
+    Field::new(name, ColumnType::Json).into()
 }

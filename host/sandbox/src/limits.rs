@@ -32,12 +32,8 @@ impl Drop for MemoryBudget {
 
 impl MemoryBudget {
     pub fn new(limit_bytes: u64, observed: Arc<Mutex<Observed>>) -> Self {
-        Self {
-            limit_bytes: usize::try_from(limit_bytes).unwrap_or(usize::MAX),
-            used_bytes: 0,
-            refused: false,
-            observed,
-        }
+        let limit_bytes = usize::try_from(limit_bytes).unwrap_or(usize::MAX);
+        Self { limit_bytes, used_bytes: 0, refused: false, observed }
     }
 
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit_bytes: usize) -> bool {

@@ -81,8 +81,8 @@ pub struct Sandbox {
     files: Mutex<HashMap<PathBuf, ModuleFile>>,
     /// By SHA-256.
     compiled: Mutex<HashMap<String, Weak<Compiled>>>,
-    /// Those that were loaded by path, which last as long as the sandbox.
-    kept: Mutex<Vec<Arc<Compiled>>>,
+    /// Likewise, those that were loaded by path, which last as long as the sandbox.
+    kept: Mutex<HashMap<String, Loaded>>,
     metrics: Mutex<BTreeMap<String, Arc<Mutex<StepMetrics>>>>,
     observed: Mutex<BTreeMap<String, Arc<Mutex<Observed>>>>,
     log_allowances: Mutex<BTreeMap<String, Arc<LogAllowance>>>,
@@ -152,7 +152,7 @@ impl Sandbox {
 
     /// The module with this hash, if it is loaded.
     pub fn loaded(&self, sha256: &str) -> Option<Loaded> {
-        self.compiled(sha256).map(Loaded)
+        self.compiled.lock().get(sha256).and_then(Weak::upgrade).map(Loaded)
     }
 
     /// As [`Describe::describe`], of `loaded` whatever the path and the pin in `module`.
@@ -180,8 +180,8 @@ impl Sandbox {
     /// its file is not the one that was described.
     pub fn module(&self, step: &str, call: &ModuleCall) -> Result<Arc<dyn Module>, Fault> {
         let sha256 = &call.manifest.sha256;
-        let compiled = match self.compiled(sha256) {
-            Some(compiled) => compiled,
+        let Loaded(compiled) = match self.loaded(sha256) {
+            Some(loaded) => loaded,
             None => self.load(&call.module, Some((sha256, "the job was planned with"))).map_err(Fault::refused)?,
         };
         let observed = self.observed.lock().entry(step.into()).or_default().clone();
@@ -200,7 +200,7 @@ impl Sandbox {
 
     /// The file of a module that this sandbox has loaded, as it was when read.
     pub fn module_bytes(&self, sha256: &str) -> Option<Bytes> {
-        self.compiled(sha256).map(|compiled| compiled.file.bytes.clone())
+        self.loaded(sha256).map(|loaded| loaded.file().bytes.clone())
     }
 
     /// The guests' counters and gauges, for each step that has any.
@@ -215,12 +215,8 @@ impl Sandbox {
         self.observed.lock().iter().map(|(step, observed)| (step.clone(), observed.lock().clone())).collect()
     }
 
-    fn compiled(&self, sha256: &str) -> Option<Arc<Compiled>> {
-        self.compiled.lock().get(sha256).and_then(Weak::upgrade)
-    }
-
     /// `pin` is a hash that the file must have, and what demands it.
-    fn load(&self, spec: &ModuleSpec, pin: Option<(&String, &str)>) -> Result<Arc<Compiled>, String> {
+    fn load(&self, spec: &ModuleSpec, pin: Option<(&String, &str)>) -> Result<Loaded, String> {
         let about_module = |problem: String| format!("the module {:?} {problem}", spec.path);
         let mut files = self.files.lock();
         let file = match files.entry(self.options.folder.join(&spec.path)) {
@@ -237,18 +233,15 @@ impl Sandbox {
             )));
         }
         let name = format!("{:?}", spec.path);
-        let Loaded(compiled) = self.load_named(&name, file.clone(), Cores::All).map_err(about_module)?;
-        let mut kept = self.kept.lock();
-        if !kept.iter().any(|other| Arc::ptr_eq(other, &compiled)) {
-            kept.push(compiled.clone());
-        }
-        Ok(compiled)
+        let loaded = self.load_named(&name, file.clone(), Cores::All).map_err(about_module)?;
+        self.kept.lock().insert(file.sha256.clone(), loaded.clone());
+        Ok(loaded)
     }
 }
 
 impl Describe for Sandbox {
     fn describe(&self, step: &str, module: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String> {
-        let compiled = self.load(module, module.sha256.as_ref().map(|pin| (pin, "the step's `sha256` is")))?;
-        self.describe_loaded(step, &Loaded(compiled), module, inputs)
+        let loaded = self.load(module, module.sha256.as_ref().map(|pin| (pin, "the step's `sha256` is")))?;
+        self.describe_loaded(step, &loaded, module, inputs)
     }
 }

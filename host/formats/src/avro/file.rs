@@ -188,10 +188,9 @@ impl SplitReader for AvroReader {
         let mut errors = Vec::new();
         let mut batch = self.records.finish(&mut errors)?;
         if let Some(kept) = crate::columnar::rows_without(&mut errors, batch.rows) {
-            let rejected = |(row, error): (usize, String)| {
-                reject(error, self.place(self.given[row]), &raw[raw_ends[row]..raw_ends[row + 1]])
-            };
-            rejects.extend(errors.into_iter().map(rejected));
+            for (row, error) in errors {
+                rejects.push(reject(error, self.place(self.given[row]), &raw[raw_ends[row]..raw_ends[row + 1]]));
+            }
             self.given = kept.iter().map(|&row| self.given[row as usize]).collect();
             batch = batch.take(&kept.into())?;
         }

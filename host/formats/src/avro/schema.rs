@@ -210,7 +210,7 @@ impl Parser {
             Value::Array(branches) => {
                 let branches = branches.iter().map(|branch| self.parse(branch, namespace, depth + 1));
                 let kind = Kind::Union(branches.collect::<Result<_, _>>()?);
-                return Ok(self.add(kind, None));
+                return Ok(self.add(kind, &Map::new()));
             }
             Value::Object(object) => match need(object, "type")? {
                 Value::String(name) => (object, name),
@@ -237,10 +237,7 @@ impl Parser {
                 return found.copied().ok_or_else(|| format!("the type {} is not defined", quote(name)));
             }
         };
-        let logical = logical(&kind, object);
-        let id = self.add(kind, logical);
-        self.types[id].meaning = meaning(object);
-        Ok(id)
+        Ok(self.add(kind, object))
     }
 
     /// The name is known before the fields are parsed, since they may use it.
@@ -253,7 +250,7 @@ impl Parser {
     ) -> Result<TypeId, String> {
         let has_own = object.get("namespace").is_some_and(Value::is_string);
         let name = full_name(text(object, "name")?, if has_own { text(object, "namespace")? } else { namespace });
-        let id = self.add(Kind::Null, None);
+        let id = self.add(Kind::Null, &Map::new());
         self.named.insert(name.clone(), id);
         let kind = match kind {
             "fixed" => {
@@ -275,25 +272,24 @@ impl Parser {
         };
         let fields = object.get("fields").and_then(Value::as_array).into_iter().flatten();
         let defaults = fields.map(|field| field.get("default").map(Value::to_string)).collect();
-        let (logical, null_bytes) = (logical(&kind, object), self.null_bytes(&kind));
-        self.types[id] = Type { kind, logical, null_bytes, meaning: meaning(object), defaults };
+        self.types[id] = Type { defaults, ..self.describe(kind, object) };
         Ok(id)
     }
 
-    fn add(&mut self, kind: Kind, logical: Option<Logical>) -> TypeId {
-        let null_bytes = self.null_bytes(&kind);
-        self.types.push(Type { kind, logical, null_bytes, meaning: Meaning::Plain, defaults: Vec::new() });
+    fn add(&mut self, kind: Kind, object: &Map<String, Value>) -> TypeId {
+        self.types.push(self.describe(kind, object));
         self.types.len() - 1
     }
 
-    fn null_bytes(&self, kind: &Kind) -> usize {
+    fn describe(&self, kind: Kind, object: &Map<String, Value>) -> Type {
         let with = |sum: usize, id: TypeId| sum.saturating_add(self.types[id].null_bytes);
-        match kind {
+        let null_bytes = match &kind {
             Kind::Fixed(size) => VALUE_BYTES + size,
             Kind::Union(branches) => branches.iter().copied().fold(0, with),
             Kind::Record(fields) => fields.iter().map(|(_, id)| *id).fold(VALUE_BYTES, with),
             _ => VALUE_BYTES,
-        }
+        };
+        Type { logical: logical(&kind, object), kind, null_bytes, meaning: meaning(object), defaults: Vec::new() }
     }
 }
 
@@ -334,10 +330,8 @@ fn meaning(object: &Map<String, Value>) -> Meaning {
     };
     let (scale, precision) = (number("scale", "scale"), number("precision", "connect.decimal.precision"));
     let names = ["connect.name", "logicalType"].into_iter().filter_map(|key| object.get(key)?.as_str());
-    names
-        .map(|name| Meaning::named(name, scale, precision))
-        .find(|meaning| *meaning != Meaning::Plain)
-        .unwrap_or_default()
+    let mut meanings = names.map(|name| Meaning::named(name, scale, precision));
+    meanings.find(|meaning| *meaning != Meaning::Plain).unwrap_or_default()
 }
 
 fn full_name(name: &str, namespace: &str) -> String {

@@ -22,7 +22,7 @@ pub enum Flaw {
 
 /// The cells of the last record divided.
 pub struct Cells {
-    delimiter: u8,
+    pub delimiter: u8,
     quotes: Quotes,
     /// Where each cell starts, and one past where the last ends.
     starts: Vec<usize>,
@@ -32,10 +32,6 @@ pub struct Cells {
 impl Cells {
     pub fn new(delimiter: u8, quotes: Option<Quotes>) -> Self {
         Self { delimiter, quotes: quotes.unwrap_or(Quotes::Doubled), starts: vec![0], unescaped: Vec::new() }
-    }
-
-    pub fn delimiter(&self) -> u8 {
-        self.delimiter
     }
 
     pub fn count(&self) -> usize {

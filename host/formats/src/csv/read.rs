@@ -108,7 +108,7 @@ impl Csv {
         ended: bool,
         rows: &mut BatchBuilder,
     ) -> Poll<(usize, Result<(), String>)> {
-        let (line, delimiter) = (&text[..line_length], self.cells.delimiter());
+        let (line, delimiter) = (&text[..line_length], self.cells.delimiter);
         let is_blank = line.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace());
         if (is_blank && self.skips_blank(line))
             || (line.first() == self.header.first() && line == self.header && self.skips_header())
@@ -159,7 +159,7 @@ impl Csv {
     /// A line of only delimiters and padding is a row if it has the header's cells.
     #[cold]
     fn skips_blank(&mut self, line: &[u8]) -> bool {
-        let cells = 1 + memchr::memchr_iter(self.cells.delimiter(), line).count();
+        let cells = 1 + memchr::memchr_iter(self.cells.delimiter, line).count();
         let skips = self.trims || cells != self.max_cells + usize::from(self.ends_in_delimiter);
         if !skips && self.options.trim.is_none() {
             self.notices
@@ -192,7 +192,7 @@ impl Csv {
     /// and text seldom holds those. Commas are in any address.
     #[cold]
     fn may_be_records(&self, record: &[u8]) -> bool {
-        let delimiter = self.cells.delimiter();
+        let delimiter = self.cells.delimiter;
         let mut lines = record.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
         let widths = self.max_cells..=self.max_cells + usize::from(self.ends_in_delimiter);
         self.options.quotes.is_none()

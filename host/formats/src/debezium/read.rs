@@ -123,7 +123,7 @@ impl Debezium {
             !self.is_normalized() && (self.upsert.is_none() || matches!(kind, change::INSERT | change::UPDATE_AFTER));
         match rows.columns.iter().filter(|_| is_checked).find(|column| column.last_bytes().is_some_and(is_placeholder))
         {
-            Some(column) => Err(format!("Debezium has left out the unchanged value of {}; {KEEP_ROWS}", column.name())),
+            Some(column) => Err(format!("Debezium has left out the unchanged value of {}; {KEEP_ROWS}", column.name)),
             None => Ok(()),
         }
     }

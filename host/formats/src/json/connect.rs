@@ -54,11 +54,8 @@ impl Envelope {
 
 fn gather(schema: &Value, path: &mut Vec<String>, meanings: &mut Meanings) {
     let number = |name: &str| schema["parameters"][name].as_str()?.parse().ok();
-    match Meaning::named(
-        schema["name"].as_str().unwrap_or_default(),
-        number("scale"),
-        number("connect.decimal.precision"),
-    ) {
+    let name = schema["name"].as_str().unwrap_or_default();
+    match Meaning::named(name, number("scale"), number("connect.decimal.precision")) {
         Meaning::Plain if schema["type"] == "bytes" => return meanings.push((path.clone(), Meaning::Bytes)),
         Meaning::Plain => {}
         meaning => return meanings.push((path.clone(), meaning)),

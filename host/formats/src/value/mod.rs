@@ -33,7 +33,8 @@ pub const NOT_UTF8: Why =
 
 /// One column of a batch that is being built.
 pub struct Column {
-    name: String,
+    /// In quotes, for messages.
+    pub name: String,
     pub column_type: ColumnType,
     pub mark: Mark,
     pub times: Times,
@@ -81,10 +82,6 @@ impl Column {
     pub fn last_bytes(&self) -> Option<&[u8]> {
         let [start, end] = *self.offsets.last_chunk()?;
         Some(&self.bytes[start as usize..end as usize])
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 
     /// The error of a record whose `value` this column refused.

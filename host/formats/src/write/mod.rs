@@ -1,18 +1,16 @@
 //! What sinks share on their way from batches to bytes.
 
-mod changes;
 mod container;
+mod intake;
 mod records;
-mod sieve;
 
 use serde::Serialize;
 use wasmill_api::config::{Checked, Key, Kind, Table};
 use wasmill_api::{Field, SinkAbilities, SinkInput, Takes, arrow_type};
 
-pub use self::changes::*;
 pub use self::container::*;
+pub use self::intake::*;
 pub use self::records::*;
-pub use self::sieve::*;
 use crate::{FORMATS, Format};
 
 /// The key of every sink that has a format.

@@ -50,7 +50,7 @@ pub fn order_variable() -> &'static str {
 }
 
 fn serve_if_asked(variable: &str) {
-    let Some(order) = env::var(variable).ok().and_then(|text| Order::parse(&text)) else { return };
+    let Some(order) = env::var(variable).ok().and_then(|text| serde_json::from_str(&text).ok()) else { return };
     stand_apart();
     let served = serve(order).inspect_err(|error| eprintln!("{error}"));
     // SAFETY: it ends the process, and runs no exit handler under the threads that may still be compiling.

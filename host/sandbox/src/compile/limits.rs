@@ -3,6 +3,7 @@
 use std::env;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use wasmill_api::{display_duration, display_size, parse_duration, parse_size};
 
 const MEMORY_VARIABLE: &str = "WASMILL_COMPILE_MEMORY";
@@ -11,7 +12,7 @@ const USUAL_MEMORY_BYTES: u64 = 2 << 30;
 /// A compiler that was built without optimisation is many times slower.
 const USUAL_TIME: Duration = Duration::from_secs(if cfg!(debug_assertions) { 3600 } else { 300 });
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct CompileLimits {
     /// Resident or swapped out. Address space would count each thread's stack, and all that an allocator reserves.
     pub memory_bytes: u64,

@@ -64,11 +64,8 @@ fn engine(source_lines: bool) -> wasmtime::Result<Engine> {
     config.relaxed_simd_deterministic(true);
     config.wasm_wide_arithmetic(true);
     // Wasmtime reads the DWARF anew for every frame of every trap.
-    config.wasm_backtrace_details(if source_lines {
-        WasmBacktraceDetails::Enable
-    } else {
-        WasmBacktraceDetails::Disable
-    });
+    let details = if source_lines { WasmBacktraceDetails::Enable } else { WasmBacktraceDetails::Disable };
+    config.wasm_backtrace_details(details);
     config.wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES));
     Engine::new(&config)
 }

@@ -1,8 +1,8 @@
 //! One compilation, as a process asks it of its child, and the child's answer.
 
 use std::io::{self, Read, Write};
-use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use wasmill_api::Scrubber;
 
 use super::limits::CompileLimits;
@@ -13,7 +13,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// Native code, or words that go on from "the module PATH".
 pub type Answer = Result<Vec<u8>, String>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Order {
     /// The id of the process that asks.
     pub parent: u32,
@@ -23,18 +23,6 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn spell(&self) -> String {
-        let Self { parent, threads, source_lines, limits } = self;
-        serde_json::json!([parent, threads, source_lines, limits.memory_bytes, limits.time.as_micros() as u64])
-            .to_string()
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let (parent, threads, source_lines, memory_bytes, micros) = serde_json::from_str(text).ok()?;
-        let limits = CompileLimits { memory_bytes, time: Duration::from_micros(micros) };
-        Some(Self { parent, threads, source_lines, limits })
-    }
-
     /// Compiles in this process, without limits.
     pub fn carry_out(&self, wasm: &[u8]) -> Answer {
         let engine = super::engine(self.source_lines).map_err(cannot_compile)?;

@@ -51,7 +51,7 @@ fn ask_child(order: &Order, wasm: &[u8]) -> io::Result<Answer> {
     let (socket, theirs) = UnixStream::pair()?;
     let child = Command::new(OWN_PROGRAM)
         .arg0(child::NAME)
-        .env(child::order_variable(), order.spell())
+        .env(child::order_variable(), serde_json::to_string(order)?)
         .env("RUST_BACKTRACE", "0")
         // A terminal's Ctrl-C goes to the job's group.
         .process_group(0)

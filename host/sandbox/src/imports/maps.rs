@@ -126,12 +126,8 @@ impl small_maps::Host for Host {
         let SmallMaps { whole, starts, keys, values } =
             map.reader.small_maps(map.state, SMALL_MAPS_BYTES.min(self.memory.limit_bytes / 16));
         map.check_complete()?;
-        Ok(small_maps::Entries {
-            whole,
-            starts: starts.0,
-            keys: keys.finish(Vec::new()),
-            values: values.finish(Vec::new()),
-        })
+        let [keys, values] = [keys, values].map(|column| column.finish(Vec::new()));
+        Ok(small_maps::Entries { whole, starts: starts.0, keys, values })
     }
 }
 

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, PrimitiveArray, StringArray};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use wasmill_api::{ColumnType, Field, arrow_type};
+use wasmill_api::{ColumnType, Field, Values, arrow_type};
 
 /// Bytes, spelled in hex.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,14 +51,13 @@ pub struct Column {
 impl Column {
     /// Copies `rows` of an array that has the field's type.
     pub fn copy(field: Field, array: &dyn Array, rows: &[usize]) -> Self {
-        let bytes = |row: usize| match field.column_type {
-            ColumnType::Bool => vec![array.as_boolean().value(row).into()],
-            ColumnType::Int64 => array.as_primitive::<Int64Type>().value(row).to_le_bytes().into(),
-            ColumnType::Float64 => array.as_primitive::<Float64Type>().value(row).to_le_bytes().into(),
-            ColumnType::Decimal { .. } => array.as_primitive::<Decimal128Type>().value(row).to_le_bytes().into(),
-            ColumnType::Timestamp => array.as_primitive::<TimestampMicrosecondType>().value(row).to_le_bytes().into(),
-            ColumnType::String | ColumnType::Json => array.as_string::<i32>().value(row).into(),
-            ColumnType::Bytes => array.as_binary::<i32>().value(row).into(),
+        let values = Values::of(array);
+        let bytes = |row: usize| match values {
+            Values::Bits(bits) => vec![bits.value(row).into()],
+            Values::Words(words) => words[row].to_le_bytes().into(),
+            Values::Floats(floats) => floats[row].to_le_bytes().into(),
+            Values::Decimals(decimals) => decimals[row].to_le_bytes().into(),
+            Values::Variable(offsets, data) => data[offsets[row] as usize..offsets[row + 1] as usize].into(),
         };
         let cells = rows.iter().map(|&row| array.is_valid(row).then(|| Hex(bytes(row)))).collect();
         Self { field, cells }

@@ -46,7 +46,7 @@ pub struct Setting {
 }
 
 /// How a call failed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedFailure {
     /// As in the `errors` output.
     pub kind: String,

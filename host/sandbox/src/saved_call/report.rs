@@ -16,7 +16,7 @@ use super::record::{Answer, Function, Record, SavedFailure, State};
 type Json = Box<RawValue>;
 
 /// One replay. docs/replay.md describes each field.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[allow(missing_docs, reason = "the manual describes them, as the keys of `--json`")]
 pub struct Report {
     pub job: String,
@@ -121,12 +121,8 @@ impl Report {
             watermark: (has_clocks && given.watermark > i64::MIN).then(|| timestamp(given.watermark)),
             now: has_clocks.then(|| timestamp(given.now)),
             key: Table::new(&fields(&given.key), &arguments.key).row(0).columns.filter(|_| !given.key.is_empty()),
-            rows: Listing::default(),
-            state: Listing::default(),
             saved_failure: failure.clone(),
-            failure: None,
-            output: Listing::default(),
-            writes: Listing::default(),
+            ..Self::default()
         };
         let rows = Table::new(&fields(&given.columns), &arguments.columns);
         let rows = Table { times: &given.times, changes: &given.changes, ..rows };
@@ -142,11 +138,8 @@ impl Report {
                 report.writes.add(1, most, |_| json!({ "state": state, "value": Hex::at(&value, 0) }));
             }
             Ok(Answer::Fields(columns)) => {
-                report.list_output(
-                    &OutputRows { count: 1, columns, ..OutputRows::default() },
-                    &manifest.outputs[0],
-                    most,
-                );
+                let rows = OutputRows { count: 1, columns, ..OutputRows::default() };
+                report.list_output(&rows, &manifest.outputs[0], most);
             }
         }
         Ok(report)

@@ -103,7 +103,7 @@ struct SavingGuest {
 type Lent<'a> = (&'a dyn MapReader, Option<u32>);
 
 impl Guest for SavingGuest {
-    fn warm_up(&mut self) -> Result<(), wasmill_api::Fault> {
+    fn warm_up(&mut self) -> Result<(), Fault> {
         self.guest.warm_up()
     }
 

@@ -1,9 +1,10 @@
-//! What a sink does with change kinds before its rows are spelled.
+//! What a sink does with change kinds, and with rows that it cannot write, before the rest are spelled.
 
 use std::sync::Arc;
 
 use arrow_array::StringArray;
-use wasmill_api::{Batch, Changes, ColumnType, Fault, Field, Schema, SinkStep, change};
+use wasmill_api::text::row_json;
+use wasmill_api::{Batch, Changes, ColumnType, Fault, Field, Reject, RejectKind, Schema, SinkStep, change};
 
 use crate::Format;
 
@@ -89,5 +90,27 @@ impl Intake {
     /// The row held back, if it is not to wait.
     pub fn release_if(&mut self, is_due: impl FnOnce(&Batch) -> bool) -> Option<Batch> {
         self.held.take_if(|held| is_due(held))
+    }
+}
+
+/// One subtask's rejected rows. They go before any file is opened for them, so that none is empty.
+#[derive(Default)]
+pub struct Sieve {
+    pub rejects: Vec<Reject>,
+}
+
+impl Sieve {
+    /// The rows that `unfit` does not name. It has each in ascending order, with its cause.
+    pub fn without(&mut self, layout: &SinkSchema, batch: &Batch, unfit: Vec<(usize, String)>) -> Result<Batch, Fault> {
+        if unfit.is_empty() {
+            return Ok(batch.clone());
+        }
+        let is_fit = |row: &usize| unfit.binary_search_by_key(row, |(row, _)| *row).is_err();
+        let rest = batch.take(&(0..batch.rows).filter(is_fit).map(|row| row as u32).collect())?;
+        self.rejects.extend(unfit.into_iter().map(|(row, error)| {
+            let record = Some(row_json(&layout.schema[..batch.columns.len()], &batch.columns, row));
+            Reject { kind: RejectKind::Output, error, location: None, record, raw: None }
+        }));
+        Ok(rest)
     }
 }
