@@ -108,12 +108,12 @@ impl Admin {
                      `cluster.replication-factor`, or one of {settings}"
                 )));
             }
-            Some(code) => return Err(self.asker.fault(&doing, &KafkaError::AdminOp(code))),
+            Some(code) => return Err(self.asker.fault(&doing, &KafkaError::Global(code))),
         }
         let began = Instant::now();
         while self.partitions(topic)?.is_none() {
             if began.elapsed() > REQUEST_TIME {
-                return Err(self.asker.fault(&doing, &KafkaError::AdminOp(Code::RequestTimedOut)));
+                return Err(self.asker.fault(&doing, &KafkaError::Global(Code::RequestTimedOut)));
             }
             thread::sleep(Duration::from_millis(50));
         }
@@ -140,7 +140,7 @@ impl Admin {
             block_on(self.client.delete_topics(topics, &options())).map_err(|error| self.asker.fault(doing, &error))?;
         let mut codes = answers.into_iter().filter_map(Result::err).map(|(_, code)| code);
         let failure = codes.find(|code| *code != Code::UnknownTopicOrPartition);
-        failure.map_or(Ok(()), |code| Err(self.asker.fault(doing, &KafkaError::AdminOp(code))))
+        failure.map_or(Ok(()), |code| Err(self.asker.fault(doing, &KafkaError::Global(code))))
     }
 
     /// Removes what lies before each offset, given with its topic and partition.

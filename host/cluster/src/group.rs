@@ -11,16 +11,21 @@ use rdkafka::{ClientConfig, ClientContext};
 use wasmill_api::{Fault, FaultKind};
 use wasmill_kafka::{Client, Connection, Context};
 
-use crate::worker::assignment::Assignment;
-
 const MAX_HEARTBEAT: Duration = Duration::from_millis(500);
 /// Leaving is a courtesy, which spares the others a session's wait.
 const LEAVE_TIME: Duration = Duration::from_secs(3);
 
+/// Told of assignments, on the thread that polls.
+pub(crate) trait RebalanceListener: Send + Sync {
+    fn assigned(&self, tasks: &[usize], member: &Member);
+
+    /// Others take the tasks once this returns, or if `is_lost` may have done so already.
+    fn revoked(&self, tasks: &[usize], is_lost: bool);
+}
+
 struct GroupContext {
     context: Context,
-    /// Told of rebalances, on the thread that polls.
-    assignment: Arc<Assignment>,
+    listener: Arc<dyn RebalanceListener>,
     member: std::sync::OnceLock<Member>,
 }
 
@@ -37,7 +42,7 @@ impl ClientContext for GroupContext {
 impl ConsumerContext for GroupContext {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Revoke(partitions) = rebalance {
-            self.assignment.revoked(&numbers(partitions), consumer.assignment_lost());
+            self.listener.revoked(&numbers(partitions), consumer.assignment_lost());
         }
     }
 
@@ -45,7 +50,7 @@ impl ConsumerContext for GroupContext {
         if let (Rebalance::Assign(partitions), Some(member)) = (rebalance, self.member.get()) {
             // The task table reads these partitions. If they cannot be paused, they are only read twice.
             consumer.pause(partitions).ok();
-            self.assignment.assigned(&numbers(partitions), member);
+            self.listener.assigned(&numbers(partitions), member);
         }
     }
 }
@@ -108,11 +113,11 @@ impl Group {
         connection: &Connection,
         topic: &str,
         session_timeout: Duration,
-        assignment: Arc<Assignment>,
+        listener: Arc<dyn RebalanceListener>,
     ) -> Result<Self, Fault> {
         let mut config = config(connection, session_timeout);
         config.set("group.id", topic);
-        let context = GroupContext { context: connection.context(), assignment, member: Default::default() };
+        let context = GroupContext { context: connection.context(), listener, member: Default::default() };
         let consumer: Arc<Client<BaseConsumer<GroupContext>>> = Arc::new(connection.create(&config, context)?);
         let nameless = consumer.group_metadata().ok_or_else(|| Fault::lasting("a Kafka consumer has no group"))?;
         let member = Member { consumer: Arc::downgrade(&consumer), nameless: Arc::new(nameless) };

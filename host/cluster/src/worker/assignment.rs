@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use wasmill_api::Fault;
 
 use crate::context::WorkerContext;
-use crate::group::Member;
+use crate::group::{Member, RebalanceListener};
 use crate::task::stop::StopSignal;
 use crate::task::{self, Tenure};
 
@@ -23,7 +23,7 @@ struct Running {
     thread: JoinHandle<()>,
 }
 
-pub(crate) struct Assignment {
+pub(super) struct Assignment {
     cx: Arc<WorkerContext>,
     running: Mutex<BTreeMap<usize, Running>>,
 }
@@ -52,8 +52,10 @@ impl Assignment {
     fn names(&self, numbers: impl Iterator<Item = usize>) -> String {
         numbers.map(|number| self.cx.tasks[number].to_string()).collect::<Vec<_>>().join(", ")
     }
+}
 
-    pub fn assigned(&self, tasks: &[usize], member: &Member) {
+impl RebalanceListener for Assignment {
+    fn assigned(&self, tasks: &[usize], member: &Member) {
         self.cx.has_joined.store(true, Ordering::Relaxed);
         // Partitions that someone has added stand for nothing.
         let tasks = tasks.iter().copied().filter(|&number| number < self.cx.tasks.len());
@@ -70,8 +72,7 @@ impl Assignment {
         }
     }
 
-    /// Others take the tasks once this returns, or if `is_lost` may have done so already.
-    pub fn revoked(&self, tasks: &[usize], is_lost: bool) {
+    fn revoked(&self, tasks: &[usize], is_lost: bool) {
         let taken = |number: &usize| Some((*number, self.running.lock().remove(number)?));
         let (numbers, running): (Vec<usize>, Vec<Running>) = tasks.iter().filter_map(taken).unzip();
         match is_lost {

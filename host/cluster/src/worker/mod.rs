@@ -1,6 +1,6 @@
 //! One process of a cluster.
 
-pub(crate) mod assignment;
+mod assignment;
 mod background;
 mod commands;
 

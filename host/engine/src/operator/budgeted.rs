@@ -1,18 +1,18 @@
 //! Keeps an operator's state within the job's memory budget, between its calls.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use wasmill_api::guest::Guest;
-use wasmill_api::{Batch, Fault, Prepared, TimeDomain};
+use wasmill_api::{Batch, Fault};
 use wasmill_plan::Step;
 use wasmill_state::{Store, long_keys};
 
 use super::Operator;
 use crate::backend::Lease;
-use crate::barrier::Barrier;
 use crate::context::Context;
 
-/// An operator that is evicted, or fails, when memory is short.
+/// An operator that is evicted, or fails, when memory is short. It has its own form of each call that can add state.
 pub(crate) struct Budgeted {
     operator: Box<dyn Operator>,
     lease: Lease,
@@ -22,10 +22,10 @@ pub(crate) struct Budgeted {
 
 impl Budgeted {
     /// Its stores are still empty.
-    pub fn with(lease: Lease, operator: Box<dyn Operator>) -> Box<dyn Operator> {
+    pub fn with(lease: Lease, operator: Box<dyn Operator>) -> Self {
         let mut budgeted = Self { operator, lease, uses_disk: false };
         budgeted.attach();
-        Box::new(budgeted)
+        budgeted
     }
 
     fn attach(&mut self) {
@@ -46,11 +46,8 @@ impl Budgeted {
         }
         Ok(self.operator.stores().into_iter().try_for_each(Store::tidy)?)
     }
-}
 
-#[warn(clippy::missing_trait_methods, reason = "a default would hide the operator's own")]
-impl Operator for Budgeted {
-    fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
+    pub fn process(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
         let keys = self.uses_disk.then(|| batch.project(&cx.step.inputs[input].key).columns);
         let taken = match keys.as_deref().and_then(|keys| long_keys(keys, batch.rows).next()) {
             None => self.operator.process(input, batch, cx)?,
@@ -63,75 +60,33 @@ impl Operator for Budgeted {
         self.balance().map(|()| taken)
     }
 
-    fn resume(&mut self, cx: &mut Context) -> Result<(), Fault> {
-        self.operator.resume(cx)
-    }
-
-    fn is_full(&mut self) -> Result<bool, Fault> {
-        self.operator.is_full()
-    }
-
-    fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
+    pub fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
         let caught_up = self.operator.advance(cx)?;
         self.balance().map(|()| caught_up)
     }
 
-    fn is_behind(&self, watermark: i64) -> bool {
-        self.operator.is_behind(watermark)
-    }
-
-    fn is_mid_batch(&self) -> bool {
-        self.operator.is_mid_batch()
-    }
-
-    fn chained_clock(&self, watermark: i64) -> Option<TimeDomain> {
-        self.operator.chained_clock(watermark)
-    }
-
-    fn wake_at(&self) -> Option<i64> {
-        self.operator.wake_at()
-    }
-
-    fn has_wall_timers(&self) -> bool {
-        self.operator.has_wall_timers()
-    }
-
-    fn watermark_lag(&self) -> i64 {
-        self.operator.watermark_lag()
-    }
-
-    fn forget_table(&mut self, input: usize) {
-        self.operator.forget_table(input);
-    }
-
-    fn prepare(&mut self, barrier: Barrier) -> Result<Prepared, Fault> {
-        self.operator.prepare(barrier)
-    }
-
-    fn rebind(&mut self, step: &Arc<Step>, guest: Option<Box<dyn Guest>>) {
+    pub fn rebind(&mut self, step: &Arc<Step>, guest: Option<Box<dyn Guest>>) {
         self.operator.rebind(step, guest);
         // A new module may declare new states.
         self.attach();
     }
 
-    fn stores(&mut self) -> Vec<&mut Store> {
-        self.operator.stores()
-    }
-
-    fn restored(&mut self, watermark: i64) -> Result<(), Fault> {
+    pub fn restored(&mut self, watermark: i64) -> Result<(), Fault> {
         self.operator.restored(watermark)?;
         self.balance()
     }
+}
 
-    fn use_disk(&mut self, overflow: &wasmill_state::Overflow) {
-        self.operator.use_disk(overflow);
+impl Deref for Budgeted {
+    type Target = Box<dyn Operator>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.operator
     }
+}
 
-    fn memory_bytes(&mut self) -> u64 {
-        self.operator.memory_bytes()
-    }
-
-    fn evict(&mut self) -> Result<(), Fault> {
-        self.operator.evict()
+impl DerefMut for Budgeted {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.operator
     }
 }

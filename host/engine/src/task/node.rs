@@ -19,7 +19,7 @@ use crate::exchange::{Message, Rows};
 use crate::feed::Outbox;
 use crate::job::Binding;
 use crate::metrics::Phase;
-use crate::operator::{Operator, SinkOperator};
+use crate::operator::{Budgeted, SinkOperator};
 use crate::revision::{Rider, Switch, Tap, Tapped};
 use crate::sizing::{Ration, Slicer};
 
@@ -60,7 +60,7 @@ pub(super) struct Node {
     pub keeps_replicas: bool,
     /// Behind an intake, what to store with each barrier that is on its way.
     pub splits: VecDeque<Vec<SplitState>>,
-    pub operator: Box<dyn Operator>,
+    pub operator: Budgeted,
     pub yielding: Yielding,
     pub ration: Option<Ration>,
     pub slicer: Slicer,
@@ -84,7 +84,7 @@ impl Node {
     pub fn new(
         step: StepId,
         subtask: usize,
-        operator: Box<dyn Operator>,
+        operator: Budgeted,
         cx: Context,
         ration: Option<Ration>,
         batch_rows: usize,
@@ -345,7 +345,7 @@ impl Node {
         (self.cx.step, self.cx.is_on_trial, self.tap) = (step.clone(), switch.job.is_on_probation(self.step), None);
         match switch.new_part(self.step) {
             Some(Binding::Sink(sink)) => {
-                self.operator = Box::new(SinkOperator(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
+                *self.operator = Box::new(SinkOperator(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
             }
             Some(_) => {
                 self.operator.rebind(step, switch.take_guest(self.step, self.subtask));

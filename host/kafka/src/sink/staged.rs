@@ -103,7 +103,8 @@ impl Outlet for Staged {
             store_last.map_or(Ok(()), |store| store())?;
             upload.finish()?;
             // So that no checkpoint depends on a marker that is about to expire.
-            shared.session.lock().as_mut().map_or(Ok(()), Session::refresh_if_due)
+            let mut session = shared.session.lock();
+            session.as_mut().map_or(Ok(()), Session::refresh_if_due).inspect_err(|_| *session = None)
         };
         Ok(Prepared { ready, open: Vec::new(), sync: Some(Box::new(sync)) })
     }

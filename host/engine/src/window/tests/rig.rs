@@ -20,7 +20,7 @@ use super::fake::{Fake, Work};
 use crate::backend::{Backend, Lease};
 use crate::context::Context;
 use crate::metrics::StepMetrics;
-use crate::operator::{Budgeted, Operator};
+use crate::operator::Budgeted;
 use crate::window::window;
 
 const GROUPS: usize = 8;
@@ -141,7 +141,7 @@ fn any_budget(rng: &mut Rng) -> Option<u64> {
 }
 
 pub struct Subtask {
-    pub operator: Box<dyn Operator>,
+    pub operator: Budgeted,
     cx: Context,
     behind: bool,
 }
