@@ -12,7 +12,7 @@ use super::agenda::Agenda;
 use super::aggregate::{Aggregate, Blobs};
 use super::blocks::{Blocks, Gathering};
 use super::grid::{Grid, NoPane, Pane, Panes};
-use super::shape::{Aside, OnTime, Shape, Triage, Wake, Window};
+use super::shape::{Aside, OnTime, Shape, Triage, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
 use crate::context::Context;
@@ -134,6 +134,12 @@ impl Hops {
     fn next_end(&self, spans: &Spans, end: i64) -> Option<i64> {
         let (pane, _) = spans.first_from(end.saturating_sub(self.panes.grid.size))?;
         if pane < end { Some(end) } else { self.panes.grid.end_after(pane) }
+    }
+
+    /// The end of the first of a pane's windows that has yet to fire.
+    fn unfired_end(&self, pane: &Pane, progress: Progress) -> Option<i64> {
+        let end = self.panes.grid.first_open_end(progress.fired).filter(|&end| end <= pane.last_end)?;
+        Some(end.max(pane.first_end))
     }
 
     /// Makes the window that ends at `end` the key's next, unless an earlier one is.
@@ -311,21 +317,18 @@ impl Shape for Hops {
         Ok(())
     }
 
-    fn adopt_span(&mut self, key: EntryId, span: Span, state: &State) -> Result<Wake, Fault> {
+    fn adopt_span(&mut self, key: EntryId, span: Span, state: &State) -> Result<i64, Fault> {
         let pane = self.panes.of(span.0).ok().filter(|pane| pane.start == span.0).ok_or_else(malformed)?;
-        let wake = self.wake(key, Some(span), state).ok_or_else(malformed)?;
         self.expiries.push(self.closes(pane.last_end), key);
-        if wake.fires {
-            self.schedule(key, wake.time + 1);
+        if let Some(end) = self.unfired_end(&pane, Progress::of(key, state).ok_or_else(malformed)?) {
+            self.schedule(key, end);
         }
-        Ok(wake)
+        self.wake(key, Some(span), state).ok_or_else(malformed)
     }
 
-    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<Wake> {
-        let (grid, pane) = (&self.panes.grid, self.panes.grid.pane(span?.0).ok()?);
-        let unfired = grid.first_open_end(Progress::of(key, state)?.fired).filter(|&end| end <= pane.last_end);
-        let time = unfired.map_or(self.closes(pane.last_end), |end| end.max(pane.first_end) - 1);
-        Some(Wake { time, fires: unfired.is_some() })
+    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<i64> {
+        let pane = self.panes.grid.pane(span?.0).ok()?;
+        Some(self.unfired_end(&pane, Progress::of(key, state)?).map_or(self.closes(pane.last_end), |end| end - 1))
     }
 
     fn fetch_for_row(&mut self, key: EntryId, time: i64, state: &mut State) -> Result<Vec<Span>, Fault> {

@@ -58,13 +58,9 @@ impl WindowOperator {
         let Some(paging) = self.paging.as_mut().filter(|_| self.due.is_empty()) else { return Ok(()) };
         let (state, mut items) = (&self.state, Vec::with_capacity(self.state.accumulators.len_in_memory()));
         for (key, entry) in state.keys.store().iter() {
-            let mut last = None;
             for span in state.spans(key).iter().map(Some).chain((state.spans(key).len() == 0).then_some(None)) {
-                let wake = self.shape.wake(key, span, state);
-                if let Some(wake) = wake.filter(|wake| !(wake.fires && last == Some(*wake))) {
-                    items.push((wake.time, entry.key(), span.map_or(NO_SPAN, |(start, _)| start)));
-                }
-                last = wake;
+                let start = span.map_or(NO_SPAN, |(start, _)| start);
+                items.extend(self.shape.wake(key, span, state).map(|time| (time, entry.key(), start)));
             }
         }
         paging.agenda.add(items)?;
@@ -104,13 +100,13 @@ impl WindowOperator {
 
     /// Brings back the spans of up to `limit` queued windows, and returns of how many.
     pub(super) fn page_in_windows(&mut self, limit: usize) -> Result<usize, Fault> {
-        if !self.shape.shares_spans() || !self.state.accumulators.has_shelved() {
+        if !self.state.accumulators.has_shelved() {
             return Ok(limit);
         }
         let mut fetched = 0;
         for index in 0..limit {
             let Window { key, start, end } = self.due[index];
-            let spans = self.state.fetch_within(key, start, end - 1)?;
+            let spans = self.state.fetch_within(key, start, if self.shape.shares_spans() { end - 1 } else { start })?;
             fetched += spans.len();
             self.adopt_spans(key, spans)?;
             if fetched >= limit * SPANS_A_WINDOW {
@@ -186,7 +182,7 @@ impl WindowOperator {
         let spans = self.state.fetch_latest(key)?;
         self.adopt_spans(key, spans)?;
         if let Some((paging, wake)) = self.paging.as_mut().zip(self.shape.wake(key, None, &self.state)) {
-            paging.agenda.remove(wake.time, self.state.key(key), NO_SPAN);
+            paging.agenda.remove(wake, self.state.key(key), NO_SPAN);
         }
         self.shape.adopt_key(key, &self.state, &mut self.due)
     }
@@ -194,7 +190,7 @@ impl WindowOperator {
     fn adopt_spans(&mut self, key: EntryId, spans: Vec<Span>) -> Result<(), Fault> {
         for span in spans {
             let wake = self.shape.adopt_span(key, span, &self.state)?;
-            self.paging.iter_mut().for_each(|paging| paging.agenda.remove(wake.time, self.state.key(key), span.0));
+            self.paging.iter_mut().for_each(|paging| paging.agenda.remove(wake, self.state.key(key), span.0));
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use wasmill_state::{Encoder, EntryId, Value};
 
 use super::aggregate::{Aggregate, Blobs, blame};
 use super::closed::{Closed, closed_end};
-use super::shape::{Aside, OnTime, Shape, Triage, Wake, Window};
+use super::shape::{Aside, OnTime, Shape, Triage, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
 use crate::context::Context;
@@ -341,17 +341,17 @@ impl Shape for Sessions {
         Ok(())
     }
 
-    fn adopt_span(&mut self, key: EntryId, (start, id): Span, state: &State) -> Result<Wake, Fault> {
+    fn adopt_span(&mut self, key: EntryId, (start, id): Span, state: &State) -> Result<i64, Fault> {
         let stored = Some(state.value(id)).filter(|stored| stored.len() >= HEADER_BYTES).ok_or_else(malformed)?;
         *at(&mut self.open, id) = Open { key, start, visit: None };
         let time = self.due_time(stored);
         self.visit_by(id, time);
-        Ok(Wake { time, fires: false })
+        Ok(time)
     }
 
-    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<Wake> {
+    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<i64> {
         let time = span.map(|(_, id)| self.due_time(state.value(id)));
-        Some(Wake { time: time.or_else(|| self.closed.as_ref()?.kept_until(key, state))?, fires: false })
+        time.or_else(|| self.closed.as_ref()?.kept_until(key, state))
     }
 
     fn fetch_for_row(&mut self, key: EntryId, time: i64, state: &mut State) -> Result<Vec<Span>, Fault> {

@@ -50,14 +50,6 @@ pub(super) struct OnTime<'a> {
     pub watermark: i64,
 }
 
-/// When a span on disk must come back.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Wake {
-    pub time: i64,
-    /// A window then fires, which brings in all its spans.
-    pub fires: bool,
-}
-
 /// Hops or sessions. Whatever one holds itself is derived from the [`State`].
 pub(super) trait Shape: Send {
     /// Sorts out the first rows. It stops after one that changes a fired window, which must fire
@@ -126,15 +118,15 @@ pub(super) trait Shape: Send {
     fn adopt_key(&mut self, key: EntryId, state: &State, due: &mut VecDeque<Window>) -> Result<(), Fault>;
 
     /// Likewise of a span, and returns when it next has something to do.
-    fn adopt_span(&mut self, key: EntryId, span: Span, state: &State) -> Result<Wake, Fault>;
+    fn adopt_span(&mut self, key: EntryId, span: Span, state: &State) -> Result<i64, Fault>;
 
     /// That time, for a span or for a key that has none. No window is queued, so it depends on the stores alone.
-    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<Wake>;
+    fn wake(&self, key: EntryId, span: Option<Span>, state: &State) -> Option<i64>;
 
     /// Brings in from disk what a row of this time is added to, or judged by.
     fn fetch_for_row(&mut self, key: EntryId, time: i64, state: &mut State) -> Result<Vec<Span>, Fault>;
 
-    /// Whether a window may need more than the one span that it was queued for.
+    /// Whether a window may need more than the span at its start.
     fn shares_spans(&self) -> bool {
         false
     }

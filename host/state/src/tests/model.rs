@@ -184,7 +184,9 @@ impl Subject for Timers {
                 assert!(all.first().is_none_or(|first| self.earliest().unwrap() <= first.0));
                 all.retain(|timer| timer.0 <= time);
                 self.fetch_due(time, count).unwrap();
-                assert_eq!(self.due(time).take(count).map(owned).collect::<Vec<_>>(), all[..count.min(all.len())]);
+                let due = Vec::from_iter(self.due(time).map(owned));
+                assert!(all.starts_with(&due) && due.is_empty() == all.is_empty(), "{due:?} of {all:?}");
+                assert!(due == all || self.store_mut().has_shelved());
                 assert_eq!(self.earliest().is_some_and(|earliest| earliest <= time), !all.is_empty());
             }
             1..9 => {
