@@ -19,7 +19,10 @@ use crate::{append_bytes, hash_key, map_word_hashes};
 pub const MAX_ROWS: usize = 1 << 14;
 /// An integer or timestamp that is not null, encoded.
 const WORD_BYTES: usize = 9;
+/// A key that is read as soon as it is written stalls the processor, so many are written first, within a bound.
 const ENCODED_AT_ONCE: usize = 128;
+const ENCODED_BYTES: usize = 8 << 10;
+const COPIED_BYTES: usize = 48;
 
 /// Encodes the rows of some columns.
 pub struct Encoder<'a> {
@@ -42,6 +45,11 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub fn encode(&self, row: usize, out: &mut Vec<u8>) {
         out.clear();
+        self.append(row, out);
+    }
+
+    #[inline(always)]
+    fn append(&self, row: usize, out: &mut Vec<u8>) {
         for (values, nulls) in &self.columns {
             if nulls.is_some_and(|nulls| nulls.is_null(row)) {
                 out.push(0);
@@ -61,9 +69,17 @@ impl<'a> Encoder<'a> {
                 }
                 Values::Decimals(decimals) => out.extend_from_slice(&decimals[row].to_le_bytes()),
                 Values::Variable(offsets, data) => {
-                    let bytes = &data[offsets[row] as usize..offsets[row + 1] as usize];
-                    out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-                    append_bytes(out, bytes);
+                    let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
+                    out.extend_from_slice(&((end - start) as u32).to_le_bytes());
+                    // Copying too much, of a fixed length, needs no call and no branch on the length.
+                    match data[start..].first_chunk::<COPIED_BYTES>().filter(|_| end - start <= COPIED_BYTES) {
+                        Some(chunk) => {
+                            let length = out.len() + end - start;
+                            out.extend_from_slice(chunk);
+                            out.truncate(length);
+                        }
+                        None => out.extend_from_slice(&data[start..end]),
+                    }
                 }
             }
         }
@@ -86,12 +102,19 @@ impl<'a> Encoder<'a> {
             .map(|column| if let (Values::Words(words), None) = column { Some(*words) } else { None });
         let mut keys = Vec::new();
         let Some(columns) = words.collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty()) else {
-            return (0..rows).for_each(|row| {
-                self.encode(row, &mut keys);
-                visit(&keys);
-            });
+            let (mut ends, mut row) = ([0; ENCODED_AT_ONCE + 1], 0);
+            while row < rows {
+                let mut count = 0;
+                keys.clear();
+                while row < rows && count < ENCODED_AT_ONCE && keys.len() < ENCODED_BYTES {
+                    self.append(row, &mut keys);
+                    (row, count) = (row + 1, count + 1);
+                    ends[count] = keys.len();
+                }
+                ends[..=count].windows(2).for_each(|ends| visit(&keys[ends[0]..ends[1]]));
+            }
+            return;
         };
-        // A key that is read as soon as it is written stalls the processor, so many are written first.
         let width = columns.len() * WORD_BYTES;
         keys.resize(width * ENCODED_AT_ONCE, 1);
         for first in (0..rows).step_by(ENCODED_AT_ONCE) {

@@ -15,7 +15,7 @@ const SHARDS: usize = 64;
 pub const PREFETCH_RUN: usize = 128;
 
 /// A smaller table stays in the core's cache, where prefetching only costs.
-pub(crate) const PREFETCH_FROM_ENTRIES: usize = 8192;
+pub const PREFETCH_FROM_ENTRIES: usize = 8192;
 
 /// The upper half of a hash, above an id plus one. Zero is free.
 type Bucket = u64;

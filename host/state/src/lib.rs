@@ -26,6 +26,7 @@ mod log;
 mod maps;
 mod ordered;
 mod prefetch;
+mod queue;
 mod record;
 mod small;
 mod store;
@@ -40,10 +41,12 @@ pub use disk::{
     sort_for_disk,
 };
 pub use hasher::{KeyHasher, Keys};
-pub use index::PREFETCH_RUN;
+pub use index::{PREFETCH_FROM_ENTRIES, PREFETCH_RUN};
 pub use key::{KeyGroups, hash_key, map_word_hashes};
 pub use log::Spool;
 pub use maps::Maps;
+pub use prefetch::prefetch;
+pub use queue::TimeQueue;
 pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
 pub use small::{Small, append_bytes, same_bytes};
 pub use store::{Delta, ENTRY_OVERHEAD_BYTES, Entry, EntryId, Scope, Store, Sweep};

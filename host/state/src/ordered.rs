@@ -127,6 +127,7 @@ impl<T: Copy> FromIterator<T> for Ordered<T> {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Items<'a, T> {
     list: &'a Ordered<T>,
     start: Position,

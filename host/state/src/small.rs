@@ -83,6 +83,9 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
         false
     } else if (8..=16).contains(&len) {
         left[..8] == right[..8] && left[len - 8..] == right[len - 8..]
+    } else if (17..=48).contains(&len) {
+        let is_same = |at: usize| left[at..at + 16] == right[at..at + 16];
+        is_same(0) && is_same(len / 2 - 8) && is_same(len - 16)
     } else {
         len == 0 || left == right
     }
@@ -97,11 +100,19 @@ pub(crate) fn head_of(bytes: &[u8]) -> u64 {
     }
 }
 
+/// `left.cmp(right)`, without a call if the heads settle it. `memcmp` reads past short strings, which can miss the cache.
+#[inline(always)]
+pub(crate) fn compare(left: &[u8], right: &[u8]) -> Ordering {
+    let rest = || if left.len().min(right.len()) <= 8 { left.len().cmp(&right.len()) } else { left.cmp(right) };
+    head_of(left).cmp(&head_of(right)).then_with(rest)
+}
+
 /// The order of two strings that are each given in two parts.
 #[inline]
 pub(crate) fn compare_joined(left: [&[u8]; 2], right: [&[u8]; 2]) -> Ordering {
     match left[0].len() == right[0].len() {
-        true => left.cmp(&right),
+        true if same_bytes(left[0], right[0]) => compare(left[1], right[1]),
+        true => compare(left[0], right[0]),
         false => left.into_iter().flatten().cmp(right.into_iter().flatten()),
     }
 }
@@ -182,5 +193,21 @@ impl Hash for Small {
 impl fmt::Debug for Small {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (**self).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cuts_agree_with_plain_comparisons() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let left = Vec::from_iter((0..rng.usize(..60)).map(|_| rng.u8(..2)));
+            let mut right = left[..if rng.bool() { left.len() } else { rng.usize(..=left.len()) }].to_vec();
+            right.get_mut(rng.usize(..70)).into_iter().for_each(|byte| *byte ^= 1);
+            assert_eq!((compare(&left, &right), same_bytes(&left, &right)), (left.cmp(&right), left == right));
+        }
     }
 }

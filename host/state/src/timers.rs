@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::disk::{DiskError, DiskResult, Order, Overflow};
+use crate::index::PREFETCH_RUN;
 use crate::ordered::{Ordered, Position};
 use crate::record::{Malformed, Value};
 use crate::small::{Small, compare_joined, head_of};
@@ -164,8 +165,15 @@ impl Timers {
     /// The timers at or before `now`, earliest first, as far as they have been fetched. They stay set until deleted.
     pub fn due(&self, now: i64) -> impl Iterator<Item = Timer<'_>> {
         let front = self.store.front();
-        let timers = self.order.iter().take_while(move |mark| mark.time <= now);
-        timers.map(|mark| Timer::of(self.store.get(mark.id))).take_while(move |timer| {
+        let marks = self.order.iter().take_while(move |mark| mark.time <= now);
+        let mut ahead = marks.clone().map(|mark| mark.id);
+        let timers = marks.enumerate().map(move |(index, mark)| {
+            if index % PREFETCH_RUN == 1 {
+                self.store.prefetch_all(&Vec::from_iter(ahead.by_ref().take(PREFETCH_RUN)));
+            }
+            Timer::of(self.store.get(mark.id))
+        });
+        timers.take_while(move |timer| {
             front.is_none_or(|(time, name)| {
                 timer.time.cmp(&time).then_with(|| compare_joined([timer.key, timer.tag], [name, &[]])).is_lt()
             })

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::entries::{Entries, compare};
 use crate::bindings::wire::{Column, MapWrites, Page, Scan, SmallMaps};
 use crate::builder::{bytes_column, index_buffer};
 use crate::view::{ColumnView, index_at};
@@ -27,16 +28,13 @@ pub(crate) struct Place {
     pub slot: u32,
 }
 
-/// `None` is an entry known to be absent.
-pub(super) type Entries = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
-
 #[derive(Default)]
 pub(crate) struct Layer {
     /// What the host stores is gone.
     pub(super) cleared: bool,
     pub written: Entries,
     /// Answers of the host, so that none is asked for twice.
-    fetched: Entries,
+    fetched: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     /// No entry has a lesser key, so a queue's scans need not pass what has left it.
     pub(super) floor: Vec<u8>,
 }
@@ -62,7 +60,7 @@ pub(super) fn bytes_at(column: &Column, row: usize) -> &[u8] {
 #[inline]
 pub(super) fn lower_bound(keys: &Column, mut rows: Range<usize>, key: &[u8]) -> usize {
     let end = rows.end;
-    rows.find(|&row| bytes_at(keys, row) >= key).unwrap_or(end)
+    rows.find(|&row| compare(bytes_at(keys, row), key).is_ge()).unwrap_or(end)
 }
 
 pub(crate) struct Overlay {
@@ -122,11 +120,13 @@ impl Overlay {
 
     pub fn get(&mut self, stored: &dyn Stored, place: Place, key: Vec<u8>) -> Option<&[u8]> {
         let layer = self.layer(place);
-        let is_known = layer.cleared || layer.written.contains_key(&key) || layer.fetched.contains_key(&key);
+        let is_known = layer.cleared || layer.written.get(&key).is_some() || layer.fetched.contains_key(&key);
         let rows = if is_known { None } else { self.small_rows(stored, place) };
         let Maps { layers, small, .. } = self.maps(place);
         if let (Some(mut rows), Some(small)) = (rows, small) {
-            return rows.find(|&row| bytes_at(&small.keys, row) == key).map(|row| bytes_at(&small.values, row));
+            return rows
+                .find(|&row| compare(bytes_at(&small.keys, row), &key).is_eq())
+                .map(|row| bytes_at(&small.values, row));
         }
         let layer = &mut layers[place.slot as usize];
         match layer.written.get(&key) {
@@ -157,9 +157,7 @@ impl Overlay {
             let mut writes = Vec::with_capacity(maps.layers.len());
             for (slot, layer) in (0..).zip(&maps.layers) {
                 writes.extend(layer.cleared.then_some((slot, None, None)));
-                for (key, value) in &layer.written {
-                    writes.push((slot, Some(&key[..]), value.as_deref()));
-                }
+                layer.written.iter().for_each(|(key, value)| writes.push((slot, Some(key), value)));
             }
             (!writes.is_empty()).then(|| MapWrites {
                 state: state as u32,

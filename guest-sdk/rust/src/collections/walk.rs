@@ -1,7 +1,9 @@
 //! Walks a range of one map, merging what the host stores with the writes made so far.
 
-use std::ops::{Bound, Range};
+use std::cmp::Ordering;
+use std::ops::Range;
 
+use super::entries::compare;
 use super::overlay::{Maps, Overlay, Place, Stored, bytes_at, lower_bound};
 use crate::bindings::wire::{Page, Scan};
 
@@ -75,20 +77,12 @@ impl Walk {
             let row = if from_back { self.rows.clone().next_back() } else { self.rows.clone().next() };
             let paged =
                 row.zip(columns).map(|(row, (keys, values))| (bytes_at(keys, row), Some(bytes_at(values, row))));
-            let written = (!layer.written.is_empty() && end.is_none_or(|end| start < end)).then(|| {
-                let mut written = layer.written.range::<[u8], _>((
-                    Bound::Included(&start[..]),
-                    end.map_or(Bound::Unbounded, |end| Bound::Excluded(&end[..])),
-                ));
-                if reverse { written.next_back() } else { written.next() }
-            });
-            let written = written.flatten().map(|(key, value)| (&key[..], value.as_deref()));
+            let written = layer.written.first_within(start, end.map(Vec::as_slice), reverse);
+            let order = paged.zip(written).map(|(paged, written)| compare(paged.0, written.0));
+            let order = order.map(|order| if reverse { order.reverse() } else { order });
             // A write wins a tie, and may be a deletion.
-            let (key, value) = match (paged, written) {
-                (Some(paged), Some(written)) if paged.0 != written.0 && (paged.0 < written.0) != reverse => paged,
-                _ => written.or(paged)?,
-            };
-            if paged.is_some_and(|paged| paged.0 == key) {
+            let (key, value) = if order.is_some_and(Ordering::is_lt) { paged? } else { written.or(paged)? };
+            if paged.is_some() && order.is_none_or(Ordering::is_le) {
                 _ = if from_back { self.rows.next_back() } else { self.rows.next() };
             }
             let edge = self.edge.get_or_insert_with(|| Vec::with_capacity(key.len() + 1));

@@ -2,10 +2,7 @@
 //!
 //! That end is the value of the key's entry. A key without sessions stays until such a row is late anyway.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
-use wasmill_state::{EntryId, Value};
+use wasmill_state::{EntryId, PREFETCH_RUN, TimeQueue, Value};
 
 use super::state::{State, at};
 
@@ -15,9 +12,9 @@ pub(super) struct Closed {
     kept_for: i64,
     /// No later than the step's.
     pub watermark: i64,
-    /// For each key, its one place in the heap that counts.
+    /// For each key, its one place in the queue that counts.
     places: Vec<Option<i64>>,
-    heap: BinaryHeap<Reverse<(i64, EntryId)>>,
+    queue: TimeQueue,
 }
 
 /// The end of a key's last closed session, if that is known.
@@ -28,7 +25,7 @@ pub(super) fn closed_end(key: EntryId, state: &State) -> Option<i64> {
 
 impl Closed {
     pub fn new(kept_for: i64) -> Self {
-        Self { kept_for, watermark: i64::MIN, places: Vec::new(), heap: BinaryHeap::new() }
+        Self { kept_for, watermark: i64::MIN, places: Vec::new(), queue: TimeQueue::default() }
     }
 
     /// A session that ended at `end` has just been removed.
@@ -46,7 +43,7 @@ impl Closed {
     pub fn adopt(&mut self, key: EntryId, state: &State) {
         if let Some(time) = self.kept_until(key, state) {
             *at(&mut self.places, key) = Some(time);
-            self.heap.push(Reverse((time, key)));
+            self.queue.push(time, key);
         }
     }
 
@@ -56,14 +53,16 @@ impl Closed {
     }
 
     pub fn next_forgetting(&self) -> Option<i64> {
-        self.heap.peek().map(|next| next.0.0)
+        self.queue.earliest()
     }
 
     /// Looks at up to `limit` keys whose time is up at `until`.
     pub fn forget(&mut self, until: i64, limit: usize, state: &mut State) {
-        for _ in 0..limit {
-            let Some(&Reverse((time, key))) = self.heap.peek().filter(|next| next.0.0 <= until) else { return };
-            self.heap.pop();
+        for index in 0..limit {
+            if index % PREFETCH_RUN == 0 {
+                state.prefetch_keys(self.queue.due(until).take(PREFETCH_RUN));
+            }
+            let Some((time, key)) = self.queue.pop(until) else { return };
             if self.places[key as usize].take_if(|place| *place == time).is_some() {
                 state.release_key(key);
             }

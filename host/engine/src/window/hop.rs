@@ -209,6 +209,7 @@ impl Shape for Hops {
         let first_pane = self.pane_of_kept_row(times[0]).start;
         self.cells.assign(slots, first_pane);
         let mut keys = state.find_all(&slots.keys);
+        state.prefetch_latest(&keys);
         let find = |&(slot, pane): &(u32, i64)| state.spans(keys[slot as usize]?).get(pane);
         let known: Vec<Option<EntryId>> = self.cells.list.iter().map(find).collect();
         let of_rows = if self.cells.row_panes.is_empty() { &slots.of_rows } else { &self.cells.of_rows };

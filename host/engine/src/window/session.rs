@@ -1,13 +1,12 @@
 //! Session windows: runs of one key's rows with no pause longer than the gap.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, BinaryArray};
 use wasmill_api::guest::CallError;
 use wasmill_api::{Fault, TimeDomain};
-use wasmill_state::{Encoder, EntryId, Value};
+use wasmill_state::{Encoder, EntryId, PREFETCH_RUN, TimeQueue, Value, prefetch};
 
 use super::aggregate::{Aggregate, Blobs, blame};
 use super::closed::{Closed, closed_end};
@@ -29,7 +28,7 @@ fn end_of(stored: &[u8]) -> i64 {
 struct Open {
     key: EntryId,
     start: i64,
-    /// Its one place in the heap that counts. Absent once it is queued or gone.
+    /// Its one place in the queue that counts. Absent once it is queued or gone.
     visit: Option<i64>,
 }
 
@@ -50,7 +49,7 @@ pub(super) struct Sessions {
     /// Indexed by the entries of [`State::accumulators`].
     open: Vec<Open>,
     /// When to look at each session. One that grows keeps its place, and moves only when that comes up.
-    visits: BinaryHeap<Reverse<(i64, EntryId)>>,
+    visits: TimeQueue,
     /// Absent on processing time, where no row is late.
     closed: Option<Closed>,
     cells: Vec<Cell>,
@@ -178,7 +177,7 @@ impl Sessions {
         let visit = &mut self.open[id as usize].visit;
         if visit.is_none_or(|visit| time < visit) {
             *visit = Some(time);
-            self.visits.push(Reverse((time, id)));
+            self.visits.push(time, id);
         }
     }
 
@@ -251,6 +250,9 @@ impl Shape for Sessions {
         cx: &mut Context,
     ) -> Result<(), CallError> {
         let mut keys = state.find_all(&rows.slots.keys);
+        for id in state.prefetch_latest(&keys) {
+            prefetch(&self.open[id as usize]);
+        }
         self.assign(rows, &keys, state);
         let merged = self.merge(state, aggregate, cx)?;
         let mut merged = merged.iter().flatten().flatten();
@@ -270,9 +272,14 @@ impl Shape for Sessions {
 
     fn plan(&mut self, until: i64, limit: usize, state: &mut State, due: &mut VecDeque<Window>) {
         self.closed.iter_mut().for_each(|closed| closed.watermark = until);
-        for _ in 0..limit {
-            let Some(&Reverse((time, id))) = self.visits.peek().filter(|next| next.0.0 <= until) else { return };
-            self.visits.pop();
+        for index in 0..limit {
+            if index % PREFETCH_RUN == 0 {
+                let soon = Vec::from_iter(self.visits.due(until).take(PREFETCH_RUN));
+                soon.iter().for_each(|&id| prefetch(&self.open[id as usize]));
+                state.accumulators.prefetch_all(&soon);
+                state.prefetch_keys(soon.iter().map(|&id| self.open[id as usize].key));
+            }
+            let Some((time, id)) = self.visits.pop(until) else { return };
             if self.open[id as usize].visit.take_if(|visit| *visit == time).is_none() {
                 continue;
             }
@@ -313,7 +320,7 @@ impl Shape for Sessions {
     }
 
     fn next_due(&self) -> Option<i64> {
-        self.visits.peek().map(|next| next.0.0)
+        self.visits.earliest()
     }
 
     fn expire(&mut self, until: i64, limit: usize, state: &mut State) {

@@ -1,7 +1,7 @@
 //! A window step's stores, and the index from each key to its accumulators.
 
 use wasmill_api::Fault;
-use wasmill_state::{Entry, EntryId, Keys, NEVER, Scope, Store, Table, Value};
+use wasmill_state::{Entry, EntryId, Keys, NEVER, PREFETCH_FROM_ENTRIES, Scope, Store, Table, Value, prefetch};
 
 use super::results::Results;
 use super::spans::{Span, Spans};
@@ -81,6 +81,22 @@ impl State {
         let mut found = Vec::with_capacity(keys.len());
         self.keys.find_all(keys, |_, id| found.push(id));
         found
+    }
+
+    /// Requests the memory of some keys, live or not, and of their lists of spans.
+    pub fn prefetch_keys(&self, keys: impl Iterator<Item = EntryId>) {
+        let keys = Vec::from_iter(keys);
+        keys.iter().filter_map(|&key| self.spans.get(key as usize)).for_each(prefetch);
+        self.keys.store().prefetch_all(&keys);
+    }
+
+    /// Requests the memory of each key's latest accumulator, and returns those, unless the state fits the cache.
+    pub fn prefetch_latest(&self, keys: &[Option<EntryId>]) -> Vec<EntryId> {
+        let keys = if self.accumulators.len_in_memory() < PREFETCH_FROM_ENTRIES { &[] } else { keys };
+        let spans = keys.iter().flatten().map(|&key| self.spans(key));
+        spans.clone().for_each(prefetch);
+        let latest = spans.filter_map(|spans| Some(spans.last_through(i64::MAX)?.1));
+        latest.inspect(|&id| self.accumulators.prefetch(id)).collect()
     }
 
     pub fn find(&self, key: &[u8]) -> Option<EntryId> {

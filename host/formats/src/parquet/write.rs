@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Compression as Codec;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::ChunkReader;
 use parquet::file::writer::SerializedFileWriter;
 use wasmill_api::{Field, Helpers};
@@ -19,6 +19,8 @@ use crate::{Compression, Container, ContainerFile};
 
 pub(super) const ROW_GROUP_ROWS: usize = 128 << 10;
 pub(super) const ROW_GROUP_BYTES: usize = 16 << 20;
+/// By default a dictionary would take a whole row group of distinct numbers, which is slow and saves nothing.
+const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
 pub(super) struct ParquetFormat {
     schema: SchemaRef,
@@ -44,16 +46,20 @@ impl Container for ParquetFormat {
     }
 
     fn file(&self) -> io::Result<Box<dyn ContainerFile>> {
-        Ok(Box::new(Encoders::new(self.schema(), properties(self.codec), self.helpers.clone())?))
+        Ok(Box::new(Encoders::new(self.schema(), properties(self.codec, &self.schema), self.helpers.clone())?))
     }
 }
 
-fn properties(codec: Codec) -> WriterProperties {
-    WriterProperties::builder()
+fn properties(codec: Codec, schema: &Schema) -> WriterProperties {
+    let all = WriterProperties::builder()
         .set_compression(codec)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-        .build()
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+    let numbers = schema.fields().iter().filter(|field| field.data_type().is_primitive());
+    let limit = |all: WriterPropertiesBuilder, field: &FieldRef| {
+        all.set_column_dictionary_page_size_limit(field.name().as_str().into(), NUMBER_DICTIONARY_BYTES)
+    };
+    numbers.fold(all, limit).build()
 }
 
 /// Writes the rows of some files as one. Small ones are encoded anew, and the row groups of others are copied as they are.
@@ -71,7 +77,7 @@ pub(super) fn join<R: ChunkReader + 'static>(
     let first = pieces.next().ok_or(io::ErrorKind::NotFound)??;
     let mut chunks = first.0.metadata().row_groups().iter().flat_map(|group| group.columns());
     let codec = chunks.next().map_or(Codec::SNAPPY, |chunk| chunk.compression());
-    let mut encoder = ArrowWriter::try_new(out, first.0.schema().clone(), Some(properties(codec)))?;
+    let mut encoder = ArrowWriter::try_new(out, first.0.schema().clone(), Some(properties(codec, first.0.schema())))?;
     let pieces = std::iter::once(Ok(first)).chain(pieces);
     if are_small {
         for piece in pieces {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::ordered::{Items, Ordered, Position};
-use crate::small::head_of;
+use crate::small::{compare, head_of};
 use crate::store::{EntryId, Store};
 
 const FEW: usize = 7;
@@ -31,14 +31,14 @@ impl Mark {
 
 #[inline]
 fn search_few(ids: &[EntryId], subkey: &[u8], store: &Store) -> Result<usize, usize> {
-    ids.binary_search_by(|&id| store.get(id).subkey().cmp(subkey))
+    ids.binary_search_by(|&id| compare(store.get(id).subkey(), subkey))
 }
 
 #[inline]
 fn search_many(marks: &Ordered<Mark>, subkey: &[u8], store: &Store) -> Result<Position, Position> {
     let wanted = Mark::new(subkey, 0);
     marks.search(|mark| match (mark.head, mark.next).cmp(&(wanted.head, wanted.next)) {
-        Ordering::Equal => store.get(mark.id).subkey().cmp(subkey),
+        Ordering::Equal => compare(store.get(mark.id).subkey(), subkey),
         other => other,
     })
 }
