@@ -41,7 +41,8 @@ impl GuestOperator {
     /// Fires some of the first timers of one clock that are due at `until`, or learns which of them fails.
     pub(super) fn fire(&mut self, domain: TimeDomain, until: Clocks, cx: &mut Context) -> Result<(), Fault> {
         let last = until.of(domain);
-        self.state.timers_mut(domain).fetch_due(last, cx.max_rows)?;
+        // One key's timers fire one to a call, and too many would be evicted again before their turn.
+        self.state.timers_mut(domain).fetch_due(last, cx.max_rows.min(self.last_fired * 2 + 64))?;
         if !self.is_due(domain, last) {
             return Ok(());
         }
