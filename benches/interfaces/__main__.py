@@ -75,7 +75,7 @@ def replay() -> Iterator[tuple[str, Usage]]:
         sink.out = {{ input = "work", type = "discard" }}""")
     shell("! wasmill run bad.toml 2>/dev/null")
     call = next(Path(".wasmill/bad/failed-calls").iterdir())
-    yield "`replay`", shell(f"! wasmill replay {call}")
+    yield "`replay`", shell(f"! wasmill replay {call} 2>/dev/null")
 
 
 def main() -> None:
@@ -86,13 +86,14 @@ def main() -> None:
     arguments = parser.parse_args()
     runs: dict[str, dict[int, list[Usage]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory(prefix="wasmill-bench-") as top, s3.server(Path(top)) as store:
-        for rows, turn in product(SIZES, range(arguments.rounds)):
+        for rows, turn in product(SIZES, range(arguments.rounds + 1)):
             (folder := Path(top, str(rows))).mkdir(exist_ok=True)
             for ending in ("csv", "jsonl", "parquet"):
                 events.make(folder / f"events.{ending}", rows, arguments.seed)
             with tempfile.TemporaryDirectory(dir=folder) as scratch, chdir(scratch):
                 for title, usage in chain(copies(store, f"{rows}-{turn}"), state(), replay()):
-                    runs[title][rows].append(usage)
+                    # The first turn compiles the modules, and lets the server set itself up.
+                    runs[title][rows] += [usage] if turn else []
     table = Table("Milliseconds", *(f"{rows:,} rows" for rows in SIZES))
     for title, sizes in runs.items():
         table.add(title, *(spread(usage.seconds * 1000 for usage in sizes[rows]) for rows in SIZES))

@@ -4,6 +4,7 @@ pub(crate) mod stdin;
 pub(crate) mod stdout;
 
 use std::io::IsTerminal;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -61,6 +62,7 @@ impl SourceConfig for StdinSource {
     }
 
     fn open(&self, spec: &SourceSpec, environment: &Environment<'_>) -> Result<Arc<dyn Source>, Fault> {
+        widen(&std::io::stdin());
         let decoding = Decoding { helpers: environment.helpers.clone(), ..Decoding::new(spec, &self.options)? };
         Ok(Arc::new(stdin::Stdin::new(self.format, decoding, Box::new(std::io::stdin()))?))
     }
@@ -95,6 +97,15 @@ impl SinkConfig for StdoutSink {
 
     fn open(&self, step: SinkStep<'_>, _: &Environment<'_>) -> Result<Arc<dyn Sink>, Fault> {
         let out = std::io::stdout();
+        widen(&out);
         Ok(Arc::new(stdout::Stdout::new(SinkSchema::new(step, self.format)?, out.is_terminal(), Box::new(out))?))
     }
+}
+
+/// A pipe's usual 64 KiB make its two ends take turns. Anything else refuses, and so may a pipe, at no loss but speed.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux can"))]
+fn widen(stream: &impl AsRawFd) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and the request takes only an integer.
+    let _ = unsafe { libc::fcntl(stream.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
 }
