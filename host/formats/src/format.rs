@@ -19,6 +19,8 @@ pub struct Format(pub(crate) &'static Spec);
 type Made<T> = Result<Box<T>, Fault>;
 type Infer = fn(&dyn DataFile, Decoding) -> Result<Vec<Found>, Fault>;
 type OpenContainer = fn(&dyn DataFile, &Decoding, Range<u64>, Option<&[u8]>) -> Made<dyn SplitReader>;
+type MakeDecoder = fn(&MessageDecoding<'_>) -> Made<dyn FieldReader>;
+type MakeEncoder = fn(&MessageEncoding<'_>) -> Made<dyn MessageEncoder>;
 
 pub struct Spec {
     /// The value of `format`.
@@ -47,8 +49,8 @@ pub struct Spec {
     pub reader: Option<Reader>,
     pub(crate) infer: Option<Infer>,
     pub writer: Option<Writer>,
-    pub decoder: Option<fn(&MessageDecoding<'_>) -> Made<dyn FieldReader>>,
-    pub encoder: Option<fn(&MessageEncoding<'_>) -> Made<dyn MessageEncoder>>,
+    pub decoder: Option<MakeDecoder>,
+    pub encoder: Option<MakeEncoder>,
 }
 
 /// How a file is read.

@@ -66,8 +66,8 @@ impl ObjectStores {
     }
 
     #[cfg(not(feature = "object-stores"))]
-    fn client(&self, _: &ObjectUrl, _: &str, _: &[(String, String)]) -> Result<super::bucket::Clients, Trouble> {
-        Err(Trouble::lasting("this program was built without wasmill's feature `object-stores`"))
+    fn client(&self, _: &ObjectUrl, _: &str, _: &[(String, String)]) -> Result<super::bucket::Clients, super::Trouble> {
+        Err(super::Trouble::lasting("this program was built without wasmill's feature `object-stores`"))
     }
 
     /// The environment's, and then the job's.

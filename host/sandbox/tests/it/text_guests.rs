@@ -103,3 +103,10 @@ fn a_component_of_another_world_is_refused_with_what_differs() {
     let import = r#"(import "acme:mail/send" (instance (export "send" (func))))"#;
     assert_has(&refusal(import, &["setup", "processor"]), "`acme:mail/send`");
 }
+
+#[test]
+fn wide_arithmetic_runs() {
+    let high = "(i64.mul_wide_u (i64.const -1) (i64.const 4)) (local.set $high) drop";
+    let check = "(if (i64.ne (local.get $high) (i64.const 3)) (then unreachable))";
+    process("", &format!("(local $high i64) {high} {check} {SUCCEED}")).unwrap();
+}

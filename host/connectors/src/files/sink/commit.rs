@@ -97,7 +97,7 @@ fn cut_and_rename(root: &LocalFolder, receipt: &Receipt, found_bytes: u64) -> io
     root.create_above(to)?;
     // The call gets folders that are known to lie inside, and the last parts of the names.
     let within = |name: &'_ str| {
-        let (folder, own) = name.rsplit_once('/').unwrap_or_else(|| ("", name));
+        let (folder, own) = name.rsplit_once('/').unwrap_or(("", name));
         io::Result::Ok((root.read(folder)?, own.to_owned()))
     };
     let (old, new, dir) = (within(from)?, within(to)?, root.dir()?);
