@@ -231,7 +231,8 @@ wm_cursor *wmi_map_range(wm_state *map, uint32_t slot, wm_range range) {
     range.end.data = range.end.data ? wmi_duplicate(range.end) : NULL;
     bool is_empty = range.end.data && wm_compare(range.start, range.end) >= 0;
     wm_cursor *cursor = wmi_allocate(1, sizeof *cursor);
-    *cursor = (wm_cursor){.state = map->index, .overlay = is_empty ? NULL : known, .range = range, .page.more = true, .step = 1};
+    *cursor = (wm_cursor){
+        .state = map->index, .overlay = is_empty ? NULL : known, .range = range, .page.more = true, .step = 1};
     cursor->scan = (wire_scan_t){
         .slot = slot,
         .start = wmi_wire(range.start.data, range.start.size),

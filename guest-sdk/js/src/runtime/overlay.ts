@@ -70,7 +70,12 @@ export class Overlay {
   #smallWith(slot: number): SmallMaps | undefined {
     if (this.#small === undefined) {
       const { whole, starts, keys, values } = readAll(this.#state);
-      this.#small = { whole, starts: view(Uint32Array, starts), keys: decodeBinaries(keys), values: decodeBytes(values) };
+      this.#small = {
+        whole,
+        starts: view(Uint32Array, starts),
+        keys: decodeBinaries(keys),
+        values: decodeBytes(values),
+      };
     }
     return this.#small.whole[slot] === 1 ? this.#small : undefined;
   }
@@ -141,7 +146,8 @@ export class Overlay {
     const small = layer.isCleared ? undefined : this.#smallWith(slot);
     if (small) {
       const first = lowerBound(small.keys, start, small.starts[slot], small.starts[slot + 1]);
-      const last = end === undefined ? small.starts[slot + 1] : lowerBound(small.keys, end, first, small.starts[slot + 1]);
+      const last =
+        end === undefined ? small.starts[slot + 1] : lowerBound(small.keys, end, first, small.starts[slot + 1]);
       [keys, values, more] = [small.keys.slice(first, last), small.values.slice(first, last), false];
       if (reverse) [keys, values] = [keys.reverse(), values.reverse()];
     }
