@@ -82,6 +82,7 @@ bench: samples
 	benches/run nexmark --publish
 	benches/run everyday --publish
 	benches/run interfaces --publish
+	benches/run growth --publish
 	benches/run scaling --publish
 	benches/run scale
 	benches/run disk_state

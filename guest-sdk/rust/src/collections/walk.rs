@@ -28,7 +28,7 @@ pub(crate) struct Walk {
     rows: Range<usize>,
     /// The size of the next page, if the host may have more.
     limit: Option<u32>,
-    /// All that it has passed was removed, from the map's floor on.
+    /// It starts at the map's floor, and has yet to take a step. Between steps the map may change behind it.
     is_at_floor: bool,
 }
 
@@ -56,6 +56,7 @@ impl Walk {
     ) -> Option<T> {
         let (Maps { layers, small, .. }, reverse) = (overlay.maps(self.place), bounds.reverse);
         let layer = &mut layers[self.place.slot as usize];
+        let is_at_floor = std::mem::take(&mut self.is_at_floor);
         if layer.cleared {
             (self.rows, self.limit) = (0..0, None);
         }
@@ -89,11 +90,8 @@ impl Walk {
             key.clone_into(edge);
             edge.extend((!reverse).then_some(0));
             match value {
-                Some(value) => {
-                    self.is_at_floor = false;
-                    return Some(read(key, value));
-                }
-                None if self.is_at_floor => layer.floor.clone_from(edge),
+                Some(value) => return Some(read(key, value)),
+                None if is_at_floor => layer.floor.clone_from(edge),
                 None => {}
             }
         }

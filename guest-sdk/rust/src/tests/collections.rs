@@ -125,3 +125,24 @@ fn keyed_rows_change_only_keyed_state_and_broadcast_rows_only_broadcast_state() 
     assert_eq!((failed("input"), failed("everyone")), (vec![0], vec![1, 2]));
     Ok(())
 }
+
+operator!(
+    Behind(Map<i64, i64>) -> Seen,
+    bool,
+    |setup| setup.map("map", StateOptions::new()),
+    |map, Event { .. }, _, cx| {
+        let mut cursor = map.range(..);
+        map.remove(cx, &2)?;
+        cursor.next(cx)?;
+        map.insert(cx, &1, &0)?;
+        map.remove(cx, &3)?;
+        cursor.next(cx)?;
+        let seen = format!("{:?}", map.range(..).collect(cx)?);
+        cx.emit(Seen { seen });
+    }
+);
+
+#[test]
+fn a_cursor_hides_nothing_that_was_stored_behind_it() {
+    assert_eq!(harness::<Behind>().push([event(0, 0)]).rows::<Seen>(), [Seen { seen: "[(1, 0)]".into() }]);
+}

@@ -27,6 +27,8 @@ pub struct Input {
     origin: u64,
     base: u64,
     fingerprint: Fingerprint,
+    /// Met while reading ahead. It waits until the text before it has been used.
+    failure: Option<io::Error>,
     /// Nothing will follow [`Self::data`].
     pub ended: bool,
     /// The file's [`Stored::stamp`] when it was opened.
@@ -47,6 +49,7 @@ impl Input {
             origin: 0,
             base: 0,
             fingerprint: Fingerprint::default(),
+            failure: None,
             ended: false,
             stamp: 0,
         }
@@ -122,6 +125,7 @@ impl Input {
 
     /// Adds to the data or finds its end. False if the stream has nothing yet.
     pub fn fill(&mut self) -> io::Result<bool> {
+        self.failure.take().map_or(Ok(()), Err)?;
         // Moving the data costs no more than what has been consumed.
         if self.start > 0 && self.start >= self.end - self.start {
             self.settle();
@@ -146,10 +150,17 @@ impl Input {
         }
     }
 
-    /// Fills until the data has `bytes`, and returns whether it does.
-    pub(super) fn fill_to(&mut self, bytes: usize) -> io::Result<bool> {
-        while self.data().len() < bytes && !self.ended && self.fill()? {}
-        Ok(self.data().len() >= bytes)
+    /// Reads ahead until the data has `bytes`, and returns whether it does.
+    pub(super) fn fill_to(&mut self, bytes: usize) -> bool {
+        while self.data().len() < bytes && !self.ended {
+            match self.fill() {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(error) => self.failure = Some(error),
+            }
+            break;
+        }
+        self.data().len() >= bytes
     }
 
     /// Makes the data a copy of `text`, which is at `offset`.

@@ -101,8 +101,7 @@ impl TextReader {
         {
             let from = (pieces.next.0 - here.0) as usize;
             // The last records are left to the reader itself, which knows how the text ends.
-            let has_enough =
-                self.input.fill_to(from + size + 1).map_err(|error| super::stream::fault(&self.name, &error))?;
+            let has_enough = self.input.fill_to(from + size + 1);
             let text = self
                 .input
                 .data()

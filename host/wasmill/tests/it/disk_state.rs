@@ -62,8 +62,13 @@ fn run_until(job: &Folder, arguments: &str, rows: usize) -> Process {
     run
 }
 
-fn files_in_use(job: &Folder) -> usize {
-    fs::read_dir(job.path(WORKING_FOLDER)).unwrap().count()
+/// They have no names, so that they go with the process.
+fn files_in_use(run: &Process) -> usize {
+    let links = fs::read_dir(format!("/proc/{}/fd", run.child.id())).unwrap().flatten();
+    links
+        .filter_map(|link| fs::read_link(link.path()).ok())
+        .filter(|to| to.parent().is_some_and(|it| it.ends_with(WORKING_FOLDER)))
+        .count()
 }
 
 #[test]
@@ -71,7 +76,7 @@ fn every_kind_of_state_is_exact_through_kills_and_changes_of_back_end_and_parall
     let job = job();
     for (arguments, parallelism, rows) in [(ON_DISK, 2, 1_200), ("", 3, 2_200), (ON_DISK, 1, 3_200)] {
         let run = run_until(&job, &format!("{arguments} --set parallelism={parallelism}"), rows);
-        assert!(arguments.is_empty() || files_in_use(&job) > 0, "no state has gone to disk");
+        assert!(arguments.is_empty() || files_in_use(&run) > 0, "no state has gone to disk");
         run.signal(Signal::KILL);
     }
     let dumped = job.call("state dump job.toml --step totals", 0).rows();

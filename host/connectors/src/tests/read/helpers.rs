@@ -1,8 +1,9 @@
 //! Helper threads change no row, error or position.
 
+use std::sync::Arc;
 use std::task::Waker;
 
-use wasmill_api::{Environment, Helpers, SourceConfig};
+use wasmill_api::{Environment, Helpers, Source, SourceConfig};
 use wasmill_formats::Format;
 
 use super::{Job, Output, gzip, messy, messy_job, read_all, reveal};
@@ -24,11 +25,15 @@ fn long_text(format: Format) -> String {
     text
 }
 
-/// Reads with helpers, and goes on from the saved position after every so many reads.
-fn helped(job: &Job, reads_a_reader: usize) -> Output {
+fn helped_source(job: &Job) -> Arc<dyn Source> {
     let environment =
         Environment { reveal: &reveal, helpers: Helpers::new(3), ..Environment::plain(job.folder.path()) };
-    let source = job.file.open(&job.spec(), &environment).unwrap();
+    job.file.open(&job.spec(), &environment).unwrap()
+}
+
+/// Reads with helpers, and goes on from the saved position after every so many reads.
+fn helped(job: &Job, reads_a_reader: usize) -> Output {
+    let source = helped_source(job);
     let (split, mut output, mut position) =
         (source.splits(1, &[]).unwrap().remove(0), Output::default(), None::<Vec<u8>>);
     loop {
@@ -50,4 +55,14 @@ fn text_in_pieces_reads_as_it_does_alone() {
             assert!(helped(&job, usize::MAX) == alone && helped(&job, 7) == alone, "{}", format.name);
         }
     }
+}
+
+#[test]
+fn an_archive_that_is_cut_short_fails_only_after_its_good_rows() {
+    let packed = gzip(long_text(Format::JSONL));
+    let job = messy_job(Format::JSONL, &packed[..packed.len() - 100]);
+    let (source, mut output) = (helped_source(&job), Output::default());
+    let mut reader = source.open(&source.splits(1, &[]).unwrap()[0], None, Waker::noop()).unwrap();
+    assert!(output.drain(&mut *reader).is_err());
+    assert!(output.rows.len() > 58_500, "{}", output.rows.len());
 }
