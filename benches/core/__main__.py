@@ -23,7 +23,7 @@ JOBS = {
     "e": "JSON files to windows to files",
 }
 FLINK_MEASURED_CPU_SECONDS = 10
-FILE_EVENTS = 60_000_000
+FILE_EVENTS = 140_000_000
 CHECKED_EVENTS = 300_000
 
 
