@@ -46,8 +46,8 @@ class Case:
     def write(self, folder: Path, rows: int) -> Path:
         with open(folder / "in.csv", "w") as file:
             file.write("key,user,at\n")
-            for number, (key, seconds) in enumerate(map(self.row, range(rows))):
-                file.write(f"{key},user-{number:012},{START_SECONDS + seconds}\n")
+            made = enumerate(map(self.row, range(rows)))
+            file.writelines(f"{key},user-{number:012},{START_SECONDS + seconds}\n" for number, (key, seconds) in made)
         state = f'state = {{ backend = "disk", memory = "{self.disk_budget}" }}' if self.disk_budget else ""
         (folder / "job.toml").write_text(f"""{state}{SOURCE}event-time.max-out-of-order = "{self.delay}"
             [sink.out]\ninput = "work"\ntype = "discard"
