@@ -15,7 +15,7 @@ use wasmill_formats::ReadOptions;
 use wasmill_formats::fuzzing::csv_reader;
 use wasmill_fuzz::{column, column_type, rows_of};
 use wasmill_plan::StoredType;
-use wasmill_state::{self, Encoder, merge, records};
+use wasmill_state::{Encoder, decode, merge, records};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| match data {
     [b'r', run @ ..] => check_records(run),
@@ -42,11 +42,11 @@ fn check_records(run: &[u8]) {
 }
 
 fn check_key(fields: &[Field], key: &[u8]) {
-    let Ok(columns) = keys::decode(fields, [key].into_iter()) else { return };
+    let Ok(columns) = decode(fields, [key].into_iter()) else { return };
     let mut again = Vec::new();
     Encoder::values(&columns).encode(0, &mut again);
     assert_eq!(again.len(), key.len());
-    assert_eq!(rows_of(&columns, 1), [keys::decode(fields, [&again[..]].into_iter()).unwrap()]);
+    assert_eq!(rows_of(&columns, 1), [decode(fields, [&again[..]].into_iter()).unwrap()]);
 }
 
 fn check_rows_in_flight(fields: Vec<Field>, timed: bool, bytes: &[u8]) {

@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for output in (0..2).filter(|output| parts >> output & 1 == 1) {
         let count = choices.count();
         let fields = manifest.outputs[output].fields.iter();
-        raw.outputs.push(wire::BatchBuilder {
+        raw.outputs.push(wire::Rows {
             output: choices.usually(output) as u32,
             count: choices.usually(count) as u32,
             parents: choices.optional(4 * count),

@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         column(pick(second >> 3, &["d.0", "d.1.c", "a", "b"]), column_type(second)),
     ];
     columns[1].unit = Some(TimeUnit::Ms);
-    let decoder = || Json::new(&columns).unwrap();
+    let decoder = || Json::new(&columns, false).unwrap();
     let rows = || BatchBuilder::new(&columns, &ReadOptions::default()).unwrap();
     let (mut cached, mut together, mut alone) = (decoder(), rows(), rows());
     let mut texts = Vec::new();
