@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from benches.lib.arguments import parse_names
 from benches.lib.flink import FLINK_WARM_CPU_SECONDS, Flink, Run
 from benches.lib.keyed import SESSIONS, TIMERS, TOTALS, make_job
 from benches.lib.paths import BENCHES, WASMILL
@@ -107,14 +108,11 @@ MEASURES = {"memory": memory, "job-c": job_c}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(MEASURES), help=f"any of {', '.join(MEASURES)}; default: all")
     parser.add_argument("--budget", type=int, default=8, help="MiB, for the measure of memory")
     parser.add_argument("--state", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="its kinds of state")
     parser.add_argument("--rounds", type=int, default=2, help="runs of job c on each engine, at each budget")
     parser.add_argument("--seconds", type=int, default=5, help="how long each is measured")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(MEASURES):
-        parser.error(f"no measure {', '.join(sorted(unknown))}")
+    arguments = parse_names(parser, MEASURES)
     for name in arguments.names:
         with tempfile.TemporaryDirectory(prefix="wasmill-disk-") as folder:
             MEASURES[name](Path(folder), arguments)

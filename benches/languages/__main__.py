@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benches.lib.arguments import parse_names
 from benches.lib.paths import ROOT, TOOLS, WASMILL
 from benches.lib.process import MIB, output_of
 from benches.lib.report import spread
@@ -202,15 +203,12 @@ MEASURES: dict[str, Callable[[Options], None]] = {"speed": speed, "start": start
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    about_names = "any of speed, start and memory, which takes minutes; default: speed and start"
-    parser.add_argument("names", nargs="*", default=["speed", "start"], help=about_names)
     parser.add_argument("--languages", nargs="+", choices=list(LANGUAGES), default=list(LANGUAGES))
     parser.add_argument("--rounds", type=int, default=3, help="runs of each job")
     parser.add_argument("--seconds", type=float, default=1, help="the measured stretch of each run")
     parser.add_argument("--rows", type=int, default=50_000_000, help="for memory")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(MEASURES):
-        parser.error(f"no measure {', '.join(sorted(unknown))}")
+    # The measure of memory takes minutes.
+    arguments = parse_names(parser, MEASURES, usual=["speed", "start"])
     for name in arguments.names:
         with tempfile.TemporaryDirectory(prefix="wasmill-languages-") as folder:
             MEASURES[name](

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benches.lib.arguments import parse_names
 from benches.lib.paths import BENCHES, TOOLS
 from benches.lib.process import output_of
 from benches.lib.report import Table, spread
@@ -74,12 +75,9 @@ class Flink:
 
 
 def parse_arguments(parser: argparse.ArgumentParser, names: Collection[str]) -> argparse.Namespace:
-    parser.add_argument("names", nargs="*", default=list(names), help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each on each engine")
     parser.add_argument("--publish", action="store_true", help="also write the results into docs/performance.md")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(names):
-        parser.error(f"no job {', '.join(sorted(unknown))}")
+    arguments = parse_names(parser, names)
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if arguments.publish and arguments.names != list(names):

@@ -16,6 +16,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+from benches.lib.arguments import parse_names
 from benches.lib.keyed import SESSIONS, STEADY_ROWS_A_SECOND, TIMERS, TOTALS, make_job, stored_versions
 from benches.lib.paths import SAMPLES, WASMILL
 from benches.lib.process import MIB, command, peak_mib, running, timed, wait_until
@@ -186,10 +187,7 @@ MEASURES: dict[str, Callable[[Path], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(MEASURES), help=f"any of {', '.join(MEASURES)}; default: all")
-    names = parser.parse_args().names
-    if unknown := set(names) - set(MEASURES):
-        parser.error(f"no measure {', '.join(sorted(unknown))}")
+    names = parse_names(parser, MEASURES).names
     for name in names:
         with tempfile.TemporaryDirectory(prefix="wasmill-scale-") as folder:
             MEASURES[name](Path(folder))
