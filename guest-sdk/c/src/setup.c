@@ -206,6 +206,7 @@ void wm_state_ttl(wm_state *state, int64_t micros, wm_clock clock) {
 void wm_on_timer(wm_setup *setup, wm_status (*on_timer)(wm_context *, wm_timer)) {
     setup->on_timer = on_timer;
     add_string(&setup->traits, "sets-timers");
+    add_string(&setup->traits, "groups-timers");
 }
 
 void wm_look_ahead(wm_setup *setup, void (*look_ahead)(wm_context *)) { setup->look_ahead = look_ahead; }

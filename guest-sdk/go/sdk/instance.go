@@ -25,7 +25,6 @@ func (i *instance) Process(input uint32, rows guest.Call) (guest.Effects, *guest
 
 func (i *instance) Fire(processingTime bool, tags guest.Column, timers guest.Call) (guest.Effects, *guest.Failure) {
 	begin(&timers)
-	current.slots = counting(current.count)
 	clock := EventTime
 	if processingTime {
 		clock = ProcessingTime

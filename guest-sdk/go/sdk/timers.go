@@ -38,6 +38,7 @@ func NewTimers[Tag any](s *Setup) *Timers[Tag] {
 	t.hasEventTime = slices.ContainsFunc(s.inputs, func(input Input) bool { return input.HasEventTime })
 	s.timers = &t.timerQueue
 	s.declare("sets-timers")
+	s.declare("groups-timers")
 	return t
 }
 

@@ -1,9 +1,12 @@
 //! Aggregates for window steps.
 
+use std::cell::RefCell;
+
 use crate::bindings::wire::{self, Column, Failure};
 use crate::builder::ColumnBuilder;
 use crate::describe::Held;
 use crate::error::failure;
+use crate::kept::{Kept, LARGE_BYTES};
 use crate::layout::{Layout, Shape};
 use crate::unroll::try_each;
 use crate::view::{ColumnView, index_at};
@@ -42,7 +45,8 @@ pub(crate) trait Aggregator {
     fn finish(&self, stored: &Column) -> Result<Vec<Column>, Failure>;
 }
 
-pub(crate) struct RowAggregator<A> {
+pub(crate) struct RowAggregator<A: Aggregate> {
+    kept: RefCell<Kept<A::Accumulator>>,
     aggregate: A,
     layout: Layout,
 }
@@ -53,7 +57,7 @@ impl<A: Aggregate> RowAggregator<A> {
         let value_type = Some(Held::with_default::<A::Accumulator>());
         let shape = Shape { variants, output, value_type, sets_timers: false, is_aggregate: true };
         let (aggregate, layout) = Setup::run(config, inputs, shape, A::new)?;
-        Ok(Box::new(Self { aggregate, layout }))
+        Ok(Box::new(Self { aggregate, layout, kept: RefCell::default() }))
     }
 }
 
@@ -79,14 +83,21 @@ impl<A: Aggregate> Aggregator for RowAggregator<A> {
 
     fn add(&self, count: usize, columns: &[Column], row_slots: &[u8], stored: &Column) -> Result<Column, Failure> {
         let columns = self.layout.inputs[0].views(columns, count)?;
-        let mut accumulators = slots::decode_all(stored).map_err(|error| slots::blame_first_row(error, row_slots))?;
+        let kept = &mut *self.kept.borrow_mut();
+        let mut accumulators = slots::decode_all(stored, kept).map_err(|error| slots::blame_first_row(error, row_slots))?;
         add_rows(&self.aggregate, &columns, &row_slots.as_chunks().0[..count], &mut accumulators)?;
-        Ok(slots::encode_all(&accumulators))
+        let added = match stored[2].len() {
+            bytes if bytes >= LARGE_BYTES * accumulators.len() => slots::encode_large(&accumulators, bytes),
+            _ => slots::encode_all(&accumulators),
+        };
+        let encoded = ColumnView::of_bytes(&added);
+        kept.keep(accumulators, |index| Some(encoded.bytes(index)));
+        Ok(added)
     }
 
     fn merge(&self, parts: &Column, targets: &[u8], count: usize) -> Result<Column, Failure> {
         let target_of = |part: usize| index_at(targets.as_chunks().0, part);
-        let parts = slots::decode_all(parts)
+        let parts = slots::decode_all(parts, &mut Kept::default())
             .map_err(|error| failure(error.row.map(|part| target_of(part as usize)), error.message))?;
         let mut merged = slots::defaults(count);
         for (index, part) in parts.into_iter().enumerate() {
@@ -97,7 +108,7 @@ impl<A: Aggregate> Aggregator for RowAggregator<A> {
     }
 
     fn finish(&self, stored: &Column) -> Result<Vec<Column>, Failure> {
-        let accumulators = slots::decode_all(stored)?;
+        let accumulators = slots::decode_all(stored, &mut Kept::default())?;
         let (count, types) = (accumulators.len(), &self.layout.outputs[0].types);
         let mut builders: Vec<_> = types.iter().map(|&kind| ColumnBuilder::with_capacity(kind, count)).collect();
         for (index, accumulator) in accumulators.iter().enumerate() {

@@ -6,6 +6,7 @@
 use std::mem::take;
 
 use crate::bindings::wire::Column;
+use crate::view::index_at;
 use crate::{ColumnType, bytes};
 
 /// The most that one buffer of a call's output may hold. It keeps offsets within 32 bits.
@@ -119,6 +120,13 @@ impl ColumnBuilder {
             reserve(&mut self.data, value.len());
         }
         self.append_with(row, |data| bytes::append(data, value));
+    }
+
+    /// A value of varying size that has been appended.
+    #[inline(always)]
+    pub(crate) fn bytes(&self, row: usize) -> &[u8] {
+        let offsets = self.cells.0.as_chunks().0;
+        &self.data[index_at(offsets, row)..index_at(offsets, row + 1)]
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! Short byte strings, a word at a time. In Wasm the standard routines take a byte at a time, or call the host.
 
+use std::cmp::Ordering;
+
 /// Writes `from` at `to`.
 ///
 /// # Safety
@@ -66,6 +68,40 @@ pub(crate) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     }
 }
 
+/// `left.cmp(right)`.
+#[inline]
+pub(crate) fn compare(left: &[u8], right: &[u8]) -> Ordering {
+    let shared = left.len().min(right.len());
+    let word = |bytes: &[u8], at: usize| bytes[at..].first_chunk().map_or(0, |&raw| u64::from_le_bytes(raw));
+    let mut at = 0;
+    while at < shared {
+        let (ours, theirs) = match shared.checked_sub(8) {
+            Some(last) => (word(left, at.min(last)), word(right, at.min(last))),
+            None => (left[at].into(), right[at].into()),
+        };
+        if ours != theirs {
+            // Wasm cannot reverse bytes, so the first that differs is picked out.
+            let shift = (ours ^ theirs).trailing_zeros() & !7;
+            return ((ours >> shift) as u8).cmp(&((theirs >> shift) as u8));
+        }
+        at += if shared < 8 { 1 } else { 8 };
+    }
+    left.len().cmp(&right.len())
+}
+
+/// Takes the place of the standard routine, which is behind every comparison of strings.
+///
+/// # Safety
+///
+/// Each pointer must have `length` readable bytes.
+#[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+    // SAFETY: the caller promises the bytes, and so with any at all that neither pointer is null.
+    let bytes = |start| if length == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(start, length) } };
+    compare(bytes(left), bytes(right)) as i32
+}
+
 /// The bytes as text, if they are UTF-8.
 #[inline]
 pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
@@ -90,6 +126,17 @@ mod tests {
             append(&mut after, &[7]);
             append(&mut after, &from);
             assert_eq!(after, [vec![7], from].concat());
+        }
+    }
+
+    #[test]
+    fn strings_compare_as_their_bytes_do() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let left = Vec::from_iter((0..rng.usize(..30)).map(|_| rng.u8(..)));
+            let mut right = left[..rng.usize(..=left.len())].to_vec();
+            (0..2).for_each(|_| right.get_mut(rng.usize(..40)).into_iter().for_each(|byte| *byte = rng.u8(..)));
+            assert_eq!((compare(&left, &right), compare(&right, &left)), (left.cmp(&right), right.cmp(&left)));
         }
     }
 

@@ -56,9 +56,7 @@ impl<'a> Call<'a> {
         if self.keyed.count == 0 {
             return Err("a row of a broadcast input has no key, so it has no keyed state or timers".into());
         }
-        // Timers need not bring slots: each has the slot of its index.
-        let slots = self.keyed.slots.as_chunks().0;
-        Ok(if slots.is_empty() { row } else { index_at(slots, row) } as u32)
+        Ok(index_at(self.keyed.slots.as_chunks().0, row) as u32)
     }
 
     #[inline]
@@ -129,7 +127,7 @@ impl Pending {
         Self {
             side_outputs: layout.outputs[1..].iter().map(|output| Writer::new(builders(&output.types), 0)).collect(),
             marks: Vec::new(),
-            maps: Overlay::new(call.keyed.count as usize),
+            maps: Overlay::new(layout.manifest.states.len(), call.keyed.count as usize),
             timers: TimerLog::default(),
             renewed: Vec::new(),
             counts: vec![0; layout.counters.len()],

@@ -8,6 +8,7 @@ use crate::call::{Call, Processor};
 use crate::collections::Stored;
 use crate::error::failure;
 use crate::field::FieldSpec;
+use crate::kept::Kept;
 use crate::layout::{Layout, Shape, null_in};
 use crate::view::ColumnView;
 use crate::{ColumnType, Decimal, Field, Inputs, Result, RowError, Setup, State, Timestamp, slots};
@@ -182,8 +183,9 @@ impl Columns {
     }
 }
 
-pub(crate) struct ColumnProcessor<O> {
+pub(crate) struct ColumnProcessor<O: ColumnOperator> {
     operator: O,
+    kept: Kept<O::State>,
     layout: Layout,
 }
 
@@ -196,7 +198,7 @@ impl<O: ColumnOperator> ColumnProcessor<O> {
         let shape =
             Shape { variants: <()>::VARIANTS, output: &[], value_type, sets_timers: false, is_aggregate: false };
         let (operator, layout) = Setup::run(config, inputs, shape, O::new)?;
-        Ok(Box::new(Self { operator, layout }))
+        Ok(Box::new(Self { operator, layout, kept: Kept::default() }))
     }
 }
 
@@ -207,12 +209,12 @@ impl<O: ColumnOperator> Processor for ColumnProcessor<O> {
 
     fn process(&mut self, input: usize, rows: &wire::Batch, stored: &dyn Stored) -> Result<Effects, Failure> {
         let batch = Batch { call: Call::of_rows(&self.layout, input, rows, stored), columns: &rows.columns };
-        let mut states = slots::load(&rows.keyed).map_err(|error| slots::blame_first_row(error, &rows.keyed.slots))?;
+        let mut states = slots::load(&rows.keyed, &mut self.kept).map_err(|error| slots::blame_first_row(error, &rows.keyed.slots))?;
         let columns = self.operator.process(&batch, &mut states);
         let columns = columns.map_err(|error| failure(error.downcast_ref().map(|own: &RowError| own.row), error))?;
         Ok(Effects {
             outputs: Vec::from_iter(columns.into_rows(batch.rows(), &self.layout.outputs[0].types)?),
-            values: slots::changes(&rows.keyed, &states, &[])?,
+            values: slots::store(&rows.keyed, states, &[], &mut self.kept)?,
             maps: Vec::new(),
             timers: None,
         })

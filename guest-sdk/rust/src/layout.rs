@@ -65,7 +65,7 @@ impl Declarations {
             value_options: None,
             collections: Vec::new(),
             counters: Vec::new(),
-            traits: shape.sets_timers.then_some("sets-timers").into_iter().collect(),
+            traits: ["sets-timers", "groups-timers"].into_iter().filter(|_| shape.sets_timers).collect(),
             shape,
         };
         declared.add_output("", output, OutputOptions::new());

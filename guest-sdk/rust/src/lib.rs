@@ -57,6 +57,7 @@ mod describe;
 mod error;
 mod export;
 mod field;
+mod kept;
 mod layout;
 mod migrate;
 #[cfg(not(target_arch = "wasm32"))]

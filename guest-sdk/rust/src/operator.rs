@@ -5,6 +5,7 @@ use crate::builder::ColumnBuilder;
 use crate::call::{Call, Pending, Processor};
 use crate::collections::{Lookups, Stored};
 use crate::error::failure;
+use crate::kept::Kept;
 use crate::layout::{Layout, Shape};
 use crate::output::Writer;
 use crate::unroll::try_each;
@@ -60,8 +61,9 @@ impl Timer<'_> {
     }
 }
 
-pub(crate) struct RowProcessor<O> {
+pub(crate) struct RowProcessor<O: Operator> {
     operator: O,
+    kept: Kept<O::State>,
     layout: Layout,
 }
 
@@ -75,7 +77,7 @@ impl<O: Operator> RowProcessor<O> {
             is_aggregate: false,
         };
         let (operator, layout) = Setup::run(config, inputs, shape, O::new)?;
-        Ok(Box::new(Self { operator, layout }))
+        Ok(Box::new(Self { operator, layout, kept: Kept::default() }))
     }
 }
 
@@ -83,14 +85,15 @@ impl<O: Operator> RowProcessor<O> {
 fn transact<O: Operator>(
     call: &Call<'_>,
     mut pending: Pending,
-    mut states: Vec<O::State>,
+    kept: &mut Kept<O::State>,
     work: impl FnOnce(&mut [O::State], &mut Context<'_, O>) -> Result,
 ) -> Result<Effects, Failure> {
+    let mut states = slots::load(call.keyed, kept).map_err(|error| slots::blame_first_row(error, &call.keyed.slots))?;
     let builders = O::Out::each(|field| ColumnBuilder::with_capacity(O::Out::FIELDS[field].column_type, call.count));
     let mut cx = Context::<O> { main: Writer::new(builders, call.count), row: 0, call, pending: &mut pending };
     work(&mut states, &mut cx).map_err(|error| failure(Some(cx.row), error))?;
     let main = cx.main.finish(0, call, &cx.pending.marks)?;
-    let values = slots::changes(call.keyed, &states, &pending.renewed)?;
+    let values = slots::store(call.keyed, states, &pending.renewed, kept)?;
     pending.finish(call, main, values)
 }
 
@@ -139,11 +142,10 @@ impl<O: Operator> Processor for RowProcessor<O> {
         }
         lookups.fetch(&mut pending.maps);
 
-        let states = slots::load(&batch.keyed).map_err(|error| slots::blame_first_row(error, &batch.keyed.slots))?;
         let no_slots = if batch.keyed.count == 0 && slots::is_stored::<O::State>() { call.count * 4 } else { 0 };
         let no_slots = vec![0; no_slots];
         let row_slots = if batch.keyed.count == 0 { &no_slots } else { &batch.keyed.slots }.as_chunks().0;
-        transact::<O>(&call, pending, states, |states, cx| {
+        transact::<O>(&call, pending, &mut self.kept, |states, cx| {
             while cx.row < call.count {
                 cx.main.make_room(O::Out::FIELDS);
                 process_rows(operator, (variant, &columns), row_slots, states, cx)?;
@@ -159,11 +161,11 @@ impl<O: Operator> Processor for RowProcessor<O> {
         let call = Call::of_timers(&self.layout, due, stored);
         let clock = if due.processing_time { Clock::Processing } else { Clock::Event };
         let tags = ColumnView::of_bytes(&due.tags);
-        transact::<O>(&call, Pending::new(&call), slots::load(&due.keyed)?, |states, cx| {
+        transact::<O>(&call, Pending::new(&call), &mut self.kept, |states, cx| {
             (0..call.count).try_for_each(|index| {
                 cx.row = index;
                 let timer = Timer { clock, time: cx.time()?, tag: tags.bytes(index) };
-                self.operator.on_timer(timer, &mut states[index], cx)
+                self.operator.on_timer(timer, &mut states[call.slot(index)? as usize], cx)
             })
         })
     }

@@ -5,6 +5,7 @@ use crate::builder::index_buffer;
 use crate::bytes::same_bytes;
 use crate::describe::Held;
 use crate::error::failure;
+use crate::kept::{Kept, LARGE_BYTES};
 use crate::state::{Filler, State, encoded_length, encodes_to, from_bytes, to_bytes};
 use crate::unroll::{each, try_each};
 use crate::view::{ColumnView, rises_by};
@@ -25,7 +26,7 @@ pub(crate) fn defaults<S: Default>(count: usize) -> Vec<S> {
 
 /// Decodes a `bytes` column, with the default for a null. A failure names the index in the column.
 #[inline(never)]
-pub(crate) fn decode_all<S: State + Default>(column: &Column) -> Result<Vec<S>, Failure> {
+pub(crate) fn decode_all<S: State + Default>(column: &Column, kept: &mut Kept<S>) -> Result<Vec<S>, Failure> {
     let stored = ColumnView::of_bytes(column);
     let mut values = defaults((column[1].len() / 4).saturating_sub(1));
     let each_value = values.as_mut_slice();
@@ -36,8 +37,11 @@ pub(crate) fn decode_all<S: State + Default>(column: &Column) -> Result<Vec<S>, 
     {
         return Ok(values);
     }
+    let mut kept = kept.take(&stored, each_value.len());
     let decoded = try_each(0..each_value.len(), |index| {
-        if let Some(bytes) = stored.optional_bytes(index) {
+        if let Some((_, value)) = kept.pop_if(|(at, _)| *at == index) {
+            each_value[index] = value;
+        } else if let Some(bytes) = stored.optional_bytes(index) {
             each_value[index] = from_bytes(bytes).map_err(|error| (index, error))?;
         }
         Ok(())
@@ -65,6 +69,16 @@ pub(crate) fn encode_all<S: State>(values: &[S]) -> Column {
     vec![Vec::new(), offsets.into_flattened(), data]
 }
 
+/// The same for values of about `bytes` in all, which are too large to be gone through a second time to measure them.
+pub(crate) fn encode_large<S: State>(values: &[S], bytes: usize) -> Column {
+    let mut data = Vec::with_capacity(bytes + bytes / 4);
+    let ends = values.iter().map(|value| {
+        value.encode(&mut data);
+        data.len() as u32
+    });
+    vec![Vec::new(), index_buffer([0].into_iter().chain(ends)), data]
+}
+
 /// Turns a failure that names a slot into one that names the slot's first row.
 pub(crate) fn blame_first_row(mut failure: Failure, slots: &[u8]) -> Failure {
     let first_row = |slot: u32| slots.as_chunks().0.iter().position(|&other| other == slot.to_le_bytes());
@@ -73,15 +87,37 @@ pub(crate) fn blame_first_row(mut failure: Failure, slots: &[u8]) -> Failure {
 }
 
 /// Each slot's state. A call without keys gets one that is never stored. A failure names a slot.
-pub(crate) fn load<S: State + Default>(keyed: &Keyed) -> Result<Vec<S>, Failure> {
+pub(crate) fn load<S: State + Default>(keyed: &Keyed, kept: &mut Kept<S>) -> Result<Vec<S>, Failure> {
     if is_stored::<S>() && keyed.count > 0 {
-        return decode_all(&keyed.values[0]);
+        return decode_all(&keyed.values[0], kept);
     }
     Ok(defaults(keyed.count.max(1) as usize))
 }
 
-/// Writes for the states that changed or whose slots are in `renewed`. A default value is deleted.
-pub(crate) fn changes<S: State + Default>(
+/// Writes for the states that changed or whose slots are in `renewed`. Those that came large are kept.
+pub(crate) fn store<S: State + Default>(
+    keyed: &Keyed,
+    states: Vec<S>,
+    renewed: &[bool],
+    kept: &mut Kept<S>,
+) -> Result<Vec<ValueWrites>, Failure> {
+    let writes = changes(keyed, &states, renewed)?;
+    if let Some(stored) = keyed.values.first().filter(|_| is_stored::<S>() && keyed.count > 0) {
+        let stored = ColumnView::of_bytes(stored);
+        kept.keep(states, |slot| {
+            let before = stored.optional_bytes(slot).filter(|bytes| bytes.len() >= LARGE_BYTES)?;
+            let written = writes.first().and_then(|ValueWrites { slots, values, .. }| {
+                let index = slots.as_chunks().0.binary_search_by_key(&(slot as u32), |&it| u32::from_le_bytes(it)).ok()?;
+                Some(ColumnView::of_bytes(values).optional_bytes(index))
+            });
+            written.unwrap_or(Some(before))
+        });
+    }
+    Ok(writes)
+}
+
+/// A default value is deleted.
+fn changes<S: State + Default>(
     keyed: &Keyed,
     states: &[S],
     renewed: &[bool],

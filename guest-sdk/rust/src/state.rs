@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::bytes::{as_text, copy};
+use crate::bytes::{append, as_text, copy};
 use crate::describe::{Parts, compound, number, opaque};
 use crate::{Decimal, Result, Span, Timestamp};
 
@@ -51,7 +51,8 @@ pub trait Encoder {
 impl Encoder for Vec<u8> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
+        self.reserve(bytes.len());
+        append(self, bytes);
     }
 }
 

@@ -29,6 +29,11 @@ pub trait Guest: Send {
         Ok(())
     }
 
+    /// Another guest of the same subtask, unless the step has as many as it may. Its failures are not saved.
+    fn spare(&self) -> Option<Box<dyn Guest>> {
+        None
+    }
+
     /// Runs the operator on rows of one input.
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError>;
 
@@ -132,7 +137,7 @@ pub struct Call<'a> {
     pub clocks: Clocks,
 }
 
-/// Due timers, one for each slot.
+/// Due timers. Each has a slot of its own, unless the manifest groups timers.
 #[derive(Clone, Copy, Debug)]
 pub struct Due<'a> {
     /// Their clock.
@@ -148,7 +153,7 @@ pub struct Due<'a> {
 }
 
 /// Everything that a call does.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Effects {
     /// At most one for each output.
     pub outputs: Vec<OutputRows>,
@@ -158,6 +163,25 @@ pub struct Effects {
     pub maps: Vec<MapWrites>,
     /// Only from a module that declares timers, in a keyed call; on event time only if the step has it.
     pub timers: Option<TimerWrites>,
+    /// What it has added to the guest's counters.
+    pub counts: Counts,
+}
+
+/// Additions to counters, which wait until the call is known not to be made again.
+#[derive(Default)]
+pub struct Counts(pub Option<Box<dyn FnOnce() + Send>>);
+
+impl Counts {
+    /// Makes them.
+    pub fn commit(&mut self) {
+        self.0.take().into_iter().for_each(|add| add());
+    }
+}
+
+impl std::fmt::Debug for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Counts")
+    }
 }
 
 /// Rows for one output.
@@ -264,6 +288,17 @@ pub trait MapReader {
     fn is_interrupted(&self) -> bool {
         false
     }
+}
+
+/// The maps of a call that has none.
+pub struct NoMaps;
+
+impl MapReader for NoMaps {
+    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
+        None
+    }
+
+    fn scan(&self, _: usize, _: Scan<'_>, _: &mut dyn FnMut(&[u8], &[u8]) -> bool) {}
 }
 
 /// The WIT's `small-maps.entries`.

@@ -147,6 +147,9 @@ pub struct StoreRecord {
     pub live_bytes: u64,
     /// Oldest first.
     pub layers: Vec<Layer>,
+    /// It names layers by their places, so whoever removes one drops it.
+    #[serde(skip)]
+    pub merging: Option<crate::compact::Merging>,
 }
 
 impl StoreRecord {

@@ -34,7 +34,7 @@ pub struct Segment {
     pub file: String,
     index: Range<u64>,
     index_checksum: u64,
-    /// Groups whose runs here count no longer, since a later layer has all their entries.
+    /// Groups whose runs here count no longer, since another segment has taken their place.
     superseded: Vec<Range<u32>>,
     /// The runs that count, once the index has been read.
     #[serde(skip)]
@@ -105,7 +105,10 @@ pub fn supersede(layers: &mut Vec<Layer>, groups: &Range<u32>) {
     for layer in layers.iter_mut() {
         for segment in layer.iter_mut().filter(|segment| !segment.runs_in(groups).is_empty()) {
             segment.runs = segment.runs.iter().filter(|run| !groups.contains(&run.group)).cloned().collect();
-            segment.superseded.push(groups.clone());
+            match segment.superseded.last_mut().filter(|last| last.end == groups.start) {
+                Some(last) => last.end = groups.end,
+                None => segment.superseded.push(groups.clone()),
+            }
         }
         layer.retain(|segment| !segment.runs.is_empty());
     }

@@ -1,10 +1,9 @@
 //! One step on its own, driven by hand: the operator, state and timers of a job, without tasks.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::BinaryArray;
-use wasmill_api::guest::{Call, CallError, Guest, Keyed, MapReader, Scan};
+use wasmill_api::guest::{Call, CallError, Guest, Keyed, NoMaps};
 use wasmill_api::{Batch, Fault, Reject};
 use wasmill_plan::{Port, StateKind, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
@@ -134,16 +133,6 @@ impl Solo {
         self.given.batches.extend(self.cx.finish_call(0)?);
         Ok(())
     }
-}
-
-struct NoMaps;
-
-impl MapReader for NoMaps {
-    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
-        None
-    }
-
-    fn scan(&self, _: usize, _: Scan<'_>, _: &mut dyn FnMut(&[u8], &[u8]) -> bool) {}
 }
 
 fn guest_of(job: &JobGraph, step: StepId) -> Result<Option<Box<dyn Guest>>, Fault> {

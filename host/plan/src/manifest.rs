@@ -53,6 +53,9 @@ pub struct Manifest {
     pub reads_time: bool,
     /// The module sets timers and exports their handler.
     pub sets_timers: bool,
+    /// One call may have several timers of a key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub groups_timers: bool,
     /// The module handles update-before and delete rows.
     pub takes_retractions: bool,
     /// The result depends on the order of rows.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::ToByteSlice;
-use wasmill_api::guest::{Call, CallError, Clocks, Due, Effects, Guest, Keyed, MapReader, Module};
+use wasmill_api::guest::{Call, CallError, Clocks, Counts, Due, Effects, Guest, Keyed, MapReader, Module};
 use wasmill_api::{Fault, RejectKind, TimeDomain};
 use wasmtime::Store;
 
@@ -26,7 +26,7 @@ impl Module for WasmModule {
         if let Some(profile) = &self.0.profile {
             profile.follow(&self.0, subtask);
         }
-        Box::new(WasmGuest { step: self.0.clone(), subtask, parallelism, instance: None, guest_time: Duration::ZERO })
+        Box::new(WasmGuest::new(self.0.clone(), subtask, parallelism))
     }
 
     fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
@@ -36,6 +36,7 @@ impl Module for WasmModule {
             observed: Arc::default(),
             log_allowance: None,
             profile: None,
+            spares: Arc::default(),
             ..StepModule::clone(&self.0)
         };
         Self(Arc::new(step)).guest(subtask, parallelism)
@@ -49,6 +50,8 @@ struct WasmGuest {
     /// Absent before the first call, and after one that failed.
     instance: Option<Box<Instance>>,
     guest_time: Duration,
+    /// Held by a spare, to be counted among the step's.
+    _spare: Option<Arc<()>>,
 }
 
 impl Drop for WasmGuest {
@@ -76,13 +79,18 @@ impl<'a> Request<'a> {
 }
 
 impl WasmGuest {
+    fn new(step: Arc<StepModule>, subtask: usize, parallelism: usize) -> Self {
+        Self { step, subtask, parallelism, instance: None, guest_time: Duration::ZERO, _spare: None }
+    }
+
     /// Calls the `export` with what `invoke` makes of the request's columns, and passes the result through `check`.
+    /// The call's counts are made at once, unless that takes them.
     fn run<F: Copy, Raw, Checked>(
         &mut self,
         request: &Request<'_>,
         export: impl Fn(&Exports) -> Option<F>,
         invoke: impl Fn(F, &mut Store<Host>, &[ColumnRef<'_>]) -> wasmtime::Result<wire::Answer<Raw>>,
-        check: impl Fn(Raw, &StepModule) -> Result<Checked, Malformed>,
+        check: impl Fn(Raw, &StepModule, &mut Counts) -> Result<Checked, Malformed>,
     ) -> Result<Checked, CallError> {
         loop {
             // It is put back only after a success, so a failure or a panic drops it.
@@ -97,7 +105,10 @@ impl WasmGuest {
             host.maps = None;
             self.guest_time += host.stopwatch.take();
 
-            match result.and_then(|raw| check(raw, &self.step).map_err(malformed)) {
+            let mut counts = host.take_counts();
+            let checked = result.and_then(|raw| check(raw, &self.step, &mut counts).map_err(malformed));
+            counts.commit();
+            match checked {
                 Ok(checked) => {
                     self.instance = (!instance.is_bloated()).then_some(instance);
                     return Ok(checked);
@@ -130,6 +141,13 @@ impl Guest for WasmGuest {
         Ok(())
     }
 
+    /// A step has fewer spares than subtasks, so one of parallelism 1 keeps to one instance.
+    fn spare(&self) -> Option<Box<dyn Guest>> {
+        let mut spare = Self::new(self.step.clone(), self.subtask, self.parallelism);
+        let count = Arc::strong_count(spare._spare.insert(self.step.spares.clone())) - 1;
+        (count < self.parallelism && self.step.profile.is_none()).then(|| Box::new(spare) as _)
+    }
+
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let columns = arrays(call.columns).chain(keyed_arrays(&call.keyed));
         let maps = Some((maps, call.keyed.count));
@@ -148,7 +166,7 @@ impl Guest for WasmGuest {
                 };
                 process.call(store, (call.input as u32, batch))
             },
-            |raw, step| effects(raw, step, Some(call.input), call.rows, &call.keyed),
+            |raw, step, counts| effects(raw, step, counts, Some(call.input), call.rows, &call.keyed),
         )
     }
 
@@ -169,7 +187,7 @@ impl Guest for WasmGuest {
                 };
                 fire.call(store, (timers,))
             },
-            |raw, step| effects(raw, step, None, due.times.len(), &due.keyed),
+            |raw, step, counts| effects(raw, step, counts, None, due.times.len(), &due.keyed),
         )
     }
 
@@ -185,7 +203,7 @@ impl Guest for WasmGuest {
             |add, store, columns| {
                 add.call(store, (slots.len() as u32, &columns[1..], slots.to_byte_slice(), columns[0]))
             },
-            |raw, _| validate::full_binary(raw, accumulators.len()).map_err(about("accumulators")),
+            |raw, _, _| validate::full_binary(raw, accumulators.len()).map_err(about("accumulators")),
         )
     }
 
@@ -194,7 +212,7 @@ impl Guest for WasmGuest {
             &Request::new(one(parts), allocations::MERGE, count),
             |exports| exports.merge,
             |merge, store, columns| merge.call(store, (columns[0], targets.to_byte_slice(), count as u32)),
-            |raw, _| validate::full_binary(raw, count).map_err(about("accumulators")),
+            |raw, _, _| validate::full_binary(raw, count).map_err(about("accumulators")),
         )
     }
 
@@ -203,7 +221,7 @@ impl Guest for WasmGuest {
             &Request::new(one(accumulators), allocations::FINISH, accumulators.len()),
             |exports| exports.finish,
             |finish, store, columns| finish.call(store, (columns[0],)),
-            |raw, step| {
+            |raw, step, _| {
                 let output = step.manifest.outputs.first().ok_or("the manifest has no output")?;
                 validate::columns(raw, &output.fields, accumulators.len())
             },
@@ -215,7 +233,7 @@ impl Guest for WasmGuest {
             &Request::new(one(values), allocations::MIGRATE, values.len()),
             |exports| exports.migrate,
             |migrate, store, columns| migrate.call(store, (state as u32, from_version, columns[0])),
-            |raw, _| validate::full_binary(raw, values.len()).map_err(about("migrated values")),
+            |raw, _, _| validate::full_binary(raw, values.len()).map_err(about("migrated values")),
         )
     }
 
@@ -228,13 +246,15 @@ impl Guest for WasmGuest {
 fn effects(
     raw: wire::Effects,
     step: &StepModule,
+    counts: &mut Counts,
     input: Option<usize>,
     parents: usize,
     keyed: &Keyed<'_>,
 ) -> Result<Effects, Malformed> {
     let broadcast = input.and_then(|input| step.inputs.get(input)).is_some_and(|input| input.broadcast);
     let timed = step.inputs.iter().any(|input| input.timed && !input.broadcast);
-    validate::effects(raw, &step.manifest, CallShape { parents, slots: keyed.count, broadcast, timed })
+    let effects = validate::effects(raw, &step.manifest, CallShape { parents, slots: keyed.count, broadcast, timed })?;
+    Ok(Effects { counts: std::mem::take(counts), ..effects })
 }
 
 fn one(array: &BinaryArray) -> impl Iterator<Item = &dyn Array> {

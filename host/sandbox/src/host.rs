@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use wasmill_api::guest::Counts;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::WasiCtx;
 
@@ -9,6 +10,7 @@ use crate::imports::log::Log;
 use crate::imports::maps::Lent;
 use crate::imports::wasi;
 use crate::limits::{Deadline, MemoryBudget};
+use crate::metrics::StepMetrics;
 use crate::profile::Sampler;
 use crate::step::StepModule;
 use crate::stopwatch::Stopwatch;
@@ -28,6 +30,8 @@ pub struct Host {
     pub maps: Option<Lent>,
     /// What the guest passed to `panicked` during this call, scrubbed.
     pub panic: Option<String>,
+    /// What it has counted, and the step does not have yet.
+    pub counted: StepMetrics,
 }
 
 impl Host {
@@ -44,7 +48,16 @@ impl Host {
             log,
             maps: None,
             panic: None,
+            counted: StepMetrics::default(),
             step,
         })
+    }
+
+    pub fn take_counts(&mut self) -> Counts {
+        if self.counted == StepMetrics::default() {
+            return Counts::default();
+        }
+        let (counted, metrics) = (std::mem::take(&mut self.counted), self.step.metrics.clone());
+        Counts(Some(Box::new(move || metrics.lock().add_counts(counted))))
     }
 }

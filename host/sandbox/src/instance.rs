@@ -163,8 +163,9 @@ fn enter<R>(store: &mut Store<Host>, step: &StepModule, run: impl FnOnce(&mut St
 /// Runs guest code for which no row can be to blame.
 fn set_up<R>(store: &mut Store<Host>, run: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<R>) -> Result<R, String> {
     let step = store.data().step.clone();
-    enter(store, &step, run)
-        .map_err(|error| step.explain(failure::aborted(&error, setup_result_bytes(&step), store.data())))
+    let result = enter(store, &step, run);
+    store.data_mut().take_counts().commit();
+    result.map_err(|error| step.explain(failure::aborted(&error, setup_result_bytes(&step), store.data())))
 }
 
 fn setup_result_bytes(step: &StepModule) -> u64 {

@@ -56,6 +56,11 @@ impl StepMetrics {
         }
     }
 
+    pub(crate) fn add_counts(&mut self, other: Self) {
+        self.dropped += other.dropped;
+        other.counters.into_iter().for_each(|(name, amount)| self.count(name, amount));
+    }
+
     pub(crate) fn gauge(&mut self, name: String, value: f64) {
         match entry(&mut self.gauges, name) {
             Some(gauge) => *gauge = value,

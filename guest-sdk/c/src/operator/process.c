@@ -77,11 +77,7 @@ bool exports_processor_process(uint32_t input, exports_processor_batch_t *batch,
 
 bool exports_timers_fire(exports_timers_due_t *due, wire_effects_t *effects, wire_failure_t *failure) {
     wmi_begin(due->count);
-    uint32_t *slots = wmi_allocate(due->count, sizeof *slots);
-    for (uint32_t row = 0; row < due->count; row++) {
-        slots[row] = row;
-    }
-    wmi_call.slots = slots;
+    wmi_call.slots = wmi_or_null(due->keyed.slots);
     wmi_call.times = wmi_or_null(due->times);
     load(NULL, &due->keyed, due->clocks);
     if (!wmi_module.on_timer) {

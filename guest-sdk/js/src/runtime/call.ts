@@ -30,8 +30,6 @@ export class Call implements Context {
     this.count = count;
     this.keyed = keyed;
     this.slots = view(Uint32Array, keyed.slots);
-    // Timers need not bring slots: each has the slot of its index.
-    if (this.slots.length === 0 && keyed.count > 0) this.slots = new Uint32Array(count).map((_, index) => index);
     this.times = view(BigInt64Array, times);
     this.changes = changes;
     this.watermark = clocks.watermark;

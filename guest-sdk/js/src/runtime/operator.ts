@@ -108,7 +108,7 @@ export class Operator extends Instance {
       this.inputs.some((input) => hasEventTime(input) && !isBroadcast(input)),
     );
     this.#timers = { log, handler };
-    this.traits.add("sets-timers");
+    this.traits.add("sets-timers").add("groups-timers");
     return { set: log.write.bind(log, SET), delete: log.write.bind(log, DELETE) };
   }
 

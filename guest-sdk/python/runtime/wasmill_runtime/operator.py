@@ -43,7 +43,7 @@ class Operator:
         state = _agreed("state", [signature.state for signature in every_signature])
         self._values = Values(state) if state else None
         self.states = States(declared, self._values)
-        traits = declared.traits | ({"sets-timers"} if timer else set())
+        traits = declared.traits | ({"sets-timers", "groups-timers"} if timer else set())
         _check_inputs(inputs, signatures, traits, self.states)
 
         self._main = main = declared.outputs[0]
@@ -126,7 +126,7 @@ class Operator:
 
     def fire(self, due: timers.Due) -> types.Effects:
         call = self.call
-        call.count, call.slots, call.times = due.count, range(due.count), integers(due.times)
+        call.count, call.slots, call.times = due.count, indexes(due.keyed.slots), integers(due.times)
         clock: Clock = "processing" if due.processing_time else "event"
         inputs: list[list[Any]] = [[clock] * due.count, list(call.times), read_binary(due.tags)]
         return self._transact(self._on_timers, inputs, due.keyed, due.clocks)

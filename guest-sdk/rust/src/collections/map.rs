@@ -9,7 +9,7 @@ use super::key::{MapKey, key_bytes};
 use super::overlay::{Overlay, Place};
 use super::walk::{Bounds, Walk, successor};
 use crate::call::Call;
-use crate::state::{from_bytes, to_bytes, unreadable};
+use crate::state::{from_bytes, unreadable};
 use crate::{Context, Operator, Result, State};
 
 /// An ordered map in the host, under the current row's key or, if broadcast, shared by all keys.
@@ -62,7 +62,7 @@ impl<K: MapKey, V: State> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.write(cx, key_bytes(key), Some(to_bytes(value)))
+        self.write(cx, key, Some(value))
     }
 
     /// Removes the entry under `key`, if there is one.
@@ -70,10 +70,10 @@ impl<K: MapKey, V: State> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.write(cx, key_bytes(key), None)
+        self.write(cx, key, None)
     }
 
-    fn write<O: Operator>(&self, cx: &mut Context<'_, O>, key: Vec<u8>, value: Option<Vec<u8>>) -> Result {
+    fn write<O: Operator>(&self, cx: &mut Context<'_, O>, key: &(impl MapKey + ?Sized), value: Option<&V>) -> Result {
         let place = self.place_to_write(cx)?;
         cx.pending.maps.write(place, key, value);
         Ok(())

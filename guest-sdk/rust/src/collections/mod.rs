@@ -1,9 +1,10 @@
 //! Collections too large to travel with a batch, built on the host's ordered map.
 
-mod entries;
 mod key;
+mod log;
 mod map;
 mod overlay;
+mod pages;
 mod walk;
 
 use std::borrow::Borrow;
@@ -70,10 +71,8 @@ impl<V: State> List<V> {
     pub fn push<O: Operator>(&self, cx: &mut Context<'_, O>, item: &V) -> Result {
         // Only pushes store items, so if this call stored one, it is the last and the host need not be asked.
         let place = self.0.place_to_write(cx)?;
-        let pushed =
-            cx.pending.maps.layer(place).written.first_within(&[], None, true).filter(|(_, item)| item.is_some());
-        let last = match pushed {
-            Some((mut position, _)) => u64::decode_key(&mut position),
+        let last = match cx.pending.maps.last_stored(place) {
+            Some(mut position) => u64::decode_key(&mut position),
             None => self.items().reversed().next(cx)?.map(|(position, _)| position),
         };
         self.0.insert(cx, &last.map_or(0, |position| position + 1), item)

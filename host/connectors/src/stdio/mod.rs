@@ -95,10 +95,11 @@ impl SinkConfig for StdoutSink {
         vec!["stdout".into(), self.format.name.into()]
     }
 
-    fn open(&self, step: SinkStep<'_>, _: &Environment<'_>) -> Result<Arc<dyn Sink>, Fault> {
+    fn open(&self, step: SinkStep<'_>, environment: &Environment<'_>) -> Result<Arc<dyn Sink>, Fault> {
         let out = std::io::stdout();
         widen(&out);
-        Ok(Arc::new(stdout::Stdout::new(SinkSchema::new(step, self.format)?, out.is_terminal(), Box::new(out))?))
+        let (layout, helpers) = (SinkSchema::new(step, self.format)?, environment.helpers.clone());
+        Ok(Arc::new(stdout::Stdout::new(layout, out.is_terminal(), Box::new(out), helpers)?))
     }
 }
 

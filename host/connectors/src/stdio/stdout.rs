@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkWriter, printable_json};
-use wasmill_formats::{CHUNK_BYTES, Intake, Sieve, SinkSchema, TextEncoder, Writer};
+use wasmill_api::{Batch, Fault, Helpers, Prepared, Reject, Sink, SinkWriter, printable_json};
+use wasmill_formats::{CHUNK_BYTES, Intake, Records, Sieve, SinkSchema, TextEncoder, Writer};
 
 const CLOSED_PIPE: &str = "the reader of standard output has closed it";
 
@@ -22,7 +22,8 @@ pub(crate) struct Stdout(Arc<Shared>);
 
 struct Shared {
     layout: SinkSchema,
-    format: Box<dyn TextEncoder>,
+    format: Arc<dyn TextEncoder>,
+    helpers: Helpers,
     terminal: bool,
     stream: Mutex<Stream>,
 }
@@ -34,20 +35,20 @@ struct Stream {
 }
 
 impl Stdout {
-    pub fn new(layout: SinkSchema, terminal: bool, out: Box<dyn Write + Send>) -> Result<Self, Fault> {
+    pub fn new(layout: SinkSchema, terminal: bool, out: Box<dyn Write + Send>, helpers: Helpers) -> Result<Self, Fault> {
         let Some(Writer::Text(encoder)) = layout.format.writer else {
             let title = layout.format.title();
             return Err(Fault::refused(format!(
                 "{title} cannot go to standard output; use a file sink or another format"
             )));
         };
-        let format = encoder(&layout);
+        let format: Arc<dyn TextEncoder> = encoder(&layout).into();
         let mut header = Vec::new();
         format.push_header(&mut header);
         if terminal && !header.is_empty() {
             header = escape_controls(&header);
         }
-        Ok(Self(Arc::new(Shared { layout, format, terminal, stream: Mutex::new(Stream { out, header }) })))
+        Ok(Self(Arc::new(Shared { layout, format, helpers, terminal, stream: Mutex::new(Stream { out, header }) })))
     }
 }
 
@@ -81,7 +82,7 @@ struct Printer {
 impl Printer {
     fn print(&mut self, batch: &Batch) -> Result<(), Fault> {
         let rows: Vec<u32> = (0..batch.rows as u32).collect();
-        let mut records = self.sink.format.records(batch, &rows);
+        let mut records = Records::shared(&self.sink.format, batch, &rows, &self.sink.helpers);
         while !records.is_empty() {
             self.chunk.clear();
             if self.sink.terminal {

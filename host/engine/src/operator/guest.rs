@@ -4,6 +4,7 @@ mod chains;
 mod firing;
 mod output;
 mod rounds;
+mod sharing;
 
 use std::sync::Arc;
 
@@ -13,8 +14,10 @@ use wasmill_plan::{ModuleCall, Step, StepKind};
 use wasmill_state::{Overflow, Scope, Slots, Store};
 
 use self::chains::Chains;
+use self::firing::Grouping;
 use self::output::Parents;
 use self::rounds::{Habit, Rounds};
+use self::sharing::Sharing;
 use super::Operator;
 use super::expiry::Access;
 use super::state::{GuestState, writer_of};
@@ -32,6 +35,8 @@ pub(crate) struct GuestOperator {
     row_narrowing: Narrowing,
     timer_narrowing: Narrowing,
     chains: Chains,
+    grouping: Grouping,
+    sharing: Sharing,
     /// Present while a batch is taken in several calls.
     rounds: Option<Box<Rounds>>,
     /// The rows that rounds have dealt with, and that are yet to be reported as taken.
@@ -54,6 +59,8 @@ impl GuestOperator {
             row_narrowing: Narrowing::default(),
             timer_narrowing: Narrowing::default(),
             chains: Chains::default(),
+            grouping: Grouping::default(),
+            sharing: Sharing::default(),
             rounds: None,
             taken_ahead: 0,
             habit: Habit::Unknown,
@@ -201,7 +208,7 @@ impl GuestOperator {
         }
         cx.lap(Phase::Boundary);
 
-        self.state.apply(&effects, &access, writer_of(&spec.name))?;
+        self.state.apply(&mut effects, &access, writer_of(&spec.name))?;
         if let Some(writes) = &effects.timers {
             self.state.apply_timers(writes, &slots.keys, |_| true)?;
         }
@@ -229,6 +236,8 @@ impl Operator for GuestOperator {
         let times = batch.times.as_deref().unwrap_or_default();
         let taken = if !times.is_empty() && self.state.lives_by_event_time() {
             self.take_in_rounds(input, batch, times, cx)?
+        } else if self.may_share(input) {
+            self.take_with_spares(input, batch, cx)?
         } else {
             self.take_rows(input, batch, false, cx)?.0
         };
@@ -292,7 +301,7 @@ impl Operator for GuestOperator {
         if let Some(guest) = guest {
             (self.guest, self.timer_narrowing, self.row_narrowing) =
                 (guest, Narrowing::default(), Narrowing::default());
-            self.habit = Habit::Unknown;
+            (self.habit, self.grouping, self.sharing) = (Habit::Unknown, Grouping::default(), Sharing::default());
             self.chains.forget();
             self.state.redeclare(&call.manifest);
             self.plan_migration();

@@ -132,7 +132,8 @@ impl GuestState {
     }
 
     /// Commits the writes of a call that succeeded.
-    pub fn apply(&mut self, effects: &Effects, access: &Access<'_>, writer: Writer) -> Result<(), Fault> {
+    pub fn apply(&mut self, effects: &mut Effects, access: &Access<'_>, writer: Writer) -> Result<(), Fault> {
+        effects.counts.commit();
         for writes in &effects.values {
             write_values(&mut self.declared[writes.state], writes, access);
         }

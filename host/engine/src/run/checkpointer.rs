@@ -105,7 +105,7 @@ impl Checkpointer {
     pub fn publish(&mut self, outcome: Option<Outcome>) -> Result<u64, Trouble> {
         // New layers are left for the next time, when they may have been superseded anyway.
         if outcome.is_none() {
-            compact(&*self.catalog.storage(), &mut self.manifest, &mut self.catalog)?;
+            compact(&*self.catalog.storage(), &mut self.manifest, &mut self.catalog, self.job.tuning.merge_bytes)?;
         }
         let mut packer = Packer::new(&mut self.catalog);
         let layers = self.unwritten.iter().flat_map(|(&store, layers)| layers.iter().map(move |runs| (store, runs)));
@@ -189,6 +189,7 @@ impl Checkpointer {
             versions.into_iter().for_each(|(version, count)| *store.versions.entry(version).or_default() += count);
             if complete {
                 supersede(&mut store.layers, &scope.owned);
+                store.merging = None;
                 let unwritten = self.unwritten.entry((id, index)).or_default();
                 unwritten.iter_mut().for_each(|runs| runs.retain(|(group, _)| !scope.owned.contains(group)));
                 unwritten.retain(|runs| !runs.is_empty());

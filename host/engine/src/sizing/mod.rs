@@ -43,6 +43,8 @@ pub struct Tuning {
     pub drain_time: Duration,
     /// The rows that may wait for a task until its speed is known; at least 1.
     pub first_credit_rows: usize,
+    /// How much of a store a checkpoint merges at most, unless the store changes fast.
+    pub merge_bytes: u64,
 }
 
 impl Default for Tuning {
@@ -53,6 +55,7 @@ impl Default for Tuning {
             snapshot_entries: 4096,
             drain_time: Duration::from_millis(200),
             first_credit_rows: 32,
+            merge_bytes: 16 << 20,
         }
     }
 }

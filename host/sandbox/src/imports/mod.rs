@@ -34,7 +34,7 @@ impl telemetry::Host for Host {
 
     fn count(&mut self, name: String, amount: u64) -> Result<()> {
         if let Some(name) = self.metric_name(&name) {
-            self.step.metrics.lock().count(name, amount);
+            self.counted.count(name, amount);
         }
         Ok(())
     }

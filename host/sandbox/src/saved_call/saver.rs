@@ -107,6 +107,10 @@ impl Guest for SavingGuest {
         self.guest.warm_up()
     }
 
+    fn spare(&self) -> Option<Box<dyn Guest>> {
+        self.guest.spare()
+    }
+
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         self.guest.process(call, maps).map_err(|error| {
             self.failed(error, call.rows, |step, row| {
@@ -132,12 +136,13 @@ impl Guest for SavingGuest {
     fn fire(&mut self, due: &Due<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         self.guest.fire(due, maps).map_err(|error| {
             self.failed(error, due.times.len(), |step, row| {
-                let slot = Some(due.keyed.slots[row]);
+                let (slots, slot) = (due.keyed.slots, Some(due.keyed.slots[row]));
+                let rows: Vec<_> = (0..=row).filter(|&other| slots[other] == slots[row]).collect();
                 let given = Given {
                     function: Function::Fire { domain: due.domain },
-                    rows: 1,
-                    columns: bytes_column("tag", due.tags, &[row]),
-                    times: vec![due.times[row]],
+                    rows: rows.len(),
+                    columns: bytes_column("tag", due.tags, &rows),
+                    times: pick(due.times, &rows),
                     ..step.keyed(&due.keyed, slot, due.clocks)
                 };
                 (given, Some((maps, slot)))

@@ -1,13 +1,13 @@
 //! Builds the guests of `tests/guests`, on demand, for the tests and the benchmark.
 
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::{env, fs};
 
 use wasmill_api::Field;
-use wasmill_api::guest::{MapReader, Module, Scan};
+use wasmill_api::guest::Module;
+pub use wasmill_api::guest::NoMaps;
 use wasmill_plan::{Describe, InputDescription, ModuleCall, ModuleSpec};
 use wasmill_sandbox::{Sandbox, componentize};
 
@@ -54,15 +54,4 @@ pub fn plan(sandbox: &Sandbox, module: ModuleSpec, inputs: Vec<InputDescription>
 /// A module, described and bound to a step with one input.
 pub fn module(sandbox: &Sandbox, spec: ModuleSpec, columns: &[&str]) -> Arc<dyn Module> {
     sandbox.module("step", &plan(sandbox, spec, vec![input(columns)])).unwrap()
-}
-
-/// The maps of a step that has none.
-pub struct NoMaps;
-
-impl MapReader for NoMaps {
-    fn get(&self, _: usize, _: u32, _: &[u8]) -> Option<Cow<'_, [u8]>> {
-        None
-    }
-
-    fn scan(&self, _: usize, _: Scan<'_>, _: &mut dyn FnMut(&[u8], &[u8]) -> bool) {}
 }

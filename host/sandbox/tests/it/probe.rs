@@ -49,7 +49,9 @@ impl Probe {
 
     #[track_caller]
     pub fn says(&mut self, command: &str) -> String {
-        said(&self.call(0, command, &NoMaps).unwrap())
+        let mut effects = self.call(0, command, &NoMaps).unwrap();
+        effects.counts.commit();
+        said(&effects)
     }
 
     /// The command fails in this way, and the next call gets a fresh instance.

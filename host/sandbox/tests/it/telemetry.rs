@@ -98,6 +98,8 @@ fn metrics_add_up_over_subtasks_and_are_bounded() {
     first.says(&format!("count rows bad\nname {}", "x".repeat(101)));
     first.says(&format!("count {}", (0..120).map(|n| format!("n{n}")).collect::<Vec<_>>().join(" ")));
     second.says("count rows");
+    // The engine throws this call away, and so its counts.
+    drop(second.call(0, "count rows", &guests::NoMaps).unwrap());
     first.says("gauge 5");
     second.says("gauge 3");
     let metrics = &SANDBOX.metrics()["measured"];
@@ -113,4 +115,15 @@ fn a_private_guest_leaves_no_logs_or_metrics() {
         assert_eq!(logged(|| probe.says(command)), "");
     }
     assert!(!SANDBOX.metrics().contains_key("shadowed"));
+}
+
+#[test]
+fn a_step_has_fewer_spare_guests_than_subtasks() {
+    let call = guests::plan(&SANDBOX, probe::spec(|_| ()), vec![input(&["do:string"])]);
+    let module = SANDBOX.module("shared", &call).unwrap();
+    assert!(module.guest(0, 1).spare().is_none());
+    let mut spares = Vec::from_iter((0..3).filter_map(|subtask| module.guest(subtask, 3).spare()));
+    assert_eq!(spares.len(), 2);
+    assert_eq!(Probe(spares.remove(0)).says("calls"), "1");
+    assert!(module.guest(2, 3).spare().is_some());
 }

@@ -17,7 +17,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wasmill_api::{Clock, EarlierOutput, Environment, Fault, Sink, SinkStep, SinkWriter, Start};
+use wasmill_api::{Clock, EarlierOutput, Environment, Fault, Helpers, Sink, SinkStep, SinkWriter, Start};
 use wasmill_formats::{Compression, Container, SinkSchema, TextEncoder, Writer};
 
 use super::{FileSink, Roll};
@@ -57,12 +57,13 @@ struct Shared {
     appends: bool,
     partitioner: Partitioner,
     clock: Arc<dyn Clock>,
+    helpers: Helpers,
     /// The hidden names of files that are ready, and known not to have been committed.
     uncommitted: Mutex<HashSet<String>>,
 }
 
 enum Encoding {
-    Text(Box<dyn TextEncoder>, Option<Compression>),
+    Text(Arc<dyn TextEncoder>, Option<Compression>),
     Container(Box<dyn Container>),
 }
 
@@ -71,7 +72,7 @@ fn open(spec: &FileSink, step: SinkStep<'_>, environment: &Environment<'_>) -> R
     let folder = Folder::new(folder, &ObjectStores::new(object_store, reveal)?, &spec.path, &reveal(&spec.path)?)?;
     let (layout, only_subtask) = (SinkSchema::new(step, spec.format)?, share.map(|share| share.subtask));
     let encoding = match spec.format.writer {
-        Some(Writer::Text(encoder)) => Encoding::Text(encoder(&layout), spec.compression),
+        Some(Writer::Text(encoder)) => Encoding::Text(encoder(&layout).into(), spec.compression),
         Some(Writer::Container(container, _)) => {
             Encoding::Container(container(&layout, spec.compression, &environment.helpers)?)
         }
@@ -94,6 +95,7 @@ fn open(spec: &FileSink, step: SinkStep<'_>, environment: &Environment<'_>) -> R
         partitioner: Partitioner::new(&spec.partition_by, &layout.schema)?,
         layout,
         clock: environment.clock.clone(),
+        helpers: environment.helpers.clone(),
         uncommitted: Mutex::default(),
     });
     Ok(match sink.folder.bucket.clone() {

@@ -135,7 +135,7 @@ impl FileWriter {
             let mut steps = rows.chunks(step);
             match &sink.encoding {
                 Encoding::Text(format, compression) => {
-                    self.write_text(subfolder, format.records(batch, rows), *compression)?;
+                    self.write_text(subfolder, Records::shared(format, batch, rows, &sink.helpers), *compression)?;
                 }
                 Encoding::Container(format) => steps.try_for_each(|rows| {
                     let picked =

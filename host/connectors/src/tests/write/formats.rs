@@ -192,3 +192,16 @@ fn what_cannot_be_written_is_refused_without_touching_the_disk() {
     (job.files.path, job.change_column) = (Text::Plain("free".into()), Some("i".into()));
     assert!(job.refusal().contains("already a column"));
 }
+
+#[test]
+fn helpers_change_no_byte_of_any_file() {
+    let kinds = [change::INSERT, change::UPDATE_BEFORE, change::UPDATE_AFTER].into_iter().cycle();
+    let changes = Batch { changes: Some(kinds.take(90_000).collect()), ..numbers(0..90_000) };
+    for (format, batch) in [(Format::CSV, numbers(0..90_000)), (Format::DEBEZIUM_JSON, changes)] {
+        let [alone, helped] = [1, 3].map(|cores| {
+            let job = Job { cores, ..Job::new(format, &[("n", ColumnType::Int64)]) };
+            job.rolling(Some(150_000), None).run(std::slice::from_ref(&batch))
+        });
+        assert!(alone.len() > 2 && alone == helped, "{}", format.name);
+    }
+}

@@ -50,6 +50,7 @@ struct Job {
     change_column: Option<String>,
     share: Option<TaskShare>,
     clock: Arc<Seconds>,
+    cores: usize,
 }
 
 impl Job {
@@ -63,6 +64,7 @@ impl Job {
             change_column: None,
             share: None,
             clock: Arc::default(),
+            cores: 1,
         }
     }
 
@@ -92,7 +94,7 @@ impl Job {
         let (clock, share) = (self.clock.clone(), self.share.as_ref());
         self.files.open(
             step,
-            &Environment { job: self.name, reveal: &reveal, clock, share, ..Environment::plain(self.scratch.path()) },
+            &Environment { job: self.name, reveal: &reveal, clock, share, helpers: Helpers::new(self.cores), ..Environment::plain(self.scratch.path()) },
         )
     }
 

@@ -13,7 +13,7 @@ fn printing(format: Format, column_type: ColumnType, terminal: bool, out: impl W
     let connector = SinkConnector::new("stdout", crate::stdio::StdoutSink { format }, |it| it);
     let spec = SinkSpec { connector, delivery: Delivery::AtLeastOnce, change_column: None };
     let step = SinkStep { name: "out", spec: &spec, schema: &[Field::new("v", column_type)], changes: Changes::Upsert };
-    Stdout::new(SinkSchema::new(step, format).unwrap(), terminal, Box::new(out)).unwrap()
+    Stdout::new(SinkSchema::new(step, format).unwrap(), terminal, Box::new(out), wasmill_api::Helpers::new(2)).unwrap()
 }
 
 fn printed(format: Format, column_type: ColumnType, terminal: bool, drive: impl FnOnce(&Stdout)) -> String {

@@ -34,6 +34,30 @@ fn chains_stay_short_and_the_bulk_is_not_rewritten() {
 }
 
 #[test]
+fn a_large_merge_is_spread_over_checkpoints_and_survives_restarts_in_its_middle() {
+    let mut rig = Rig::new(&["checkpoints.retain=1", "max-parallelism=64", "operator.counts.config.limit=100"]);
+    rig.tuning.merge_bytes = 32 << 10;
+    let mut process = rig.start();
+    rig.feed(0..20_000);
+    process.checkpoint();
+    let (whole, bulk) = (process.handle.figures().last_bytes, rig.names("data").remove(0));
+    for round in 0..300 {
+        rig.feed((0..400).map(|key| (round * 400 + key) % 20_000));
+        process.checkpoint();
+        let (written, stored) = (process.handle.figures().last_bytes, rig.summary().stored_bytes);
+        assert!(written < whole / 3 && stored < whole * 6, "{round}: {written} and {stored} of {whole} bytes");
+        if round % 53 == 52 {
+            drop(process);
+            process = rig.start();
+        }
+    }
+    assert!(!rig.names("data").contains(&bulk));
+    rig.feed(0..20_000);
+    process.finish().unwrap();
+    assert_eq!(rig.output(), rig.expected(100));
+}
+
+#[test]
 fn the_space_of_removed_entries_comes_back() {
     let rig = Rig::new(&["checkpoints.retain=1", "operator.counts.config.limit=2"]);
     let mut process = rig.start();
@@ -83,6 +107,7 @@ fn random_changes_crashes_and_rescales_give_each_result_once() {
     for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut rig = Rig::new(&["operator.counts.config.limit=3"]);
+        rig.tuning.merge_bytes = 1 << (seed % 3 * 8);
         for _ in 0..8 {
             rig.set(&[&format!("parallelism={}", random.u8(1..=8))]);
             let mut process = rig.start();

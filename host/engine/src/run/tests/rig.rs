@@ -55,14 +55,15 @@ pub struct Rig {
     pub text: String,
     pub storage: Arc<Memory>,
     pub world: Arc<Mutex<World>>,
+    pub tuning: crate::sizing::Tuning,
     overrides: Vec<String>,
     processes: AtomicU64,
 }
 
 impl Rig {
     pub fn new(overrides: &[&str]) -> Self {
-        let (storage, world, processes) = Default::default();
-        let mut rig = Self { text: JOB.into(), storage, world, overrides: Vec::new(), processes };
+        let (storage, world, tuning, processes) = Default::default();
+        let mut rig = Self { text: JOB.into(), storage, world, tuning, overrides: Vec::new(), processes };
         rig.set(overrides);
         rig
     }
@@ -113,7 +114,7 @@ impl Rig {
             }
         };
         let bindings = plan.logical.steps.iter().map(part).collect();
-        JobGraph::new(plan, bindings, clock)
+        JobGraph { tuning: self.tuning, ..JobGraph::new(plan, bindings, clock) }
     }
 
     pub fn options(&self) -> RunOptions {

@@ -38,6 +38,25 @@ fn a_failed_call_keeps_nothing_and_costs_only_the_guilty_row() {
 }
 
 #[test]
+fn a_failure_in_a_call_that_spare_guests_share_keeps_the_order_and_costs_only_its_row() {
+    for (seed, names_row) in (0..20).zip([true, false].into_iter().cycle()) {
+        let logic = Logic::new(move |cx, row| {
+            (0..row.id % 3).for_each(|_| cx.emit(0, &[]));
+            if row.id % 4001 == 1000 + seed {
+                cx.fail(names_row);
+            }
+        });
+        let logic = logic.output("", Keeps::Row, &[]).cost(ms(1) / 10);
+        let file = JobFile::new("").source("in", Split::file((0..10_000).map(at)), "");
+        let file = file.operator("op", logic, "input = 'in'").sink("out", "input = 'op'").sink("errors", ERRORS);
+        let sim = Sim::finished(&JobFile { cores: 4, ..file });
+        let survivors = (0..10_000).filter(|id| id % 4001 != 1000 + seed).flat_map(|id| vec![id; id as usize % 3]);
+        assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter(survivors));
+        assert_eq!((sim.committed("errors").len(), sim.world.tally()["spare guests"]), (3, 3));
+    }
+}
+
+#[test]
 fn when_no_row_is_guilty_all_get_through_in_smaller_calls() {
     let logic = counter().most_rows(50);
     let sim = Sim::finished(&keyed_job("", Split::file(numbered(0..10_000)), "", logic.clone()));

@@ -44,6 +44,8 @@ again! {
         a_timer_fires_when_the_watermark_reaches_it_and_before_that_watermark_goes_on
         a_due_timer_that_a_timer_sets_fires_in_the_same_pass_and_a_deleted_one_never
         a_burst_of_timers_yields_to_barriers
+        timers_of_one_key_share_calls_only_where_the_module_allows
+        grouped_timers_that_set_and_delete_each_other_fire_as_they_would_alone
         a_wall_clock_timer_fires_on_time_without_rows_or_barriers
         a_wall_clock_timer_that_came_due_while_the_job_was_down_fires_at_the_start
         a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_finish

@@ -80,7 +80,12 @@ impl Logic {
 
     pub fn timers(mut self, on_timer: impl Fn(&mut Cx<'_>, i64, i64) + Send + Sync + 'static) -> Self {
         (self.manifest.sets_timers, self.manifest.reads_key) = (true, true);
-        Self { on_timer: Arc::new(on_timer), ..self }
+        Self { on_timer: Arc::new(on_timer), ..self }.groups_timers(true)
+    }
+
+    pub fn groups_timers(mut self, groups: bool) -> Self {
+        self.manifest.groups_timers = groups;
+        self
     }
 
     /// Each state so far has this version, and reads those others as they are.
@@ -189,6 +194,11 @@ impl FakeGuest {
 }
 
 impl Guest for FakeGuest {
+    fn spare(&self) -> Option<Box<dyn Guest>> {
+        self.world.count("spare guests");
+        Some(Box::new(Self { world: self.world.clone(), logic: self.logic.clone(), subtask: self.subtask }))
+    }
+
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let [keys, ids, values] = [0, 1, 2].map(|column| numbers(&call.columns[column]));
         let mut cx = Cx::new(&self.logic, call.keyed, call.clocks, maps);
@@ -204,12 +214,13 @@ impl Guest for FakeGuest {
     fn fire(&mut self, due: &Due<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let mut keys = numbers(&due.keyed.keys[0]);
         let cx = Cx::new(&self.logic, due.keyed, due.clocks, maps);
-        let effects = self.run(cx, due.tags.len(), |cx, slot| {
-            cx.timer_key = keys[slot];
-            (self.logic.on_timer)(cx, due.times[slot], decode(due.tags.value(slot))[0]);
+        let effects = self.run(cx, due.tags.len(), |cx, timer| {
+            cx.timer_key = keys[due.keyed.slots[timer] as usize];
+            (self.logic.on_timer)(cx, due.times[timer], decode(due.tags.value(timer))[0]);
         });
         keys.sort_unstable();
-        assert!(keys.is_sorted_by(|a, b| a < b), "a call has at most one timer for each key");
+        assert!(keys.is_sorted_by(|a, b| a < b), "a key has one slot");
+        assert!(self.logic.manifest.groups_timers || due.keyed.slots.iter().copied().eq(0..keys.len() as u32));
         effects
     }
 

@@ -32,7 +32,9 @@ pub fn job_file(rng: &mut Rng, graph: &Graph, may_time_out: bool) -> JobFile {
         snapshot_entries: pick(rng, [1, 1, 100, 16_384]),
         drain_time: pick(rng, [ms(1), ms(200), ms(200)]),
         first_credit_rows: pick(rng, [1, 32, 1 << 20, 1 << 20]),
+        merge_bytes: pick(rng, [1, 16 << 20]),
     };
+    file.cores = pick(rng, [1, 3]);
     for (index, step) in graph.steps.iter().enumerate() {
         file = add_step(rng, file, &format!("s{index}"), step, &graph.subject);
     }
@@ -182,6 +184,11 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
             }
         }
         Kind::Sink => file.sink(name, &keys),
+        // Slow enough to be shared with spare guests.
+        Kind::Filter | Kind::FlatMap | Kind::Fork if file.cores > 1 => {
+            file.operator(name, module().cost(std::time::Duration::from_micros(200)), &keys)
+        }
+        Kind::Delay { .. } => file.operator(name, module().groups_timers(rng.bool()), &keys),
         _ => file.operator(name, module(), &keys),
     }
 }
