@@ -7,6 +7,8 @@
 mod long;
 mod slots;
 
+use std::ops::Range;
+
 use arrow_array::ArrayRef;
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use wasmill_api::{Buffers, ColumnType, Fault, Field, Layout, Values, with_nulls};
@@ -19,9 +21,9 @@ use crate::{append_bytes, hash_key, map_word_hashes};
 pub const MAX_ROWS: usize = 1 << 14;
 /// An integer or timestamp that is not null, encoded.
 const WORD_BYTES: usize = 9;
-/// A key that is read as soon as it is written stalls the processor, so many are written first, within a bound.
+/// A key that is read as soon as it is written stalls the processor, so many are written first.
 const ENCODED_AT_ONCE: usize = 128;
-const ENCODED_BYTES: usize = 8 << 10;
+const TEXT_HEAD_BYTES: usize = 5;
 const COPIED_BYTES: usize = 48;
 
 /// Encodes the rows of some columns.
@@ -45,11 +47,6 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub fn encode(&self, row: usize, out: &mut Vec<u8>) {
         out.clear();
-        self.append(row, out);
-    }
-
-    #[inline(always)]
-    fn append(&self, row: usize, out: &mut Vec<u8>) {
         for (values, nulls) in &self.columns {
             if nulls.is_some_and(|nulls| nulls.is_null(row)) {
                 out.push(0);
@@ -71,15 +68,7 @@ impl<'a> Encoder<'a> {
                 Values::Variable(offsets, data) => {
                     let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
                     out.extend_from_slice(&((end - start) as u32).to_le_bytes());
-                    // Copying too much, of a fixed length, needs no call and no branch on the length.
-                    match data[start..].first_chunk::<COPIED_BYTES>().filter(|_| end - start <= COPIED_BYTES) {
-                        Some(chunk) => {
-                            let length = out.len() + end - start;
-                            out.extend_from_slice(chunk);
-                            out.truncate(length);
-                        }
-                        None => out.extend_from_slice(&data[start..end]),
-                    }
+                    append_bytes(out, &data[start..end]);
                 }
             }
         }
@@ -96,35 +85,60 @@ impl<'a> Encoder<'a> {
     /// Shows `visit` each row's key, in order.
     #[inline(always)]
     fn for_each(&self, rows: usize, mut visit: impl FnMut(&[u8])) {
-        let words = self
-            .columns
-            .iter()
-            .map(|column| if let (Values::Words(words), None) = column { Some(*words) } else { None });
-        let mut keys = Vec::new();
-        let Some(columns) = words.collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty()) else {
-            let (mut ends, mut row) = ([0; ENCODED_AT_ONCE + 1], 0);
-            while row < rows {
-                let mut count = 0;
-                keys.clear();
-                while row < rows && count < ENCODED_AT_ONCE && keys.len() < ENCODED_BYTES {
-                    self.append(row, &mut keys);
-                    (row, count) = (row + 1, count + 1);
-                    ends[count] = keys.len();
-                }
-                ends[..=count].windows(2).for_each(|ends| visit(&keys[ends[0]..ends[1]]));
-            }
-            return;
-        };
-        let width = columns.len() * WORD_BYTES;
-        keys.resize(width * ENCODED_AT_ONCE, 1);
+        let (mut keys, mut lengths) = (Vec::new(), [0; ENCODED_AT_ONCE]);
         for first in (0..rows).step_by(ENCODED_AT_ONCE) {
-            for (place, words) in columns.iter().enumerate() {
-                for (key, word) in keys.chunks_exact_mut(width).zip(&words[first..]) {
-                    key[place * WORD_BYTES + 1..][..8].copy_from_slice(&word.to_le_bytes());
-                }
+            let (run, lengths) = (first..rows.min(first + ENCODED_AT_ONCE), &mut lengths[..ENCODED_AT_ONCE.min(rows - first)]);
+            match self.encode_short(run.clone(), &mut keys, lengths) {
+                Some(stride) => keys.chunks_exact(stride).zip(lengths).for_each(|(key, length)| visit(&key[..*length])),
+                None => run.for_each(|row| {
+                    self.encode(row, &mut keys);
+                    visit(&keys);
+                }),
             }
-            keys.chunks_exact(width).take(rows - first).for_each(&mut visit);
         }
+    }
+
+    /// Encodes keys of integers and short text a column at a time, each at a multiple of the stride that it returns.
+    #[inline(never)]
+    fn encode_short(&self, rows: Range<usize>, keys: &mut Vec<u8>, lengths: &mut [usize]) -> Option<usize> {
+        let width = |(values, _): &(Values<'_>, _)| match values {
+            Values::Words(_) => Some(WORD_BYTES),
+            Values::Variable(offsets, _) => {
+                let offsets = &offsets[rows.start..=rows.end];
+                let longest = offsets.iter().zip(&offsets[1..]).map(|(start, end)| (end - start) as usize).max()?;
+                (longest <= COPIED_BYTES).then_some(TEXT_HEAD_BYTES + COPIED_BYTES)
+            }
+            Values::Bits(_) | Values::Floats(_) | Values::Decimals(_) => None,
+        };
+        let stride = self.columns.iter().map(width).sum::<Option<usize>>().filter(|stride| (1..=256).contains(stride))?;
+        keys.resize(stride * rows.len(), 0);
+        lengths.fill(0);
+        for (values, nulls) in &self.columns {
+            let places = keys.chunks_exact_mut(stride).zip(&mut *lengths).zip(rows.clone());
+            let places = places.filter_map(|((key, length), row)| {
+                let is_valid = nulls.is_none_or(|nulls| nulls.is_valid(row));
+                (key[*length], *length) = (is_valid.into(), *length + 1);
+                is_valid.then(|| (&mut key[*length..], length, row))
+            });
+            match *values {
+                Values::Words(words) => places.for_each(|(rest, length, row)| {
+                    rest[..8].copy_from_slice(&words[row].to_le_bytes());
+                    *length += 8;
+                }),
+                Values::Variable(offsets, data) => places.for_each(|(rest, length, row)| {
+                    let (start, bytes) = (offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize);
+                    rest[..4].copy_from_slice(&(bytes as u32).to_le_bytes());
+                    // Copying too much, of a fixed length, needs no call and no branch on the length.
+                    match data[start..].first_chunk::<COPIED_BYTES>() {
+                        Some(chunk) => rest[4..][..COPIED_BYTES].copy_from_slice(chunk),
+                        None => rest[4..][..bytes].copy_from_slice(&data[start..][..bytes]),
+                    }
+                    *length += 4 + bytes;
+                }),
+                Values::Bits(_) | Values::Floats(_) | Values::Decimals(_) => return None,
+            }
+        }
+        Some(stride)
     }
 
     /// Replaces `out` with `map` of each row's key hash.
@@ -179,4 +193,37 @@ fn take_each<T: Default, const WIDTH: usize>(
         values.push(if is_valid { from_bytes(rest.split_off(..WIDTH)?.try_into().ok()?) } else { T::default() });
     }
     Some(values)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{Int64Array, StringArray};
+
+    use super::*;
+
+    #[test]
+    fn keys_that_are_encoded_together_are_those_encoded_alone() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let (rows, longest, nulls) = (rng.usize(1..300), [3, 48, 49][rng.usize(..3)], rng.u8(..2));
+            let column = |_| -> ArrayRef {
+                let is_text = rng.bool();
+                let cells = (0..=rows).map(|_| (rng.u8(..5) >= nulls).then(|| rng.usize(..=longest)));
+                match is_text {
+                    true => Arc::new(StringArray::from_iter(cells.map(|it| it.map(|it| "ab".repeat(25)[..it].to_owned())))),
+                    false => Arc::new(Int64Array::from_iter(cells.map(|it| it.map(|it| -(it as i64))))),
+                }
+            };
+            let columns = Vec::from_iter((0..rows % 7).map(column).map(|column| column.slice(1, rows)));
+            let (encoder, mut alone, mut row) = (Encoder::keys(&columns), Vec::new(), 0);
+            encoder.for_each(rows, |key| {
+                encoder.encode(row, &mut alone);
+                assert_eq!(key, alone);
+                row += 1;
+            });
+            assert_eq!(row, rows);
+        }
+    }
 }

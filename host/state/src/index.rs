@@ -10,6 +10,7 @@ use crate::store::EntryId;
 
 /// Shards grow one at a time, so that growth pauses the data path only briefly.
 const SHARDS: usize = 64;
+const LARGE_BUCKETS: usize = 1 << 16;
 
 /// The keys whose memory is requested together. A loop that does nothing else has many requests under way at once.
 pub const PREFETCH_RUN: usize = 128;
@@ -133,8 +134,10 @@ impl Index {
         let number = shard_of(hash);
         let shard = &mut self.0[number];
         shard.len += 1;
-        // Each shard has its own limit, from a quarter to a half full, so that they grow at different times.
-        if shard.len * 4 * SHARDS > shard.buckets.len() * (SHARDS + number) {
+        // Each shard has its own limit, a quarter to a half full, so that they grow at different times. Large ones go a
+        // quarter further, where memory costs more than a longer probe.
+        let quarters = if shard.buckets.len() < LARGE_BUCKETS { 1 } else { 2 };
+        if shard.len * 4 * SHARDS > shard.buckets.len() * (quarters * SHARDS + number) {
             shard.grow();
         }
         shard.place(bucket_of(hash, id));

@@ -6,13 +6,16 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-const CHUNK_ITEMS: usize = 256;
+const CHUNK_ITEMS: usize = 128;
+const NEAR_ITEMS: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Ordered<T> {
     /// None is empty.
     chunks: VecDeque<Chunk<T>>,
     len: usize,
+    /// Where the last item went in. The next is often close behind it, as when two streams interleave.
+    finger: Position,
 }
 
 #[derive(Debug)]
@@ -31,7 +34,7 @@ pub(crate) struct Position {
 
 impl<T> Default for Ordered<T> {
     fn default() -> Self {
-        Self { chunks: VecDeque::new(), len: 0 }
+        Self { chunks: VecDeque::new(), len: 0, finger: Position::default() }
     }
 }
 
@@ -65,6 +68,13 @@ impl<T: Copy> Ordered<T> {
             Ordering::Greater => return Err(Position::default()),
             Ordering::Less => {}
         }
+        let Position { chunk, item } = self.finger;
+        if let Some(Chunk { items, .. }) = self.chunks.get(chunk)
+            && items.get(item).is_some_and(|known| compare(known).is_lt())
+            && let Some(item) = (item + 1..items.len().min(item + NEAR_ITEMS)).find(|&at| compare(&items[at]).is_ge())
+        {
+            return if compare(&items[item]).is_eq() { Ok(Position { chunk, item }) } else { Err(Position { chunk, item }) };
+        }
         let chunk = self.chunks.partition_point(|chunk| compare(&chunk.last).is_lt());
         let at = |item| Position { chunk, item };
         self.chunks[chunk].items.binary_search_by(compare).map(at).map_err(at)
@@ -72,7 +82,7 @@ impl<T: Copy> Ordered<T> {
 
     #[inline]
     pub fn insert(&mut self, at: Position, item: T) {
-        self.len += 1;
+        (self.len, self.finger) = (self.len + 1, at);
         let Some(chunk) = self.chunks.get_mut(at.chunk) else {
             // Items that come in order fill their chunks.
             match self.chunks.back_mut().filter(|chunk| chunk.items.len() < CHUNK_ITEMS) {

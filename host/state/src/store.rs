@@ -120,6 +120,8 @@ pub struct Store {
     /// The removals since the last barrier, and the changes that have been evicted.
     log: Log,
     removal_count: usize,
+    /// The log grew too large for the state and was let go, so the next snapshot must be complete.
+    is_log_lost: bool,
     snapshot: Option<Encoding>,
     sweep_cursor: usize,
     spill: Option<Box<Spill>>,
@@ -140,6 +142,7 @@ impl Store {
             versions: Vec::new(),
             log: Log::default(),
             removal_count: 0,
+            is_log_lost: false,
             snapshot: None,
             sweep_cursor: 0,
             spill: None,
@@ -299,9 +302,7 @@ impl Store {
         }
         let entry = mem::take(&mut self.pages[id as usize / PAGE_ENTRIES][id as usize % PAGE_ENTRIES]);
         if marks.stored & bit(id) != 0 {
-            self.log.runs.resize(self.scope.owned.len(), Vec::new());
-            self.log.add(self.scope.run_of(entry.key()), Record { value: None, ..entry.record() });
-            self.removal_count += 1;
+            self.log_removal(&entry);
         }
         self.remove_copy(id, &entry);
         let marks = &mut self.marks[word];

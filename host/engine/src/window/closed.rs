@@ -60,7 +60,7 @@ impl Closed {
     pub fn forget(&mut self, until: i64, limit: usize, state: &mut State) {
         for index in 0..limit {
             if index % PREFETCH_RUN == 0 {
-                state.prefetch_keys(self.queue.due(until).take(PREFETCH_RUN));
+                state.prefetch_keys(self.queue.due_soon(until).take(PREFETCH_RUN));
             }
             let Some((time, key)) = self.queue.pop(until) else { return };
             if self.places[key as usize].take_if(|place| *place == time).is_some() {

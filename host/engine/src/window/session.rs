@@ -274,7 +274,7 @@ impl Shape for Sessions {
         self.closed.iter_mut().for_each(|closed| closed.watermark = until);
         for index in 0..limit {
             if index % PREFETCH_RUN == 0 {
-                let soon = Vec::from_iter(self.visits.due(until).take(PREFETCH_RUN));
+                let soon = Vec::from_iter(self.visits.due_soon(until).take(PREFETCH_RUN));
                 soon.iter().for_each(|&id| prefetch(&self.open[id as usize]));
                 state.accumulators.prefetch_all(&soon);
                 state.prefetch_keys(soon.iter().map(|&id| self.open[id as usize].key));

@@ -20,12 +20,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::pages::{Pages, Strip};
 use super::{DiskError, DiskResult, Order};
 use crate::record::{Reader, put_number};
-use crate::small::head_of;
+use crate::small::{head_of, same_bytes};
 
 /// A lookup reads and checks a whole block, so small ones are quicker.
-const BLOCK_BYTES: usize = 1024;
+const BLOCK_BYTES: usize = 512;
 /// A fence of each section stays in memory. A small page makes sections and blocks smaller, for tests.
-const SECTION_BLOCKS: usize = 64;
+const SECTION_BLOCKS: usize = 128;
 const MAX_SECTION_BYTES: u64 = 1 << 30;
 const FILTER_BITS: usize = 12;
 const CHECKSUM_BYTES: usize = 8;
@@ -209,9 +209,9 @@ impl Run {
         Ok(())
     }
 
-    /// The record with this name and hash, in `buffer`.
+    /// The record with this name and hash, in `last`. `number` tells this run from the others that share that.
     #[inline]
-    pub fn find(&self, name: &[u8], hash: u64, buffer: &mut Vec<u8>) -> DiskResult<Option<Placed>> {
+    pub fn find(&self, name: &[u8], hash: u64, number: usize, last: &mut LastBlock) -> DiskResult<Option<Placed>> {
         if self.ends_before(name) {
             return Ok(None);
         }
@@ -223,12 +223,22 @@ impl Run {
                 .map(|block| index.start_of(block)..index.start_of(block + 1))
         };
         let Some(block) = self.with_index(section, locate)? else { return Ok(None) };
-        buffer.resize(block.len(), 0);
-        self.strip.read(self.sections[section].start + block.start as u64, buffer)?;
-        let (length, head) = (checked(buffer)?.len(), head_of(name));
-        Ok(records(buffer, 0..length)
-            .find(|record| head_of(record.name(buffer)) == head && record.name(buffer) == name))
+        let (LastBlock { place, bytes }, start) = (last, self.sections[section].start + block.start as u64);
+        if place.take() != Some((number, start)) {
+            bytes.resize(block.len(), 0);
+            self.strip.read(start, bytes)?;
+            checked(bytes)?;
+        }
+        *place = Some((number, start));
+        Ok(records(bytes, 0..bytes.len() - CHECKSUM_BYTES).find(|record| same_bytes(record.name(bytes), name)))
     }
+}
+
+/// The block of the last lookup, in which the next often lies too.
+#[derive(Debug, Default)]
+pub(super) struct LastBlock {
+    place: Option<(usize, u64)>,
+    pub bytes: Vec<u8>,
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use super::run::{Placed, Run, SectionIndex};
 use crate::small::head_of;
 
 /// Most scans end in their first block. One that goes on reads twice as many each time, up to this.
-const MAX_READ_BLOCKS: usize = 32;
+const MAX_READ_BLOCKS: usize = 64;
 
 /// A place in one run.
 #[derive(Debug)]
@@ -60,7 +60,7 @@ impl Cursor {
     fn read_on(&mut self, reverse: bool) -> DiskResult<bool> {
         // A block with a large value is not read ahead.
         let count =
-            if self.buffer.len() > MAX_READ_BLOCKS << 11 { 1 } else { MAX_READ_BLOCKS.min(self.blocks.len() * 2) };
+            if self.buffer.len() > MAX_READ_BLOCKS << 10 { 1 } else { MAX_READ_BLOCKS.min(self.blocks.len() * 2) };
         let mut edge = if reverse { self.blocks.start } else { self.blocks.end };
         if edge == if reverse { 0 } else { self.index.blocks() } {
             self.section = if reverse { self.section.wrapping_sub(1) } else { self.section + 1 };

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pages::Pages;
-use super::run::{Run, RunWriter};
+use super::run::{LastBlock, Run, RunWriter};
 use super::scan::{Bounds, Scan};
 use super::{DiskResult, Order, Overflow};
 
@@ -18,7 +18,7 @@ const MERGED_RUNS: usize = 4;
 /// Each merge reads this many bytes for each that is written, so it ends before its successor is due.
 const MERGE_PACE: u64 = 4;
 /// About how much larger a run is than its indexes.
-const BYTES_TO_INDEX: u64 = 25;
+const BYTES_TO_INDEX: u64 = 18;
 
 #[derive(Debug)]
 pub(super) struct Shelf {
@@ -29,7 +29,7 @@ pub(super) struct Shelf {
     /// Oldest first.
     runs: Vec<Arc<Run>>,
     merges: Vec<Merge>,
-    buffer: RefCell<Vec<u8>>,
+    last_block: RefCell<LastBlock>,
 }
 
 #[derive(Debug)]
@@ -49,17 +49,17 @@ impl Shelf {
             indexed_bytes: overflow.index_bytes as u64 * BYTES_TO_INDEX / 3,
             runs: Vec::new(),
             merges: Vec::new(),
-            buffer: RefCell::default(),
+            last_block: RefCell::default(),
         })
     }
 
     /// What `read` makes of the value under a name.
     #[inline]
     pub fn get<T>(&self, name: &[u8], read: impl FnOnce(&[u8]) -> T) -> DiskResult<Option<T>> {
-        let (hash, buffer) = (self.order.hash_of(name), &mut *self.buffer.borrow_mut());
-        for run in self.runs.iter().rev() {
-            if let Some(record) = run.find(name, hash, buffer)? {
-                return Ok(record.value(buffer).map(read));
+        let (hash, last) = (self.order.hash_of(name), &mut *self.last_block.borrow_mut());
+        for (number, run) in self.runs.iter().enumerate().rev() {
+            if let Some(record) = run.find(name, hash, number, last)? {
+                return Ok(record.value(&last.bytes).map(read));
             }
         }
         Ok(None)
@@ -76,7 +76,7 @@ impl Shelf {
         let Some(run) = writer.finish()? else { return Ok(()) };
         let work_bytes = run.bytes * MERGE_PACE;
         self.runs.push(run);
-        self.buffer.take();
+        self.last_block.take();
         self.begin_merge()?;
         // From the last, so that the end of one moves only those that have had their turn.
         (0..self.merges.len()).rev().try_for_each(|number| self.go_on(number, work_bytes))

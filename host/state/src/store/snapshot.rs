@@ -7,9 +7,12 @@ use std::{fmt, mem};
 use super::{Entry, EntryId, PAGE_ENTRIES, Scope, Store, bit, ids_in};
 use crate::disk::{DiskResult, Scan, decode_entry};
 use crate::log::{Log, Spool};
+use crate::record::Record;
 
 /// Each run of a snapshot takes its full room this much later than the one before.
 const STAGGER_BYTES: usize = 2048;
+/// Fewer are always logged, as the store may grow large before the next barrier.
+const FEW_REMOVALS: usize = 64;
 
 /// What changed in one store between two barriers.
 #[derive(Clone, Debug)]
@@ -78,7 +81,8 @@ impl Store {
         assert!(self.snapshot.is_none(), "a task takes each snapshot before it seals the next");
         let dirty: usize = self.marks.iter().map(|marks| marks.dirty.count_ones() as usize).sum();
         let is_cheap = (dirty + mem::take(&mut self.removal_count)) * 2 >= self.len && !self.has_shelved();
-        let complete = self.seal_spill() || complete || is_cheap;
+        let complete = mem::take(&mut self.is_log_lost) || complete || is_cheap;
+        self.seal_spill();
         let from_disk = complete && self.has_shelved();
         for marks in &mut self.marks {
             marks.sealed = match (complete, from_disk) {
@@ -121,6 +125,21 @@ impl Store {
         failure.into_iter().for_each(|error| log.spoil(error));
         let (runs, spool) = log.finish();
         Some(Delta { runs, spool: spool.map(Arc::new), ..delta })
+    }
+
+    /// Once removals alone make a complete snapshot worth its cost, they need no records.
+    #[inline]
+    pub(super) fn log_removal(&mut self, entry: &Entry) {
+        if self.is_log_lost {
+            return;
+        }
+        self.removal_count += 1;
+        if self.removal_count >= (self.len / 2).max(FEW_REMOVALS) && !self.has_shelved() {
+            (self.log, self.is_log_lost) = (Log::default(), true);
+        } else {
+            self.log.runs.resize(self.scope.owned.len(), Vec::new());
+            self.log.add(self.scope.run_of(entry.key()), Record { value: None, ..entry.record() });
+        }
     }
 
     /// Forgets the removals of a store that is never snapshotted, such as a replica.

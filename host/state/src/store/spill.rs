@@ -32,8 +32,6 @@ pub(super) struct Spill {
     /// Where each [`Sweep`] goes on.
     cursors: [Vec<u8>; 4],
     name: RefCell<Vec<u8>>,
-    /// The log grew larger than the state and was let go, so the next snapshot must be complete.
-    is_log_lost: bool,
     /// An error that its caller could not return.
     pub failure: Option<DiskError>,
 }
@@ -75,7 +73,6 @@ impl Store {
                 front: None,
                 cursors: Default::default(),
                 name: RefCell::default(),
-                is_log_lost: false,
                 failure: None,
             })
         });
@@ -224,8 +221,8 @@ impl Store {
         let whole_bytes = self.live_bytes() + self.len() as u64 * RECORD_OVERHEAD_BYTES;
         let Some(spill) = &mut self.spill else { return Ok(()) };
         spill.failure.clone().map_or(Ok(()), Err)?;
-        if spill.is_log_lost || self.log.spooled_bytes() > 2 * whole_bytes + 16 * spill.overflow.buffer_bytes as u64 {
-            (self.log, spill.is_log_lost) = (Log::default(), true);
+        if self.is_log_lost || self.log.spooled_bytes() > 2 * whole_bytes + 16 * spill.overflow.buffer_bytes as u64 {
+            (self.log, self.is_log_lost) = (Log::default(), true);
         }
         self.log.spill(&spill.overflow)?;
         self.snapshot.as_mut().map_or(Ok(()), |encoding| encoding.log.spill(&spill.overflow))
@@ -259,11 +256,10 @@ impl Store {
         }
     }
 
-    /// Notes that the dirty marks are about to be cleared, and returns whether the snapshot must be complete.
-    pub(super) fn seal_spill(&mut self) -> bool {
-        let Some(spill) = &mut self.spill else { return false };
+    /// Notes that the dirty marks are about to be cleared.
+    pub(super) fn seal_spill(&mut self) {
+        let Some(spill) = &mut self.spill else { return };
         spill.copies.iter_mut().zip(&self.marks).for_each(|(copies, marks)| copies.current &= !marks.dirty);
-        mem::take(&mut spill.is_log_lost)
     }
 
     /// Every entry as it is now, from disk.
@@ -280,7 +276,7 @@ impl Store {
 
     /// Puts the changes since the last barrier in the log, as the next one will not find them in memory.
     fn log_dirty(&mut self) -> DiskResult<()> {
-        let Some(spill) = self.spill.as_ref().filter(|spill| !spill.is_log_lost) else { return Ok(()) };
+        let Some(spill) = self.spill.as_ref().filter(|_| !self.is_log_lost) else { return Ok(()) };
         for (word, marks) in self.marks.iter().enumerate().filter(|(_, marks)| marks.dirty != 0) {
             self.log.runs.resize(self.scope.owned.len(), Vec::new());
             self.log.has_repeats = true;
