@@ -14,13 +14,8 @@ pub trait Clock: Send + Sync {
 }
 
 /// The machine's own clock.
-pub struct SystemClock(Instant);
-
-impl Default for SystemClock {
-    fn default() -> Self {
-        Self(Instant::now())
-    }
-}
+#[derive(smart_default::SmartDefault)]
+pub struct SystemClock(#[default(Instant::now())] Instant);
 
 impl Clock for SystemClock {
     fn elapsed(&self) -> Duration {
@@ -33,8 +28,21 @@ impl Clock for SystemClock {
 }
 
 /// Event time or the wall clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum TimeDomain {
     /// The time in the rows, advanced by watermarks.
     #[default]

@@ -85,7 +85,8 @@ pub struct Reject {
 }
 
 /// Why a row was rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum RejectKind {
     /// The record could not be decoded.
     Decode,
@@ -112,18 +113,7 @@ pub enum RejectKind {
 impl RejectKind {
     /// The value of the `kind` column.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Decode => "decode",
-            Self::EventTime => "event-time",
-            Self::Error => "error",
-            Self::Trap => "trap",
-            Self::Timeout => "timeout",
-            Self::Memory => "memory",
-            Self::Output => "output",
-            Self::Invalid => "invalid",
-            Self::Key => "key",
-            Self::Timer => "timer",
-        }
+        self.into()
     }
 }
 

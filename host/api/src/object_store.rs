@@ -83,8 +83,3 @@ impl<'a> ObjectUrl<'a> {
         Ok(Self { cloud, root: &text[..scheme.len() + "://".len() + bucket.len()], key })
     }
 }
-
-/// Whether a cloud's variable of this name holds a credential.
-pub fn is_credential_variable(name: &str) -> bool {
-    ["_KEY", "_SECRET", "_TOKEN", "_KEY_BASE64", "_PROXY_URL"].iter().any(|end| name.ends_with(end))
-}

@@ -1,16 +1,16 @@
 //! Column types and schemas.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// The most digits that a decimal holds.
 pub const MAX_DECIMAL_PRECISION: u8 = 38;
 
 /// The type of a column. Every column may hold nulls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, SerializeDisplay, DeserializeFromStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum ColumnType {
     /// True or false.
     Bool,
@@ -19,6 +19,7 @@ pub enum ColumnType {
     /// An IEEE 754 double.
     Float64,
     /// An exact number.
+    #[strum(to_string = "decimal({precision},{scale})")]
     Decimal {
         /// Digits in all.
         precision: u8,
@@ -33,21 +34,6 @@ pub enum ColumnType {
     Bytes,
     /// One JSON value, as text.
     Json,
-}
-
-impl fmt::Display for ColumnType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Bool => "bool",
-            Self::Int64 => "int64",
-            Self::Float64 => "float64",
-            Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
-            Self::Timestamp => "timestamp",
-            Self::String => "string",
-            Self::Bytes => "bytes",
-            Self::Json => "json",
-        })
-    }
 }
 
 impl FromStr for ColumnType {
@@ -76,20 +62,6 @@ fn parse_decimal(text: &str) -> Result<ColumnType, String> {
         _ => Err(format!(
             "{text:?} is not a valid decimal; write decimal(p,s) with p from 1 to {MAX_DECIMAL_PRECISION} and s at most p"
         )),
-    }
-}
-
-impl From<ColumnType> for String {
-    fn from(column_type: ColumnType) -> Self {
-        column_type.to_string()
-    }
-}
-
-impl TryFrom<String> for ColumnType {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }
 

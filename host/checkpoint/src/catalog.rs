@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use wasmill_api::{Fault, SPILL_FOLDER, Storage, is_spill_name, spilled_file};
 
-use crate::manifest::{FORMAT, MAX_NUMBER, Manifest, Unreadable, is_data_name, is_hex, is_module_name, module_name};
+use crate::manifest::{FORMAT, MAX_NUMBER, Manifest, is_data_name, is_hex, is_module_name, module_name};
 use crate::{Trouble, pages};
 
 /// The folders that every checkpoint uses.
@@ -21,6 +21,10 @@ pub fn is_stored_name(path: &str) -> bool {
     // A cluster adds the writer's epoch to the name of a manifest.
     let manifest = name.rsplit_once('-').filter(|(_, epoch)| is_hex(epoch)).map_or(name, |(manifest, _)| manifest);
     is_data_name(name) || is_module_name(name) || is_spill_name(name) || number_in(manifest).is_some()
+}
+
+fn length(parts: &[Bytes]) -> u64 {
+    parts.iter().map(|part| part.len() as u64).sum()
 }
 
 fn manifest_name(number: u64) -> String {
@@ -71,14 +75,7 @@ pub fn read_manifest(storage: &dyn Storage, number: u64) -> Result<Manifest, Tro
 
 fn read_manifest_at(storage: &dyn Storage, name: String, number: u64) -> Result<Manifest, Trouble> {
     let bytes = storage.read(&name, None)?.ok_or_else(|| Trouble::damaged(storage, &name, "is missing"))?;
-    let mut manifest = Manifest::decode(&bytes, number).map_err(|unreadable| match unreadable {
-        Unreadable::Damaged(problem) => Trouble::damaged(storage, &name, format_args!("is damaged: {problem}")),
-        Unreadable::Newer(format) => Trouble::damaged(
-            storage,
-            &name,
-            format_args!("has format version {format}, and needs a newer wasmill: this one reads up to {FORMAT}"),
-        ),
-    })?;
+    let mut manifest = Manifest::decode(&bytes, number).map_err(|problem| Trouble::damaged(storage, &name, problem))?;
     pages::load(storage, &mut manifest).map(|()| manifest)
 }
 
@@ -135,6 +132,8 @@ pub struct Catalog {
     /// That of the next manifest. Set it only in an empty storage.
     pub next_number: u64,
     named_files: u64,
+    /// Since it was opened.
+    pub written_bytes: u64,
 }
 
 impl Catalog {
@@ -161,6 +160,7 @@ impl Catalog {
             pages,
             next_number: 0,
             named_files,
+            written_bytes: 0,
         };
         own.listing = own.list()?;
         for number in Vec::from_iter(own.listing.newest_first()) {
@@ -263,8 +263,9 @@ impl Catalog {
                 manifest.checkpoint = manifest.number;
             }
             let (name, number, parts) = (manifest_name(manifest.number), manifest.number, manifest.encode());
+            let bytes = length(&parts);
             let created = match &self.committer {
-                Some(committer) => self.counted(parts, |parts| committer.commit(number, parts).map(|()| true))?,
+                Some(committer) => committer.commit(number, parts).map(|()| self.count(bytes)).map(|()| true)?,
                 None => self.create(&name, parts)?,
             };
             // A write of ours that reported an error may have happened all the same.
@@ -345,17 +346,13 @@ impl Catalog {
         }
     }
 
-    fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
-        self.counted(parts, |parts| self.storage.create(name, parts))
+    fn create(&mut self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
+        let bytes = length(&parts);
+        self.storage.create(name, parts).inspect(|&created| self.count(if created { bytes } else { 0 }))
     }
 
-    fn counted(
-        &self,
-        parts: Vec<Bytes>,
-        create: impl FnOnce(Vec<Bytes>) -> Result<bool, Fault>,
-    ) -> Result<bool, Fault> {
-        let bytes = parts.iter().map(|part| part.len() as u64).sum();
-        create(parts)
-            .inspect(|&created| self.watcher.iter().filter(|_| created).for_each(|watcher| watcher.wrote(bytes)))
+    fn count(&mut self, bytes: u64) {
+        self.written_bytes += bytes;
+        self.watcher.iter().for_each(|watcher| watcher.wrote(bytes));
     }
 }

@@ -1,7 +1,8 @@
 //! Says what a job is, in a manifest's terms. The words are compared with stored ones, so they
 //! are part of the format.
 
-use wasmill_api::{Fault, Field, TimeDomain};
+use itertools::Itertools;
+use wasmill_api::{Fault, Field};
 use wasmill_plan::{Aggregation, BuiltIn, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec};
 
 use crate::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
@@ -34,13 +35,13 @@ pub fn describe_step(step: &Step) -> StepRecord {
         StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
         StepKind::Operator(_) => Vec::new(),
         StepKind::Window(spec) => window_layout(step, spec),
-        StepKind::Normalize | StepKind::Reconcile => vec![("row", list(step.inputs[0].schema.iter().map(column)))],
+        StepKind::Normalize | StepKind::Reconcile => vec![("row", step.inputs[0].schema.iter().map(column).join(", "))],
     };
     let key_by =
         |input: &Input| (input.name.clone(), input.key.iter().map(|&at| input.schema[at].name.clone()).collect());
     StepRecord {
         name: step.name.clone(),
-        kind: step.kind.name().into(),
+        kind: <&str>::from(&step.kind).into(),
         key: step.inputs.iter().any(|input| input.keyed).then(|| step.key_fields()),
         key_by: step.inputs.iter().filter(|input| input.keyed).map(key_by).collect(),
         places: footprint.places,
@@ -83,36 +84,27 @@ fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> 
         }
         WindowShape::Session { gap_micros } => format!("session, gap {gap_micros}us"),
     };
-    let time = match spec.domain {
-        TimeDomain::Event => "event",
-        TimeDomain::Processing => "processing",
-    };
     let aggregate = match &spec.aggregation {
-        Aggregation::BuiltIn(all) => list(all.iter().map(|one| built_in(one, &step.inputs[0].schema))),
+        Aggregation::BuiltIn(all) => all.iter().map(|one| built_in(one, &step.inputs[0].schema)).join(", "),
         Aggregation::Module(call) => {
-            format!("module with state {}", list(call.manifest.states.iter().map(|state| state.name.clone())))
+            format!("module with state {}", call.manifest.states.iter().map(|state| &state.name).join(", "))
         }
     };
     // More lateness would reopen windows whose rows are gone.
-    let lateness = format!("{}us", spec.allowed_lateness_micros);
+    let (time, lateness) = (spec.domain.to_string(), format!("{}us", spec.allowed_lateness_micros));
     let mut layout =
-        vec![("window shape", shape), ("time", time.into()), ("aggregate", aggregate), ("allowed-lateness", lateness)];
+        vec![("window shape", shape), ("time", time), ("aggregate", aggregate), ("allowed-lateness", lateness)];
     // With lateness the results are stored too.
     if let Some(call) = step.module_call().filter(|_| spec.allowed_lateness_micros > 0) {
-        layout.push(("result", list(call.manifest.outputs.iter().flat_map(|output| &output.fields).map(column))));
+        layout.push(("result", call.manifest.outputs.iter().flat_map(|output| &output.fields).map(column).join(", ")));
     }
     layout
 }
 
 fn built_in(aggregate: &BuiltIn, input: &[Field]) -> String {
-    let function = aggregate.function.name();
-    format!("{function}({})", list(aggregate.column.iter().map(|&index| column(&input[index]))))
+    format!("{}({})", aggregate.function, aggregate.column.map(|index| column(&input[index])).unwrap_or_default())
 }
 
 fn column(field: &Field) -> String {
     format!("{} {}", field.name, field.column_type)
-}
-
-pub fn list(items: impl Iterator<Item = String>) -> String {
-    items.collect::<Vec<_>>().join(", ")
 }

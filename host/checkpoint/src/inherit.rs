@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use wasmill_api::{Fault, Schema};
 use wasmill_plan::{Plan, StateManifest, Step, StepId};
 
-use crate::describe::{declared_state, describe_step, list};
+use crate::describe::{declared_state, describe_step};
 use crate::in_flight::{misfit, misrouted};
 use crate::manifest::{Manifest, StepRecord, StoreRecord, Watermark};
 
@@ -148,7 +149,7 @@ fn change(step: &StepRecord, stored: &StepRecord) -> Option<String> {
         (old != new).then(|| format!("its {what} has changed from `{old}` to `{new}`"))
     };
     let key_types = |step: &StepRecord| match &step.key {
-        Some(fields) => format!("({})", list(fields.iter().map(|field| field.column_type.to_string()))),
+        Some(fields) => format!("({})", fields.iter().map(|field| field.column_type).join(", ")),
         None => "no key".into(),
     };
     let in_layout = |(name, old): (&String, &String)| changed(name, old, step.layout.get(name)?);

@@ -1,15 +1,14 @@
 //! Looks inside the latest checkpoint of a job, or a savepoint.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use wasmill_api::text::{JsonRows, timestamp};
 use wasmill_api::{Fault, Storage};
 use wasmill_state::{NEVER, Record, Timer, Value, decode};
 
-use crate::describe::list;
 use crate::manifest::{Manifest, StepRecord, StoreRecord, total};
 use crate::savepoint::with_latest;
 use crate::segment::{Group, Segment, read_groups, read_indexes};
@@ -177,7 +176,7 @@ fn select(manifest: &mut Manifest, options: DumpOptions<'_>) -> Result<(), Fault
         ));
     }
     if let Some(name) = options.step.filter(|name| manifest.step(name).is_none()) {
-        let steps = list(manifest.steps.iter().map(|step| format!("`{}`", step.name)));
+        let steps = manifest.steps.iter().map(|step| format!("`{}`", step.name)).join(", ");
         return Err(Fault::refused(format!("the checkpoint has no step `{name}`; its steps are {steps}")));
     }
     manifest.steps.retain(|step| options.step.is_none_or(|name| name == step.name));
@@ -230,20 +229,13 @@ fn dump_group(
 
 fn content(store: &str, key: &[u8], subkey: &[u8], value: Value<'_>) -> Content {
     if let (true, Ok(timer)) = (store.starts_with("timers:"), Timer::stored(key, subkey)) {
-        return Content::Timer { time: timestamp(timer.time), tag: hex(timer.tag) };
+        return Content::Timer { time: timestamp(timer.time), tag: hex::encode(timer.tag) };
     }
     let mark_bytes = if store.starts_with("broadcast:") { WRITER_BYTES } else { 0 };
     Content::Entry {
-        subkey: hex(subkey),
-        value: hex(value.bytes.get(mark_bytes..).unwrap_or_default()),
+        subkey: hex::encode(subkey),
+        value: hex::encode(value.bytes.get(mark_bytes..).unwrap_or_default()),
         version: value.version,
         expires: (value.expires != NEVER).then(|| timestamp(value.expires)),
     }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
-        write!(text, "{byte:02x}").expect("a string takes any text");
-        text
-    })
 }

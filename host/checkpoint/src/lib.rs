@@ -46,18 +46,20 @@ pub const INLET_SPLIT: &str = "inlet";
 pub const WRITER_BYTES: usize = 4;
 
 /// Why stored checkpoints could not be read or written.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::From)]
 pub enum Trouble {
     /// A file is missing, or not as it was written.
     Damaged(Damage),
     /// Another process has taken the storage over.
     Fenced(Fault),
     /// The storage reported an error.
+    #[from]
     Failed(Fault),
 }
 
 /// A file that is missing, or not as it was written.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{message}")]
 pub struct Damage {
     /// Its name in the storage.
     file: String,
@@ -79,17 +81,5 @@ impl Trouble {
             Self::Damaged(damage) => Fault::refused(format!("{damage}. {}", advice(&damage))),
             Self::Fenced(fault) | Self::Failed(fault) => fault,
         }
-    }
-}
-
-impl From<Fault> for Trouble {
-    fn from(fault: Fault) -> Self {
-        Self::Failed(fault)
-    }
-}
-
-impl fmt::Display for Damage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }

@@ -192,12 +192,6 @@ impl From<SplitRecord> for SplitState {
     }
 }
 
-/// Why bytes are not a manifest that can be used.
-pub enum Unreadable {
-    Damaged(String),
-    Newer(u32),
-}
-
 impl Manifest {
     pub fn encode(&mut self) -> Vec<Bytes> {
         let paged = self.steps.iter_mut().filter(|step| !step.split_pages.is_empty());
@@ -209,21 +203,23 @@ impl Manifest {
         vec![first_line(&body).into(), body.into()]
     }
 
-    /// Reads the manifest that is stored under `number`.
-    pub fn decode(bytes: &[u8], number: u64) -> Result<Self, Unreadable> {
+    /// Reads the manifest that is stored under `number`. An error is a predicate, for a sentence about the file.
+    pub fn decode(bytes: &[u8], number: u64) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
         }
-        let damaged = |problem: &str| Unreadable::Damaged(problem.into());
-        let malformed = |error| Unreadable::Damaged(format!("it cannot be parsed ({error})"));
+        let damaged = |problem: &str| format!("is damaged: {problem}");
+        let malformed = |error| format!("is damaged: it cannot be parsed ({error})");
         let (_, body) = bytes
             .split_at_checked(first_line(&[]).len())
             .filter(|(line, body)| *line == first_line(body).as_bytes())
             .ok_or_else(|| damaged("its checksum does not match"))?;
         let Version { format } = serde_json::from_slice(body).map_err(malformed)?;
         if format > FORMAT {
-            return Err(Unreadable::Newer(format));
+            return Err(format!(
+                "has format version {format}, and needs a newer wasmill: this one reads up to {FORMAT}"
+            ));
         }
         let manifest: Self = serde_json::from_slice(body).map_err(malformed)?;
         if manifest.number != number {

@@ -9,7 +9,7 @@ use wasmill_plan::{Plan, StateLayout};
 use crate::INLET_SPLIT;
 use crate::describe::{declared_state, describe};
 use crate::inherit::inherit;
-use crate::manifest::{FORMAT, Manifest, Unreadable};
+use crate::manifest::{FORMAT, Manifest};
 use crate::ownership::{Moves, new_input};
 
 /// The main facts of one manifest.
@@ -86,14 +86,7 @@ impl Outline {
 }
 
 fn decode(bytes: &[u8], number: u64) -> Result<Manifest, Fault> {
-    Manifest::decode(bytes, number).map_err(|unreadable| {
-        Fault::lasting(match unreadable {
-            Unreadable::Damaged(problem) => format!("a manifest is damaged: {problem}"),
-            Unreadable::Newer(format) => {
-                format!("a manifest has format version {format}, and needs a newer wasmill")
-            }
-        })
-    })
+    Manifest::decode(bytes, number).map_err(|problem| Fault::lasting(format!("a manifest {problem}")))
 }
 
 impl StoredVersions {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use itertools::Itertools;
 use wasmill_api::{Fault, Source};
 use wasmill_plan::{Plan, StepId};
 
-use crate::describe::list;
 use crate::manifest::{Manifest, StepRecord, in_step};
 
 /// Where a job's file and state are, as absolute paths or URLs.
@@ -66,7 +66,7 @@ impl Moves {
         };
         let moved = |(index, step): (usize, &StepRecord)| {
             let stored = old.step(&step.name).filter(|stored| stored.kind == step.kind)?;
-            let [from, to] = [stored, step].map(|it| list(it.places.iter().map(|place| format!("{place:?}"))));
+            let [from, to] = [stored, step].map(|it| it.places.iter().map(|place| format!("{place:?}")).join(", "));
             let [does, did] = if step.is_source() { ["reads", "read"] } else { ["writes", "wrote"] };
             (kept.contains(&step.name)
                 || (!from.is_empty() && !to.is_empty() && from != to)

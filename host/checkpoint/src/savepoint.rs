@@ -17,14 +17,16 @@ const MAX_TRIES: usize = 20;
 /// Copies the latest checkpoint in `from`, compacted and with its modules, into the empty storage
 /// `to`, and returns that checkpoint's number. The job may be running.
 pub fn savepoint(from: &dyn Storage, to: Arc<dyn Storage>) -> Result<u64, Fault> {
-    check_empty(&*to)?;
-    with_latest(from, |manifest| save(from, manifest, &to))
+    savepoint_of(from, None, to).map(|(checkpoint, _)| checkpoint)
 }
 
-/// As [`savepoint`], for a checkpoint that the running job has completed since it was pinned.
-pub fn savepoint_of(from: &dyn Storage, checkpoint: u64, to: Arc<dyn Storage>) -> Result<u64, Fault> {
+/// As [`savepoint`], but `checkpoint` may be one that the running job has completed since it was pinned. Returns the
+/// number, and the bytes written.
+pub fn savepoint_of(from: &dyn Storage, checkpoint: Option<u64>, to: Arc<dyn Storage>) -> Result<(u64, u64), Fault> {
     check_empty(&*to)?;
-    read_manifest(from, checkpoint).and_then(|manifest| save(from, manifest, &to)).map_err(Trouble::into_fault)
+    let save = |manifest| save(from, manifest, &to);
+    let Some(checkpoint) = checkpoint else { return with_latest(from, save) };
+    read_manifest(from, checkpoint).and_then(save).map_err(Trouble::into_fault)
 }
 
 fn check_empty(storage: &dyn Storage) -> Result<(), Fault> {
@@ -37,7 +39,7 @@ fn check_empty(storage: &dyn Storage) -> Result<(), Fault> {
     Ok(())
 }
 
-fn save(from: &dyn Storage, mut manifest: Manifest, to: &Arc<dyn Storage>) -> Result<u64, Trouble> {
+fn save(from: &dyn Storage, mut manifest: Manifest, to: &Arc<dyn Storage>) -> Result<(u64, u64), Trouble> {
     let checkpoint = manifest.checkpoint;
     let mut catalog = Catalog::open(to.clone(), &manifest.run)?;
     if let Err(trouble) = copy_files(from, &mut manifest, &mut catalog) {
@@ -48,7 +50,7 @@ fn save(from: &dyn Storage, mut manifest: Manifest, to: &Arc<dyn Storage>) -> Re
     // It comes last, so that a savepoint is whole if it has a manifest.
     catalog.next_number = checkpoint;
     catalog.publish(&mut manifest, false)?;
-    Ok(checkpoint)
+    Ok((checkpoint, catalog.written_bytes))
 }
 
 fn copy_files(from: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {

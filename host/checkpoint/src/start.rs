@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use wasmill_api::{Fault, Storage};
 
 use crate::Damage;
 use crate::catalog::{Catalog, read_manifest};
-use crate::describe::list;
 use crate::manifest::Manifest;
 use crate::savepoint::{SAVEPOINT_ADVICE, read_latest};
 
@@ -67,7 +67,7 @@ pub fn read_savepoint(from: &dyn Storage) -> Result<Manifest, Fault> {
 /// Of the manifest that holds the checkpoint `wanted`.
 pub fn manifest_number(catalog: &Catalog, wanted: u64) -> Result<u64, Fault> {
     catalog.checkpoints().find(|entry| entry.checkpoint == wanted).map(|entry| entry.number).ok_or_else(|| {
-        let kept = list(catalog.checkpoints().map(|entry| entry.checkpoint.to_string()));
+        let kept = catalog.checkpoints().map(|entry| entry.checkpoint).join(", ");
         let kept = if kept.is_empty() { "none" } else { &kept };
         Fault::refused(format!("there is no readable checkpoint {wanted}; those that are kept: {kept}"))
     })

@@ -5,8 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
+use itertools::Itertools;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use wasmill_api::Fault;
@@ -55,8 +56,8 @@ impl Admin {
     pub fn new(connection: &Connection, replication_factor: Option<u16>) -> Result<Self, Fault> {
         let config = connection.config(&[], &[("allow.auto.create.topics", "false")]);
         Ok(Self {
-            client: connection.create(&config, connection.context())?,
-            asker: connection.create(&config, connection.context())?,
+            client: connection.create(&config, connection.context(), AdminClient::inner)?,
+            asker: connection.create(&config, connection.context(), BaseConsumer::client)?,
             replication_factor,
         })
     }
@@ -102,7 +103,7 @@ impl Admin {
                 )));
             }
             Some(Code::PolicyViolation | Code::InvalidConfig) => {
-                let settings = Vec::from_iter(needed.iter().map(|(key, value)| format!("{key}={value}"))).join(", ");
+                let settings = needed.iter().map(|(key, value)| format!("{key}={value}")).join(", ");
                 return Err(Fault::refused(format!(
                     "{doing}: the brokers' policy does not allow its name, its {partitions} partitions, its \
                      `cluster.replication-factor`, or one of {settings}"

@@ -1,14 +1,14 @@
 //! Keeps a value in step with a compacted topic.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use wasmill_api::{Fault, FaultKind};
 use wasmill_kafka::{Connection, Fetcher, Item, Message, OLDEST, Partition, Queue, Reporter};
+
+use crate::wakeup::Wakeup;
 
 /// How long a record that is known to be committed may take to arrive.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -35,15 +35,6 @@ struct State<T> {
     /// The partitions whose end has never been reached.
     unread: usize,
     fault: Option<Fault>,
-}
-
-/// Wakes a parked thread.
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
 }
 
 impl<T: View> Followed<T> {
@@ -100,7 +91,7 @@ impl<T: View> Shared<T> {
         fetcher: &Arc<Fetcher>,
         partitions: usize,
     ) -> Result<(), Fault> {
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let wakeup = Arc::<Wakeup>::default();
         // Compaction seldom moves a partition's start, and asking for it costs librdkafka half a second.
         let mut cursors: Vec<_> =
             (0..partitions).map(|_| Cursor { queue: None, next: 0, has_met_end: false }).collect();
@@ -110,7 +101,8 @@ impl<T: View> Shared<T> {
             for (index, cursor) in cursors.iter_mut().enumerate() {
                 if cursor.queue.is_none() && may_start {
                     let partition = Partition { topic: self.topic.clone(), number: index as i32 };
-                    cursor.queue = Some(Queue::start(fetcher.clone(), &partition, cursor.next, &waker)?);
+                    cursor.queue =
+                        Some(Queue::start(fetcher.clone(), &partition, cursor.next, &wakeup.clone().into())?);
                 }
                 match self.take_arrived(index, cursor)? {
                     None => continue,
@@ -120,7 +112,7 @@ impl<T: View> Shared<T> {
                 (cursor.queue, retry_at) = (None, Instant::now() + RETRY);
             }
             fetcher.poll();
-            thread::park_timeout(RETRY);
+            wakeup.wait(RETRY);
         }
         Ok(())
     }

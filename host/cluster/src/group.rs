@@ -103,9 +103,7 @@ impl Group {
     /// Refuses the properties that [`Self::join`] would. It connects to nothing.
     pub fn check(connection: &Connection, session_timeout: Duration) -> Result<(), Fault> {
         let connection = connection.rehearsal();
-        connection
-            .create::<_, BaseConsumer<Context>>(&config(&connection, session_timeout), connection.context())
-            .map(drop)
+        connection.create(&config(&connection, session_timeout), connection.context(), BaseConsumer::client).map(drop)
     }
 
     /// The group has the name of its topic.
@@ -118,7 +116,7 @@ impl Group {
         let mut config = config(connection, session_timeout);
         config.set("group.id", topic);
         let context = GroupContext { context: connection.context(), listener, member: Default::default() };
-        let consumer: Arc<Client<BaseConsumer<GroupContext>>> = Arc::new(connection.create(&config, context)?);
+        let consumer = Arc::new(connection.create(&config, context, BaseConsumer::client)?);
         let nameless = consumer.group_metadata().ok_or_else(|| Fault::lasting("a Kafka consumer has no group"))?;
         let member = Member { consumer: Arc::downgrade(&consumer), nameless: Arc::new(nameless) };
         consumer.context().member.get_or_init(|| member);

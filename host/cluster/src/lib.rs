@@ -16,6 +16,7 @@ mod task;
 mod task_id;
 mod task_table;
 mod topology;
+mod wakeup;
 mod worker;
 
 use std::thread::{self, JoinHandle};

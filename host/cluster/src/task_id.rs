@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use wasmill_plan::Stage;
 
 /// Which task.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{stage}/{index}")]
 pub(crate) struct TaskId {
     /// Its partition of the tasks topic.
     pub number: usize,
@@ -35,16 +36,10 @@ impl TaskId {
     }
 }
 
-impl std::fmt::Display for TaskId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.stage, self.index)
-    }
-}
-
 pub(crate) const MANIFESTS: &str = "manifests";
 
 /// One of a task's manifests. It is stored as a pair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::From, derive_more::Into)]
 #[serde(from = "(u64, i64)", into = "(u64, i64)")]
 pub(crate) struct ManifestId {
     pub number: u64,
@@ -55,18 +50,6 @@ pub(crate) struct ManifestId {
 impl ManifestId {
     pub fn file(self) -> String {
         format!("{MANIFESTS}/{:012}-{:x}", self.number, self.epoch)
-    }
-}
-
-impl From<(u64, i64)> for ManifestId {
-    fn from((number, epoch): (u64, i64)) -> Self {
-        Self { number, epoch }
-    }
-}
-
-impl From<ManifestId> for (u64, i64) {
-    fn from(id: ManifestId) -> Self {
-        (id.number, id.epoch)
     }
 }
 

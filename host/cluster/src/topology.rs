@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmill_plan::{Input, Plan, Route, Step};
@@ -20,11 +21,10 @@ pub(crate) struct Topology {
 
 impl Topology {
     pub fn of(plan: &Plan) -> Self {
-        let stages: Vec<&str> = plan.stages.iter().map(|stage| &*stage.name).collect();
         let mut shape = BTreeMap::from([
             ("the job's name".to_owned(), plan.logical.name.clone()),
             ("`max-parallelism`".to_owned(), plan.settings.max_parallelism.to_string()),
-            ("the list of stages".to_owned(), stages.join(", ")),
+            ("the list of stages".to_owned(), plan.stages.iter().map(|stage| &stage.name).join(", ")),
         ]);
         for stage in &plan.stages {
             shape.insert(format!("the parallelism of step `{}`", stage.name), stage.tasks.to_string());
@@ -58,21 +58,18 @@ fn first_difference<'a>(a: &'a BTreeMap<String, String>, b: &'a BTreeMap<String,
 
 fn describe(plan: &Plan, input: &Input, routes: &[Route]) -> String {
     let columns = input.schema.iter().map(|field| format!("{} {}", field.name, field.column_type));
-    let columns: Vec<String> = columns.chain(input.timed.then(|| "event time".to_owned())).collect();
-    let edges = input.edges.iter().zip(routes).map(|(edge, route)| {
+    let mut columns = columns.chain(input.timed.then(|| "event time".to_owned()));
+    let mut edges = input.edges.iter().zip(routes).map(|(edge, route)| {
         let route = match route {
             Route::Chained | Route::Forward => "forward".to_owned(),
             Route::Rebalance => "rebalanced".to_owned(),
             Route::Rescale => "rescaled".to_owned(),
             Route::Broadcast => "broadcast".to_owned(),
-            Route::Hash(key) => {
-                let key: Vec<&str> = key.iter().map(|&column| &*input.schema[column].name).collect();
-                format!("keyed by {}", key.join(" and "))
-            }
+            Route::Hash(key) => format!("keyed by {}", key.iter().map(|&at| &input.schema[at].name).join(" and ")),
         };
         format!("{route} from {}", plan.stages[plan.physical.steps[edge.from].chain].name)
     });
-    format!("{}; {}", columns.join(", "), edges.collect::<Vec<_>>().join("; "))
+    format!("{}; {}", columns.join(", "), edges.join("; "))
 }
 
 /// Machines may reach the same brokers in different ways, and keep a module at different paths.

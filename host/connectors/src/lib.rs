@@ -24,5 +24,6 @@ pub fn built_in() -> Connectors {
     stdio::register(&mut connectors);
     generators::register(&mut connectors);
     discard::register(&mut connectors);
+    objects::config::register(&mut connectors);
     connectors
 }

@@ -21,22 +21,31 @@ use wasmill_api::{Fault, Storage};
 use crate::folder::{LocalFolder, if_present};
 
 /// Storage in `folder`, which is created when something is first written. Listings include subfolders. `is_own` says
-/// whether a name is one that may be written, as the user may keep other files there.
+/// whether a name is one that may be written, as the user may keep other files there. If the folder's path is a
+/// secret, messages give its `stand_in`.
 ///
 /// Writers take a brief `flock` on the folder itself, so nothing else may hold one on it.
 ///
 /// # Errors
 /// A refusal, if `folder` is a file.
-pub fn local_storage(folder: &Path, is_own: fn(&str) -> bool) -> Result<Arc<dyn Storage>, Fault> {
-    let storage = LocalStorage { folder: LocalFolder(folder.into()), is_own, swept: Mutex::default() };
+pub fn local_storage(
+    folder: &Path,
+    stand_in: Option<String>,
+    is_own: fn(&str) -> bool,
+) -> Result<Arc<dyn Storage>, Fault> {
+    let storage = LocalStorage { folder: LocalFolder(folder.into()), stand_in, is_own, swept: Mutex::default() };
     if storage.folder.is_blocked() {
-        return Err(Fault::refused(format!("cannot keep checkpoints in {folder:?}: it is a file, or lies under one")));
+        return Err(Fault::refused(match storage.stand_in {
+            Some(shown) => format!("cannot keep checkpoints in {shown}: it is not a folder"),
+            None => format!("cannot keep checkpoints in {folder:?}: it is a file, or lies under one"),
+        }));
     }
     Ok(Arc::new(storage))
 }
 
 struct LocalStorage {
     folder: LocalFolder,
+    stand_in: Option<String>,
     is_own: fn(&str) -> bool,
     /// The first parts of the names written so far.
     swept: Mutex<HashSet<String>>,
@@ -132,6 +141,6 @@ impl Storage for LocalStorage {
     }
 
     fn locate(&self, name: &str) -> String {
-        self.folder.0.join(name).display().to_string()
+        self.stand_in.as_ref().map_or(&*self.folder.0, Path::new).join(name).display().to_string()
     }
 }

@@ -109,7 +109,7 @@ impl Controlled for Client {
     }
 
     fn plan(&self, format: PlanFormat) -> Result<String, ControlError> {
-        let text = self.call(Method::GET, "plan", &Query::default().with("format", format.name()), Vec::new())?;
+        let text = self.call(Method::GET, "plan", &Query::default().with("format", format), Vec::new())?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 

@@ -1,6 +1,5 @@
 //! Where a job listens, its token, and the file in the state folder that holds both.
 
-use std::fmt;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -16,15 +15,16 @@ const MAX_FILE_BYTES: u64 = 4096;
 const TOKEN_BYTES: usize = 32;
 
 /// What lets a client in. It does not show in debug output.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, derive_more::Debug)]
 #[serde(transparent)]
+#[debug("<token>")]
 pub struct Token(String);
 
 impl Token {
     pub(crate) fn random() -> io::Result<Self> {
         let mut bytes = [0; TOKEN_BYTES];
         getrandom::fill(&mut bytes).map_err(|error| io::Error::other(format!("no randomness for a token: {error}")))?;
-        Ok(Self(bytes.iter().map(|byte| format!("{byte:02x}")).collect()))
+        Ok(Self(hex::encode(bytes)))
     }
 
     /// A token from text that holds it alone, or is a copy of the endpoint's file.
@@ -54,12 +54,6 @@ impl Token {
 
     pub(crate) fn matches(&self, offered: &[u8]) -> bool {
         self.0.as_bytes().ct_eq(offered).into()
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("<token>")
     }
 }
 

@@ -202,8 +202,23 @@ pub struct Health {
 }
 
 /// How well a job is, from best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum HealthState {
     /// Nothing is known to be wrong.
     #[default]
@@ -212,20 +227,6 @@ pub enum HealthState {
     Degraded,
     /// Output that is due does not come.
     Stalled,
-}
-
-impl HealthState {
-    /// From best to worst.
-    pub const ALL: [Self; 3] = [Self::Healthy, Self::Degraded, Self::Stalled];
-
-    /// As in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Healthy => "healthy",
-            Self::Degraded => "degraded",
-            Self::Stalled => "stalled",
-        }
-    }
 }
 
 /// One thing that is wrong with a job.
@@ -240,8 +241,11 @@ pub struct Reason {
 }
 
 /// The kinds of [`Reason`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum HealthCause {
     /// Rows are dropped as late.
     Late,
@@ -253,20 +257,4 @@ pub enum HealthCause {
     Watermark,
     /// Faults have restarted the tasks.
     Restarts,
-}
-
-impl HealthCause {
-    /// Every one.
-    pub const ALL: [Self; 5] = [Self::Late, Self::Errors, Self::Checkpoints, Self::Watermark, Self::Restarts];
-
-    /// As in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Late => "late",
-            Self::Errors => "errors",
-            Self::Checkpoints => "checkpoints",
-            Self::Watermark => "watermark",
-            Self::Restarts => "restarts",
-        }
-    }
 }

@@ -1,6 +1,5 @@
 //! What a format declares.
 
-use std::fmt;
 use std::ops::{Deref, Range};
 
 use serde::{Serialize, Serializer};
@@ -13,7 +12,9 @@ use crate::text::RecordDecoder;
 use crate::{Compression, Container, DataFile, Decoding, FORMATS, Footer, ReadOptions, SinkSchema, TextEncoder};
 
 /// How the records of a file, or the messages of a topic, are spelled.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug, derive_more::Deref)]
+#[debug("{}", _0.name)]
+#[deref(forward)]
 pub struct Format(pub(crate) &'static Spec);
 
 type Made<T> = Result<Box<T>, Fault>;
@@ -135,23 +136,9 @@ impl Format {
     }
 }
 
-impl Deref for Format {
-    type Target = Spec;
-
-    fn deref(&self) -> &Spec {
-        self.0
-    }
-}
-
 impl PartialEq for Format {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
-    }
-}
-
-impl fmt::Debug for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
     }
 }
 

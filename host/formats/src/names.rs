@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::hash::Hash;
 
+use itertools::Itertools;
 use wasmill_api::{Reject, RejectKind, SourceColumn};
 
 const MAX_QUOTED_BYTES: usize = 80;
@@ -45,13 +45,13 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new<Name: AsRef<str> + ?Sized + 'a>(names: impl IntoIterator<Item = &'a Name>) -> Self {
         let names: Vec<&str> = names.into_iter().map(AsRef::as_ref).collect();
-        Self { exact: places_by(names.iter().copied()), folded: OnceCell::new(), names }
+        Self { exact: names.iter().copied().zip(0..).into_group_map(), folded: OnceCell::new(), names }
     }
 
     /// The places of the names that are spelled exactly so, or else of those that fold alike.
     pub fn matches(&self, wanted: &str) -> &[usize] {
         let alike = || {
-            let folded = self.folded.get_or_init(|| places_by(self.names.iter().map(|name| fold(name))));
+            let folded = self.folded.get_or_init(|| self.names.iter().map(|name| fold(name)).zip(0..).into_group_map());
             folded.get(&Some(fold(wanted)).filter(|wanted| !wanted.is_empty())?)
         };
         self.exact.get(wanted).or_else(alike).map_or(&[], Vec::as_slice)
@@ -79,10 +79,4 @@ impl<'a> Names<'a> {
         let nearest = nearest.map_or_else(String::new, |name| format!("; the nearest is {}", quote(name)));
         format!("there is no column {}{nearest}. Correct `columns`, or set the column's `from`", quote(wanted))
     }
-}
-
-fn places_by<Key: Hash + Eq>(keys: impl Iterator<Item = Key>) -> HashMap<Key, Vec<usize>> {
-    let mut places: HashMap<Key, Vec<usize>> = HashMap::new();
-    keys.enumerate().for_each(|(place, key)| places.entry(key).or_default().push(place));
-    places
 }

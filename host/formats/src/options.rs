@@ -1,9 +1,11 @@
 //! The keys that say how a source's records are decoded.
 
+use chrono::FixedOffset;
 use serde::Serialize;
+use smart_default::SmartDefault;
 use wasmill_api::config::Kind::*;
 use wasmill_api::config::{Checked, Key, MAX_COLUMNS, Node, Table, column_name};
-use wasmill_api::{ColumnType, Field, SourceColumn, TimeUnit};
+use wasmill_api::{ColumnType, Field, SourceColumn};
 
 use crate::{FORMATS, Format};
 
@@ -35,7 +37,7 @@ pub fn file_keys() -> Vec<Key> {
 }
 
 /// Settles what a text file leaves open. What is absent is detected, or refused if ambiguous.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, SmartDefault)]
 #[serde(rename_all = "kebab-case")]
 pub struct ReadOptions {
     /// A WHATWG encoding label, such as `windows-1252`.
@@ -71,33 +73,14 @@ pub struct ReadOptions {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub names_key_envelope: bool,
     /// A longer record is refused.
+    #[default(1 << 20)]
     pub max_record_bytes: u64,
 }
 
-impl Default for ReadOptions {
-    fn default() -> Self {
-        Self {
-            encoding: None,
-            delimiter: None,
-            header: None,
-            decimal_mark: None,
-            date_order: None,
-            utc_offset_seconds: 0,
-            nulls: Vec::new(),
-            quotes: None,
-            quoted_empty: None,
-            trim: None,
-            avro_events: false,
-            names_envelope: false,
-            names_key_envelope: false,
-            max_record_bytes: 1 << 20,
-        }
-    }
-}
-
 /// How a quote is written within a quoted CSV cell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Quotes {
     /// Twice, as RFC 4180 says.
     Doubled,
@@ -108,8 +91,9 @@ pub enum Quotes {
 }
 
 /// What the CSV cell `""` stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum QuotedEmpty {
     /// No value.
     Null,
@@ -118,8 +102,9 @@ pub enum QuotedEmpty {
 }
 
 /// The order of day and month in a date that does not start with its year.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum DateOrder {
     /// 01/02 is the first of February.
     DayFirst,
@@ -130,7 +115,6 @@ pub enum DateOrder {
 impl ReadOptions {
     /// Without a `format`, the keys of every one apply.
     pub fn read(step: Table, format: Option<Format>) -> Checked<Self> {
-        let orders = [("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)];
         let mut options = Self::default();
         for &other in FORMATS {
             match format.filter(|&format| format != other) {
@@ -141,7 +125,7 @@ impl ReadOptions {
         }
         options.encoding = step.read("encoding", encoding)?;
         options.decimal_mark = step.read("decimal-mark", |node| node.choice(&[(".", '.'), (",", ',')]))?;
-        options.date_order = step.read("date-order", |node| node.choice(&orders))?;
+        options.date_order = step.read("date-order", Node::variant)?;
         step.update("utc-offset", &mut options.utc_offset_seconds, utc_offset)?;
         step.update("max-record-size", &mut options.max_record_bytes, |node| node.size(1..=1 << 30))?;
         Ok(options)
@@ -149,15 +133,10 @@ impl ReadOptions {
 }
 
 fn utc_offset(node: &Node) -> Checked<i32> {
-    let seconds = |sign: u8, digits: [u8; 4]| {
-        let [h1, h2, m1, m2] = digits.map(|digit| char::from(digit).to_digit(10));
-        let (hours, minutes) = (h1? * 10 + h2?, m1? * 10 + m2?);
-        let seconds = (hours < 24 && minutes < 60).then_some((hours * 3600 + minutes * 60) as i32)?;
-        Some(if sign == b'-' { -seconds } else { seconds })
-    };
-    let offset = match *node.string()?.as_bytes() {
-        [b'Z'] | [b'U', b'T', b'C'] => Some(0),
-        [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => seconds(sign, [h1, h2, m1, m2]),
+    let text = node.string()?;
+    let offset = match text.as_bytes() {
+        b"Z" | b"UTC" => Some(0),
+        [b'+' | b'-', _, _, b':', b'0'..=b'9', _] => text.parse().ok().as_ref().map(FixedOffset::local_minus_utc),
         _ => None,
     };
     offset.ok_or_else(|| node.must_be("an offset such as \"+05:30\" or \"-08:00\""))
@@ -223,9 +202,7 @@ fn column(entry: &Node) -> Checked<SourceColumn> {
     if field.column_type != ColumnType::Timestamp {
         table.forbid(&["unit", "pattern"], "to a column that is not a timestamp")?;
     }
-    let units =
-        [("d", TimeUnit::D), ("s", TimeUnit::S), ("ms", TimeUnit::Ms), ("us", TimeUnit::Us), ("ns", TimeUnit::Ns)];
-    let unit = table.read("unit", |node| node.choice(&units))?;
+    let unit = table.read("unit", Node::variant)?;
     if unit.is_some() {
         table.forbid(&["pattern"], "beside `unit`")?;
     }

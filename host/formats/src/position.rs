@@ -1,6 +1,7 @@
 //! Saved positions, a stored format that docs/sources.md describes.
 
 use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use wasmill_api::Fault;
@@ -61,14 +62,13 @@ pub fn stamp(metadata: &Metadata) -> u64 {
         return 0;
     }
     let since = modified.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
-    #[cfg(unix)]
-    let identity = {
-        use std::os::unix::fs::MetadataExt;
-        [metadata.ino(), metadata.ctime() as u64, metadata.ctime_nsec() as u64]
-    };
-    #[cfg(not(unix))]
-    let identity = [0; 3];
-    hash_words(&[metadata.len(), since.as_nanos() as u64, identity[0], identity[1], identity[2]])
+    hash_words(&[
+        metadata.len(),
+        since.as_nanos() as u64,
+        metadata.ino(),
+        metadata.ctime() as u64,
+        metadata.ctime_nsec() as u64,
+    ])
 }
 
 pub fn hash_words(words: &[u64]) -> u64 {

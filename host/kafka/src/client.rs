@@ -1,17 +1,14 @@
 //! Makes librdkafka's clients from what a step declares.
 
-use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use rdkafka::admin::AdminClient;
-use rdkafka::bindings::rd_kafka_t;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
+use rdkafka::producer::Producer;
 use rdkafka::{ClientConfig, ClientContext};
-use wasmill_api::{Fault, Text};
+use wasmill_api::{Fault, Reveal, Text};
 
 use crate::oauth::{Login, Registration};
 use crate::{Context, KafkaClient, Reporter};
@@ -44,46 +41,16 @@ fn usual_name(name: &str) -> &str {
 }
 
 /// A consumer, producer or admin client, which gets its connection's tokens.
+#[derive(derive_more::Deref)]
 pub struct Client<T> {
     /// First, so that it ends before the client does.
     _registration: Option<Registration>,
+    #[deref]
     client: T,
-}
-
-impl<T> Deref for Client<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.client
-    }
 }
 
 /// A consumer that subscribes to nothing.
 pub type PlainConsumer = Client<BaseConsumer<Context>>;
-
-/// What owns one of librdkafka's handles.
-pub trait Native {
-    /// The same for as long as it lives.
-    fn native(&self) -> *mut rd_kafka_t;
-}
-
-impl<C: ConsumerContext> Native for BaseConsumer<C> {
-    fn native(&self) -> *mut rd_kafka_t {
-        self.client().native_ptr()
-    }
-}
-
-impl<C: ProducerContext> Native for BaseProducer<C> {
-    fn native(&self) -> *mut rd_kafka_t {
-        self.client().native_ptr()
-    }
-}
-
-impl<C: ClientContext> Native for AdminClient<C> {
-    fn native(&self) -> *mut rd_kafka_t {
-        self.inner().native_ptr()
-    }
-}
 
 /// One step's way to its cluster, with the secrets revealed. It has no `Debug`, which would print them.
 #[derive(Clone)]
@@ -95,11 +62,7 @@ pub struct Connection {
 
 impl Connection {
     /// Checks the properties, and connects to nothing. `folder` is the job file's.
-    pub fn new(
-        client: &KafkaClient,
-        folder: &Path,
-        reveal: &dyn Fn(&Text) -> Result<String, Fault>,
-    ) -> Result<Self, Fault> {
+    pub fn new(client: &KafkaClient, folder: &Path, reveal: Reveal<'_>) -> Result<Self, Fault> {
         let (mut properties, mut secrets) = (Vec::new(), Vec::new());
         let declared = client.properties.iter().map(|(name, text)| (name.as_str(), text));
         for (name, text) in declared.chain([("bootstrap.servers", &client.brokers)]) {
@@ -149,21 +112,23 @@ impl Connection {
         config
     }
 
-    /// A consumer or producer. It reports errors only while it is polled.
-    pub fn create<C: ClientContext, T: FromClientConfigAndContext<C> + Native>(
+    /// A consumer or producer. It reports errors only while it is polled. `handle` finds librdkafka's within it.
+    pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
         &self,
         config: &ClientConfig,
         context: C,
+        handle: fn(&T) -> &rdkafka::client::Client<C>,
     ) -> Result<Client<T>, Fault> {
         let client: T = config.create_with_context(context).map_err(|error| self.refusal(&error))?;
+        let native = handle(&client).native_ptr();
         // SAFETY: `Client` drops the registration first.
-        let registration = self.login.as_ref().map(|login| unsafe { login.register(client.native()) }).transpose()?;
+        let registration = self.login.as_ref().map(|login| unsafe { login.register(native) }).transpose()?;
         Ok(Client { _registration: registration, client })
     }
 
     /// One with the properties of [`Self::config`].
     pub fn consumer(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> Result<PlainConsumer, Fault> {
-        self.create(&self.config(defaults, fixed), self.context())
+        self.create(&self.config(defaults, fixed), self.context(), BaseConsumer::client)
     }
 
     /// For a consumer. A producer's context passes its logs and errors on to one of these.

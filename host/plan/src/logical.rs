@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 use wasmill_api::{Changes, Field, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
 
 use crate::{InputDescription, Manifest};
@@ -114,23 +115,20 @@ impl Step {
 }
 
 /// A subtask fails the job once more than `share` of the rows in a stretch of `rows` have failed.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 pub struct ErrorCeiling {
     /// From 0 to 1; 1 never fails.
+    #[default(0.5)]
     pub share: f64,
     /// Above zero.
+    #[default(1000)]
     pub rows: u64,
 }
 
-impl Default for ErrorCeiling {
-    fn default() -> Self {
-        Self { share: 0.5, rows: 1000 }
-    }
-}
-
 /// What a step does.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum StepKind {
     /// Makes the columns of [`SourceSpec::columns`].
     Source(SourceSpec),
@@ -145,20 +143,6 @@ pub enum StepKind {
     Reconcile,
     /// Writes every column of its input.
     Sink(SinkSpec),
-}
-
-impl StepKind {
-    /// As `status` and a run's summary spell it.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Source(_) => "source",
-            Self::Operator(_) => "operator",
-            Self::Window(_) => "window",
-            Self::Normalize => "normalize",
-            Self::Reconcile => "reconcile",
-            Self::Sink(_) => "sink",
-        }
-    }
 }
 
 /// One input of a step: the union of its edges.
@@ -266,28 +250,21 @@ pub struct ModuleSpec {
 }
 
 /// What a guest may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, SmartDefault)]
 #[serde(rename_all = "kebab-case")]
 pub struct Limits {
     /// All the memories of one instance.
+    #[default(256 << 20)]
     pub memory_bytes: u64,
     /// One call on rows, timers or accumulators.
+    #[default(Duration::from_secs(5))]
     pub call_time: Duration,
     /// Instantiating, then `describe` or `open`.
+    #[default(Duration::from_secs(30))]
     pub open_time: Duration,
     /// The rows, state writes and timers of one call.
+    #[default(64 << 20)]
     pub output_bytes: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            memory_bytes: 256 << 20,
-            call_time: Duration::from_secs(5),
-            open_time: Duration::from_secs(30),
-            output_bytes: 64 << 20,
-        }
-    }
 }
 
 /// A module bound to a step's inputs.
@@ -321,8 +298,11 @@ pub struct WindowSpec {
 }
 
 /// What becomes of late rows that no step reads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Late {
     /// The first fails the job.
     #[default]
@@ -374,8 +354,11 @@ pub struct BuiltIn {
 }
 
 /// The built-in aggregates. Each skips nulls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Function {
     /// Of rows, or of values of any type.
     Count,
@@ -387,19 +370,4 @@ pub enum Function {
     Max,
     /// As `Sum`.
     Avg,
-}
-
-impl Function {
-    pub(crate) const ALL: [Self; 5] = [Self::Count, Self::Sum, Self::Min, Self::Max, Self::Avg];
-
-    /// Its name under `aggregate`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Count => "count",
-            Self::Sum => "sum",
-            Self::Min => "min",
-            Self::Max => "max",
-            Self::Avg => "avg",
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::Serialize;
 use wasmill_api::config::{Flaw, Place};
 use wasmill_api::{one_line, printable};
@@ -15,8 +16,9 @@ pub(crate) const MAX_PROBLEMS: usize = 20;
 const CONTEXT_CHARS: usize = 100;
 
 /// Why a job was refused. It serializes as a list.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(transparent)]
+#[display("{}", problems.iter().join("\n\n"))]
 pub struct PlanErrors {
     /// At least one, in the order of the file.
     pub problems: Vec<Problem>,
@@ -102,12 +104,6 @@ impl fmt::Display for Problem {
             Some(hint) => write!(f, "\n  hint: {}", one_line(hint)),
             None => Ok(()),
         }
-    }
-}
-
-impl fmt::Display for PlanErrors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n\n"))
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkAbilities, SinkStep, SinkWriter};
 use wasmill_connectors::stdio::is_closed_pipe;
@@ -46,12 +47,11 @@ impl Pipe {
         *self.run.lock() = None;
         match ended {
             Ok(Outcome::Stopped) if self.is_closed.load(Relaxed) => {
-                let sinks: Vec<String> = lasting_sinks(plan).map(|step| format!("`{}`", step.name)).collect();
+                let sinks = lasting_sinks(plan).map(|step| format!("`{}`", step.name)).join(", ");
                 Err(Fault::lasting(format!(
                     "standard output was closed by its reader, so the job stopped at a checkpoint, and the output of \
-                     {} is unfinished. Run it again to resume; rows that it could not print before the checkpoint are \
-                     not printed then",
-                    sinks.join(", ")
+                     {sinks} is unfinished. Run it again to resume; rows that it could not print before the checkpoint are \
+                     not printed then"
                 )))
             }
             Ok(Outcome::Finished) if self.is_closed.load(Relaxed) => {

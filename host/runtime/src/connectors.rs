@@ -16,5 +16,5 @@ pub fn connectors() -> Connectors {
 
 /// Checkpoints or a savepoint in a folder.
 pub fn local_storage(folder: &Path) -> Result<Arc<dyn Storage>, Fault> {
-    wasmill_connectors::local_storage(folder, wasmill_checkpoint::is_stored_name)
+    wasmill_connectors::local_storage(folder, None, wasmill_checkpoint::is_stored_name)
 }

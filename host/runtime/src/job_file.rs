@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fmt, thread};
+use std::{env, thread};
 
 use wasmill_api::{Connectors, Storage};
 use wasmill_checkpoint::JobPlace;
@@ -15,7 +15,8 @@ use crate::state_folder::StateFolder;
 use crate::{Error, Job, Run, RunOptions, Sink, Source};
 
 /// A job file that has been read, but not checked.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("JobFile({path:?})")]
 pub struct JobFile {
     path: PathBuf,
     text: String,
@@ -25,12 +26,6 @@ pub struct JobFile {
     profile: Option<Profile>,
     connectors: Connectors,
     pub(crate) embedded: Vec<Arc<dyn Release>>,
-}
-
-impl fmt::Debug for JobFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("JobFile").field(&self.path).finish()
-    }
 }
 
 impl JobFile {

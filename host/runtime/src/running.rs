@@ -31,15 +31,6 @@ pub(crate) struct Lifecycle {
     ended: Condvar,
 }
 
-/// The right to change the job.
-pub(crate) struct ChangeGuard<'a>(&'a Running);
-
-impl Drop for ChangeGuard<'_> {
-    fn drop(&mut self) {
-        *self.0.lifecycle.under_way.lock() = None;
-    }
-}
-
 impl Running {
     /// Says how the run ended.
     pub fn end(&self, ending: Result<Outcome, Error>) {
@@ -84,13 +75,14 @@ impl Running {
         Err(Error::refused(format!("step `{step}` is in probation; wait for its end, or roll it back")))
     }
 
-    pub fn take_turn(&self, request: &'static str) -> Result<ChangeGuard<'_>, Error> {
+    /// The right to change the job, until it is dropped.
+    pub fn take_turn(&self, request: &'static str) -> Result<impl Drop, Error> {
         let mut under_way = self.lifecycle.under_way.lock();
         if let Some(other) = *under_way {
             return Err(Error::refused(format!("the job is busy with {other}; try again when that has ended")));
         }
         *under_way = Some(request);
-        Ok(ChangeGuard(self))
+        Ok(scopeguard::guard(self, |run| *run.lifecycle.under_way.lock() = None))
     }
 
     pub fn ask(&self, request: Request) -> Result<Applied, Error> {

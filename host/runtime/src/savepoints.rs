@@ -2,14 +2,12 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytes::Bytes;
 use cap_std::fs::Dir;
-use wasmill_api::{Fault, Storage};
+use itertools::Itertools;
+use wasmill_api::Storage;
 use wasmill_control::Saved;
 use wasmill_engine::run::Request;
 
@@ -39,13 +37,8 @@ impl Savepoints {
     pub fn save(&self, folder: &Path) -> Result<Saved, Error> {
         self.0.need_one_machine("a savepoint")?;
         let _turn = self.0.take_turn("a savepoint")?;
-        let target = Arc::new(Counting(self.0.state.new_savepoint(folder)?, AtomicU64::new(0)));
-        let checkpoint = self.take(target.clone())?;
-        Ok(Saved {
-            savepoint: folder.to_string_lossy().into_owned(),
-            checkpoint,
-            bytes: target.1.load(Ordering::Relaxed),
-        })
+        let (checkpoint, bytes) = self.take(self.0.state.new_savepoint(folder)?)?;
+        Ok(Saved { savepoint: folder.to_string_lossy().into_owned(), checkpoint, bytes })
     }
 
     /// A new name for a kept savepoint. Names sort by age, which checkpoint numbers do not after `--fresh`.
@@ -85,9 +78,8 @@ impl Savepoints {
     pub fn trim(&self, newest: &str) {
         let entries = fs::read_dir(self.kept_folder()).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let mut names: Vec<_> = names.filter(|name| is_name(name) && name != newest).collect();
-        names.sort();
-        names.iter().rev().skip(MAX_KEPT - 1).for_each(|name| self.discard(name));
+        let older = names.filter(|name| is_name(name) && name != newest).sorted();
+        older.rev().skip(MAX_KEPT - 1).for_each(|name| self.discard(&name));
     }
 
     fn kept_folder(&self) -> PathBuf {
@@ -95,39 +87,10 @@ impl Savepoints {
     }
 
     /// Copies a checkpoint that is taken for it. The latest might be a later one, with rows in flight.
-    fn take(&self, target: Arc<dyn Storage>) -> Result<u64, Error> {
+    fn take(&self, target: Arc<dyn Storage>) -> Result<(u64, u64), Error> {
         let (_pin, storage) = (self.0.engine.pin(), &*self.0.state.storage);
         // In probation the swap's checkpoint stays the latest, and nothing after it is certain.
         let taken = self.0.job().probation.is_none().then(|| self.0.ask(Request::Checkpoint)).transpose()?;
-        Ok(match taken {
-            Some(taken) => wasmill_checkpoint::savepoint_of(storage, taken.checkpoint, target),
-            None => wasmill_checkpoint::savepoint(storage, target),
-        }?)
-    }
-}
-
-/// Counts the bytes that are written to a storage.
-struct Counting(Arc<dyn Storage>, AtomicU64);
-
-impl Storage for Counting {
-    fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
-        self.1.fetch_add(parts.iter().map(|part| part.len() as u64).sum(), Ordering::Relaxed);
-        self.0.create(name, parts)
-    }
-
-    fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault> {
-        self.0.read(name, range)
-    }
-
-    fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
-        self.0.list(folder)
-    }
-
-    fn delete(&self, name: &str) -> Result<(), Fault> {
-        self.0.delete(name)
-    }
-
-    fn locate(&self, name: &str) -> String {
-        self.0.locate(name)
+        Ok(wasmill_checkpoint::savepoint_of(storage, taken.map(|taken| taken.checkpoint), target)?)
     }
 }

@@ -83,7 +83,7 @@ impl Summary {
             let undropped = if step.drops_late_rows() { 0 } else { metrics.late.get() };
             StepSummary {
                 name: step.name.clone(),
-                kind: step.kind.name(),
+                kind: (&step.kind).into(),
                 rows_in: metrics.rows_in.get(),
                 rows_out: metrics.rows_out.get(),
                 errors: metrics.errors.get(),

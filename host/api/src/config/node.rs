@@ -2,7 +2,6 @@
 
 #![expect(missing_docs, reason = "the names say it")]
 
-use std::fmt;
 use std::rc::Rc;
 
 use super::{Checked, Flaw, Place, Table};
@@ -43,16 +42,11 @@ impl Node {
 }
 
 /// A name, and where it was written. It displays in quotes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{}", quoted(text))]
 pub struct Name {
     pub text: String,
     pub place: Place,
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quoted(&self.text))
-    }
 }
 
 const MAX_NAME_CHARS: usize = 64;

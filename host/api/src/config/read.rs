@@ -166,6 +166,11 @@ impl Node {
         })
     }
 
+    /// The variant of `T` that has this name.
+    pub fn variant<T: Copy + Into<&'static str> + strum::VariantArray>(&self) -> Checked<T> {
+        self.choice(&Vec::from_iter(T::VARIANTS.iter().map(|&variant| (variant.into(), variant))))
+    }
+
     /// What `read` gives, or nothing for `off`.
     pub fn or_off<T>(&self, read: impl Fn(&Self) -> Checked<T>) -> Checked<Option<T>> {
         if self.string().is_ok_and(|text| text == "off") {

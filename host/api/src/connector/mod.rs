@@ -8,8 +8,6 @@ mod source;
 
 use std::any::Any;
 use std::collections::BTreeSet;
-use std::fmt;
-use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -56,6 +54,8 @@ pub struct Connectors {
     pub checks: Vec<fn(&Endpoints<'_>) -> Checked<()>>,
     /// Reads its own keys of `[cluster]`.
     pub transport: Option<Arc<Factory<Connector<dyn Transport>>>>,
+    /// Reads `[object-store]`.
+    pub object_store: Option<Arc<Factory<ObjectStoreSettings>>>,
 }
 
 /// What carries a cluster's rows and commits.
@@ -65,9 +65,12 @@ pub trait Transport: Send + Sync {
 }
 
 /// A connector's config, with the JSON that plans show and by which two are compared.
+#[derive(derive_more::Debug, derive_more::Deref)]
+#[debug("{name} {json}")]
 pub struct Connector<C: ?Sized> {
     name: String,
     json: Value,
+    #[deref(forward)]
     config: Arc<C>,
     any: Arc<dyn Any + Send + Sync>,
 }
@@ -95,14 +98,6 @@ impl<C: ?Sized> Connector<C> {
     }
 }
 
-impl<C: ?Sized> Deref for Connector<C> {
-    type Target = C;
-
-    fn deref(&self) -> &C {
-        &self.config
-    }
-}
-
 impl<C: ?Sized> Clone for Connector<C> {
     fn clone(&self) -> Self {
         Self { name: self.name.clone(), json: self.json.clone(), config: self.config.clone(), any: self.any.clone() }
@@ -112,12 +107,6 @@ impl<C: ?Sized> Clone for Connector<C> {
 impl<C: ?Sized> PartialEq for Connector<C> {
     fn eq(&self, other: &Self) -> bool {
         (&self.name, &self.json) == (&other.name, &other.json)
-    }
-}
-
-impl<C: ?Sized> fmt::Debug for Connector<C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.name, self.json)
     }
 }
 

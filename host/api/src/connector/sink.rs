@@ -121,21 +121,12 @@ pub struct SinkSpec {
 }
 
 /// A sink's guarantee.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Delivery {
     /// Rows appear when a checkpoint completes, and never twice.
     ExactlyOnce,
     /// Rows appear at once, and may be repeated after a crash.
     AtLeastOnce,
-}
-
-impl Delivery {
-    /// The value of `delivery`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ExactlyOnce => "exactly-once",
-            Self::AtLeastOnce => "at-least-once",
-        }
-    }
 }

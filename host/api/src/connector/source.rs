@@ -96,8 +96,9 @@ pub struct SourceColumn {
 }
 
 /// The unit of a numeric timestamp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "kebab-case")]
 pub enum TimeUnit {
     /// Days.
     D,

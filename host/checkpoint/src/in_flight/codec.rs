@@ -1,6 +1,6 @@
 //! The bytes of one stored batch.
 
-use bytes::{BufMut, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 use wasmill_api::{Batch, change};
 use wasmill_state::{self, Encoder};
 
@@ -23,16 +23,13 @@ pub(super) fn encode(batch: &Batch) -> Bytes {
 
 /// Absent if the bytes are not rows of that edge.
 pub(super) fn decode(mut bytes: &[u8], edge: &EdgeRecord) -> Option<Batch> {
-    fn word(bytes: &mut &[u8]) -> Option<[u8; 8]> {
-        bytes.split_off(..8)?.try_into().ok()
-    }
     let (mut changes, mut times, mut rows) = (Vec::new(), Vec::new(), Vec::new());
     while let Some(&kind) = bytes.split_off_first() {
         changes.push((kind <= change::DELETE).then_some(kind)?);
         if edge.timed {
-            times.push(i64::from_le_bytes(word(&mut bytes)?));
+            times.push(bytes.try_get_i64_le().ok()?);
         }
-        let length = usize::try_from(u64::from_le_bytes(word(&mut bytes)?)).ok()?;
+        let length = usize::try_from(bytes.try_get_u64_le().ok()?).ok()?;
         rows.push(bytes.split_off(..length)?);
     }
     Some(Batch {

@@ -6,7 +6,6 @@ use wasmill_api::Field;
 use wasmill_plan::{EdgeId, Input, Plan, StepId};
 
 use super::{EdgeRecord, InFlightRecord};
-use crate::describe::list;
 
 /// Where the rows of one stored edge go.
 pub(super) struct Place {
@@ -26,7 +25,7 @@ pub(super) fn place(plan: &Plan, step: StepId, stored: &EdgeRecord) -> Result<Pl
         .find(|(_, now)| (&now.input, &now.from, now.twin) == (&stored.input, &stored.from, stored.twin))
         .ok_or_else(|| format!("its input `{}` no longer has that edge", stored.input))?;
     let key = |edge: &EdgeRecord| match &edge.key {
-        Some(names) => format!("({})", list(names.iter().cloned())),
+        Some(names) => format!("({})", names.join(", ")),
         None => "none".into(),
     };
     if now.key != stored.key {

@@ -20,12 +20,12 @@ use super::Tenure;
 use super::claim::{Claim, TRANSACTION_SLACK, claim, offsets};
 use super::outbound::{Destination, Outbound};
 use super::stop::StopSignal;
-use super::wakeup::Wakeup;
 use crate::context::WorkerContext;
 use crate::group::Member;
 use crate::repartition::{FrameBuilder, FrameSchema, InletPosition, TopicInlet};
 use crate::task_id::{ManifestId, TaskId};
 use crate::task_table::{OWNER_KEY, Owner, POINTER_KEY, Pointer, Restore};
+use crate::wakeup::Wakeup;
 
 /// In a task's history, which needs nothing else.
 pub(super) const REVISION_KEY: &str = "revision";

@@ -7,7 +7,6 @@ mod sender;
 mod share;
 pub mod stop;
 mod storage;
-mod wakeup;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -125,43 +125,21 @@ impl Source for SharedSource {
         Ok(changes)
     }
 
-    fn memory(&self) -> Option<Arc<dyn Any + Send + Sync>> {
-        self.source.memory()
-    }
-
-    fn take_over(&self, memory: Arc<dyn Any + Send + Sync>) {
-        self.source.take_over(memory);
-    }
-
-    fn open(&self, split: &str, position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn SplitReader>, Fault> {
-        self.source.open(split, position, waker)
-    }
-
-    fn check_finished(&self, split: &str, position: &[u8]) -> Result<(), Fault> {
-        self.source.check_finished(split, position)
-    }
-
-    fn interleaves(&self) -> bool {
-        self.source.interleaves()
-    }
-
-    fn prefetches(&self) -> bool {
-        self.source.prefetches()
-    }
-
     fn has_splits_elsewhere(&self) -> bool {
         self.tasks > 1
     }
 
-    fn watch_interval(&self) -> Option<Duration> {
-        self.source.watch_interval()
-    }
-
-    fn size(&self, split: &str) -> Option<u64> {
-        self.source.size(split)
-    }
-
-    fn checkpointed(&self, splits: &mut dyn Iterator<Item = SplitState>, is_last: bool) {
-        self.source.checkpointed(splits, is_last);
+    delegate::delegate! {
+        to self.source {
+            fn memory(&self) -> Option<Arc<dyn Any + Send + Sync>>;
+            fn take_over(&self, memory: Arc<dyn Any + Send + Sync>);
+            fn open(&self, split: &str, position: Option<&[u8]>, waker: &Waker) -> Result<Box<dyn SplitReader>, Fault>;
+            fn check_finished(&self, split: &str, position: &[u8]) -> Result<(), Fault>;
+            fn interleaves(&self) -> bool;
+            fn prefetches(&self) -> bool;
+            fn watch_interval(&self) -> Option<Duration>;
+            fn size(&self, split: &str) -> Option<u64>;
+            fn checkpointed(&self, splits: &mut dyn Iterator<Item = SplitState>, is_last: bool);
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use wasmill_api::Fault;
 
@@ -50,7 +51,7 @@ impl Assignment {
     }
 
     fn names(&self, numbers: impl Iterator<Item = usize>) -> String {
-        numbers.map(|number| self.cx.tasks[number].to_string()).collect::<Vec<_>>().join(", ")
+        numbers.map(|number| &self.cx.tasks[number]).join(", ")
     }
 }
 

@@ -26,8 +26,7 @@ pub(crate) fn register(connectors: &mut Connectors) {
     let table = Key("table", config::Kind::OneOf("person auction bid"), "Which of Nexmark's tables");
     let count = |node: &Node| node.integer(0..=1_000_000_000_000_000);
     connectors.sources.push(Factory::new("nexmark", &[&[events, table]], move |step, _| {
-        let tables = [NexmarkTable::Person, NexmarkTable::Auction, NexmarkTable::Bid].map(|it| (it.name(), it));
-        let (events, table) = (step.read("events", count)?, step.need("table")?.choice(&tables)?);
+        let (events, table) = (step.read("events", count)?, step.need("table")?.variant::<NexmarkTable>()?);
         Ok(SourceSpec::new("nexmark", Generated { table: Some(table), events }, declare(table.columns())))
     }));
     connectors.sources.push(Factory::new("bids", &[&[events]], move |step, _| {
@@ -55,13 +54,13 @@ impl SourceConfig for Generated {
     }
 
     fn summary(&self) -> Vec<String> {
-        let name = self.table.map_or("bids".into(), |table| format!("nexmark {}", table.name()));
+        let name = self.table.map_or("bids".into(), |table| format!("nexmark {table}"));
         vec![name, self.events.map_or("endless".to_owned(), |events| format!("{events} events"))]
     }
 
     fn footprint(&self) -> Footprint {
         Footprint {
-            layout: Vec::from_iter(self.table.map(|table| ("table", table.name().into()))),
+            layout: Vec::from_iter(self.table.map(|table| ("table", table.to_string()))),
             ..Footprint::default()
         }
     }

@@ -37,8 +37,9 @@ macro_rules! fields {
 }
 
 /// The tables of the Nexmark benchmark.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum NexmarkTable {
     /// People who register.
     Person,
@@ -49,15 +50,6 @@ pub enum NexmarkTable {
 }
 
 impl NexmarkTable {
-    /// The value of `table`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Person => "person",
-            Self::Auction => "auction",
-            Self::Bid => "bid",
-        }
-    }
-
     pub(super) fn columns(self) -> &'static [Offer<Getter>] {
         match self {
             Self::Person => {

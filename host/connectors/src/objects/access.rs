@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use wasmill_api::{Cloud, Fault, ObjectStoreSettings, ObjectUrl, Scrubber, Storage, Text, is_credential_variable};
+use wasmill_api::{Cloud, Fault, ObjectStoreSettings, ObjectUrl, Scrubber, Storage, Text};
 
 use super::Bucket;
+use super::config::is_credential_variable;
 use super::storage::ObjectStorage;
 
 /// Azure's App Service, Functions and Container Apps give these in place of a metadata address.

@@ -25,6 +25,8 @@ enum Source {
     Request(Box<HttpRequest>),
 }
 
+#[derive(derive_more::Debug)]
+#[debug("Federation")] // Its fields hold secrets.
 pub(super) struct Federation {
     network: HttpClient,
     source: Source,
@@ -162,13 +164,6 @@ impl CredentialProvider for Federation {
         // The other half is for slow requests.
         *held = Some((token.clone(), since, Duration::from_secs(life_seconds) / 2));
         Ok(token)
-    }
-}
-
-/// Its fields hold secrets.
-impl std::fmt::Debug for Federation {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("Federation")
     }
 }
 

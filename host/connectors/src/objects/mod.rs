@@ -5,6 +5,7 @@ mod access;
 mod bucket;
 #[cfg(feature = "object-stores")]
 mod clients;
+pub(crate) mod config;
 #[cfg(feature = "object-stores")]
 mod federation;
 mod odd_keys;
@@ -17,8 +18,10 @@ mod transport;
 mod trouble;
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
 
+use futures::FutureExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
@@ -39,6 +42,18 @@ pub(crate) fn runtime() -> io::Result<&'static Runtime> {
         Builder::new_multi_thread().worker_threads(threads).thread_name("object-store").enable_all().build()
     };
     RUNTIME.get_or_init(start).as_ref().map_err(|error| io::Error::other(format!("cannot start threads: {error}")))
+}
+
+/// Does `work` on this thread, with the runtime's sockets and timers. So it may borrow, as an [`Errand`] may not.
+pub(crate) fn wait<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let _context = runtime()?.enter();
+    // A program may call from a task of its own, whose budget would not be renewed meanwhile.
+    let work = AssertUnwindSafe(tokio::task::unconstrained(work));
+    futures::executor::block_on(work.catch_unwind()).unwrap_or_else(|_| panicked())
+}
+
+fn panicked<T>() -> io::Result<T> {
+    Err(Trouble::lasting("the work has panicked").into())
 }
 
 /// Work that goes on in the background, until it is done or this is dropped.
@@ -74,7 +89,7 @@ impl<T: Send + 'static> Errand<T> {
 
     async fn result(&mut self) -> io::Result<T> {
         match &mut self.0 {
-            Ok(handle) => handle.await.unwrap_or_else(|_| Err(Trouble::lasting("the work has panicked").into())),
+            Ok(handle) => handle.await.unwrap_or_else(|_| panicked()),
             Err(error) => Err(Trouble::passing(error.to_string()).into()),
         }
     }

@@ -29,8 +29,7 @@ impl Object {
 
     /// What stands under its key now.
     pub fn refreshed(&self) -> io::Result<Option<Self>> {
-        let key = self.entry.key.clone();
-        let entry = self.bucket.wait(|bucket| async move { bucket.head(&key).await })?;
+        let entry = super::wait(self.bucket.head(&self.entry.key))?;
         Ok(entry.map(|entry| Self::new(self.bucket.clone(), entry)))
     }
 }

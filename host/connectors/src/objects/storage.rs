@@ -8,7 +8,7 @@ use bytes::Bytes;
 use object_store::PutPayload;
 use wasmill_api::{Fault, Storage};
 
-use super::Bucket;
+use super::{Bucket, wait};
 
 /// A small object that is written twice, to see the second write refused. It stays, since another
 /// process may be doing the same.
@@ -36,8 +36,8 @@ impl ObjectStorage {
         if self.is_proven.load(Ordering::Relaxed) {
             return Ok(());
         }
-        let key = self.bucket.key(PROBE);
-        let refuses = self.bucket.wait(|bucket| async move {
+        let (bucket, key) = (&self.bucket, self.bucket.key(PROBE));
+        let refuses = wait(async {
             // With other bytes each time, an earlier write is never taken for one whose answer was lost.
             for attempt in 0..2 {
                 let mark = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), attempt);
@@ -62,10 +62,10 @@ impl ObjectStorage {
 impl Storage for ObjectStorage {
     fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
         self.prove()?;
-        let (key, payload) = (self.bucket.key(name), PutPayload::from_iter(parts));
+        let (bucket, key, payload) = (&self.bucket, self.bucket.key(name), PutPayload::from_iter(parts));
         // An upload in parts has no condition. Only for a manifest's name do two processes compete.
         let in_parts = payload.content_length() > self.max_put_bytes && !name.starts_with("manifests/");
-        let wrote = self.bucket.wait(|bucket| async move {
+        let wrote = wait(async {
             if !in_parts {
                 return bucket.create(&key, payload).await;
             }
@@ -78,8 +78,8 @@ impl Storage for ObjectStorage {
     }
 
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault> {
-        let key = self.bucket.key(name);
-        let read = self.bucket.wait(|bucket| async move {
+        let (bucket, key) = (&self.bucket, self.bucket.key(name));
+        let read = wait(async {
             let found = match (bucket.get(&key, range.clone()).await, range) {
                 // Stores turn down a range that is empty or lies past the end, each in its own way.
                 (Err(error), Some(range)) if error.kind() == io::ErrorKind::InvalidInput => {
@@ -95,17 +95,14 @@ impl Storage for ObjectStorage {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
-        let key = self.bucket.key(folder);
-        let entries = self.bucket.wait(|bucket| async move { bucket.list(&key).await });
-        let entries = entries.map_err(self.fault("list", folder))?;
+        let entries = wait(self.bucket.list(&self.bucket.key(folder))).map_err(self.fault("list", folder))?;
         let names = entries.iter().map(|entry| self.bucket.name(&entry.key));
         // A console marks a folder with an object of its name.
         Ok(names.filter(|name| ![PROBE, folder].contains(name)).map(str::to_owned).collect())
     }
 
     fn delete(&self, name: &str) -> Result<(), Fault> {
-        let key = self.bucket.key(name);
-        self.bucket.wait(|bucket| async move { bucket.delete(&key).await }).map_err(self.fault("delete", name))
+        wait(self.bucket.delete(&self.bucket.key(name))).map_err(self.fault("delete", name))
     }
 
     fn locate(&self, name: &str) -> String {

@@ -40,7 +40,7 @@ fn storage_creates_once_and_gives_what_there_is_of_a_range() {
 fn a_reader_gives_the_right_bytes_after_any_seek_and_none_of_a_later_version() {
     let (bucket, mut random) = (bucket(), fastrand::Rng::with_seed(1));
     let put = |content: Vec<u8>| {
-        let written = bucket.wait(|bucket| async move {
+        let written = wait(async {
             bucket.put("key", content.into()).await?;
             bucket.head("key").await
         });

@@ -5,7 +5,7 @@ use wasmill_api::FaultKind;
 use super::*;
 
 fn storage_in(folder: &Path) -> Result<Arc<dyn Storage>, Fault> {
-    local_storage(folder, |name| !name.contains("invoice"))
+    local_storage(folder, None, |name| !name.contains("invoice"))
 }
 
 fn parts(texts: &[&'static str]) -> Vec<Bytes> {

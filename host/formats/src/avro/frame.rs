@@ -1,6 +1,5 @@
 //! Confluent's framing: the id of the writer's schema in a registry, before a record or in a header.
 
-use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -13,9 +12,10 @@ use crate::messages::Unread;
 pub const FRAME_BYTES: usize = 5;
 const MAX_KNOWN: usize = 32;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, derive_more::Display)]
 pub enum SchemaId {
     Number(u32),
+    #[display("{}", uuid::Uuid::from_u128(*_0))]
     Guid(u128),
 }
 
@@ -33,15 +33,6 @@ impl SchemaId {
     /// The error for a record of this schema. `why` goes on from "the record".
     pub fn refuse(self, why: &str) -> Unread {
         format!("the line, an Avro record of schema {self}, {why}").into()
-    }
-}
-
-impl fmt::Display for SchemaId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => write!(f, "{number}"),
-            Self::Guid(guid) => f.write_str(&crate::columnar::uuid_text(&guid.to_be_bytes())),
-        }
     }
 }
 

@@ -34,7 +34,7 @@ impl AvroMessages {
     ) -> Result<Self, Fault> {
         let (record, registry) =
             (if side == Side::Key { "Key" } else { "Row" }, registry.ok_or_else(no_registry)?.clone());
-        let subject = chosen.and_then(|it| it.subject.clone()).unwrap_or_else(|| format!("{topic}-{}", side.name()));
+        let subject = chosen.and_then(|it| it.subject.clone()).unwrap_or_else(|| format!("{topic}-{side}"));
         let own = match chosen {
             Some(chosen) => Err(chosen.version),
             None => Ok(AvroFormat::new(record, fields, None)?),

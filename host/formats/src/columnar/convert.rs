@@ -16,6 +16,7 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chrono::{DateTime, SecondsFormat};
+use uuid::Uuid;
 use wasmill_api::{ColumnType, Fault, MAX_DECIMAL_PRECISION, UTC, arrow_type};
 
 use crate::value::number::{OUT_OF_RANGE, with_point};
@@ -134,7 +135,7 @@ enum Scalar<'a> {
     Time(i128, bool),
     Text(&'a str),
     Bytes(&'a [u8]),
-    Uuid(&'a [u8]),
+    Uuid(Uuid),
 }
 
 /// Where the value of a union, or the symbol of an enum, is kept.
@@ -201,7 +202,9 @@ fn scalar<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<Scalar<
         }
         DataType::Utf8 => Scalar::Text(array.as_string::<i32>().value(row)),
         DataType::Binary => Scalar::Bytes(array.as_binary::<i32>().value(row)),
-        DataType::FixedSizeBinary(_) if is_uuid(field) => Scalar::Uuid(array.as_fixed_size_binary().value(row)),
+        DataType::FixedSizeBinary(_) if is_uuid(field) => {
+            Scalar::Uuid(Uuid::from_slice(array.as_fixed_size_binary().value(row)).ok()?)
+        }
         DataType::FixedSizeBinary(_) => Scalar::Bytes(array.as_fixed_size_binary().value(row)),
         _ => return None,
     })
@@ -209,13 +212,6 @@ fn scalar<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<Scalar<
 
 fn decimal(unscaled: String, scale: i8) -> Scalar<'static> {
     Scalar::Decimal(with_point(&unscaled, scale.unsigned_abs().into()))
-}
-
-pub fn uuid_text(bytes: &[u8]) -> String {
-    let number = bytes.iter().fold(0, |number, &byte| number << 8 | u128::from(byte));
-    let mut text = format!("{number:032x}");
-    [20, 16, 12, 8].into_iter().for_each(|at| text.insert(at, '-'));
-    text
 }
 
 fn push(column: &mut Column, field: &Field, array: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<(), Why> {
@@ -226,8 +222,9 @@ fn push(column: &mut Column, field: &Field, array: &dyn Array, row: usize, text:
         (Some(Scalar::Text(value)), declared) if is_plain || declared != ColumnType::Json => {
             return column.push_cell(value.as_bytes());
         }
-        (Some(Scalar::Bytes(value) | Scalar::Uuid(value)), ColumnType::Bytes) => return column.push_raw(value),
-        (Some(Scalar::Uuid(value)), ColumnType::String) => return column.push_raw(uuid_text(value).as_bytes()),
+        (Some(Scalar::Bytes(value)), ColumnType::Bytes) => return column.push_raw(value),
+        (Some(Scalar::Uuid(value)), ColumnType::Bytes) => return column.push_raw(value.as_bytes()),
+        (Some(Scalar::Uuid(value)), ColumnType::String) => return column.push_raw(value.to_string().as_bytes()),
         (Some(Scalar::Bytes(value)), ColumnType::String) => {
             let advice = |why| if why == NOT_UTF8 { "is not UTF-8 text; declare the column as bytes" } else { why };
             return column.push_raw(value).map_err(advice);
@@ -300,7 +297,7 @@ fn write_json(field: &Field, array: &dyn Array, row: usize, out: &mut Vec<u8>) {
             },
             Some(Scalar::Text(value)) => write_string(value, out),
             Some(Scalar::Bytes(value)) => write_string(&STANDARD.encode(value), out),
-            Some(Scalar::Uuid(value)) => write_string(&uuid_text(value), out),
+            Some(Scalar::Uuid(value)) => write_string(&value.to_string(), out),
         },
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Once;
 use arrow_schema::{DataType, Field, Fields};
 use wasmill_api::{ColumnType, SourceColumn};
 
-pub use self::convert::{UUID, column, natural_type, row_as_json, uuid_text};
+pub use self::convert::{UUID, column, natural_type, row_as_json};
 use crate::names::{Names, name_in_data, path_in_data, quote};
 
 /// The fields of a file or schema, in which columns are looked up.

@@ -10,7 +10,7 @@ use wasmill_api::config::Kind::*;
 use wasmill_api::config::{Checked, Key, MAX_COLUMNS, Node, Table};
 
 use self::write::CsvEncoder;
-use crate::{Format, QuotedEmpty, Quotes, ReadOptions, Reader, Spec, Writer};
+use crate::{Format, ReadOptions, Reader, Spec, Writer};
 
 impl Format {
     /// It cannot be divided, since a line end may lie in quotes.
@@ -46,13 +46,11 @@ const KEYS: &[Key] = &[
 ];
 
 fn read_keys(step: Table, options: &mut ReadOptions) -> Checked<()> {
-    let quotes = [("doubled", Quotes::Doubled), ("backslash", Quotes::Backslash), ("none", Quotes::None)];
-    let empties = [("null", QuotedEmpty::Null), ("string", QuotedEmpty::String)];
     let strings = |node: &Node| node.items(MAX_COLUMNS)?.iter().map(Node::owned_string).collect();
     options.delimiter = step.read("delimiter", delimiter)?;
     options.header = step.read("header", |node| header(node).and_then(strings))?;
-    options.quotes = step.read("quotes", |node| node.choice(&quotes))?;
-    options.quoted_empty = step.read("quoted-empty", |node| node.choice(&empties))?;
+    options.quotes = step.read("quotes", Node::variant)?;
+    options.quoted_empty = step.read("quoted-empty", Node::variant)?;
     options.trim = step.read("trim", Node::boolean)?;
     step.update("nulls", &mut options.nulls, strings)
 }

@@ -1,7 +1,6 @@
 //! The fields of JSON records, nested ones included.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use jiter::{Jiter, JiterError, Peek};
 use wasmill_api::{ColumnType, Fault, Upserts};
 
@@ -25,8 +24,7 @@ pub struct Field {
     has_objects: bool,
     /// It has held an array, or an object that cannot be divided into columns.
     is_whole: bool,
-    children: Vec<(String, Field)>,
-    places: HashMap<String, usize>,
+    children: IndexMap<String, Field>,
 }
 
 impl Field {
@@ -39,7 +37,7 @@ impl Field {
                 let mut next = json.known_object()?.map(|key| self.place(key, most));
                 while let Some(place) = next {
                     match place {
-                        Some(place) => self.children[place].1.observe(json, level + 1, times)?,
+                        Some(place) => self.children[place].observe(json, level + 1, times)?,
                         None => json.next_skip()?,
                     }
                     next = json.next_key()?.map(|key| self.place(key, most));
@@ -72,11 +70,9 @@ impl Field {
     }
 
     fn place(&mut self, key: &str, most: usize) -> Option<usize> {
-        if !self.places.contains_key(key) && self.children.len() < most {
-            self.places.insert(key.to_owned(), self.children.len());
-            self.children.push((key.to_owned(), Self::default()));
-        }
-        let place = self.places.get(key).copied();
+        let has_room = self.children.len() < most;
+        let known = self.children.get_index_of(key);
+        let place = known.or_else(|| has_room.then(|| self.children.insert_full(key.into(), Self::default()).0));
         self.is_whole |= place.is_none();
         place
     }
@@ -92,7 +88,7 @@ impl Field {
             let path = [path, &[key]].concat();
             let only_objects = !(field.is_whole || field.has_strings || field.has_other_scalars);
             // `from` cannot spell a key that has a dot.
-            let has_dots = key.contains('.') || field.children.iter().any(|(key, _)| key.contains('.'));
+            let has_dots = key.contains('.') || field.children.keys().any(|key| key.contains('.'));
             if only_objects && !field.children.is_empty() && !has_dots {
                 field.columns(&path, found);
             } else {

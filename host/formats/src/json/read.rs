@@ -54,15 +54,10 @@ pub struct Json {
 }
 
 /// Why a walk failed.
+#[derive(derive_more::From)]
 enum Failure {
     Syntax(JiterError),
     Content(String),
-}
-
-impl From<JiterError> for Failure {
-    fn from(error: JiterError) -> Self {
-        Self::Syntax(error)
-    }
 }
 
 impl Json {

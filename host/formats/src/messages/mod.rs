@@ -16,16 +16,11 @@ use crate::avro::{AsJson, Frames, SchemaRegistry, Schemas};
 use crate::json::read::NOT_AN_OBJECT;
 use crate::value::NOT_UTF8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Side {
     Key,
     Value,
-}
-
-impl Side {
-    pub fn name(self) -> &'static str {
-        if self == Self::Key { "key" } else { "value" }
-    }
 }
 
 pub trait Message {
@@ -36,18 +31,14 @@ pub trait Message {
 }
 
 /// Why a message has given no row.
+#[derive(derive_more::From)]
 pub enum Unread {
     /// Its schema is being fetched.
     Pending,
     /// It goes to `errors`. The text starts with "the line", as the text formats' do.
+    #[from]
     Bad(String),
     Fault(Fault),
-}
-
-impl From<String> for Unread {
-    fn from(error: String) -> Self {
-        Self::Bad(error)
-    }
 }
 
 /// The text decoders speak of lines and files.
@@ -72,7 +63,7 @@ pub struct MessageDecoding<'a> {
 
 impl MessageDecoding<'_> {
     pub(crate) fn frames(&self, side: Side) -> Option<Frames> {
-        Some(Frames::new(self.schemas?.clone(), &format!("{}-{}", self.topic, side.name()), self.waker))
+        Some(Frames::new(self.schemas?.clone(), &format!("{}-{side}", self.topic), self.waker))
     }
 
     pub(crate) fn as_json(&self, side: Side) -> Option<AsJson> {

@@ -1,5 +1,6 @@
 //! Timestamps in their usual spellings. Digits below a microsecond are cut, towards the past.
 
+use chrono::format::{Fixed, Item, Parsed, parse_and_remainder};
 use wasmill_api::{TimeUnit, calendar};
 
 use super::Why;
@@ -12,22 +13,6 @@ const NO_SUCH_TIME: Why = "is not a date and time that exists";
 const NEEDS_UNIT: Why =
     "is a number; set the column's `unit` to \"d\", \"s\", \"ms\", \"us\" or \"ns\", or its `pattern`";
 pub const NEEDS_ORDER: Why = "does not say which is the day; set `date-order` to \"day-first\" or \"month-first\"";
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// How one column spells its timestamps.
 pub struct Times {
@@ -182,10 +167,13 @@ impl Scan<'_> {
         found
     }
 
-    /// Which of `names`, from 1, comes next in full or as three letters.
-    fn name(&mut self, names: &[&str]) -> Option<i64> {
+    /// Takes the name of a month or weekday, or its first three letters.
+    fn name(&mut self, kind: Fixed) -> Option<Parsed> {
         self.0.first().filter(|first| first.is_ascii_alphabetic())?;
-        names.iter().position(|name| self.word(name) || self.word(&name[..3])).map(|index| index as i64 + 1)
+        let (text, mut parsed) = (self.0.utf8_chunks().next()?.valid(), Parsed::new());
+        let rest = parse_and_remainder(&mut parsed, text, [Item::Fixed(kind)].iter()).ok()?;
+        self.0 = &self.0[text.len() - rest.len()..];
+        Some(parsed)
     }
 
     fn digits_ahead(&self) -> usize {
@@ -200,10 +188,10 @@ impl Scan<'_> {
 
     /// Year, month and day. Absent if the text does not start with a date.
     fn date(&mut self, order: Option<DateOrder>) -> Option<Result<[i64; 3], Why>> {
-        if self.name(&WEEKDAYS).is_some() {
+        if self.name(Fixed::LongWeekdayName).is_some() {
             self.skip(b", ");
         }
-        if let Some(month) = self.name(&MONTHS) {
+        if let Some(month) = self.name(Fixed::LongMonthName).and_then(|it| it.month()).map(i64::from) {
             self.skip(b". ");
             let day = self.number(1, 2)?;
             self.eat(b", ")?;
@@ -217,7 +205,7 @@ impl Scan<'_> {
         }
         let first = self.number(1, 6)?;
         let separator = [self.eat(b"-/. ")?];
-        let named = self.name(&MONTHS);
+        let named = self.name(Fixed::LongMonthName).and_then(|it| it.month()).map(i64::from);
         let second = named.or_else(|| self.number(1, 2))?;
         self.eat(&separator)?;
         if width >= 4 {

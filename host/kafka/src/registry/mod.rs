@@ -12,7 +12,7 @@ use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use wasmill_api::{Fault, FaultKind, Text};
+use wasmill_api::{Fault, FaultKind, Reveal, Text};
 use wasmill_formats::avro::{Fetched, SchemaId, SchemaRegistry};
 use wasmill_formats::names::quote;
 
@@ -64,11 +64,7 @@ struct Objection {
 
 impl Registry {
     /// It connects to nothing. `folder` is the job file's.
-    pub fn new(
-        declared: &crate::RegistryConfig,
-        folder: &Path,
-        reveal: &dyn Fn(&Text) -> Result<String, Fault>,
-    ) -> Result<Self, Fault> {
+    pub fn new(declared: &crate::RegistryConfig, folder: &Path, reveal: Reveal<'_>) -> Result<Self, Fault> {
         let mut secrets = Vec::new();
         let mut reveal = |text: &Text| {
             let value = reveal(text)?;

@@ -85,8 +85,7 @@ struct DeclaredMessage {
 pub(crate) fn read(step: Table, _job: &str) -> Checked<DeclaredSink> {
     let format = step.read("format", |node| Format::read_for_messages(node, |it| it.encoder.is_some()))?;
     let format = format.unwrap_or(Format::JSONL);
-    let deliveries = [Delivery::ExactlyOnce, Delivery::AtLeastOnce].map(|delivery| (delivery.name(), delivery));
-    let delivery = step.read("delivery", |node| node.choice(&deliveries))?.unwrap_or(Delivery::ExactlyOnce);
+    let delivery = step.read("delivery", Node::variant)?.unwrap_or(Delivery::ExactlyOnce);
     let spells_keys = |it: &Spec| it.encoder.is_some() && !it.has_changes;
     let mut message = DeclaredMessage {
         value: step.read("value", Node::key_columns)?,

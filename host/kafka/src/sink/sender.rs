@@ -127,8 +127,8 @@ impl Sender {
             delivered_bytes: AtomicUsize::new(0),
             first_failure: Mutex::default(),
         };
-        let (producer, pace) = (connection.create(&config, deliveries)?, Mutex::new(Pace::new(Instant::now())));
-        Ok(Self { producer, connection: connection.clone(), rules, pace })
+        let producer = connection.create(&config, deliveries, BaseProducer::client)?;
+        Ok(Self { producer, connection: connection.clone(), rules, pace: Mutex::new(Pace::new(Instant::now())) })
     }
 
     /// Queues the first messages of a parcel, and leaves the rest. It blocks while the queue is full.

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, ResourceSpecifier};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
+use smart_default::SmartDefault;
 use wasmill_api::Fault;
 use wasmill_api::text::timestamp;
 
 use super::sender::{PATIENCE, Sender, while_polling};
-use crate::{Client, Connection, Context};
+use crate::Connection;
 
 /// More than the framing of a batch that holds one message, whose limit is the topic's.
 const FRAMING_BYTES: usize = 128;
@@ -20,41 +21,31 @@ const SPREAD: Duration = Duration::from_secs(2);
 /// A message ages until it is sent, so this much of the age that a topic allows, or else half, is kept back.
 const AGEING_MILLIS: i64 = 600_000;
 
-#[derive(Clone, Copy, Debug)]
+/// By default, what is assumed of a topic whose settings this client may not read: Kafka's defaults.
+#[derive(Clone, Copy, Debug, SmartDefault)]
 pub(super) struct Rules {
     /// Of a batch of messages, and so of one.
+    #[default(1_000_000)]
     pub max_bytes: usize,
     /// The topic is compacted.
     pub needs_key: bool,
     /// How far a timestamp may lie before the broker's clock, and after it.
+    #[default(i64::MAX)]
     pub max_age_millis: i64,
+    #[default(3_600_000)]
     pub max_lead_millis: i64,
     /// The broker deletes a message that is older, by its own timestamp.
+    #[default(7 * 86_400_000)]
     pub retention_millis: i64,
     /// The settings could be read.
     pub is_known: bool,
-}
-
-/// What is assumed of a topic whose settings this client may not read: Kafka's defaults.
-impl Default for Rules {
-    fn default() -> Self {
-        Self {
-            max_bytes: 1_000_000,
-            needs_key: false,
-            max_age_millis: i64::MAX,
-            max_lead_millis: 3_600_000,
-            retention_millis: 7 * 86_400_000,
-            is_known: false,
-        }
-    }
 }
 
 impl Rules {
     /// Refuses a topic that does not exist.
     pub fn fetch(connection: &Connection, topic: &str) -> Result<Self, Fault> {
         find(connection, topic)?;
-        let config = connection.config(&[], &[]);
-        let admin: Client<AdminClient<Context>> = connection.create(&config, connection.context())?;
+        let admin = connection.create(&connection.config(&[], &[]), connection.context(), AdminClient::inner)?;
         let options = AdminOptions::new().request_timeout(Some(PATIENCE));
         let described =
             futures::executor::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));

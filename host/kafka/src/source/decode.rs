@@ -165,7 +165,7 @@ impl Decoder {
         }
         let push = |fields: &mut Option<Box<dyn FieldReader>>, bytes| {
             let pushed = fields.as_mut().map_or(Ok(1), |fields| fields.push(message, bytes, follows_gap));
-            pushed.map_err(|(side, unread)| (side.name(), unread))
+            pushed.map_err(|(side, unread)| (side.into(), unread))
         };
         for _ in 0..push(&mut self.value, value)? {
             push(&mut self.key, message.key())?;

@@ -5,11 +5,12 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use rdkafka::bindings as c;
+use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
 
 use crate::PlainConsumer;
-use crate::client::Native;
+
 use crate::context::hash_id;
 
 pub struct Described {
@@ -26,7 +27,7 @@ pub fn describe(client: &PlainConsumer, names: &[String], time: Duration) -> Res
     let names = names.iter().map(|name| CString::new(&**name)).collect::<Result<Vec<_>, _>>();
     let names = names.map_err(|_| Code::InvalidTopic)?;
     let mut pointers: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).collect();
-    let (client, millis, mut why) = (client.native(), time.as_millis() as i32, [0; 256]);
+    let (client, millis, mut why) = (client.client().native_ptr(), time.as_millis() as i32, [0; 256]);
     // SAFETY: the client is alive, the names end with NUL, and both arrays have the lengths that are given. The
     // request copies what it needs, and is answered by its time at the latest. Each handle is destroyed once.
     unsafe {
@@ -80,11 +81,12 @@ unsafe fn read(event: *mut c::rd_kafka_event_t) -> Result<Vec<Described>, Code> 
 
 /// A hash of the id that the last answer gave its cluster, once there has been one. The crate's own way leaks it.
 pub fn cluster_id(client: &PlainConsumer, time: Duration) -> Option<u64> {
+    let client = client.client().native_ptr();
     // SAFETY: the client is alive. The id ends with NUL, and is ours to free.
     unsafe {
-        let id = NonNull::new(c::rd_kafka_clusterid(client.native(), time.as_millis() as i32))?.as_ptr();
+        let id = NonNull::new(c::rd_kafka_clusterid(client, time.as_millis() as i32))?.as_ptr();
         let hash = hash_id(&CStr::from_ptr(id).to_string_lossy());
-        c::rd_kafka_mem_free(client.native(), id.cast());
+        c::rd_kafka_mem_free(client, id.cast());
         Some(hash)
     }
 }

@@ -1,7 +1,5 @@
 //! A partition's name as a split, and its saved position. docs/kafka.md describes both.
 
-use std::fmt;
-
 use wasmill_api::Fault;
 use wasmill_formats::position::{self, Kind};
 
@@ -14,7 +12,8 @@ pub const MOVE_OFFSETS: &str = "To go on with all the job's state, run once with
      \"earliest\", \"latest\", or \"committed\" for the group's offsets; or start again with --fresh";
 
 /// One partition of a topic.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{topic}/{number}")]
 pub struct Partition {
     /// The topic's name.
     pub topic: String,
@@ -27,12 +26,6 @@ impl Partition {
     pub fn named(split: &str) -> Option<Self> {
         let (topic, number) = split.rsplit_once('/')?;
         Some(Self { topic: topic.to_owned(), number: number.parse().ok().filter(|number| *number >= 0)? })
-    }
-}
-
-impl fmt::Display for Partition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.topic, self.number)
     }
 }
 

@@ -17,7 +17,7 @@ use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_
 use wasmill_api::Fault;
 
 use super::partition::Partition;
-use crate::client::Native;
+
 use crate::{Connection, PlainConsumer, TopicStart};
 
 /// Few enough to stay in the processor's cache from their taking to their release.
@@ -89,7 +89,7 @@ impl Fetcher {
     }
 
     fn native(&self) -> *mut c::rd_kafka_t {
-        self.consumer.native()
+        self.consumer.client().native_ptr()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Checks an operator's manifest against its step, and works out its outputs.
 
+use itertools::Itertools;
 use wasmill_api::config::Checked;
 use wasmill_api::{Changes, TimeDomain, listed, quoted};
 
@@ -57,9 +58,7 @@ fn changes(output: &OutputManifest, arrivals: &[Arrival]) -> Changes {
 /// The input that names the key's columns, once all inputs are known to agree on the key.
 fn first_keyed<'a, 'b>(arrivals: &'a [Arrival<'b>]) -> Checked<Option<&'a Arrival<'b>>> {
     let Some(first) = arrivals.iter().find(|arrival| arrival.declared.key.is_some()) else { return Ok(None) };
-    let types = |arrival: &Arrival| {
-        arrival.key_fields().iter().map(|field| field.column_type.to_string()).collect::<Vec<_>>().join(", ")
-    };
+    let types = |arrival: &Arrival| arrival.key_fields().iter().map(|field| field.column_type).join(", ");
     let (first_name, expected) = (&first.declared.name, types(first));
     for arrival in arrivals.iter().filter(|arrival| !arrival.declared.broadcast) {
         let name = &arrival.declared.name;

@@ -77,7 +77,7 @@ fn built_in(aggregate: &DeclaredAggregate, input: &Stream) -> Checked<BuiltIn> {
         (Function::Min | Function::Max, Int64 | Float64 | Decimal { .. } | Timestamp | String) => found,
         _ => {
             let others = if matches!(function, Function::Sum | Function::Avg) { "" } else { ", timestamp or string" };
-            let message = format!("`{}` takes a number{others}, but {argument} is {found}", function.name());
+            let message = format!("`{function}` takes a number{others}, but {argument} is {found}");
             return Err(argument.place.flaw(message));
         }
     };

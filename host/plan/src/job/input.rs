@@ -32,7 +32,8 @@ impl DeclaredEdge {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Exchange {
     Forward,
     Rebalance,
@@ -41,16 +42,9 @@ pub(crate) enum Exchange {
     Hash,
 }
 
-const EXCHANGES: &[(&str, Exchange)] = &[
-    ("forward", Exchange::Forward),
-    ("rebalance", Exchange::Rebalance),
-    ("rescale", Exchange::Rescale),
-    ("broadcast", Exchange::Broadcast),
-    ("hash", Exchange::Hash),
-];
-
 /// What becomes of a forward edge whose ends differ in parallelism.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum ForwardMismatch {
     #[default]
     Auto,
@@ -61,12 +55,6 @@ pub(crate) enum ForwardMismatch {
 
 /// An edge's own keys, which a table around it may give too.
 type EdgeKeys = (Option<Exchange>, Option<ForwardMismatch>);
-
-pub(super) fn forward_mismatch(table: Table) -> Checked<Option<ForwardMismatch>> {
-    use ForwardMismatch::*;
-    let modes = [("auto", Auto), ("rebalance", Rebalance), ("keep-forward", KeepForward), ("fail", Fail)];
-    table.read("forward-mismatch", |node| node.choice(&modes))
-}
 
 pub(super) fn read(step: Table, always_keyed: bool) -> Checked<Vec<DeclaredInput>> {
     if let Some(inputs) = step.get("inputs") {
@@ -92,7 +80,8 @@ fn named_input(node: &Node) -> Checked<DeclaredInput> {
 }
 
 fn edge_keys(table: Table, (exchange, mismatch): EdgeKeys) -> Checked<EdgeKeys> {
-    Ok((table.read("exchange", |node| node.choice(EXCHANGES))?.or(exchange), forward_mismatch(table)?.or(mismatch)))
+    let exchange = table.read("exchange", Node::variant)?.or(exchange);
+    Ok((exchange, table.read("forward-mismatch", Node::variant)?.or(mismatch)))
 }
 
 fn table_edges(table: Table) -> Checked<Vec<DeclaredEdge>> {

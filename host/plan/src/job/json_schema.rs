@@ -15,9 +15,12 @@ pub fn job_schema(connectors: &Connectors) -> Value {
     let mut schema = table(&[JOB, STEP_KINDS]);
     schema["properties"]["source"]["additionalProperties"] = step(SOURCE, &connectors.sources);
     schema["properties"]["sink"]["additionalProperties"] = step(SINK, &connectors.sinks);
-    let cluster = &mut schema["properties"]["cluster"];
-    let keys = connectors.transport.as_ref().map_or(&[][..], |transport| &transport.keys);
-    *cluster = described(table(&[keys, CLUSTER]), cluster["description"].take());
+    let transport = connectors.transport.as_ref().map_or(&[][..], |transport| &transport.keys);
+    let stores = connectors.object_store.as_ref().map_or(&[][..], |stores| &stores.keys);
+    for (name, keys) in [("cluster", &[transport, CLUSTER][..]), ("object-store", &[stores])] {
+        let own = &mut schema["properties"][name];
+        *own = described(table(keys), own["description"].take());
+    }
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "A wasmill job".into();
     schema

@@ -9,7 +9,6 @@ const ERRORS: Key = Key("max-errors", Keys(&[MAX_ERRORS]), "How many rows may fa
 const LATE: Key = Key("late", OneOf("fail drop"), "What becomes of late rows that no step reads");
 const MISMATCH: Key =
     Key("forward-mismatch", OneOf("auto rebalance keep-forward fail"), "The route between unequal parallelisms");
-const VARIABLES: Key = Key("variables", Map(&Either(&[Secret, Number, Flag])), "Environment variables");
 const KEY_BY: Key = Key("key-by", COLUMNS, "Columns that partition rows and state");
 const RATE: Key = Key("rate", Number, "The most rows a second");
 
@@ -25,7 +24,7 @@ pub const JOB: &[Key] = &[
     Key("restart", Keys(&[RESTART]), "What follows a passing fault"),
     Key("state", Keys(&[STATE]), "Where state is kept"),
     MISMATCH,
-    Key("object-store", Keys(&[OBJECT_STORE]), "How URLs are reached"),
+    Key("object-store", Object, "How URLs are reached"),
     Key("cluster", Object, "Makes each `wasmill run` one worker of a cluster"),
     LATE,
 ];
@@ -58,16 +57,6 @@ pub const STATE: &[Key] = &[
     Key("backend", OneOf("memory disk"), "Whether state may outgrow memory"),
     Key("memory", Size, "The most memory"),
     Key("folder", Text, "Where the disk back end works"),
-];
-pub const OBJECT_STORE: &[Key] = &[
-    Key("endpoint", Secret, "The S3 server"),
-    Key("region", Secret, "The region of S3 buckets"),
-    Key("access-key-id", Secret, "A part of the S3 credentials"),
-    Key("secret-access-key", Secret, "A part of the S3 credentials"),
-    Key("session-token", Secret, "A part of the S3 credentials"),
-    VARIABLES,
-    Key("anonymous", Flag, "Sends no credentials"),
-    Key("instance-credentials", Flag, "Asks the machine's metadata address for credentials"),
 ];
 pub const CLUSTER: &[Key] = &[
     Key("prefix", Text, "Starts the names of the job's topics, groups and transactional ids"),
@@ -122,7 +111,7 @@ pub const MODULE: &[Key] = &[
     Key("reads", COLUMNS, "The only columns that the module may see"),
     Key("sha256", Text, "The digest that the module's file must have"),
     Key("folders", Map(&Text), "Read-only folders, by the guest's path"),
-    VARIABLES,
+    Key("variables", Map(&Either(&[Secret, Number, Flag])), "Environment variables"),
 ];
 pub const LIMITS: &[Key] = &[
     Key("memory", Size, "The most memory"),

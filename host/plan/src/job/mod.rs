@@ -5,7 +5,7 @@ mod input;
 mod json_schema;
 pub(crate) mod keys;
 mod module;
-mod object_store;
+
 mod settings;
 mod source;
 mod tree;
@@ -181,10 +181,10 @@ fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) 
         _ => {
             let (table, sink) = read_connector(kind, node, keys::SINK, &connectors.sinks, &header.name)?;
             if let Some(asked) = table.get("delivery")
-                && asked.string()? != sink.delivery.name()
+                && asked.string()? != <&str>::from(sink.delivery)
             {
                 let kind = table.need("type")?.string()?;
-                return Err(asked.must_be(format!("`{}` for a `{kind}` sink", sink.delivery.name())));
+                return Err(asked.must_be(format!("`{}` for a `{kind}` sink", sink.delivery)));
             }
             (table, DeclaredKind::Sink(sink))
         }

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use wasmill_api::Text;
 use wasmill_api::config::{Checked, Node, Table};
+use wasmill_api::{Connectors, ObjectStoreSettings, Text};
 
-use super::input::{ForwardMismatch, forward_mismatch};
+use super::input::ForwardMismatch;
 use super::keys;
 use crate::{
-    CheckpointMode, CheckpointSettings, ErrorCeiling, JobText, Late, MAX_KEY_GROUPS, RestartSettings, Settings,
-    StateBackend, StateSettings,
+    CheckpointSettings, ErrorCeiling, JobText, Late, MAX_KEY_GROUPS, RestartSettings, Settings, StateSettings,
 };
 
 const MAX_WORKERS: usize = 1024;
@@ -45,7 +44,7 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
     table.update("checkpoints", &mut settings.checkpoints, checkpoints)?;
     table.update("restart", &mut settings.restart, restart)?;
     table.update("state", &mut settings.state, state)?;
-    table.update("object-store", &mut settings.object_store, super::object_store::read)?;
+    table.update("object-store", &mut settings.object_store, |node| object_store(node, job.connectors))?;
     let mut error_ceiling = ErrorCeiling::default();
     update_error_ceiling(table, &mut error_ceiling)?;
     let name = table.read("name", job_name)?.unwrap_or_else(|| name_from_file(job.file_name));
@@ -56,9 +55,9 @@ pub(super) fn read(root: &Node, job: &JobText) -> Checked<Header> {
         parallelism: table
             .read("parallelism", |node| parallelism(node, &settings))?
             .unwrap_or(job.cores.clamp(1, settings.max_parallelism)),
-        forward_mismatch: forward_mismatch(table)?.unwrap_or_default(),
+        forward_mismatch: table.read("forward-mismatch", Node::variant)?.unwrap_or_default(),
         error_ceiling,
-        late: super::window::late(table)?.unwrap_or_default(),
+        late: table.read("late", Node::variant)?.unwrap_or_default(),
         settings,
     })
 }
@@ -116,8 +115,7 @@ fn checkpoints(node: &Node) -> Checked<CheckpointSettings> {
     table.update("timeout", &mut settings.timeout, Node::period)?;
     table.update("initial-delay", &mut settings.initial_delay, Node::duration)?;
     table.update("pause-sources-until-first", &mut settings.pause_sources_until_first, Node::boolean)?;
-    let modes = [("aligned", CheckpointMode::Aligned), ("unaligned", CheckpointMode::Unaligned)];
-    table.update("mode", &mut settings.mode, |node| node.choice(&modes))?;
+    table.update("mode", &mut settings.mode, Node::variant)?;
     table.update("aligned-timeout", &mut settings.aligned_timeout, Node::duration)?;
     table.update("during-recovery", &mut settings.during_recovery, Node::boolean)?;
     table.update("retain", &mut settings.retain, |node| node.integer(1..=10_000))?;
@@ -144,9 +142,14 @@ fn checkpoints(node: &Node) -> Checked<CheckpointSettings> {
     Ok(settings)
 }
 
+fn object_store(node: &Node, connectors: &Connectors) -> Checked<ObjectStoreSettings> {
+    let stores = connectors.object_store.as_ref();
+    let stores = stores.ok_or_else(|| node.key_place.flaw("this build of wasmill has no object stores"))?;
+    (stores.read)(node.table(&[&stores.keys])?, "")
+}
+
 fn state(node: &Node) -> Checked<StateSettings> {
     let table = node.table(&[keys::STATE])?;
-    let backends = [("memory", StateBackend::Memory), ("disk", StateBackend::Disk)];
     let folder = |node: &Node| match node.path()? {
         Text::Plain(path) if wasmill_api::ObjectUrl::is_url(&path) => {
             Err(node.must_be("a path on this machine, not a URL"))
@@ -155,7 +158,7 @@ fn state(node: &Node) -> Checked<StateSettings> {
         _ => Err(node.must_be("a path, not a secret")),
     };
     Ok(StateSettings {
-        backend: table.read("backend", |node| node.choice(&backends))?.unwrap_or_default(),
+        backend: table.read("backend", Node::variant)?.unwrap_or_default(),
         memory_bytes: table.read("memory", |node| node.size(1 << 20..=1 << 50))?,
         folder: table.read("folder", folder)?,
     })

@@ -1,5 +1,6 @@
 //! Reads a window step.
 
+use strum::VariantArray;
 use wasmill_api::config::{Checked, MAX_COLUMNS, Name, Node, Table, column_name, micros};
 use wasmill_api::{TimeDomain, parse_duration, quoted, suggest};
 
@@ -29,14 +30,8 @@ pub(crate) struct DeclaredAggregate {
     pub argument: Option<Name>,
 }
 
-/// The `late` of a window, or of the job.
-pub(super) fn late(table: Table) -> Checked<Option<Late>> {
-    table.read("late", |node| node.choice(&[("fail", Late::Fail), ("drop", Late::Drop)]))
-}
-
 pub(super) fn read(step: Table, of_job: Late) -> Checked<DeclaredWindow> {
-    let domains = [("event", TimeDomain::Event), ("processing", TimeDomain::Processing)];
-    let domain = step.read("time", |node| node.choice(&domains))?.unwrap_or_default();
+    let domain = step.read("time", Node::variant)?.unwrap_or_default();
     if domain == TimeDomain::Processing {
         step.forbid(&["allowed-lateness", "late"], "with `time = \"processing\"`, where no row is late")?;
     }
@@ -44,7 +39,7 @@ pub(super) fn read(step: Table, of_job: Late) -> Checked<DeclaredWindow> {
         shape: shape(step)?,
         domain,
         allowed_lateness_micros: step.read("allowed-lateness", Node::duration)?.map_or(0, micros),
-        late: late(step)?.unwrap_or(of_job),
+        late: step.read("late", Node::variant)?.unwrap_or(of_job),
         aggregation: aggregation(step)?,
     })
 }
@@ -68,19 +63,12 @@ fn shape(step: Table) -> Checked<WindowShape> {
         }
     };
     let (size_micros, slide_micros) = (micros(size.period()?), micros(slide.period()?));
-    let panes = size_micros / greatest_common_divisor(size_micros, slide_micros);
+    let panes = size_micros / num_integer::gcd(size_micros, slide_micros);
     if panes > MAX_PANES {
         let flaw = node.place.flaw(format!("each window would have {panes} panes; the limit is {MAX_PANES}"));
         return Err(flaw.hint("a pane is the longest time that divides both `size` and `slide`: choose rounder ones"));
     }
     Ok(WindowShape::Hop { size_micros, slide_micros, offset_micros: step.read("offset", offset)?.unwrap_or(0) })
-}
-
-fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 fn offset(node: &Node) -> Checked<i64> {
@@ -107,19 +95,19 @@ fn aggregate(entry: &Node) -> Checked<DeclaredAggregate> {
     let text = entry.string()?.trim();
     let call = text.strip_suffix(')').and_then(|call| call.split_once('('));
     let (spelled, argument) = call.map_or((text, ""), |(function, argument)| (function.trim(), argument.trim()));
-    let Some(function) = Function::ALL.into_iter().find(|function| function.name().eq_ignore_ascii_case(spelled))
-    else {
+    let is_spelled = |function: &&Function| <&str>::from(*function).eq_ignore_ascii_case(spelled);
+    let Some(&function) = Function::VARIANTS.iter().find(is_spelled) else {
         let hint = match &*entry.key {
             "module" => {
                 "to aggregate in Wasm, put `module` among the window's own keys, in place of `aggregate`".into()
             }
-            _ => suggest(spelled, "aggregates", Function::ALL.map(Function::name)),
+            _ => suggest(spelled, "aggregates", Function::VARIANTS.iter().map(Into::into)),
         };
         return Err(entry.place.flaw(format!("unknown aggregate {}", quoted(spelled))).hint(hint));
     };
     let argument = match (function, argument) {
         (Function::Count, "" | "*") => None,
-        (_, "") => return Err(entry.place.flaw(format!("`{0}` needs a column: `{0}(COLUMN)`", function.name()))),
+        (_, "") => return Err(entry.place.flaw(format!("`{function}` needs a column: `{function}(COLUMN)`"))),
         _ => Some(Name { text: argument.to_owned(), place: entry.place }),
     };
     Ok(DeclaredAggregate { name: column_name(entry)?, function, argument })

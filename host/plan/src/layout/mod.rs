@@ -9,6 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use wasmill_api::ColumnType;
 
 pub(crate) use self::compare::{Rule, difference};
@@ -41,8 +42,7 @@ impl StateLayout {
 }
 
 /// A type of stored values. With `{:#}` it is written without its defaults.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct StoredType {
     shape: Shape,
     /// The bytes of the value that it starts as.
@@ -178,23 +178,8 @@ impl fmt::Display for StoredType {
         }
         f.write_str(if word.ends_with('<') { ">" } else { "" })?;
         if let Some(default) = self.default.as_ref().filter(|_| !f.alternate()) {
-            f.write_str(" = 0x")?;
-            default.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
+            write!(f, " = 0x{}", hex::encode(default))?;
         }
         Ok(())
-    }
-}
-
-impl From<StoredType> for String {
-    fn from(layout: StoredType) -> Self {
-        layout.to_string()
-    }
-}
-
-impl TryFrom<String> for StoredType {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }

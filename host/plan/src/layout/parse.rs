@@ -118,10 +118,7 @@ impl<'a> Parser<'a> {
     }
 
     fn hex(&mut self) -> Result<Vec<u8>, String> {
-        let digits = self.word().strip_prefix("0x");
-        let bytes = digits.and_then(|digits| {
-            (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok()).collect()
-        });
+        let bytes = self.word().strip_prefix("0x").and_then(|digits| hex::decode(digits).ok());
         bytes.ok_or_else(|| "expected a default's bytes, in hex after `0x`".into())
     }
 

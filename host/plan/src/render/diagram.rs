@@ -1,5 +1,6 @@
 //! The plan as a drawing: a box for each chain, a node for each step, an arrow for each edge.
 
+use itertools::Itertools;
 use wasmill_api::one_line;
 
 use super::labels::{Link, chain_label, links, marks, summary, title};
@@ -22,7 +23,7 @@ fn is_stateful(step: &Step) -> bool {
 pub(super) fn dot(plan: &Plan) -> String {
     // Graphviz reads backslash escapes and HTML entities inside a quoted string.
     let escape = |line: &String| one_line(line).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
-    let label = |lines: &[String]| format!("\"{}\"", lines.iter().map(escape).collect::<Vec<_>>().join("\\n"));
+    let label = |lines: &[String]| format!("\"{}\"", lines.iter().map(escape).join("\\n"));
     let mut out = format!("digraph {} {{\n  node [shape=box];\n", label(std::slice::from_ref(&plan.logical.name)));
     for (index, chain) in plan.physical.chains.iter().enumerate() {
         out += &format!("  subgraph cluster_{index} {{\n    label={};\n", label(&[chain_label(index, chain)]));
@@ -52,9 +53,7 @@ fn mermaid_escape(line: &str) -> String {
 }
 
 pub(super) fn mermaid(plan: &Plan) -> String {
-    let label = |lines: &[String]| {
-        format!("\"{}\"", lines.iter().map(|line| mermaid_escape(line)).collect::<Vec<_>>().join("<br/>"))
-    };
+    let label = |lines: &[String]| format!("\"{}\"", lines.iter().map(|line| mermaid_escape(line)).join("<br/>"));
     let mut out = "flowchart TD\n".to_owned();
     for (index, chain) in plan.physical.chains.iter().enumerate() {
         out += &format!("  subgraph chain{index}[{}]\n", label(&[chain_label(index, chain)]));

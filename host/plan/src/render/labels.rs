@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use wasmill_api::{Delivery, Field, SinkSpec, SourceSpec, TimeDomain, display_duration};
 
 use crate::{
@@ -48,7 +49,7 @@ impl Link<'_> {
         if self.input.schema.is_empty() {
             return "no columns".to_owned();
         }
-        join(self.input.schema.iter().map(|Field { name, column_type }| format!("{name} {column_type}")))
+        self.input.schema.iter().map(|Field { name, column_type }| format!("{name} {column_type}")).join(", ")
     }
 
     /// The change kinds, the primary key and whether rows have event times.
@@ -56,7 +57,7 @@ impl Link<'_> {
         let Some(output) = self.producer.output(self.edge.port) else { return String::new() };
         let key = (!output.primary_key.is_empty()).then(|| format!("primary key ({})", output.primary_key.join(", ")));
         let time = self.input.timed.then(|| "event time".to_owned());
-        join([Some(output.changes.name().to_owned()), key, time].into_iter().flatten())
+        [Some(output.changes.name().to_owned()), key, time].into_iter().flatten().join(", ")
     }
 
     pub fn exchange(&self) -> String {
@@ -72,16 +73,12 @@ impl Link<'_> {
     }
 }
 
-pub(super) fn join(parts: impl IntoIterator<Item = String>) -> String {
-    parts.into_iter().collect::<Vec<_>>().join(", ")
-}
-
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn column_names(input: &Input, columns: &[usize]) -> String {
-    join(columns.iter().map(|&column| input.schema[column].name.clone()))
+    columns.iter().map(|&column| &input.schema[column].name).join(", ")
 }
 
 pub(super) fn chain_label(index: usize, chain: &Chain) -> String {
@@ -90,7 +87,7 @@ pub(super) fn chain_label(index: usize, chain: &Chain) -> String {
 
 pub(super) fn title(step: &Step) -> String {
     let is_added = matches!(step.kind, StepKind::Normalize | StepKind::Reconcile);
-    let kind = if is_added { "added step" } else { step.kind.name() };
+    let kind = if is_added { "added step" } else { (&step.kind).into() };
     format!("{kind} {}", step.name)
 }
 
@@ -116,7 +113,7 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
                 StateKind::Map => format!("map {}", state.name),
                 StateKind::Broadcast => format!("broadcast map {}", state.name),
             });
-            let held = join(states.chain(manifest.sets_timers.then(|| "timers".to_owned())));
+            let held = states.chain(manifest.sets_timers.then(|| "timers".to_owned())).join(", ");
             if held.is_empty() { Vec::new() } else { vec![format!("stateful: {held}")] }
         }
         StepKind::Window(window) => {
@@ -128,7 +125,7 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
         StepKind::Reconcile => vec!["stateful: each key's live rows".to_owned()],
         StepKind::Sink(SinkSpec { delivery, .. }) => {
             let commit = (*delivery == Delivery::ExactlyOnce).then(|| "external commit".to_owned());
-            [delivery.name().to_owned()].into_iter().chain(commit).collect()
+            [delivery.to_string()].into_iter().chain(commit).collect()
         }
     }
 }
@@ -147,7 +144,7 @@ fn source_summary(source: &SourceSpec) -> String {
         let column = &source.columns[time.column].field.name;
         format!("event time {column} ({} out of order)", span(time.max_out_of_order_micros))
     }));
-    join(parts)
+    parts.join(", ")
 }
 
 fn window_summary(window: &WindowSpec, input: &Input) -> String {
@@ -167,14 +164,14 @@ fn window_summary(window: &WindowSpec, input: &Input) -> String {
         Aggregation::Module(call) => parts.push(module(call)),
         Aggregation::BuiltIn(all) => parts.extend(all.iter().map(|aggregate| {
             let argument = column_names(input, aggregate.column.as_slice());
-            format!("{} = {}({argument})", aggregate.field.name, aggregate.function.name())
+            format!("{} = {}({argument})", aggregate.field.name, aggregate.function)
         })),
     }
-    join(parts)
+    parts.join(", ")
 }
 
 fn sink_summary(sink: &SinkSpec, input: &Input) -> String {
     let mut parts = sink.connector.summary(&input.schema);
     parts.extend(sink.change_column.as_ref().map(|column| format!("change kind in {column}")));
-    join(parts)
+    parts.join(", ")
 }

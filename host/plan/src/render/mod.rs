@@ -4,14 +4,13 @@ mod diagram;
 mod labels;
 mod text;
 
-use std::str::FromStr;
-
 use wasmill_api::{printable_json, quoted};
 
 use crate::Plan;
 
 /// A way to show a plan.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case", parse_err_ty = String, parse_err_fn = unknown_format)]
 pub enum PlanFormat {
     /// The logical, chained and physical graphs, for a terminal.
     #[default]
@@ -24,25 +23,8 @@ pub enum PlanFormat {
     Mermaid,
 }
 
-impl PlanFormat {
-    /// As a command or a request names it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Json => "json",
-            Self::Dot => "dot",
-            Self::Mermaid => "mermaid",
-        }
-    }
-}
-
-impl FromStr for PlanFormat {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = [Self::Text, Self::Json, Self::Dot, Self::Mermaid].into_iter().find(|format| format.name() == text);
-        found.ok_or_else(|| format!("unknown format {}; the formats are text, json, dot and mermaid", quoted(text)))
-    }
+fn unknown_format(text: &str) -> String {
+    format!("unknown format {}; the formats are text, json, dot and mermaid", quoted(text))
 }
 
 /// The plan in `format`, ending in a newline and safe to print. Only JSON includes the warnings.

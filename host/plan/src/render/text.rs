@@ -1,8 +1,9 @@
 //! The three graphs, for a terminal.
 
+use itertools::Itertools;
 use wasmill_api::{display_duration, display_size, one_line};
 
-use super::labels::{Link, chain_label, column_names, counted, join, links, links_into, marks, summary, title};
+use super::labels::{Link, chain_label, column_names, counted, links, links_into, marks, summary, title};
 use crate::{CheckpointMode, ClusterSettings, Mismatch, Plan, Route, StepKind};
 
 pub(super) fn text(plan: &Plan) -> String {
@@ -33,7 +34,7 @@ fn logical(plan: &Plan) -> Vec<String> {
 fn chained(plan: &Plan) -> Vec<String> {
     let mut lines = vec!["chained graph".to_owned()];
     for (index, chain) in plan.physical.chains.iter().enumerate() {
-        let names = join(chain.steps.iter().map(|&step| plan.logical.steps[step].name.clone()));
+        let names = chain.steps.iter().map(|&step| &plan.logical.steps[step].name).join(", ");
         lines.push(format!("  chain {}: {names}", index + 1));
         lines.extend(links_into(plan, chain.steps[0]).map(|link| {
             let from = plan.physical.steps[link.edge.from].chain;
@@ -84,7 +85,7 @@ fn stages(plan: &Plan, cluster: &ClusterSettings) -> Vec<String> {
     ];
     for (index, stage) in plan.stages.iter().enumerate() {
         let steps = || stage.steps.iter().map(|&step| &plan.logical.steps[step]);
-        let names = join(steps().map(|step| step.name.clone()));
+        let names = steps().map(|step| &step.name).join(", ");
         lines.push(format!("  stage {}: {names}; {}", index + 1, counted(stage.tasks, "task")));
         lines.extend(stage.topic.iter().map(|topic| format!("    reads {topic}")));
         lines.extend(steps().filter_map(|step| {

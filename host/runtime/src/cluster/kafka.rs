@@ -70,16 +70,14 @@ impl super::Cluster for Cluster {
 }
 
 impl super::Worker for Worker {
-    fn run(&self) -> Result<Outcome, Fault> {
-        self.run()
-    }
-
-    fn job(&self) -> JobGraph {
-        self.job()
-    }
-
-    fn has_joined(&self) -> bool {
-        self.has_joined()
+    delegate::delegate! {
+        to self {
+            fn run(&self) -> Result<Outcome, Fault>;
+            fn job(&self) -> JobGraph;
+            fn has_joined(&self) -> bool;
+            fn swap(&self, running: &JobGraph, revised: &JobGraph, is_return: bool) -> Result<(), Fault>;
+            fn stop_all(&self, drain: bool) -> Result<(), Fault>;
+        }
     }
 
     fn view(&self, job: &JobGraph) -> Result<ClusterView, Fault> {
@@ -91,14 +89,6 @@ impl super::Worker for Worker {
             overdue: overdue(overview, job),
             readings: readings(overview, job),
         })
-    }
-
-    fn swap(&self, running: &JobGraph, revised: &JobGraph, is_return: bool) -> Result<(), Fault> {
-        self.swap(running, revised, is_return)
-    }
-
-    fn stop_all(&self, drain: bool) -> Result<(), Fault> {
-        self.stop_all(drain)
     }
 }
 

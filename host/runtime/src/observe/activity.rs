@@ -2,6 +2,7 @@
 
 use std::time::UNIX_EPOCH;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use wasmill_engine::metrics::{Doing, Reading};
 use wasmill_plan::StepId;
@@ -60,16 +61,15 @@ pub(crate) fn activity(
 
 /// Newest first.
 fn latest(entries: impl Iterator<Item = Value>) -> Vec<Value> {
-    let mut entries: Vec<Value> = entries.collect();
-    entries.sort_by_key(|entry| entry["time"].as_i64());
-    entries.into_iter().rev().take(MAX_ENTRIES).collect()
+    entries.sorted_by_key(|entry| entry["time"].as_i64()).rev().take(MAX_ENTRIES).collect()
 }
 
 fn subtasks(window: &Window, step: StepId) -> Vec<Value> {
-    let mut shown: Vec<(usize, &Reading)> = window.recent[step].iter().enumerate().collect();
-    shown.sort_by(|a, b| b.1.share(Doing::Busy).total_cmp(&a.1.share(Doing::Busy)));
-    shown.truncate(MAX_SUBTASKS);
-    shown.sort_by_key(|(index, _)| *index);
+    let busiest = window.recent[step]
+        .iter()
+        .enumerate()
+        .sorted_by(|a, b| b.1.share(Doing::Busy).total_cmp(&a.1.share(Doing::Busy)));
+    let shown = busiest.take(MAX_SUBTASKS).sorted_by_key(|(index, _)| *index);
     let subtask = |(index, reading): (usize, &Reading)| {
         json!({
             "index": index,
@@ -82,5 +82,5 @@ fn subtasks(window: &Window, step: StepId) -> Vec<Value> {
             "hot_keys": reading.hot_keys,
         })
     };
-    shown.into_iter().map(subtask).collect()
+    shown.map(subtask).collect()
 }

@@ -1,5 +1,6 @@
 //! A job's metrics, for Prometheus. In a cluster each worker gives its own tasks', and the health and skew of all.
 
+use strum::VariantArray;
 use wasmill_control::{Family, Health, HealthCause, HealthState};
 use wasmill_engine::metrics::{Doing, EdgeReading, Phase, Reading, StepMetrics};
 use wasmill_engine::run::Figures;
@@ -33,9 +34,9 @@ pub(crate) fn families(window: &Window, health: &Health, figures: Figures, sandb
 
 /// Every series is always there, so that an alert can tell a healthy job from one that is not scraped.
 fn wellness(health: &Health) -> Vec<Family> {
-    let states = HealthState::ALL.map(|state| ([state.name()], f64::from(state == health.state)));
+    let states = HealthState::VARIANTS.iter().map(|&state| ([state.into()], f64::from(state == health.state)));
     let count = |cause: HealthCause| health.reasons.iter().filter(|reason| reason.cause == cause).count() as f64;
-    let causes = HealthCause::ALL.map(|cause| ([cause.name()], count(cause)));
+    let causes = HealthCause::VARIANTS.iter().map(|&cause| ([cause.into()], count(cause)));
     vec![
         Family::new("health", "1 for the state that the job is in, and 0 for the others.", ["state"], states),
         Family::new("health_reasons", "How many reasons of each cause make the job unwell.", ["cause"], causes),

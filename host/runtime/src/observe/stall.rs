@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use wasmill_api::text::timestamp;
 use wasmill_api::{EventTime, TimeDomain, display_duration};
 use wasmill_engine::metrics::SlowestSplit;
@@ -34,11 +35,8 @@ pub(super) fn stalls<'a>(window: &'a Window) -> impl Iterator<Item = Stall<'a>> 
     let mut feeding: Vec<Vec<StepId>> = Vec::new();
     for (id, step) in window.steps() {
         let edges = step.inputs.iter().filter(|input| input.timed && !input.broadcast).flat_map(|input| &input.edges);
-        let mut sources: Vec<StepId> =
-            edges.flat_map(|edge| &feeding[edge.from]).copied().chain(step.inputs.is_empty().then_some(id)).collect();
-        sources.sort_unstable();
-        sources.dedup();
-        feeding.push(sources);
+        let sources = edges.flat_map(|edge| &feeding[edge.from]).copied().chain(step.inputs.is_empty().then_some(id));
+        feeding.push(sources.sorted_unstable().dedup().collect());
     }
     let has_ended = |id: StepId| window.totals[id].iter().all(|reading| reading.watermark == Some(i64::MAX));
     let waiting = window.steps().filter(move |&(id, step)| waits_for_event_time(step) && !has_ended(id));

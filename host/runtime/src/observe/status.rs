@@ -13,7 +13,7 @@ pub(crate) fn steps(window: &Window) -> Vec<StepStatus> {
         let phases = Phase::ALL.into_iter().map(|(phase, name)| (name.to_owned(), busiest.phase_share(phase)));
         StepStatus {
             name: step.name.clone(),
-            kind: step.kind.name().into(),
+            kind: <&str>::from(&step.kind).into(),
             parallelism: totals.len(),
             sha256: step.module_call().map(|call| call.manifest.sha256.clone()),
             rows_in: window.total(id, |own| &own.rows_in, |reading| reading.rows_in),

@@ -11,36 +11,19 @@ use crate::wording::{count, counted, size, table};
 struct Measure {
     key: &'static str,
     label: &'static str,
-    /// Of a turn, given the name of the step.
-    read: fn(&Sample, &str) -> Option<f64>,
+
     show: fn(f64) -> String,
 }
 
 const MEASURES: [Measure; 4] = [
-    Measure {
-        key: "rows_per_second",
-        label: "rows a second",
-        read: |turn, _| turn.rows_per_second,
-        show: |rate| count(rate as u64),
-    },
-    Measure {
-        key: "rows_per_cpu_second",
-        label: "rows a CPU-second",
-        read: |turn, _| turn.rows_per_cpu_second,
-        show: |rate| count(rate as u64),
-    },
+    Measure { key: "rows_per_second", label: "rows a second", show: |rate| count(rate as u64) },
+    Measure { key: "rows_per_cpu_second", label: "rows a CPU-second", show: |rate| count(rate as u64) },
     Measure {
         key: "guest_seconds_per_row",
         label: "guest time a row",
-        read: Sample::guest_seconds_per_row,
         show: |seconds| format!("{:.1} ns", seconds * 1e9),
     },
-    Measure {
-        key: "peak_memory_bytes",
-        label: "peak memory",
-        read: |turn, _| turn.peak_memory_bytes,
-        show: |bytes| size(bytes as u64),
-    },
+    Measure { key: "peak_memory_bytes", label: "peak memory", show: |bytes| size(bytes as u64) },
 ];
 
 #[derive(Serialize)]
@@ -111,7 +94,7 @@ impl Spread {
 impl Comparison {
     /// The job's own module comes first in `modules`, and in each round.
     pub fn new(job: String, step: String, modules: [ComparedModule; 2], rounds: &[[Sample; 2]]) -> Self {
-        let read = |measure: &Measure, turn: &Sample| (measure.read)(turn, &step).filter(|value| value.is_finite());
+        let read = |measure: &Measure, turn: &Sample| turn.figure(measure.key, &step).filter(|value| value.is_finite());
         let side = |module, side: usize| Side {
             module,
             figures: Figures::new(rounds, |measure, round| read(measure, &round[side])),

@@ -12,37 +12,25 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
+use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use wasmill_api::display_duration;
 
 use super::Bench;
 
-/// What a comparison needs of a [`super::Report`].
+/// A turn's [`super::Report`].
 #[derive(Deserialize)]
-pub struct Sample {
-    pub rows_per_second: Option<f64>,
-    pub rows_per_cpu_second: Option<f64>,
-    pub peak_memory_bytes: Option<f64>,
-    steps: Vec<StepTurn>,
-}
-
-#[derive(Deserialize)]
-struct StepTurn {
-    name: String,
-    rows_in: f64,
-    phase_seconds: Phases,
-}
-
-#[derive(Deserialize)]
-struct Phases {
-    guest: f64,
-}
+pub struct Sample(Value);
 
 impl Sample {
-    pub fn guest_seconds_per_row(&self, step: &str) -> Option<f64> {
-        let step = self.steps.iter().find(|other| other.name == step)?;
-        Some(step.phase_seconds.guest / step.rows_in)
+    /// The report's figure of this name, or the time a row of this step's guest.
+    pub fn figure(&self, key: &str, step: &str) -> Option<f64> {
+        if key != "guest_seconds_per_row" {
+            return self.0[key].as_f64();
+        }
+        let step = self.0["steps"].as_array()?.iter().find(|other| other["name"] == step)?;
+        Some(step["phase_seconds"]["guest"].as_f64()? / step["rows_in"].as_f64()?)
     }
 }
 

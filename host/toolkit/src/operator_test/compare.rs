@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::de::IgnoredAny;
 use wasmill_api::text::{Cells, timestamp};
 use wasmill_api::{Batch, ColumnType, Fault, Field, Reject, change};
@@ -138,8 +139,7 @@ fn unexpected(row: &Row) -> String {
 }
 
 fn show<'a>(cells: impl Iterator<Item = &'a (String, String)>) -> String {
-    let cells: Vec<_> = cells.map(|(name, value)| format!("{name:?}: {value}")).collect();
-    format!("{{{}}}", cells.join(", "))
+    format!("{{{}}}", cells.map(|(name, value)| format!("{name:?}: {value}")).join(", "))
 }
 
 pub(super) fn errors(expected: &[String], rejects: &[Reject]) -> Vec<String> {

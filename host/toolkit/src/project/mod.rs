@@ -21,6 +21,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use crate::refuse;
 
@@ -75,8 +76,9 @@ const TAKEN_NAMES: [&str; 8] =
 fn name_of(folder: &Path) -> Result<String> {
     let full_path = folder.canonicalize().with_context(|| format!("cannot find {folder:?}"))?;
     let folder_name = full_path.file_name().unwrap_or_default().to_string_lossy();
-    let words = folder_name.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    let mut words =
+        folder_name.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut name = words.join("-").to_ascii_lowercase();
     name.truncate(MAX_NAME_CHARS);
     Ok(match name.trim_end_matches('-') {
         "" => "operator".to_owned(),
@@ -139,9 +141,8 @@ pub fn build(input: &Path, out: Option<PathBuf>) -> Result<(PathBuf, u64)> {
 
 fn language_of(folder: &Path) -> Result<&'static Language> {
     LANGUAGES.iter().find(|language| (language.recognises)(folder)).ok_or_else(|| {
-        let mut signs: Vec<_> = LANGUAGES.iter().map(|language| language.sign).collect();
-        signs.dedup();
-        refuse(format!("{folder:?} has none of {}; `wasmill new DIR` makes a project", signs.join(", ")))
+        let signs = LANGUAGES.iter().map(|language| language.sign).dedup().join(", ");
+        refuse(format!("{folder:?} has none of {signs}; `wasmill new DIR` makes a project"))
     })
 }
 

@@ -39,9 +39,9 @@ fn describe(
 
 fn ailments(job: &str, Health { state, reasons }: &Health) -> Option<String> {
     // Indented, no line of a fault's message can pass for a reason of its own.
-    let line = |Reason { cause, text, .. }: &Reason| format!("\n  {}: {}", cause.name(), text.replace('\n', "\n    "));
+    let line = |Reason { cause, text, .. }: &Reason| format!("\n  {cause}: {}", text.replace('\n', "\n    "));
     let lines: String = reasons.iter().map(line).collect();
-    (!reasons.is_empty()).then(|| format!("The job `{job}` is {}.{lines}", state.name()))
+    (!reasons.is_empty()).then(|| format!("The job `{job}` is {state}.{lines}"))
 }
 
 type Column = (&'static str, fn(&StepStatus) -> Option<String>);

@@ -9,7 +9,7 @@ use rustix::fs::{RenameFlags, renameat_with};
 use rustix::io::Errno;
 use wasmill_api::Fault;
 
-use super::folder::Folder;
+use super::folder::{Folder, folders_above};
 use super::names::Receipt;
 use super::part::Piece;
 use crate::folder::{LocalFolder, if_present};
@@ -53,8 +53,7 @@ pub(super) fn publish<'a>(folder: &Folder, receipts: &'a [Receipt]) -> Result<Ve
             }
         }
         // Also if nothing was left to do, since the attempt that did it may have ended before its sync.
-        changed.insert("");
-        changed.extend(receipt.name.match_indices('/').map(|(end, _)| &receipt.name[..end]));
+        changed.extend(folders_above(&receipt.name));
     }
     // The root comes last, so that no hidden name is durably gone before the new one is there.
     for subfolder in changed.into_iter().rev() {

@@ -1,14 +1,16 @@
 //! A sink's folder, on this machine or in an object store, whose path may be a secret.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs;
 use wasmill_api::{Fault, ObjectUrl, Text};
 
-use super::names::Receipt;
+use super::names::{Receipt, is_partition};
+use super::remote::for_each;
 use crate::folder::{LocalFolder, if_present};
-use crate::objects::{Bucket, ObjectStores};
+use crate::objects::{Bucket, ObjectStores, wait};
 
 pub(crate) struct Folder {
     job_folder: PathBuf,
@@ -63,9 +65,7 @@ impl Folder {
     /// The size of what stands under a name, if anything does.
     pub fn size(&self, name: &str) -> Result<Option<u64>, Fault> {
         let Some(bucket) = &self.bucket else { return Ok(self.find(name)?.map(|found| found.len())) };
-        let key = bucket.key(name);
-        let found =
-            bucket.wait(|bucket| async move { bucket.head(&key).await }).map_err(self.fault("look at", name))?;
+        let found = wait(bucket.head(&bucket.key(name))).map_err(self.fault("look at", name))?;
         Ok(found.map(|entry| entry.bytes))
     }
 
@@ -84,8 +84,43 @@ impl Folder {
         self.root.remove(name).map_err(self.fault("remove", name))
     }
 
-    /// What a subfolder holds, if it exists.
-    pub fn list(&self, subfolder: &str) -> Result<Vec<(String, fs::FileType)>, Fault> {
-        self.root.list(subfolder).map_err(self.fault("list", subfolder))
+    /// Removes these files durably, and the partitions' folders that this empties.
+    pub fn remove_all(&self, names: &[String]) -> Result<(), Fault> {
+        if let Some(bucket) = &self.bucket {
+            let removed = for_each(names, async |name| bucket.delete(&bucket.key(name)).await);
+            return removed.map(drop).map_err(self.fault("remove files from", ""));
+        }
+        names.iter().try_for_each(|name| self.remove(name))?;
+        let changed: BTreeSet<&str> = names.iter().flat_map(|name| folders_above(name)).collect();
+        for subfolder in changed.into_iter().rev() {
+            if subfolder.is_empty() || self.root.dir().and_then(|dir| dir.remove_dir(subfolder)).is_err() {
+                if_present(self.root.sync(subfolder)).map_err(self.fault("sync", subfolder))?;
+            }
+        }
+        Ok(())
     }
+
+    /// Gives the name of each file. Those in partitions' folders may be left out unless `is_deep`.
+    pub fn walk(&self, is_deep: bool, mut visit: impl FnMut(&str) -> Result<(), Fault>) -> Result<(), Fault> {
+        if let Some(bucket) = &self.bucket {
+            let entries = wait(bucket.list(&bucket.key(""))).map_err(self.fault("list", ""))?;
+            return entries.iter().try_for_each(|entry| visit(bucket.name(&entry.key)));
+        }
+        let mut subfolders = vec![String::new()];
+        while let Some(subfolder) = subfolders.pop() {
+            for (name, kind) in self.root.list(&subfolder).map_err(self.fault("list", &subfolder))? {
+                if kind.is_file() {
+                    visit(&format!("{subfolder}{name}"))?;
+                } else if is_deep && kind.is_dir() && is_partition(&name) {
+                    subfolders.push(format!("{subfolder}{name}/"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The sink's own folder, which is "", and each below it on the way to the file of this name.
+pub(super) fn folders_above(name: &str) -> impl Iterator<Item = &str> {
+    [""].into_iter().chain(name.match_indices('/').map(|(end, _)| &name[..end]))
 }

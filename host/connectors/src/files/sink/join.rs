@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::{io, thread};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::PutPayload;
 use wasmill_api::Fault;
 
@@ -15,7 +15,8 @@ use super::MAX_OBJECT_BYTES;
 use super::folder::Folder;
 use super::names::{Receipt, piece_name};
 use super::part::are_small;
-use crate::objects::Bucket;
+use super::remote::for_each;
+use crate::objects::{Bucket, wait};
 
 /// Of files, and of the requests for each.
 const MAX_AT_ONCE: usize = 16;
@@ -54,8 +55,8 @@ fn join(folder: &Folder, receipt: &mut Receipt) -> Result<(), Fault> {
     }
     receipt.pieces = 1;
     if let Some(bytes) = folder.size(&receipt.joined())? {
-        remove(folder, &names[..1])?;
-        remove(folder, &names[1..])?;
+        folder.remove_all(&names[..1])?;
+        folder.remove_all(&names[1..])?;
         (receipt.pending, receipt.bytes) = (receipt.joined(), bytes);
     } else if let Some(bytes) = folder.size(&receipt.name)?.filter(|bytes| *bytes > 0 && receipt.footer().is_some()) {
         // It is committed, with one footer in place of many.
@@ -87,8 +88,8 @@ fn join_files(folder: &Folder, receipt: &Receipt, names: &[String]) -> Result<()
 
 fn join_objects(folder: &Folder, bucket: &Bucket, receipt: &Receipt, names: &[String]) -> Result<(), Fault> {
     let fault = folder.fault("join", &receipt.pending);
-    let fetch = |bucket: Bucket, key: String| async move { Ok(bucket.get(&key, None).await?.map(|(_, bytes)| bytes)) };
-    let pieces: Vec<Option<Bytes>> = for_each(bucket, names, fetch).map_err(&fault)?;
+    let fetch = async |name: &String| Ok(bucket.get(&bucket.key(name), None).await?.map(|(_, bytes)| bytes));
+    let pieces: Vec<Option<Bytes>> = for_each(names, fetch).map_err(&fault)?;
     expect_all(folder, receipt, names, pieces.iter().map(|piece| piece.as_ref().map(|it| it.len() as u64)).collect())?;
     let pieces = pieces.into_iter().flatten();
     let whole = if let Some(footer) = receipt.footer() {
@@ -99,8 +100,7 @@ fn join_objects(folder: &Folder, bucket: &Bucket, receipt: &Receipt, names: &[St
     } else {
         pieces.collect()
     };
-    let key = bucket.key(&receipt.joined());
-    bucket.wait(|bucket| async move { bucket.put(&key, whole).await }).map_err(&fault)
+    wait(bucket.put(&bucket.key(&receipt.joined()), whole)).map_err(&fault)
 }
 
 /// Fails unless the pieces, of these sizes, are as they were written.
@@ -116,26 +116,4 @@ fn expect_all(folder: &Folder, receipt: &Receipt, names: &[String], sizes: Vec<O
         ),
     };
     Err(Fault::lasting(format!("{what}; put back a whole copy, or run with --fresh")))
-}
-
-/// Durably.
-fn remove(folder: &Folder, names: &[String]) -> Result<(), Fault> {
-    let removed = match &folder.bucket {
-        Some(bucket) => for_each(bucket, names, |bucket, key| async move { bucket.delete(&key).await }).map(drop),
-        None => {
-            names.iter().try_for_each(|name| folder.remove(name))?;
-            folder.root.sync("")
-        }
-    };
-    removed.map_err(folder.fault("remove files from", ""))
-}
-
-/// The answers, in order, to a request for the key of each name.
-fn for_each<T, F>(bucket: &Bucket, names: &[String], request: impl Fn(Bucket, String) -> F) -> io::Result<Vec<T>>
-where
-    T: Send + 'static,
-    F: Future<Output = io::Result<T>> + Send + 'static,
-{
-    let requests: Vec<F> = names.iter().map(|name| request(bucket.clone(), bucket.key(name))).collect();
-    bucket.wait(|_| stream::iter(requests).buffered(MAX_AT_ONCE).try_collect())
 }

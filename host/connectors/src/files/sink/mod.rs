@@ -17,14 +17,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wasmill_api::{Clock, EarlierOutput, Environment, Fault, Sink, SinkStep, SinkWriter, Start};
+use wasmill_api::{Clock, Environment, Fault, Sink, SinkStep, SinkWriter, Start};
 use wasmill_formats::{Compression, Container, SinkSchema, TextEncoder, Writer};
 
 use super::{FileSink, Roll};
 use crate::ObjectStores;
+use earlier::Doomed;
 use folder::Folder;
 use join::join_all;
-use names::{Committed, Owner, Pending, Receipt};
+use names::{Committed, Owner, Receipt};
 use partition::Partitioner;
 use writer::FileWriter;
 
@@ -35,9 +36,9 @@ const MAX_UNROLLED_OBJECT_BYTES: u64 = 64 << 20;
 
 struct Files {
     sink: Arc<Shared>,
-    /// In a cluster, the hidden files that the next start removes. No lock keeps a stale worker out, so the
-    /// check lists them: however late its start comes, it cannot remove a successor's.
-    doomed: Mutex<Vec<String>>,
+    /// What the next start removes. In a cluster or an object store no lock keeps a stale process out, so there the
+    /// check lists it, before the checkpoints are claimed: however late the start comes, it spares a successor's files.
+    doomed: Mutex<Doomed>,
 }
 
 /// What the subtasks of one sink have in common.
@@ -96,60 +97,51 @@ fn open(spec: &FileSink, step: SinkStep<'_>, environment: &Environment<'_>) -> R
         clock: environment.clock.clone(),
         uncommitted: Mutex::default(),
     });
-    Ok(match sink.folder.bucket.clone() {
-        Some(bucket) => Arc::new(remote::Objects { sink, bucket, doomed: Mutex::default() }),
-        None => Arc::new(Files { sink, doomed: Mutex::default() }),
-    })
+    Ok(Arc::new(Files { sink, doomed: Mutex::default() }))
 }
 
 impl Files {
-    fn check_earlier(&self, start: &Start<'_>) -> Result<(), Fault> {
+    /// Returns the receipts whose file is under neither of its names.
+    fn publish<'a>(&self, receipts: &'a [Receipt]) -> Result<Vec<&'a Receipt>, Fault> {
         let folder = &self.sink.folder;
-        let recovered = Receipt::read_all(start.recovered)?;
-        commit::refuse_stranded(folder, &recovered)?;
-        match start.earlier_output {
-            EarlierOutput::Refuse => earlier::refuse(folder, start.run, &recovered),
-            EarlierOutput::Keep | EarlierOutput::Delete => Ok(()),
+        match &folder.bucket {
+            Some(bucket) => remote::publish(bucket, receipts).map_err(folder.fault("commit to", "")),
+            None => commit::publish(folder, receipts),
         }
-    }
-
-    fn list_leftovers(&self, start: &Start<'_>) -> Result<Vec<String>, Fault> {
-        let mut names = Vec::new();
-        for (name, kind) in self.sink.folder.list("")? {
-            names.extend((kind.is_file() && self.sink.is_leftover(&name, start)?).then_some(name));
-        }
-        Ok(names)
     }
 }
 
 impl Sink for Files {
     fn newest_commit(&self, run: &str) -> Result<Option<u64>, Fault> {
         let mut newest = None;
-        earlier::walk(&self.sink.folder, |_, _, file| {
-            newest = newest.max(self.sink.own_checkpoint(&file, run));
+        self.sink.folder.walk(true, |name| {
+            let own = Committed::at(name).filter(|file| file.run == run && file.owner == self.sink.owner);
+            newest = newest.max(own.map(|file| file.checkpoint));
             Ok(())
         })?;
         Ok(newest)
     }
 
     fn check(&self, start: &Start<'_>) -> Result<(), Fault> {
-        self.check_earlier(start)?;
-        *self.doomed.lock() = self.list_leftovers(start)?;
-        Ok(())
+        self.sink.survey(start).map(|doomed| *self.doomed.lock() = doomed)
     }
 
     fn start(&self, start: &Start<'_>) -> Result<(), Fault> {
-        self.check_earlier(start)?;
-        let Shared { folder, owner, only_subtask, uncommitted, .. } = &*self.sink;
-        folder.root.create().map_err(folder.fault("create", ""))?;
+        let Shared { folder, only_subtask, uncommitted, .. } = &*self.sink;
+        if folder.bucket.is_none() {
+            let found_now = self.sink.survey(start)?;
+            if only_subtask.is_none() {
+                *self.doomed.lock() = found_now;
+            }
+            folder.root.create().map_err(folder.fault("create", ""))?;
+        }
         let recovered = join_all(folder, Receipt::read_all(start.recovered)?)?;
-        commit::warn_of_missing(folder, &commit::publish(folder, &recovered)?);
-        let doomed =
-            if only_subtask.is_some() { std::mem::take(&mut *self.doomed.lock()) } else { self.list_leftovers(start)? };
-        doomed.iter().try_for_each(|name| folder.remove(name))?;
+        commit::warn_of_missing(folder, &self.publish(&recovered)?);
         uncommitted.lock().clear();
-        if start.earlier_output == EarlierOutput::Delete {
-            earlier::delete(folder, start.run, *owner)?;
+        let Doomed { names, foreign } = std::mem::take(&mut *self.doomed.lock());
+        folder.remove_all(&names)?;
+        if foreign > 0 {
+            tracing::warn!("kept {foreign} of the files in {}, which another job or step wrote", folder.show(""));
         }
         Ok(())
     }
@@ -159,35 +151,7 @@ impl Sink for Files {
     }
 
     fn commit(&self, ready: &[String]) -> Result<(), Fault> {
-        self.sink.commit(ready, |receipts| commit::publish(&self.sink.folder, receipts))
-    }
-}
-
-impl Shared {
-    /// Whether a start removes the file of this name, unless its checkpoint commits it. A hidden file of an unknown run
-    /// may be that of a job with the same name, so it counts as earlier output.
-    fn is_leftover(&self, name: &str, start: &Start<'_>) -> Result<bool, Fault> {
-        let Some(file) = Pending::parse(name).filter(|file| file.owner == self.owner) else { return Ok(false) };
-        if file.run.is_none_or(|run| run == start.run || start.earlier_runs.iter().any(|earlier| earlier == run)) {
-            return Ok(self.only_subtask.is_none_or(|own| own == file.subtask));
-        }
-        match start.earlier_output {
-            EarlierOutput::Refuse => Err(earlier::refusal(&self.folder)),
-            choice => Ok(choice == EarlierOutput::Delete),
-        }
-    }
-
-    fn own_checkpoint(&self, file: &Committed<'_>, run: &str) -> Option<u64> {
-        (file.run == run && file.owner == self.owner).then_some(file.checkpoint)
-    }
-
-    /// `publish` returns the receipts whose file is under neither of its names.
-    fn commit(
-        &self,
-        ready: &[String],
-        publish: impl FnOnce(&[Receipt]) -> Result<Vec<&Receipt>, Fault>,
-    ) -> Result<(), Fault> {
-        let Self { folder, uncommitted, .. } = self;
+        let Shared { folder, uncommitted, .. } = &*self.sink;
         let receipts = Receipt::read_all(ready)?;
         // After any attempt, even a failed one, a missing file may be one that a reader has taken.
         let first_attempts: HashSet<String> = {
@@ -195,7 +159,7 @@ impl Shared {
             receipts.iter().filter_map(|receipt| uncommitted.take(&receipt.pending)).collect()
         };
         let receipts = join_all(folder, receipts)?;
-        match publish(&receipts)?.iter().find(|missing| first_attempts.contains(&missing.pending)) {
+        match self.publish(&receipts)?.iter().find(|missing| first_attempts.contains(&missing.pending)) {
             None => Ok(()),
             Some(lost) => Err(Fault::lasting(format!(
                 "{} was deleted before its commit, so its rows are lost. Leave the hidden files in a sink's folder \

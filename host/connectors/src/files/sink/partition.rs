@@ -1,12 +1,12 @@
 //! Deals rows to `NAME=VALUE` folders, whatever the values are.
 
 use std::collections::HashMap;
-use std::io::Write;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use chrono::DateTime;
 use chrono::format::{Item, StrftimeItems};
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use wasmill_api::text::{Cells, push_timestamp};
 use wasmill_api::{Batch, ColumnType, Fault, Field};
@@ -56,9 +56,7 @@ impl Partitioner {
         let longest: usize = self.0.iter().map(|level| level.lead.len() + MAX_VALUE_BYTES + 1).sum();
         let shares = if longest > bytes { self.split(batch) } else { Vec::new() };
         let long = shares.into_iter().filter(|(subfolder, _)| subfolder.len() > bytes);
-        let mut rows: Vec<u32> = long.flat_map(|(_, rows)| rows).collect();
-        rows.sort_unstable();
-        rows.into_iter().map(|row| row as usize)
+        long.flat_map(|(_, rows)| rows).sorted_unstable().map(|row| row as usize)
     }
 
     /// Every share has at least one row.
@@ -218,9 +216,7 @@ fn cut(value: &[u8], start: usize, out: &mut Vec<u8>) {
     }
     out.truncate(end);
     out.push(b'~');
-    for byte in &Sha256::digest(value)[..DIGEST_BYTES] {
-        write!(out, "{byte:02x}").expect("a Vec takes every write");
-    }
+    out.extend(hex::encode(&Sha256::digest(value)[..DIGEST_BYTES]).bytes());
 }
 
 /// Percent-encodes all but ASCII letters, digits, `-`, `_` and `.`; with `first_too`, also the first byte.

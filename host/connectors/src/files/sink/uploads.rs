@@ -48,24 +48,19 @@ impl Uploads {
 #[derive(Clone, Default)]
 pub(super) struct Load(Arc<Mutex<(usize, usize)>>);
 
-struct Share(Load, usize);
-
 impl Load {
     pub fn is_full(&self) -> bool {
         let (bytes, files) = *self.0.lock();
         bytes >= MAX_BYTES || files >= MAX_FILES
     }
 
-    fn take(&self, bytes: usize) -> Share {
+    /// Counts an upload until the result is dropped.
+    fn take(&self, bytes: usize) -> impl Send + use<> {
         let mut load = self.0.lock();
         *load = (load.0 + bytes, load.1 + 1);
-        Share(self.clone(), bytes)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        let mut load = self.0.0.lock();
-        *load = (load.0 - self.1, load.1 - 1);
+        scopeguard::guard(self.clone(), move |load| {
+            let mut load = load.0.lock();
+            *load = (load.0 - bytes, load.1 - 1);
+        })
     }
 }

@@ -7,25 +7,24 @@ use glob::Pattern;
 use wasmill_api::printable;
 
 use super::listing::{is_left_out, is_taken, table_refusal};
-use crate::objects::{Bucket, Object, Trouble, is_odd};
+use crate::objects::{Bucket, Object, Trouble, is_odd, wait};
 
 /// The objects that are there now, in name order.
 pub fn objects(bucket: &Bucket) -> io::Result<Vec<Object>> {
     let whole = bucket.key("");
     let parts: Vec<&str> = whole.split('/').filter(|part| !part.is_empty()).collect();
     let (fixed, patterns) = parts.split_at(parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count());
-    let (key, prefix) = (whole.clone(), fixed.join("/"));
-    let (exact, mut found) = bucket.wait(|bucket| async move {
-        let exact = match key.is_empty() {
+    let (exact, mut found) = wait(async {
+        let exact = match whole.is_empty() {
             true => Ok(None),
-            false => match bucket.head(&key).await {
+            false => match bucket.head(&whole).await {
                 // Credentials that are limited to `team/*` may not ask about `team`.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
                 answered => Ok(answered?),
             },
         };
         let is_object = matches!(&exact, Ok(Some(entry)) if entry.bytes > 0);
-        Ok((exact, if is_object { Vec::new() } else { bucket.list_with_odd(&prefix).await? }))
+        Ok((exact, if is_object { Vec::new() } else { bucket.list_with_odd(&fixed.join("/")).await? }))
     })?;
     let tables: HashMap<String, &str> = found.iter().filter_map(|entry| table_of(&entry.key, fixed.len())).collect();
     let steps: Vec<_> = patterns.iter().map(|&text| (text, Pattern::new(text).ok())).collect();
@@ -36,11 +35,10 @@ pub fn objects(bucket: &Bucket) -> io::Result<Vec<Object>> {
     let has_file_name = parts.last().is_some_and(|name| name.contains('.'));
     match exact {
         Ok(exact) if found.is_empty() => found.extend(exact.filter(|entry| entry.bytes > 0 || has_file_name)),
-        Err(denial) if found.is_empty() && patterns.is_empty() => {
-            let key = whole.clone();
-            if bucket.wait(|bucket| async move { bucket.is_listed(&key).await })?.unwrap_or(has_file_name) {
-                return Err(denial);
-            }
+        Err(denial)
+            if found.is_empty() && patterns.is_empty() && wait(bucket.is_listed(&whole))?.unwrap_or(has_file_name) =>
+        {
+            return Err(denial);
         }
         _ => {}
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt::{self, Write};
+use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -17,7 +17,8 @@ use wasmill_formats::text::count_line_ends;
 const MAX_PARTS: u64 = 10_000;
 
 /// One part of a file. Any one of them tells the whole division.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("#{index}/{count}x{bytes}")]
 pub struct FileRange {
     index: u64,
     count: u64,
@@ -55,12 +56,6 @@ impl FileRange {
             Some((file, Some(part)))
         };
         parse().unwrap_or((split, None))
-    }
-}
-
-impl fmt::Display for FileRange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "#{}/{}x{}", self.index, self.count, self.bytes)
     }
 }
 

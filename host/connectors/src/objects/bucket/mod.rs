@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use wasmill_api::{Backoff, Cloud, ObjectUrl, Scrubber};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Errand, Trouble, is_odd, odd_keys};
+use super::{Trouble, is_odd, odd_keys};
 use crate::folder::if_present;
 
 /// How long a request is retried. After that the job's restarts take over.
@@ -129,15 +129,6 @@ impl Bucket {
             None => format!("{}/{}", self.0.root, self.key(name)),
         };
         shown.trim_end_matches('/').to_owned()
-    }
-
-    /// Blocks until `work` is done.
-    pub fn wait<T, F>(&self, work: impl FnOnce(Self) -> F) -> io::Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = io::Result<T>> + Send + 'static,
-    {
-        Errand::start(work(self.clone())).wait()
     }
 
     /// Absent if there is no such object.

@@ -8,6 +8,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use itertools::Itertools;
 use wasmill_api::text::timestamp;
 use wasmill_control::{Health, HealthCause, HealthState, Reason};
 use wasmill_plan::StepId;
@@ -90,20 +91,18 @@ pub(crate) fn log_change(before: &Health, now: &Health) {
     let lacks = |health: &Health, reason: &Reason| {
         !health.reasons.iter().any(|other| (other.cause, &other.step) == (reason.cause, &reason.step))
     };
-    let state = now.state.name();
+    let state = now.state;
     // The first reason is the one that decides the state.
     let is_news =
         |&(place, reason): &(usize, &Reason)| lacks(before, reason) || (place == 0 && now.state > before.state);
     for (_, Reason { cause, text, .. }) in now.reasons.iter().enumerate().filter(is_news) {
-        tracing::warn!("the job is {state} ({}): {text}", cause.name());
+        tracing::warn!("the job is {state} ({cause}): {text}");
     }
     let has_improved = now.state < before.state || before.reasons.iter().any(|reason| lacks(now, reason));
     if has_improved && now.reasons.is_empty() {
         tracing::info!("the job is healthy again");
     } else if has_improved {
-        let mut causes: Vec<&str> = now.reasons.iter().map(|reason| reason.cause.name()).collect();
-        causes.sort_unstable();
-        causes.dedup();
-        tracing::info!("the job has recovered in part, and is {state} ({})", causes.join(", "));
+        let causes = now.reasons.iter().map(|reason| reason.cause.to_string()).sorted().dedup().join(", ");
+        tracing::info!("the job has recovered in part, and is {state} ({causes})");
     }
 }

@@ -1,13 +1,23 @@
-//! Reads `[object-store]`, and the URLs that may stand for paths.
+//! Reads `[object-store]`.
 //!
 //! A flaw in what may hold a credential has no line, which would show it.
 
-use wasmill_api::config::{Checked, Node, Place};
-use wasmill_api::{Cloud, ObjectStoreSettings, Text, is_credential_variable, quoted};
-
-use super::keys;
+use wasmill_api::config::Kind::{Either, Flag, Map, Number, Secret};
+use wasmill_api::config::{Checked, Key, Node, Place, Table};
+use wasmill_api::{Cloud, Connectors, Factory, ObjectStoreSettings, Text, quoted};
 
 const MAX_VARIABLES: usize = 64;
+
+const KEYS: &[Key] = &[
+    Key("endpoint", Secret, "The S3 server"),
+    Key("region", Secret, "The region of S3 buckets"),
+    Key("access-key-id", Secret, "A part of the S3 credentials"),
+    Key("secret-access-key", Secret, "A part of the S3 credentials"),
+    Key("session-token", Secret, "A part of the S3 credentials"),
+    Key("variables", Map(&Either(&[Secret, Number, Flag])), "Environment variables"),
+    Key("anonymous", Flag, "Sends no credentials"),
+    Key("instance-credentials", Flag, "Asks the machine's metadata address for credentials"),
+];
 
 /// The keys that stand for a variable.
 const S3_KEYS: [(&str, &str); 5] = [
@@ -18,8 +28,11 @@ const S3_KEYS: [(&str, &str); 5] = [
     ("session-token", "AWS_SESSION_TOKEN"),
 ];
 
-pub(super) fn read(node: &Node) -> Checked<ObjectStoreSettings> {
-    let table = node.table(&[keys::OBJECT_STORE])?;
+pub(crate) fn register(connectors: &mut Connectors) {
+    connectors.object_store = Some(Factory::new("object-store", &[KEYS], |table, _| read(table)));
+}
+
+fn read(table: Table) -> Checked<ObjectStoreSettings> {
     let mut settings = ObjectStoreSettings::default();
     for entry in table.read("variables", |node| node.some_entries(MAX_VARIABLES))?.unwrap_or_default() {
         let has_prefix = |cloud: &Cloud| entry.key.starts_with(cloud.variable_prefix());
@@ -52,4 +65,9 @@ fn value(variable: &str, node: &Node) -> Checked<Text> {
         ));
     }
     node.text()
+}
+
+/// Whether a cloud's variable of this name holds a credential.
+pub(super) fn is_credential_variable(name: &str) -> bool {
+    ["_KEY", "_SECRET", "_TOKEN", "_KEY_BASE64", "_PROXY_URL"].iter().any(|end| name.ends_with(end))
 }

@@ -1,4 +1,4 @@
-//! Wakes a task's sender.
+//! Wakes a task's sender, or the thread that follows a topic.
 
 use std::sync::Arc;
 use std::task::Wake;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
-pub(super) struct Wakeup {
+pub(crate) struct Wakeup {
     /// Whether it was woken, and whether the task has ended.
     state: Mutex<(bool, bool)>,
     woken: Condvar,
@@ -31,14 +31,10 @@ impl Wakeup {
 
     /// Ends the sender, even if the task panics.
     pub fn close_on_drop(&self) -> impl Drop {
-        struct Closing<'a>(&'a Wakeup);
-        impl Drop for Closing<'_> {
-            fn drop(&mut self) {
-                self.0.state.lock().1 = true;
-                self.0.notify();
-            }
-        }
-        Closing(self)
+        scopeguard::guard(self, |wakeup| {
+            wakeup.state.lock().1 = true;
+            wakeup.notify();
+        })
     }
 
     /// Returns whether the task still runs.
