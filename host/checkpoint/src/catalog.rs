@@ -23,10 +23,6 @@ pub fn is_stored_name(path: &str) -> bool {
     is_data_name(name) || is_module_name(name) || is_spill_name(name) || number_in(manifest).is_some()
 }
 
-fn length(parts: &[Bytes]) -> u64 {
-    parts.iter().map(|part| part.len() as u64).sum()
-}
-
 fn manifest_name(number: u64) -> String {
     format!("{MANIFESTS}/{number:012}")
 }
@@ -263,9 +259,8 @@ impl Catalog {
                 manifest.checkpoint = manifest.number;
             }
             let (name, number, parts) = (manifest_name(manifest.number), manifest.number, manifest.encode());
-            let bytes = length(&parts);
-            let created = match &self.committer {
-                Some(committer) => committer.commit(number, parts).map(|()| self.count(bytes)).map(|()| true)?,
+            let created = match self.committer.clone() {
+                Some(committer) => self.counted(parts, |parts| committer.commit(number, parts).map(|()| true))?,
                 None => self.create(&name, parts)?,
             };
             // A write of ours that reported an error may have happened all the same.
@@ -347,12 +342,21 @@ impl Catalog {
     }
 
     fn create(&mut self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
-        let bytes = length(&parts);
-        self.storage.create(name, parts).inspect(|&created| self.count(if created { bytes } else { 0 }))
+        let storage = self.storage();
+        self.counted(parts, |parts| storage.create(name, parts))
     }
 
-    fn count(&mut self, bytes: u64) {
-        self.written_bytes += bytes;
-        self.watcher.iter().for_each(|watcher| watcher.wrote(bytes));
+    fn counted(
+        &mut self,
+        parts: Vec<Bytes>,
+        create: impl FnOnce(Vec<Bytes>) -> Result<bool, Fault>,
+    ) -> Result<bool, Fault> {
+        let bytes = parts.iter().map(|part| part.len() as u64).sum();
+        let created = create(parts)?;
+        if created {
+            self.written_bytes += bytes;
+            self.watcher.iter().for_each(|watcher| watcher.wrote(bytes));
+        }
+        Ok(created)
     }
 }

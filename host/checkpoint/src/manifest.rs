@@ -4,11 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_with::base64::Base64;
 use wasmill_api::{EarlierOutput, Fault, Schema, SplitState, Text, spilled_file};
 use wasmill_plan::{MAX_KEY_GROUPS, StateLayout};
 use wasmill_state::KeyGroups;
@@ -120,7 +119,7 @@ pub struct StepRecord {
 #[serde(rename_all = "kebab-case")]
 pub struct SplitRecord {
     pub name: String,
-    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    #[serde(with = "serde_with::As::<Option<Base64>>")]
     pub position: Option<Vec<u8>>,
     pub finished: bool,
     pub greatest_time: i64,
@@ -324,15 +323,6 @@ pub fn total(numbers: impl Iterator<Item = u64>) -> u64 {
 /// The same in every version of the format, so that damage is never taken for a newer version.
 fn first_line(body: &[u8]) -> String {
     format!("{MAGIC} {:016x}\n", xxh3_64(body))
-}
-
-fn to_base64<S: Serializer>(bytes: &Option<Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
-    bytes.as_ref().map(|bytes| BASE64.encode(bytes)).serialize(serializer)
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?;
-    text.map(|text| BASE64.decode(text).map_err(serde::de::Error::custom)).transpose()
 }
 
 pub fn in_step(fault: Fault, step: &StepRecord) -> Fault {

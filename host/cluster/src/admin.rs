@@ -20,30 +20,20 @@ const METADATA_TIMES: [Duration; 3] = [Duration::from_secs(1), Duration::from_se
 const MAX_MESSAGE: (&str, &str) = ("max.message.bytes", "8388608");
 const _: () = assert!(Transactor::MAX_MESSAGE_BYTES == 8_388_608);
 
-/// How a topic keeps its messages.
-#[derive(Clone, Copy)]
-pub(crate) enum CleanupPolicy {
-    /// The last of each key. A joining worker reads all that is not yet compacted, so segments are short.
-    Compact,
-    /// All, until they are purged. Only whole segments free any space.
-    Delete,
-}
+/// A topic's settings. The last only saves time or space, and a policy may forbid it.
+type TopicSettings = &'static [(&'static str, &'static str)];
 
-impl CleanupPolicy {
-    /// The last only saves time or space, and a policy may forbid it.
-    fn settings(self) -> &'static [(&'static str, &'static str)] {
-        match self {
-            Self::Compact => &[("cleanup.policy", "compact"), MAX_MESSAGE, ("segment.ms", "600000")],
-            Self::Delete => &[
-                ("cleanup.policy", "delete"),
-                ("retention.ms", "-1"),
-                ("retention.bytes", "-1"),
-                MAX_MESSAGE,
-                ("segment.bytes", "67108864"),
-            ],
-        }
-    }
-}
+/// Keeps the last message of each key. A joining worker reads all that is not yet compacted, so segments are short.
+pub(crate) const COMPACTED: TopicSettings = &[("cleanup.policy", "compact"), MAX_MESSAGE, ("segment.ms", "600000")];
+
+/// Keeps all messages, until they are purged. Only whole segments free any space.
+pub(crate) const PURGED: TopicSettings = &[
+    ("cleanup.policy", "delete"),
+    ("retention.ms", "-1"),
+    ("retention.bytes", "-1"),
+    MAX_MESSAGE,
+    ("segment.bytes", "67108864"),
+];
 
 pub(crate) struct Admin {
     client: Client<AdminClient<Context>>,
@@ -80,7 +70,7 @@ impl Admin {
     }
 
     /// Creates a topic unless it exists, and waits until it can be seen.
-    pub fn create(&self, topic: &str, partitions: usize, policy: CleanupPolicy) -> Result<(), Fault> {
+    pub fn create(&self, topic: &str, partitions: usize, all: TopicSettings) -> Result<(), Fault> {
         let doing = format!("cannot create the topic `{topic}`");
         let create = |settings: &[(&str, &str)]| {
             let replicas = TopicReplication::Fixed(self.replication_factor.map_or(-1, i32::from));
@@ -90,7 +80,7 @@ impl Admin {
             let answer = answers.map_err(|error| self.asker.fault(&doing, &error))?.pop();
             Ok::<_, Fault>(answer.and_then(Result::err).map(|(_, code)| code))
         };
-        let (all, needed) = (policy.settings(), &policy.settings()[..policy.settings().len() - 1]);
+        let needed = &all[..all.len() - 1];
         let failure = match create(all)? {
             Some(Code::PolicyViolation | Code::InvalidConfig) => create(needed)?,
             other => other,

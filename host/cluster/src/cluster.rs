@@ -10,7 +10,7 @@ use wasmill_engine::job::JobGraph;
 use wasmill_kafka::{Connection, Fetcher, Transactor};
 use wasmill_plan::{ClusterSettings, Plan};
 
-use crate::admin::{Admin, CleanupPolicy};
+use crate::admin::{Admin, COMPACTED, PURGED};
 use crate::control::{ControlTopic, TRANSACTION_TIME};
 use crate::group::Group;
 use crate::job_record::JobRecord;
@@ -115,7 +115,7 @@ impl Cluster {
             )));
         }
         if self.control.is_none() {
-            self.admin.create(&self.settings.control_topic(), 1, CleanupPolicy::Compact)?;
+            self.admin.create(&self.settings.control_topic(), 1, COMPACTED)?;
             self.control = Some(ControlTopic::follow(&self.connection, self.settings.control_topic())?);
         }
         let change = |current: Option<&JobRecord>| self.change(current, job, &topology, options);
@@ -234,8 +234,7 @@ impl Cluster {
         self.store_of(&record.run).create(MARKER, vec![record.run.clone().into()])?;
         for (topic, &partitions) in &record.topics {
             let is_tasks = *topic == self.settings.tasks_topic(&record.run);
-            let policy = if is_tasks { CleanupPolicy::Compact } else { CleanupPolicy::Delete };
-            self.admin.create(topic, partitions, policy)?;
+            self.admin.create(topic, partitions, if is_tasks { COMPACTED } else { PURGED })?;
         }
         for (run, topics) in &record.replaces {
             let own = format!("{}.{run}.", self.settings.prefix);

@@ -56,11 +56,11 @@ fn staged(name: &str) -> Option<&str> {
     name.rsplit_once('#').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(name, _)| name)
 }
 
-impl LocalStorage {
-    fn fault<'a>(&'a self, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
-        move |error| Fault::io(format_args!("cannot {verb} {}", self.locate(name)), &error)
-    }
+pub(crate) fn fault<'a>(storage: &'a dyn Storage, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
+    move |error| Fault::io(format_args!("cannot {verb} {}", storage.locate(name)), &error)
+}
 
+impl LocalStorage {
     /// The full names of the files in a subfolder, and if `is_deep` in those within it.
     fn files(&self, subfolder: &str, is_deep: bool) -> io::Result<Vec<String>> {
         let mut files = Vec::new();
@@ -119,7 +119,7 @@ impl LocalStorage {
 
 impl Storage for LocalStorage {
     fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
-        self.write(name, &parts).map_err(self.fault("write", name))
+        self.write(name, &parts).map_err(fault(self, "write", name))
     }
 
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault> {
@@ -128,16 +128,16 @@ impl Storage for LocalStorage {
             let mut bytes = vec![0; end.min(length).saturating_sub(start) as usize];
             file.read_exact_at(&mut bytes, start).map(|()| bytes.into())
         });
-        if_present(read).map_err(self.fault("read", name))
+        if_present(read).map_err(fault(self, "read", name))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
-        let files = self.files(folder.trim_end_matches('/'), true).map_err(self.fault("list", folder))?;
+        let files = self.files(folder.trim_end_matches('/'), true).map_err(fault(self, "list", folder))?;
         Ok(files.into_iter().filter(|name| staged(name).is_none()).collect())
     }
 
     fn delete(&self, name: &str) -> Result<(), Fault> {
-        self.folder.remove(name).map_err(self.fault("delete", name))
+        self.folder.remove(name).map_err(fault(self, "delete", name))
     }
 
     fn locate(&self, name: &str) -> String {

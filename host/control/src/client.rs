@@ -12,9 +12,9 @@ use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use wasmill_api::Fault;
 use wasmill_plan::PlanFormat;
 
-use crate::ControlError::{self, Failed, Refused};
 use crate::wire::{self, ErrorBody, Query};
 use crate::{Controlled, Endpoint, Rescaled, Saved, Status, Stopped, SwapAnswer, SwapRequest, Swapped, Token};
 
@@ -35,17 +35,17 @@ impl Client {
     ///
     /// # Errors
     /// A refusal, if its URL is not `http://HOST:PORT`.
-    pub fn new(Endpoint { url, token }: Endpoint) -> Result<Self, ControlError> {
+    pub fn new(Endpoint { url, token }: Endpoint) -> Result<Self, Fault> {
         let uri = url.parse::<Uri>().ok().filter(|uri| {
             uri.scheme_str() == Some("http") && uri.port().is_some() && uri.path() == "/" && uri.query().is_none()
         });
         // The URL is not quoted, since it may hold a password.
         let address = uri.as_ref().and_then(Uri::authority).filter(|address| !address.as_str().contains('@'));
-        let address = address.ok_or_else(|| Refused("the URL must have the form http://HOST:PORT".to_owned()))?;
+        let address = address.ok_or_else(|| Fault::refused("the URL must have the form http://HOST:PORT"))?;
         Ok(Self { address: address.to_string(), token })
     }
 
-    fn call(&self, method: Method, route: &str, query: &Query, body: Vec<u8>) -> Result<Bytes, ControlError> {
+    fn call(&self, method: Method, route: &str, query: &Query, body: Vec<u8>) -> Result<Bytes, Fault> {
         let address = &self.address;
         let only_reads = method == Method::GET;
         let request = Request::builder()
@@ -55,19 +55,19 @@ impl Client {
             .header(AUTHORIZATION, format!("Bearer {}", self.token.reveal()))
             .header(CONTENT_LENGTH, body.len())
             .body(Full::new(Bytes::from(body)))
-            .map_err(|error| Refused(format!("cannot make the request: {error}")))?;
+            .map_err(|error| Fault::refused(format!("cannot make the request: {error}")))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Failed(format!("cannot start the client: {error}")))?;
+        let runtime = runtime.map_err(|error| Fault::lasting(format!("cannot start the client: {error}")))?;
         let answer = runtime.block_on(async {
             let connected = timeout(CONNECT_TIME, TcpStream::connect(address)).await;
             let stream = connected.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
-                Refused(format!("cannot reach a job at http://{address}: {error}; check that it is running"))
+                Fault::refused(format!("cannot reach a job at http://{address}: {error}; check that it is running"))
             })?;
             let patience = if only_reads { READ_TIME } else { Duration::MAX };
             let answer = timeout(patience, exchange(stream, request)).await.unwrap_or_else(|late| Err(late.into()));
             answer.map_err(|error| {
                 let hint = if only_reads { "" } else { "; the request may have taken effect, so see the job's log" };
-                Failed(format!("no answer from the job at http://{address}: {error}{hint}"))
+                Fault::lasting(format!("no answer from the job at http://{address}: {error}{hint}"))
             })
         });
         // A name lookup that has timed out may still be running.
@@ -78,16 +78,16 @@ impl Client {
         }
         let message = serde_json::from_slice::<ErrorBody>(&body)
             .map_or_else(|_| format!("http://{address} answered {status}"), |body| body.error);
-        Err(if status.is_client_error() { Refused(message) } else { Failed(message) })
+        Err(if status.is_client_error() { Fault::refused(message) } else { Fault::lasting(message) })
     }
 
-    fn post<T: DeserializeOwned>(&self, route: &str, query: &Query, body: Vec<u8>) -> Result<T, ControlError> {
+    fn post<T: DeserializeOwned>(&self, route: &str, query: &Query, body: Vec<u8>) -> Result<T, Fault> {
         self.decode(&self.call(Method::POST, route, query, body)?)
     }
 
-    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, ControlError> {
+    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Fault> {
         serde_json::from_slice(body).map_err(|error| {
-            Failed(format!(
+            Fault::lasting(format!(
                 "cannot read the answer of http://{}: {error}; is it this version of wasmill?",
                 self.address
             ))
@@ -104,34 +104,35 @@ async fn exchange(stream: TcpStream, request: Request<Full<Bytes>>) -> Result<(S
 }
 
 impl Controlled for Client {
-    fn status(&self) -> Result<Status, ControlError> {
+    fn status(&self) -> Result<Status, Fault> {
         self.decode(&self.call(Method::GET, "status", &Query::default(), Vec::new())?)
     }
 
-    fn plan(&self, format: PlanFormat) -> Result<String, ControlError> {
+    fn plan(&self, format: PlanFormat) -> Result<String, Fault> {
         let text = self.call(Method::GET, "plan", &Query::default().with("format", format), Vec::new())?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
-    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, ControlError> {
-        let (query, body) = wire::encode_swap(request).map_err(Refused)?;
+    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, Fault> {
+        let (query, body) = wire::encode_swap(request).map_err(Fault::refused)?;
         self.post("swap", &query, body)
     }
 
-    fn rollback(&self, step: &str) -> Result<Swapped, ControlError> {
+    fn rollback(&self, step: &str) -> Result<Swapped, Fault> {
         self.post("rollback", &Query::default().with("step", step), Vec::new())
     }
 
-    fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, ControlError> {
+    fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, Fault> {
         self.post("rescale", &Query::default().with("step", step).with("parallelism", parallelism), Vec::new())
     }
 
-    fn savepoint(&self, folder: &Path) -> Result<Saved, ControlError> {
-        let text = folder.to_str().ok_or_else(|| Refused(format!("the path {folder:?} is not UTF-8; name another")))?;
+    fn savepoint(&self, folder: &Path) -> Result<Saved, Fault> {
+        let text =
+            folder.to_str().ok_or_else(|| Fault::refused(format!("the path {folder:?} is not UTF-8; name another")))?;
         self.post("savepoint", &Query::default().with("dir", text), Vec::new())
     }
 
-    fn stop(&self, drain: bool) -> Result<Stopped, ControlError> {
+    fn stop(&self, drain: bool) -> Result<Stopped, Fault> {
         self.post("stop", &Query::default().with("drain", drain), Vec::new())
     }
 }

@@ -5,33 +5,36 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use wasmill_api::Fault;
 use wasmill_plan::PlanFormat;
 
 use crate::{Family, Status};
 
 /// A running job. The methods block, and are called on plain threads, several at once: a change
 /// that meets another must wait or be refused, and must not keep `status` or `plan` waiting.
+///
+/// A refusal has changed nothing, and is HTTP 4xx. Any other fault is 5xx.
 pub trait Controlled: Send + Sync {
     /// How the job is doing.
-    fn status(&self) -> Result<Status, ControlError>;
+    fn status(&self) -> Result<Status, Fault>;
 
     /// The plan as it now runs.
-    fn plan(&self, format: PlanFormat) -> Result<String, ControlError>;
+    fn plan(&self, format: PlanFormat) -> Result<String, Fault>;
 
     /// Replaces a step's module or config, or tries a replacement out.
-    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, ControlError>;
+    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, Fault>;
 
     /// Returns a step to the module and config that it had before its last swap.
-    fn rollback(&self, step: &str) -> Result<Swapped, ControlError>;
+    fn rollback(&self, step: &str) -> Result<Swapped, Fault>;
 
     /// Changes a step's parallelism.
-    fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, ControlError>;
+    fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, Fault>;
 
     /// Writes a savepoint into `folder`, which is an absolute path or an object store's URL.
-    fn savepoint(&self, folder: &Path) -> Result<Saved, ControlError>;
+    fn savepoint(&self, folder: &Path) -> Result<Saved, Fault>;
 
     /// Stops the job at a checkpoint or, with `drain`, ends its input. It returns once the run has ended.
-    fn stop(&self, drain: bool) -> Result<Stopped, ControlError>;
+    fn stop(&self, drain: bool) -> Result<Stopped, Fault>;
 }
 
 /// A running job, as its own server sees it.
@@ -43,21 +46,10 @@ pub trait Served: Controlled {
     fn unreadiness(&self) -> Option<&'static str>;
 
     /// What the dashboard shows beside the status, with the subtasks of one step.
-    fn activity(&self, step: Option<&str>) -> Result<Value, ControlError>;
+    fn activity(&self, step: Option<&str>) -> Result<Value, Fault>;
 
     /// How the run has ended, for the dashboard. Null until it has.
     fn ending(&self) -> Value;
-}
-
-/// Why a request had no effect, or not the one asked for.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ControlError {
-    /// It was turned away, and nothing has changed: HTTP 4xx, exit status 2.
-    #[error("{0}")]
-    Refused(String),
-    /// It went wrong on the way: HTTP 5xx, exit status 1.
-    #[error("{0}")]
-    Failed(String),
 }
 
 /// A change to one step. With neither a module nor a config, both come from the job file as it now is.

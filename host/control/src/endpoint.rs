@@ -3,12 +3,12 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-
-use crate::ControlError;
+use tempfile::TempPath;
+use wasmill_api::Fault;
 
 const FILE: &str = "control.json";
 const MAX_FILE_BYTES: u64 = 4096;
@@ -84,18 +84,18 @@ impl Endpoint {
         draft.as_file().try_lock()?;
         draft.write_all(format!("{}\n", serde_json::to_string(self)?).as_bytes())?;
         let path = folder.join(FILE);
-        Ok(Published { _locked: draft.persist(&path)?, path })
+        Ok(Published { _locked: draft.persist(&path)?, _path: TempPath::try_from_path(path)? })
     }
 
     /// The endpoint of the job that is running with this state folder, if there is one.
     ///
     /// # Errors
     /// A refusal, if its file cannot be read.
-    pub fn find(folder: &Path) -> Result<Option<Self>, ControlError> {
+    pub fn find(folder: &Path) -> Result<Option<Self>, Fault> {
         let path = folder.join(FILE);
         Self::read_if_held(&path).map_err(|error| {
             let hint = if error.kind() == io::ErrorKind::PermissionDenied { "; act as the job's user" } else { "" };
-            ControlError::Refused(format!("cannot read the job's address from {path:?}: {error}{hint}"))
+            Fault::refused(format!("cannot read the job's address from {path:?}: {error}{hint}"))
         })
     }
 
@@ -122,15 +122,9 @@ impl Endpoint {
 
 /// An endpoint's file, locked to show that its writer lives. Dropping this removes it.
 pub struct Published {
-    path: PathBuf,
+    /// A file that stays is unlocked, so clients ignore it.
+    _path: TempPath,
     _locked: File,
-}
-
-impl Drop for Published {
-    fn drop(&mut self) {
-        // A file that stays is unlocked, so clients ignore it.
-        let _ = fs::remove_file(&self.path);
-    }
 }
 
 fn read_text(file: File) -> io::Result<String> {

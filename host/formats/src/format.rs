@@ -1,6 +1,6 @@
 //! What a format declares.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
 use serde::{Serialize, Serializer};
 use wasmill_api::config::{Checked, Key, Node, Table};

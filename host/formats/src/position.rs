@@ -62,13 +62,8 @@ pub fn stamp(metadata: &Metadata) -> u64 {
         return 0;
     }
     let since = modified.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
-    hash_words(&[
-        metadata.len(),
-        since.as_nanos() as u64,
-        metadata.ino(),
-        metadata.ctime() as u64,
-        metadata.ctime_nsec() as u64,
-    ])
+    let [changed, changed_nanos] = [metadata.ctime(), metadata.ctime_nsec()].map(i64::cast_unsigned);
+    hash_words(&[metadata.len(), since.as_nanos() as u64, metadata.ino(), changed, changed_nanos])
 }
 
 pub fn hash_words(words: &[u64]) -> u64 {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::producer::Producer;
 use rdkafka::{ClientConfig, ClientContext};
 use wasmill_api::{Fault, Reveal, Text};
 

@@ -23,7 +23,7 @@ pub use self::context::Context;
 pub use self::report::Reporter;
 pub use self::sink::config::{KafkaSink, MessageHeader, MessageKey};
 pub use self::sink::{SendBuffer, Transactor};
-pub use self::source::config::{KafkaSource, MessagePart, TopicEnd, TopicStart, Topics};
+pub use self::source::config::{KafkaSource, TopicEnd, TopicStart, Topics};
 pub use self::source::{Fetcher, Item, Message, OLDEST, Partition, Queue};
 
 const NAME: &str = "kafka";

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
+use strum::{Display, IntoStaticStr, VariantArray};
 use wasmill_api::{Changes, Field, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
 
 use crate::{InputDescription, Manifest};
@@ -126,7 +127,7 @@ pub struct ErrorCeiling {
 }
 
 /// What a step does.
-#[derive(Clone, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
+#[derive(Clone, Debug, PartialEq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum StepKind {
@@ -283,7 +284,7 @@ pub struct ModuleCall {
 /// A window step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct WindowSpec {
+pub struct WindowSpec<A = Aggregation> {
     /// How time is divided.
     pub shape: WindowShape,
     /// Which time.
@@ -294,13 +295,11 @@ pub struct WindowSpec {
     #[serde(default)]
     pub late: Late,
     /// What is computed. Never pruned, since it defines the stored accumulators.
-    pub aggregation: Aggregation,
+    pub aggregation: A,
 }
 
 /// What becomes of late rows that no step reads.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Late {
@@ -354,9 +353,7 @@ pub struct BuiltIn {
 }
 
 /// The built-in aggregates. Each skips nulls.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Function {

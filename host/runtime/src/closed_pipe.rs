@@ -50,8 +50,8 @@ impl Pipe {
                 let sinks = lasting_sinks(plan).map(|step| format!("`{}`", step.name)).join(", ");
                 Err(Fault::lasting(format!(
                     "standard output was closed by its reader, so the job stopped at a checkpoint, and the output of \
-                     {sinks} is unfinished. Run it again to resume; rows that it could not print before the checkpoint are \
-                     not printed then"
+                     {sinks} is unfinished. Run it again to resume; rows that it could not print before the \
+                     checkpoint are not printed then"
                 )))
             }
             Ok(Outcome::Finished) if self.is_closed.load(Relaxed) => {

@@ -4,16 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wasmill_control::{
-    ControlError, Controlled, Family, Rescaled, Saved, Served, Status, Stopped, SwapAnswer, SwapRequest, Swapped,
-};
+use wasmill_api::Fault;
+use wasmill_control::{Controlled, Family, Rescaled, Saved, Served, Status, Stopped, SwapAnswer, SwapRequest, Swapped};
 use wasmill_plan::PlanFormat;
 
 use crate::observe::Observer;
 use crate::running::Running;
 use crate::savepoints::Savepoints;
 use crate::swaps::Swaps;
-use crate::{Error, ErrorKind, Outcome};
+use crate::{Error, Outcome};
 
 pub(crate) struct Controls {
     pub run: Arc<Running>,
@@ -28,34 +27,34 @@ impl Controls {
 }
 
 impl Controlled for Controls {
-    fn status(&self) -> Result<Status, ControlError> {
+    fn status(&self) -> Result<Status, Fault> {
         self.observer.status(&self.swaps).map_err(reported)
     }
 
-    fn plan(&self, format: PlanFormat) -> Result<String, ControlError> {
+    fn plan(&self, format: PlanFormat) -> Result<String, Fault> {
         Ok(wasmill_plan::render(&self.run.job().plan, format))
     }
 
-    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, ControlError> {
+    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, Fault> {
         self.swaps.swap(request).map_err(reported)
     }
 
-    fn rollback(&self, step: &str) -> Result<Swapped, ControlError> {
+    fn rollback(&self, step: &str) -> Result<Swapped, Fault> {
         self.swaps
             .roll_back(step)
             .inspect_err(|error| self.swaps.remember_refusal(step, "rollback", error))
             .map_err(reported)
     }
 
-    fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, ControlError> {
+    fn rescale(&self, step: &str, parallelism: usize) -> Result<Rescaled, Fault> {
         self.swaps.rescale(step, parallelism).map_err(reported)
     }
 
-    fn savepoint(&self, folder: &Path) -> Result<Saved, ControlError> {
+    fn savepoint(&self, folder: &Path) -> Result<Saved, Fault> {
         Savepoints(self.run.clone()).save(folder).map_err(reported)
     }
 
-    fn stop(&self, drain: bool) -> Result<Stopped, ControlError> {
+    fn stop(&self, drain: bool) -> Result<Stopped, Fault> {
         self.run.stop(drain).map_err(reported)
     }
 }
@@ -69,7 +68,7 @@ impl Served for Controls {
         self.observer.unreadiness()
     }
 
-    fn activity(&self, step: Option<&str>) -> Result<Value, ControlError> {
+    fn activity(&self, step: Option<&str>) -> Result<Value, Fault> {
         self.observer.activity(step, &self.swaps).map_err(reported)
     }
 
@@ -83,9 +82,7 @@ impl Served for Controls {
     }
 }
 
-fn reported(error: Error) -> ControlError {
-    match error.kind() {
-        ErrorKind::Refused => ControlError::Refused(error.to_string()),
-        _ => ControlError::Failed(error.to_string()),
-    }
+/// With the text that is fit to print.
+fn reported(error: Error) -> Fault {
+    Fault { message: error.to_string(), ..error.fault }
 }

@@ -8,7 +8,7 @@ use wasmill_plan::{PlanErrors, Problem};
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", printable(&fault.message))]
 pub struct Error {
-    fault: Fault,
+    pub(crate) fault: Fault,
     problems: Vec<Problem>,
 }
 

@@ -65,13 +65,15 @@ pub trait Transport: Send + Sync {
 }
 
 /// A connector's config, with the JSON that plans show and by which two are compared.
-#[derive(derive_more::Debug, derive_more::Deref)]
+#[derive(derive_more::Debug, derive_more::Deref, derive_more::PartialEq)]
 #[debug("{name} {json}")]
 pub struct Connector<C: ?Sized> {
     name: String,
     json: Value,
     #[deref(forward)]
+    #[partial_eq(skip)]
     config: Arc<C>,
+    #[partial_eq(skip)]
     any: Arc<dyn Any + Send + Sync>,
 }
 
@@ -101,12 +103,6 @@ impl<C: ?Sized> Connector<C> {
 impl<C: ?Sized> Clone for Connector<C> {
     fn clone(&self) -> Self {
         Self { name: self.name.clone(), json: self.json.clone(), config: self.config.clone(), any: self.any.clone() }
-    }
-}
-
-impl<C: ?Sized> PartialEq for Connector<C> {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.json) == (&other.name, &other.json)
     }
 }
 

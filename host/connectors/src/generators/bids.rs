@@ -50,32 +50,10 @@ impl Events for Bids {
     }
 }
 
-/// Most of the time goes on products that only AVX2 and its successor do several at once.
+/// Most of the time goes on products that only AVX2 and its successor do several at once. It has plain loops, since
+/// iterator adapters might be compiled apart from the caller and its features.
+#[multiversion::multiversion(targets("x86_64+avx512dq", "x86_64+avx2"))]
 fn compute(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512dq") {
-        #[target_feature(enable = "avx512dq")]
-        fn with_avx512(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
-            compute_inline(fields, run, hashes)
-        }
-        // SAFETY: this processor has AVX-512DQ.
-        return unsafe { with_avx512(fields, run, hashes) };
-    }
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
-            compute_inline(fields, run, hashes)
-        }
-        // SAFETY: this processor has AVX2.
-        return unsafe { with_avx2(fields, run, hashes) };
-    }
-    compute_inline(fields, run, hashes)
-}
-
-/// Plain loops, since iterator adapters might be compiled apart from the caller and its features.
-#[inline(always)]
-fn compute_inline(fields: &[Field], run: Run, hashes: &mut Vec<u64>) -> Vec<Vec<i64>> {
     hashes.resize(run.count, 0);
     let mut seed = (run.first + 1).wrapping_mul(GOLDEN_GAMMA);
     for hash in hashes.iter_mut() {

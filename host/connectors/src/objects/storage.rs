@@ -9,6 +9,7 @@ use object_store::PutPayload;
 use wasmill_api::{Fault, Storage};
 
 use super::{Bucket, wait};
+use crate::store::fault;
 
 /// A small object that is written twice, to see the second write refused. It stays, since another
 /// process may be doing the same.
@@ -27,10 +28,6 @@ impl ObjectStorage {
         Self { bucket, is_proven: AtomicBool::new(false), max_put_bytes: MAX_PUT_BYTES }
     }
 
-    fn fault<'a>(&'a self, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
-        move |error| Fault::io(format_args!("cannot {verb} {}", self.locate(name)), &error)
-    }
-
     /// Refuses a store whose conditional writes always succeed.
     fn prove(&self) -> Result<(), Fault> {
         if self.is_proven.load(Ordering::Relaxed) {
@@ -47,7 +44,7 @@ impl ObjectStorage {
             }
             bucket.delete(&key).await.map(|()| false)
         });
-        if !refuses.map_err(self.fault("write to", ""))? {
+        if !refuses.map_err(fault(self, "write to", ""))? {
             return Err(Fault::refused(format!(
                 "cannot keep state in {}: the store ignores conditional writes (`If-None-Match`), so it could not \
                  stop two processes from running one job. Use a store, or a version of it, that honours them",
@@ -74,7 +71,7 @@ impl Storage for ObjectStorage {
             }
             bucket.put_in_parts(&key, payload).await.map(|()| true)
         });
-        wrote.map_err(self.fault("write", name))
+        wrote.map_err(fault(self, "write", name))
     }
 
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault> {
@@ -91,18 +88,18 @@ impl Storage for ObjectStorage {
             };
             Ok(found.map(|(_, bytes)| bytes))
         });
-        read.map_err(self.fault("read", name))
+        read.map_err(fault(self, "read", name))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
-        let entries = wait(self.bucket.list(&self.bucket.key(folder))).map_err(self.fault("list", folder))?;
+        let entries = wait(self.bucket.list(&self.bucket.key(folder))).map_err(fault(self, "list", folder))?;
         let names = entries.iter().map(|entry| self.bucket.name(&entry.key));
         // A console marks a folder with an object of its name.
         Ok(names.filter(|name| ![PROBE, folder].contains(name)).map(str::to_owned).collect())
     }
 
     fn delete(&self, name: &str) -> Result<(), Fault> {
-        wait(self.bucket.delete(&self.bucket.key(name))).map_err(self.fault("delete", name))
+        wait(self.bucket.delete(&self.bucket.key(name))).map_err(fault(self, "delete", name))
     }
 
     fn locate(&self, name: &str) -> String {

@@ -16,9 +16,10 @@ use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tokio::sync::watch;
+use wasmill_api::{Fault, FaultKind};
 
 use crate::wire::ErrorBody;
-use crate::{ControlError, Endpoint, Served, Token};
+use crate::{Endpoint, Served, Token};
 pub(crate) use guard::Hosts;
 
 /// What bounds slow, idle and numerous clients.
@@ -129,12 +130,9 @@ impl From<String> for Rejection {
     }
 }
 
-impl From<ControlError> for Rejection {
-    fn from(error: ControlError) -> Self {
-        match error {
-            ControlError::Refused(reason) => Self(StatusCode::CONFLICT, reason),
-            ControlError::Failed(reason) => Self(StatusCode::INTERNAL_SERVER_ERROR, reason),
-        }
+impl From<Fault> for Rejection {
+    fn from(Fault { kind, message }: Fault) -> Self {
+        Self(if kind == FaultKind::Refused { StatusCode::CONFLICT } else { StatusCode::INTERNAL_SERVER_ERROR }, message)
     }
 }
 

@@ -13,12 +13,12 @@ use axum::routing::{get, post};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
-use wasmill_api::display_duration;
+use wasmill_api::{Fault, display_duration};
 use wasmill_plan::PlanFormat;
 
 use super::{Limits, Rejection, dashboard, json, until_closed};
 use crate::wire::{Query, SwapHead};
-use crate::{ControlError, Served, exposition};
+use crate::{Served, exposition};
 
 /// Compiling a module recurses deeply, and at the start of a run it has the main thread's stack.
 const STACK_BYTES: usize = 8 << 20;
@@ -163,8 +163,8 @@ impl Api {
     async fn call<T: Send + 'static>(
         &self,
         turn: OwnedSemaphorePermit,
-        work: impl FnOnce(&dyn Served) -> Result<T, ControlError> + Send + 'static,
-    ) -> Result<T, ControlError> {
+        work: impl FnOnce(&dyn Served) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
         let (sender, answer) = oneshot::channel();
         let job = self.job.clone();
         let started = thread::Builder::new().name("request".into()).stack_size(STACK_BYTES).spawn(move || {
@@ -173,10 +173,8 @@ impl Api {
             // The work stands even if nobody waits for the answer any more.
             let _ = sender.send(result);
         });
-        started.map_err(|error| ControlError::Refused(format!("cannot start a thread for the request: {error}")))?;
-        answer
-            .await
-            .unwrap_or_else(|_| Err(ControlError::Failed("the request met a bug; see the job's log".to_owned())))
+        started.map_err(|error| Fault::refused(format!("cannot start a thread for the request: {error}")))?;
+        answer.await.unwrap_or_else(|_| Err(Fault::lasting("the request met a bug; see the job's log")))
     }
 
     async fn receive(&self, mut body: Body) -> Result<Vec<u8>, Rejection> {
@@ -195,7 +193,7 @@ impl Api {
         tokio::select! {
             bytes = read => bytes,
             () = sleep(upload_time) => Err(late("took", upload_time)),
-            () = until_closed(self.closed.clone()) => Err(ControlError::Refused("the job has ended".to_owned()).into()),
+            () = until_closed(self.closed.clone()) => Err(Fault::refused("the job has ended").into()),
         }
     }
 }

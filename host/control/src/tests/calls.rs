@@ -46,9 +46,9 @@ fn the_other_requests_reach_the_job_and_bring_its_answers() {
 #[test]
 fn refusals_and_failures_keep_their_kind_and_a_panic_spares_the_server() {
     let rig = Rig::new();
-    assert!(matches!(rig.client().rollback("panic"), Err(ControlError::Failed(_))));
-    assert_eq!(rig.client().rollback("refuse"), Err(ControlError::Refused("no".into())));
-    assert_eq!(rig.client().rollback("fail"), Err(ControlError::Failed("broken".into())));
+    assert!(rig.client().rollback("panic").is_err_and(|fault| fault.kind == FaultKind::Lasting));
+    assert_eq!(rig.client().rollback("refuse"), Err(Fault::refused("no")));
+    assert_eq!(rig.client().rollback("fail"), Err(Fault::lasting("broken")));
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_url_must_be_plain_http_with_a_port_and_no_more() {
         "http://localhost:1/v1",
         "http://a:b@localhost:1",
     ] {
-        assert!(matches!(client(url), Err(ControlError::Refused(_))), "{url}");
+        assert!(client(url).is_err_and(|fault| fault.kind == FaultKind::Refused), "{url}");
     }
     assert!(client("http://[::1]:1/").is_ok());
 }

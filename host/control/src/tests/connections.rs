@@ -63,6 +63,6 @@ fn a_call_that_never_returns_does_not_hold_up_the_end() {
     rig.next_call();
     drop(rig.server);
     assert!(
-        matches!(stuck.join().unwrap(), Err(ControlError::Failed(reason)) if reason.contains("may have taken effect"))
+        matches!(stuck.join().unwrap(), Err(Fault { kind: FaultKind::Lasting, message }) if message.contains("may have taken effect"))
     );
 }

@@ -13,6 +13,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use wasmill_api::{Fault, FaultKind};
 use wasmill_plan::PlanFormat;
 
 use crate::server::{LIMITS, Limits};
@@ -34,14 +35,14 @@ struct Recorder {
 }
 
 impl Recorder {
-    fn record(&self, call: Call, behaviour: &str) -> Result<(), ControlError> {
+    fn record(&self, call: Call, behaviour: &str) -> Result<(), Fault> {
         assert!(tokio::runtime::Handle::try_current().is_err(), "called inside a runtime");
         self.calls.send(call).unwrap();
         match behaviour {
-            "refuse" => Err(ControlError::Refused("no".into())),
-            "fail" => Err(ControlError::Failed("broken".into())),
+            "refuse" => Err(Fault::refused("no")),
+            "fail" => Err(Fault::lasting("broken")),
             "panic" => panic!("as the test asked"),
-            "block" => self.released.lock().unwrap().recv().map_err(|_| ControlError::Failed("abandoned".into())),
+            "block" => self.released.lock().unwrap().recv().map_err(|_| Fault::lasting("abandoned")),
             _ => Ok(()),
         }
     }
@@ -66,16 +67,16 @@ fn report() -> Report {
 }
 
 impl Controlled for Recorder {
-    fn status(&self) -> Result<Status, ControlError> {
+    fn status(&self) -> Result<Status, Fault> {
         let swaps = vec![swapped().swap];
         Ok(Status { job: "job".into(), swaps, ..Status::default() })
     }
 
-    fn plan(&self, format: PlanFormat) -> Result<String, ControlError> {
+    fn plan(&self, format: PlanFormat) -> Result<String, Fault> {
         Ok(format!("{format:?}"))
     }
 
-    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, ControlError> {
+    fn swap(&self, request: SwapRequest) -> Result<SwapAnswer, Fault> {
         self.record(Call::Swap(request.clone()), &request.step)?;
         Ok(match request.mode {
             SwapMode::Apply { .. } => SwapAnswer::Applied(swapped()),
@@ -83,21 +84,21 @@ impl Controlled for Recorder {
         })
     }
 
-    fn rollback(&self, step: &str) -> Result<Swapped, ControlError> {
+    fn rollback(&self, step: &str) -> Result<Swapped, Fault> {
         self.record(Call::Other(format!("rollback {step}")), step).map(|()| swapped())
     }
 
-    fn rescale(&self, step: &str, to: usize) -> Result<Rescaled, ControlError> {
+    fn rescale(&self, step: &str, to: usize) -> Result<Rescaled, Fault> {
         self.record(Call::Other(format!("rescale {step} {to}")), step)?;
         Ok(Rescaled { step: step.into(), from: 1, to, checkpoint: 2, pause_seconds: 0.5, warnings: Vec::new() })
     }
 
-    fn savepoint(&self, folder: &Path) -> Result<Saved, ControlError> {
+    fn savepoint(&self, folder: &Path) -> Result<Saved, Fault> {
         self.record(Call::Other(format!("savepoint {}", folder.display())), "")?;
         Ok(Saved { savepoint: folder.display().to_string(), checkpoint: 3, bytes: 4 })
     }
 
-    fn stop(&self, drain: bool) -> Result<Stopped, ControlError> {
+    fn stop(&self, drain: bool) -> Result<Stopped, Fault> {
         self.record(Call::Other(format!("stop {drain}")), if drain { "block" } else { "" })?;
         Ok(Stopped { job: "job".into(), checkpoint: Some(5), finished: drain })
     }
@@ -113,7 +114,7 @@ impl Served for Recorder {
         Some("restoring")
     }
 
-    fn activity(&self, step: Option<&str>) -> Result<serde_json::Value, ControlError> {
+    fn activity(&self, step: Option<&str>) -> Result<serde_json::Value, Fault> {
         Ok(step.into())
     }
 

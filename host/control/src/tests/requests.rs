@@ -66,7 +66,9 @@ fn a_client_that_is_still_uploading_gets_its_refusal() {
     let client = Client::new(Endpoint { token: Token::random().unwrap(), ..rig.server.endpoint().clone() }).unwrap();
     let module = Some(Module { name: "m".into(), bytes: vec![0; 32 << 20] });
     let request = SwapRequest { step: "a".into(), module, config: None, mode: SwapMode::DryRun };
-    assert!(matches!(client.swap(request), Err(ControlError::Refused(reason)) if reason.contains("token")));
+    assert!(
+        matches!(client.swap(request), Err(Fault { kind: FaultKind::Refused, message }) if message.contains("token"))
+    );
 }
 
 #[test]

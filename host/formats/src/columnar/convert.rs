@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Decimal128Type, Decimal256Type, DurationMicrosecondType, DurationMillisecondType,
-    DurationNanosecondType, DurationSecondType, Float16Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
-    Int64Type, Time32MillisecondType, Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType,
-    TimestampMillisecondType, TimestampNanosecondType, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+    DurationNanosecondType, DurationSecondType, Float16Type, Float32Type, Float64Type, Int32Type, Int64Type,
+    Time32MillisecondType, Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType,
+    TimestampMillisecondType, TimestampNanosecondType,
 };
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, downcast_integer_array, new_null_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use base64::Engine;
@@ -164,14 +164,10 @@ fn scalar<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<Scalar<
     }
     Some(match array.data_type() {
         DataType::Boolean => Scalar::Bool(array.as_boolean().value(row)),
-        DataType::Int8 => Scalar::Integer(at!(Int8Type)),
-        DataType::Int16 => Scalar::Integer(at!(Int16Type)),
-        DataType::Int32 => Scalar::Integer(at!(Int32Type)),
-        DataType::Int64 => Scalar::Integer(at!(Int64Type)),
-        DataType::UInt8 => Scalar::Integer(at!(UInt8Type)),
-        DataType::UInt16 => Scalar::Integer(at!(UInt16Type)),
-        DataType::UInt32 => Scalar::Integer(at!(UInt32Type)),
-        DataType::UInt64 => Scalar::Integer(at!(UInt64Type)),
+        whole if whole.is_integer() => downcast_integer_array!(
+            array => Scalar::Integer(array.value(row).into()),
+            _ => return None
+        ),
         DataType::Time32(TimeUnit::Millisecond) => Scalar::Integer(at!(Time32MillisecondType)),
         DataType::Time64(TimeUnit::Microsecond) => Scalar::Integer(at!(Time64MicrosecondType)),
         DataType::Time64(TimeUnit::Nanosecond) => Scalar::Integer(at!(Time64NanosecondType)),

@@ -19,15 +19,19 @@ const ABSENT: usize = usize::MAX;
 const QUOTED_NULL: &str = "\"\" was read as null, which the file spells in no other way; set `quoted-empty` to \"null\", \
                            or to \"string\" for the empty string";
 
+#[derive(smart_default::SmartDefault)]
 pub struct Csv {
     options: ReadOptions,
     notices: Notices,
     wanted: Vec<String>,
+    #[default(Cells::new(b',', None))]
     cells: Cells,
     /// The cell of each column.
     places: Vec<usize>,
     /// A record may leave out the unnamed cells at the header's end, and no others.
+    #[default(1)]
     min_cells: usize,
+    #[default(1)]
     max_cells: usize,
     /// These are as in [`Layout`].
     header: Vec<u8>,
@@ -40,6 +44,7 @@ pub struct Csv {
 }
 
 /// Says how the doubtful forms in a file were read.
+#[derive(Default)]
 struct Notices {
     file: String,
     siblings: Arc<Siblings>,
@@ -66,20 +71,8 @@ impl Csv {
                 names.need(name).map_err(|why| Fault::refused(why).within("`header`"))?;
             }
         }
-        Ok(Self {
-            options,
-            notices: Notices { file: name.to_owned(), siblings: decoding.siblings.clone(), given: Vec::new() },
-            wanted,
-            cells: Cells::new(b',', None),
-            places: Vec::new(),
-            min_cells: 1,
-            max_cells: 1,
-            header: Vec::new(),
-            ends_in_delimiter: false,
-            quoted_empty: None,
-            trims: false,
-            ends_in_totals: false,
-        })
+        let notices = Notices { file: name.to_owned(), siblings: decoding.siblings.clone(), given: Vec::new() };
+        Ok(Self { options, notices, wanted, ..Self::default() })
     }
 
     fn places_in(&self, layout: &Layout) -> Result<Vec<usize>, Fault> {

@@ -8,8 +8,10 @@ use wasmill_api::config::Kind::*;
 use wasmill_api::config::{Checked, Key, Node, Table};
 use wasmill_api::{ColumnType, Endpoints, SourceColumn, SourceSpec, quoted, repeated};
 use wasmill_formats::json::connect::is_named;
+use wasmill_formats::messages::Side;
 use wasmill_formats::{Format, ReadOptions, options};
 
+use super::envelope::MessageField::{self, Header, Headers, Offset, Partition, Timestamp, Topic, Whole};
 use crate::{KafkaClient, RegistryConfig, keys};
 
 const MAX_TOPICS: usize = 1024;
@@ -118,28 +120,13 @@ pub enum TopicEnd {
 }
 
 /// The part of a message that a column of a Kafka source holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MessagePart<'a> {
+pub(super) enum MessagePart<'a> {
     /// A field of the value: at this path, or else of the column's name.
     ValueField(Option<&'a str>),
     /// The field of the key at this path.
     KeyField(&'a str),
-    /// The value's bytes.
-    Value,
-    /// The key's bytes.
-    Key,
-    /// All headers, as a JSON object.
-    Headers,
-    /// The last header of this name.
-    Header(&'a str),
-    /// The topic's name.
-    Topic,
-    /// The partition's number.
-    Partition,
-    /// The offset.
-    Offset,
-    /// The time that the producer or the broker gave it.
-    Timestamp,
+    /// What is found without a format.
+    Envelope(MessageField),
 }
 
 impl<'a> MessagePart<'a> {
@@ -151,20 +138,20 @@ impl<'a> MessagePart<'a> {
         }
         let Some(part) = from.and_then(|from| from.strip_prefix('$')) else {
             let is_whole = format.sole_column.is_some() && from.is_none();
-            return Some(if is_whole { Self::Value } else { Self::ValueField(from) });
+            return Some(if is_whole { Self::Envelope(Whole(Side::Value)) } else { Self::ValueField(from) });
         };
         Some(match part.split_once('.').map_or((part, None), |(name, path)| (name, Some(path))) {
             (_, Some("")) => return None,
-            ("value", None) => Self::Value,
+            ("value", None) => Self::Envelope(Whole(Side::Value)),
             ("value", path) => Self::ValueField(path),
-            ("key", None) => Self::Key,
+            ("key", None) => Self::Envelope(Whole(Side::Key)),
             ("key", Some(path)) => Self::KeyField(path),
-            ("headers", None) => Self::Headers,
-            ("headers", Some(name)) => Self::Header(name),
-            ("topic", None) => Self::Topic,
-            ("partition", None) => Self::Partition,
-            ("offset", None) => Self::Offset,
-            ("timestamp", None) => Self::Timestamp,
+            ("headers", None) => Self::Envelope(Headers),
+            ("headers", Some(name)) => Self::Envelope(Header(name.into())),
+            ("topic", None) => Self::Envelope(Topic),
+            ("partition", None) => Self::Envelope(Partition),
+            ("offset", None) => Self::Envelope(Offset),
+            ("timestamp", None) => Self::Envelope(Timestamp),
             _ => return None,
         })
     }
@@ -285,10 +272,10 @@ fn check_column(entry: &Node, column: &SourceColumn, source: &KafkaSource) -> Ch
         Some(MessagePart::ValueField(_)) if source.format.sole_column.is_some() => {
             return Err(place.flaw(format!("a `raw` value has no field {from}")).hint("set another `format`"));
         }
-        Some(MessagePart::Headers) => ColumnType::Json,
-        Some(MessagePart::Topic) => ColumnType::String,
-        Some(MessagePart::Partition | MessagePart::Offset) => ColumnType::Int64,
-        Some(MessagePart::Timestamp) => ColumnType::Timestamp,
+        Some(MessagePart::Envelope(Headers)) => ColumnType::Json,
+        Some(MessagePart::Envelope(Topic)) => ColumnType::String,
+        Some(MessagePart::Envelope(Partition | Offset)) => ColumnType::Int64,
+        Some(MessagePart::Envelope(Timestamp)) => ColumnType::Timestamp,
         Some(_) => return Ok(()),
     };
     if column.field.column_type != needed {
@@ -304,7 +291,7 @@ fn check_tombstones(step: Table, columns: &[SourceColumn], source: &KafkaSource)
     let key = key.into_iter().map(|name| (name, "give it `from = \"$key\"`, or `from = \"$key.FIELD\"`"));
     for (name, hint) in key.chain(time.map(|name| (name, "use a column with `from = \"$timestamp\"`"))) {
         let part = columns.iter().find(|it| it.field.name == name.text).and_then(|it| MessagePart::of(it, source));
-        if let Some(MessagePart::Value | MessagePart::ValueField(_)) = part {
+        if let Some(MessagePart::Envelope(Whole(Side::Value)) | MessagePart::ValueField(_)) = part {
             return Err(name.place.flaw(format!("{name} comes from the value, which a tombstone lacks")).hint(hint));
         }
     }

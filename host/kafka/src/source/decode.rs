@@ -13,10 +13,11 @@ use wasmill_formats::text::OVERSIZE_RAW_BYTES;
 use wasmill_formats::value::BatchBuilder;
 use wasmill_formats::{Format, columnar};
 
+use super::config::MessagePart;
 use super::envelope::MessageField;
 use super::partition::Partition;
 use super::queue::Message;
-use crate::{KafkaSource, MessagePart};
+use crate::KafkaSource;
 
 /// One read stops after about this much input.
 const READ_BYTES: usize = 4 << 20;
@@ -38,7 +39,7 @@ pub struct Decoder {
     /// Absent where no field is read, and so nothing is checked.
     value: Option<Box<dyn FieldReader>>,
     key: Option<Box<dyn FieldReader>>,
-    parts: Vec<MessageField>,
+    parts: Vec<(MessageField, Wrapping)>,
     envelope: BatchBuilder,
     origins: Vec<Origin>,
     format: Format,
@@ -72,9 +73,6 @@ impl Decoder {
             let at = |path: Option<&str>| SourceColumn { from: path.map(str::to_owned), ..column.clone() };
             let part =
                 MessagePart::of(column, declared).ok_or_else(|| Fault::refused("a column's `from` is not known"))?;
-            parts.extend(MessageField::of(part, |side| {
-                Wrapping::new(*format, &decoding(side), column.field.column_type)
-            }));
             let (origin, columns, column) = match part {
                 MessagePart::ValueField(path) => {
                     let is_key = spec.upsert.as_ref().is_some_and(|upsert| upsert.primary_key.contains(&place));
@@ -82,7 +80,14 @@ impl Decoder {
                     (Origin::Value, &mut of_value, at(path))
                 }
                 MessagePart::KeyField(path) => (Origin::Key, &mut of_key, at(Some(path))),
-                _ => (Origin::Envelope, &mut of_envelope, column.clone()),
+                MessagePart::Envelope(field) => {
+                    let wrapping = match field {
+                        MessageField::Whole(side) => Wrapping::new(*format, &decoding(side), column.field.column_type),
+                        _ => Wrapping::None,
+                    };
+                    parts.push((field, wrapping));
+                    (Origin::Envelope, &mut of_envelope, column.clone())
+                }
             };
             origins.push(origin);
             columns.push(column);
@@ -169,8 +174,8 @@ impl Decoder {
         };
         for _ in 0..push(&mut self.value, value)? {
             push(&mut self.key, message.key())?;
-            for (part, column) in self.parts.iter_mut().zip(&mut self.envelope.columns) {
-                part.push(partition, message, column).map_err(|unread| ("message", unread))?;
+            for ((part, wrapping), column) in self.parts.iter_mut().zip(&mut self.envelope.columns) {
+                part.push(partition, message, wrapping, column).map_err(|unread| ("message", unread))?;
             }
             self.envelope.end_row();
             self.offsets.push(message.offset);

@@ -10,7 +10,6 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
 
 use crate::PlainConsumer;
-
 use crate::context::hash_id;
 
 pub struct Described {

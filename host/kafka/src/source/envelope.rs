@@ -10,7 +10,6 @@ use wasmill_formats::value::number::OUT_OF_RANGE;
 
 use super::partition::Partition;
 use super::queue::Message;
-use crate::MessagePart;
 
 impl messages::Message for Message<'_> {
     #[inline]
@@ -26,36 +25,31 @@ impl messages::Message for Message<'_> {
 }
 
 pub enum MessageField {
-    Whole(Side, Box<Wrapping>),
+    /// The bytes of the key or the value.
+    Whole(Side),
+    /// All, as a JSON object.
     Headers,
+    /// The last of this name.
     Header(String),
     Topic,
     Partition,
     Offset,
+    /// The time that the producer or the broker gave it.
     Timestamp,
 }
 
 impl MessageField {
-    /// Absent for a field, which only a format can find.
-    pub fn of(part: MessagePart<'_>, wrapping: impl FnOnce(Side) -> Wrapping) -> Option<Self> {
-        Some(match part {
-            MessagePart::ValueField(_) | MessagePart::KeyField(_) => return None,
-            MessagePart::Value => Self::Whole(Side::Value, Box::new(wrapping(Side::Value))),
-            MessagePart::Key => Self::Whole(Side::Key, Box::new(wrapping(Side::Key))),
-            MessagePart::Headers => Self::Headers,
-            MessagePart::Header(name) => Self::Header(name.to_owned()),
-            MessagePart::Topic => Self::Topic,
-            MessagePart::Partition => Self::Partition,
-            MessagePart::Offset => Self::Offset,
-            MessagePart::Timestamp => Self::Timestamp,
-        })
-    }
-
-    /// Adds one value, or none for null.
+    /// Adds one value, or none for null. `wrapping` is that of a whole key or value.
     #[inline]
-    pub fn push(&mut self, partition: &Partition, message: &Message<'_>, column: &mut Column) -> Result<(), Unread> {
+    pub fn push(
+        &self,
+        partition: &Partition,
+        message: &Message<'_>,
+        wrapping: &mut Wrapping,
+        column: &mut Column,
+    ) -> Result<(), Unread> {
         let word = match self {
-            Self::Whole(side, wrapping) => return wrapping.push(*side, message, column),
+            Self::Whole(side) => return wrapping.push(*side, message, column),
             Self::Topic => return push_bytes(Some(partition.topic.as_bytes()), column),
             Self::Headers => return push_bytes(Some(all_headers(message).as_bytes()), column),
             Self::Header(wanted) => return push_bytes(message.last_header(wanted), column),

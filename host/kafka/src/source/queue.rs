@@ -17,7 +17,6 @@ use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_
 use wasmill_api::Fault;
 
 use super::partition::Partition;
-
 use crate::{Connection, PlainConsumer, TopicStart};
 
 /// Few enough to stay in the processor's cache from their taking to their release.

@@ -18,7 +18,7 @@ use crate::job::{Declared, DeclaredKind, DeclaredSource};
 use crate::order::order;
 use crate::problem::MAX_PROBLEMS;
 use crate::{Describe, Input, Origin, Port, Step, StepId, StepKind};
-use stream::{Gap, Stream};
+use stream::Stream;
 
 /// Bounds a plan's memory: the columns of every edge and output together, before pruning.
 const MAX_PLAN_COLUMNS: usize = 2_000_000;
@@ -29,7 +29,7 @@ pub(crate) struct Draft<'a> {
     /// Absent for a step that the planner added.
     pub declared: Option<&'a Declared>,
     /// For each output.
-    gaps: Vec<Vec<Gap>>,
+    streams: Vec<Stream>,
 }
 
 /// What a step does, and the streams that enter and leave it.
@@ -126,12 +126,13 @@ impl<'a> Graph<'a> {
     }
 
     fn push(&mut self, name: String, declared: Option<&'a Declared>, inferred: Inferred) -> StepId {
-        let (outputs, gaps) = inferred.outputs.into_iter().map(|(port, stream)| stream.into_output(port)).unzip();
+        let (outputs, streams) =
+            inferred.outputs.into_iter().map(|(port, stream)| (stream.output(port), stream)).unzip();
         let error_ceiling = declared.map(|step| step.error_ceiling).unwrap_or_default();
         let id = self.drafts.len();
         self.ids.insert(name.clone(), id);
         let step = Step { name, kind: inferred.kind, inputs: inferred.inputs, outputs, error_ceiling };
-        self.drafts.push(Draft { step, declared, gaps });
+        self.drafts.push(Draft { step, declared, streams });
         id
     }
 
@@ -158,15 +159,8 @@ fn infer_source(source: &DeclaredSource) -> Inferred {
 impl Draft<'_> {
     /// The output at this index, as the next step's input.
     fn stream(&self, index: usize) -> Stream {
-        let output = &self.step.outputs[index];
-        Stream {
-            schema: output.schema.clone(),
-            origins: (0..output.schema.len()).map(Origin::Input).collect(),
-            timed: output.timed,
-            changes: output.changes,
-            primary_key: output.primary_key.clone(),
-            gaps: self.gaps[index].clone(),
-        }
+        let stream = self.streams[index].clone();
+        Stream { origins: (0..stream.schema.len()).map(Origin::Input).collect(), ..stream }
     }
 
     pub fn source(&self) -> Option<&DeclaredSource> {

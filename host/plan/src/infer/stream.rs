@@ -48,9 +48,9 @@ impl Stream {
         Self { origins: (0..key.len()).map(Origin::Key).collect(), schema: key, ..Self::default() }
     }
 
-    pub fn into_output(self, port: Port) -> (Output, Vec<Gap>) {
-        let Self { schema, origins, timed, changes, primary_key, gaps } = self;
-        (Output { port, schema, origins, timed, changes, primary_key }, gaps)
+    pub fn output(&self, port: Port) -> Output {
+        let Self { schema, origins, timed, changes, primary_key, .. } = self.clone();
+        Output { port, schema, origins, timed, changes, primary_key }
     }
 
     /// As the only input of a step that the planner adds.

@@ -5,7 +5,6 @@ mod input;
 mod json_schema;
 pub(crate) mod keys;
 mod module;
-
 mod settings;
 mod source;
 mod tree;

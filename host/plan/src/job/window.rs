@@ -6,18 +6,12 @@ use wasmill_api::{TimeDomain, parse_duration, quoted, suggest};
 
 use super::keys;
 use super::module::{self, DeclaredModule};
-use crate::{Function, Late, WindowShape};
+use crate::{Function, Late, WindowShape, WindowSpec};
 
 /// A window is merged from its panes each time it fires.
 const MAX_PANES: i64 = 10_000;
 
-pub(crate) struct DeclaredWindow {
-    pub shape: WindowShape,
-    pub domain: TimeDomain,
-    pub allowed_lateness_micros: i64,
-    pub late: Late,
-    pub aggregation: DeclaredAggregation,
-}
+pub(crate) type DeclaredWindow = WindowSpec<DeclaredAggregation>;
 
 pub(crate) enum DeclaredAggregation {
     BuiltIn(Vec<DeclaredAggregate>),

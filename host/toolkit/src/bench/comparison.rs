@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use serde::{Serialize, Serializer};
+use indexmap::IndexMap;
+use serde::Serialize;
 
 use super::sample::Sample;
 use crate::wording::{count, counted, size, table};
@@ -11,7 +12,6 @@ use crate::wording::{count, counted, size, table};
 struct Measure {
     key: &'static str,
     label: &'static str,
-
     show: fn(f64) -> String,
 }
 
@@ -59,18 +59,14 @@ struct Side {
     figures: Figures,
 }
 
-/// In the order of [`MEASURES`].
-struct Figures([Option<Spread>; MEASURES.len()]);
+/// By the keys of [`MEASURES`].
+#[derive(Serialize)]
+struct Figures(IndexMap<&'static str, Option<Spread>>);
 
 impl Figures {
     fn new(rounds: &[[Sample; 2]], figure: impl Fn(&Measure, &[Sample; 2]) -> Option<f64>) -> Self {
-        Self(MEASURES.map(|measure| Spread::of(rounds.iter().filter_map(|round| figure(&measure, round)))))
-    }
-}
-
-impl Serialize for Figures {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(MEASURES.iter().map(|measure| measure.key).zip(&self.0))
+        let spread = |measure| Spread::of(rounds.iter().filter_map(|round| figure(measure, round)));
+        Self(MEASURES.iter().map(|measure| (measure.key, spread(measure))).collect())
     }
 }
 
@@ -107,9 +103,9 @@ impl Comparison {
 
     pub fn text(&self) -> String {
         let mut rows = vec![["", "own", "other", "other / own"].map(String::from).to_vec()];
-        for (index, measure) in MEASURES.iter().enumerate() {
-            let median = |side: &Side| side.figures.0[index].map_or("-".into(), |it| (measure.show)(it.median));
-            let ratio = self.ratio.0[index]
+        for measure in &MEASURES {
+            let median = |side: &Side| side.figures.0[measure.key].map_or("-".into(), |it| (measure.show)(it.median));
+            let ratio = self.ratio.0[measure.key]
                 .map_or("-".into(), |Spread { median, min, max }| format!("{median:.2} ({min:.2} to {max:.2})"));
             rows.push(vec![measure.label.into(), median(&self.own), median(&self.other), ratio]);
         }

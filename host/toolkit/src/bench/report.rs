@@ -1,9 +1,8 @@
 //! Measurements, and the difference between two, as JSON or as text.
 
-use std::array;
-
+use indexmap::IndexMap;
 use rustix::time::{ClockId, clock_gettime};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use wasmill_engine::metrics::{Histogram, Phase};
 use wasmill_runtime::{Handle, Summary};
 
@@ -21,7 +20,7 @@ pub struct Measurement {
 
 struct StepMeasurement {
     /// In the order of [`Phase::ALL`].
-    seconds: [f64; Phase::ALL.len()],
+    seconds: Phases,
     latency: Histogram,
     barrier_pause: Histogram,
 }
@@ -30,7 +29,7 @@ impl Measurement {
     pub fn take(run: &Handle) -> Self {
         let nothing = Histogram::default();
         let steps = run.step_metrics().iter().map(|metrics| StepMeasurement {
-            seconds: Phase::ALL.map(|(phase, _)| metrics.time(phase).as_secs_f64()),
+            seconds: Phase::ALL.map(|(phase, name)| (name, metrics.time(phase).as_secs_f64())).into(),
             latency: metrics.latency.since(&nothing),
             barrier_pause: metrics.barrier_pause.since(&nothing),
         });
@@ -79,14 +78,8 @@ struct StepReport {
     latency_seconds: Option<Quantiles>,
 }
 
-/// In the order of [`Phase::ALL`].
-struct Phases([f64; Phase::ALL.len()]);
-
-impl Serialize for Phases {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(Phase::ALL.iter().map(|(_, name)| name).zip(self.0))
-    }
-}
+/// Seconds by name, in the order of [`Phase::ALL`].
+type Phases = IndexMap<&'static str, f64>;
 
 #[derive(Serialize)]
 struct Quantiles {
@@ -111,11 +104,11 @@ impl Report {
             pairs().zip(before.steps.iter().zip(&after.steps)).map(|((start, end), (before, after))| StepReport {
                 name: after.name.clone(),
                 rows_in: after.rows_in - before.rows_in,
-                phase_seconds: Phases(array::from_fn(|phase| end.seconds[phase] - start.seconds[phase])),
+                phase_seconds: end.seconds.iter().map(|(&name, time)| (name, time - start.seconds[name])).collect(),
                 latency_seconds: Quantiles::of(&end.latency.since(&start.latency)),
             });
         let steps: Vec<_> = steps.collect();
-        let phases = array::from_fn(|phase| steps.iter().map(|step| step.phase_seconds.0[phase]).sum());
+        let phases = Phase::ALL.map(|(_, name)| (name, steps.iter().map(|step| step.phase_seconds[name]).sum::<f64>()));
         let pauses = pairs().filter_map(|(start, end)| end.barrier_pause.since(&start.barrier_pause).quantile(1.0));
         let rows = after.rows_read() - before.rows_read();
         let (seconds, cpu_seconds) = (after.seconds - before.seconds, end.cpu_seconds - start.cpu_seconds);
@@ -128,8 +121,8 @@ impl Report {
             rows_per_second: rows as f64 / seconds,
             rows_per_cpu_second: rows as f64 / cpu_seconds,
             peak_memory_bytes: end.peak_memory_bytes,
-            phase_seconds: Phases(phases),
-            other_seconds: (cpu_seconds - phases.iter().sum::<f64>()).max(0.0),
+            phase_seconds: phases.into(),
+            other_seconds: (cpu_seconds - phases.iter().map(|(_, time)| time).sum::<f64>()).max(0.0),
             checkpoints: after.checkpoints.completed - before.checkpoints.completed,
             checkpoint_bytes: after.checkpoints.bytes - before.checkpoints.bytes,
             longest_barrier_pause_seconds: pauses.max().map(|pause| pause.as_secs_f64()),
@@ -164,10 +157,11 @@ impl Report {
     }
 
     fn shares(&self) -> Vec<Vec<String>> {
-        let total = self.phase_seconds.0.iter().sum::<f64>() + self.other_seconds;
+        let total = self.phase_seconds.values().sum::<f64>() + self.other_seconds;
         let share = |seconds: f64| if seconds > 0.0 { format!("{:.1}%", 100.0 * seconds / total) } else { "-".into() };
-        let row =
-            |name: &str, phases: &Phases| [name.to_owned()].into_iter().chain(phases.0.map(share)).collect::<Vec<_>>();
+        let row = |name: &str, phases: &Phases| {
+            [name.to_owned()].into_iter().chain(phases.values().copied().map(share)).collect::<Vec<_>>()
+        };
         let header = ["step"].into_iter().chain(Phase::ALL.map(|(_, name)| name)).chain(["other"]);
         let mut rows = vec![header.map(String::from).collect()];
         rows.extend(self.steps.iter().map(|step| row(&step.name, &step.phase_seconds)));

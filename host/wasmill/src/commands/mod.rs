@@ -18,7 +18,6 @@ use std::path::PathBuf;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use wasmill_api::Fault;
-use wasmill_control::ControlError;
 use wasmill_runtime::{Error, ErrorKind, Job, JobFile};
 
 use crate::terminal;
@@ -100,9 +99,6 @@ type Done = anyhow::Result<()>;
 
 /// An [`Error`], a [`Fault`] or a [`ControlError`] has its own kind, and anything else is a failure.
 pub fn kind_of(error: &anyhow::Error) -> ErrorKind {
-    if let Some(ControlError::Refused(_)) = error.downcast_ref() {
-        return ErrorKind::Refused;
-    }
     let of_fault = || error.downcast_ref::<Fault>().map(|fault| Error::from(fault.clone()).kind());
     error.downcast_ref::<Error>().map(Error::kind).or_else(of_fault).unwrap_or(ErrorKind::Failed)
 }

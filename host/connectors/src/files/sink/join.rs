@@ -7,7 +7,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::{io, thread};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
 use object_store::PutPayload;
 use wasmill_api::Fault;
 
@@ -18,7 +17,7 @@ use super::part::are_small;
 use super::remote::for_each;
 use crate::objects::{Bucket, wait};
 
-/// Of files, and of the requests for each.
+/// Of files.
 const MAX_AT_ONCE: usize = 16;
 
 /// Gives, for each receipt, one of a file in one piece.

@@ -7,6 +7,7 @@ use arrow_array::types::TimestampMicrosecondType;
 use chrono::DateTime;
 use chrono::format::{Item, StrftimeItems};
 use itertools::Itertools;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
 use wasmill_api::text::{Cells, push_timestamp};
 use wasmill_api::{Batch, ColumnType, Fault, Field};
@@ -221,13 +222,7 @@ fn cut(value: &[u8], start: usize, out: &mut Vec<u8>) {
 
 /// Percent-encodes all but ASCII letters, digits, `-`, `_` and `.`; with `first_too`, also the first byte.
 fn push_escaped(text: &[u8], first_too: bool, out: &mut Vec<u8>) {
-    for (index, &byte) in text.iter().enumerate() {
-        let is_safe = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
-        if is_safe && (index > 0 || !first_too) {
-            out.push(byte);
-        } else {
-            let [high, low] = [byte >> 4, byte & 15].map(|digit| b"0123456789ABCDEF"[usize::from(digit)]);
-            out.extend_from_slice(&[b'%', high, low]);
-        }
-    }
+    const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    let (first, rest) = text.split_at(usize::from(first_too));
+    out.extend(percent_encode(first, NON_ALPHANUMERIC).chain(percent_encode(rest, UNSAFE)).flat_map(str::bytes));
 }

@@ -87,11 +87,8 @@ impl Reader {
             } else if stamp != 0 && last.is_some_and(|(last, _)| last == stamp) {
                 return Ok(last);
             }
-            let (mut hasher, mut file, mut buffer) =
-                (Xxh3Default::new(), file.take(MAX_TABLE_BYTES), vec![0; 64 << 10]);
-            while let count @ 1.. = file.read(&mut buffer)? {
-                hasher.update(&buffer[..count]);
-            }
+            let mut hasher = Xxh3Default::new();
+            io::copy(&mut file.take(MAX_TABLE_BYTES), &mut hasher)?;
             Ok(Some((stamp, hasher.digest())))
         };
         match look() {
