@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 /// The engine's only source of time.
 pub trait Clock: Send + Sync {
@@ -14,13 +15,8 @@ pub trait Clock: Send + Sync {
 }
 
 /// The machine's own clock.
-pub struct SystemClock(Instant);
-
-impl Default for SystemClock {
-    fn default() -> Self {
-        Self(Instant::now())
-    }
-}
+#[derive(smart_default::SmartDefault)]
+pub struct SystemClock(#[default(Instant::now())] Instant);
 
 impl Clock for SystemClock {
     fn elapsed(&self) -> Duration {
@@ -33,8 +29,9 @@ impl Clock for SystemClock {
 }
 
 /// Event time or the wall clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum TimeDomain {
     /// The time in the rows, advanced by watermarks.
     #[default]

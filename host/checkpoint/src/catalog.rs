@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use wasmill_api::{Fault, SPILL_FOLDER, Storage, is_spill_name, spilled_file};
 
-use crate::manifest::{FORMAT, MAX_NUMBER, Manifest, Unreadable, is_data_name, is_hex, is_module_name, module_name};
+use crate::manifest::{FORMAT, MAX_NUMBER, Manifest, is_data_name, is_hex, is_module_name, module_name};
 use crate::{Trouble, pages};
 
 /// The folders that every checkpoint uses.
@@ -71,14 +71,7 @@ pub fn read_manifest(storage: &dyn Storage, number: u64) -> Result<Manifest, Tro
 
 fn read_manifest_at(storage: &dyn Storage, name: String, number: u64) -> Result<Manifest, Trouble> {
     let bytes = storage.read(&name, None)?.ok_or_else(|| Trouble::damaged(storage, &name, "is missing"))?;
-    let mut manifest = Manifest::decode(&bytes, number).map_err(|unreadable| match unreadable {
-        Unreadable::Damaged(problem) => Trouble::damaged(storage, &name, format_args!("is damaged: {problem}")),
-        Unreadable::Newer(format) => Trouble::damaged(
-            storage,
-            &name,
-            format_args!("has format version {format}, and needs a newer wasmill: this one reads up to {FORMAT}"),
-        ),
-    })?;
+    let mut manifest = Manifest::decode(&bytes, number).map_err(|problem| Trouble::damaged(storage, &name, problem))?;
     pages::load(storage, &mut manifest).map(|()| manifest)
 }
 
@@ -135,6 +128,8 @@ pub struct Catalog {
     /// That of the next manifest. Set it only in an empty storage.
     pub next_number: u64,
     named_files: u64,
+    /// Since it was opened.
+    pub written_bytes: u64,
 }
 
 impl Catalog {
@@ -161,6 +156,7 @@ impl Catalog {
             pages,
             next_number: 0,
             named_files,
+            written_bytes: 0,
         };
         own.listing = own.list()?;
         for number in Vec::from_iter(own.listing.newest_first()) {
@@ -263,7 +259,7 @@ impl Catalog {
                 manifest.checkpoint = manifest.number;
             }
             let (name, number, parts) = (manifest_name(manifest.number), manifest.number, manifest.encode());
-            let created = match &self.committer {
+            let created = match self.committer.clone() {
                 Some(committer) => self.counted(parts, |parts| committer.commit(number, parts).map(|()| true))?,
                 None => self.create(&name, parts)?,
             };
@@ -345,17 +341,22 @@ impl Catalog {
         }
     }
 
-    fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
-        self.counted(parts, |parts| self.storage.create(name, parts))
+    fn create(&mut self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
+        let storage = self.storage();
+        self.counted(parts, |parts| storage.create(name, parts))
     }
 
     fn counted(
-        &self,
+        &mut self,
         parts: Vec<Bytes>,
         create: impl FnOnce(Vec<Bytes>) -> Result<bool, Fault>,
     ) -> Result<bool, Fault> {
         let bytes = parts.iter().map(|part| part.len() as u64).sum();
-        create(parts)
-            .inspect(|&created| self.watcher.iter().filter(|_| created).for_each(|watcher| watcher.wrote(bytes)))
+        let created = create(parts)?;
+        if created {
+            self.written_bytes += bytes;
+            self.watcher.iter().for_each(|watcher| watcher.wrote(bytes));
+        }
+        Ok(created)
     }
 }

@@ -4,11 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_with::base64::Base64;
 use wasmill_api::{EarlierOutput, Fault, Schema, SplitState, Text, spilled_file};
 use wasmill_plan::{MAX_KEY_GROUPS, StateLayout};
 use wasmill_state::KeyGroups;
@@ -120,7 +119,7 @@ pub struct StepRecord {
 #[serde(rename_all = "kebab-case")]
 pub struct SplitRecord {
     pub name: String,
-    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    #[serde(with = "serde_with::As::<Option<Base64>>")]
     pub position: Option<Vec<u8>>,
     pub finished: bool,
     pub greatest_time: i64,
@@ -195,12 +194,6 @@ impl From<SplitRecord> for SplitState {
     }
 }
 
-/// Why bytes are not a manifest that can be used.
-pub enum Unreadable {
-    Damaged(String),
-    Newer(u32),
-}
-
 impl Manifest {
     pub fn encode(&mut self) -> Vec<Bytes> {
         let paged = self.steps.iter_mut().filter(|step| !step.split_pages.is_empty());
@@ -212,21 +205,23 @@ impl Manifest {
         vec![first_line(&body).into(), body.into()]
     }
 
-    /// Reads the manifest that is stored under `number`.
-    pub fn decode(bytes: &[u8], number: u64) -> Result<Self, Unreadable> {
+    /// Reads the manifest that is stored under `number`. An error is a predicate, for a sentence about the file.
+    pub fn decode(bytes: &[u8], number: u64) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
         }
-        let damaged = |problem: &str| Unreadable::Damaged(problem.into());
-        let malformed = |error| Unreadable::Damaged(format!("it cannot be parsed ({error})"));
+        let damaged = |problem: &str| format!("is damaged: {problem}");
+        let malformed = |error| format!("is damaged: it cannot be parsed ({error})");
         let (_, body) = bytes
             .split_at_checked(first_line(&[]).len())
             .filter(|(line, body)| *line == first_line(body).as_bytes())
             .ok_or_else(|| damaged("its checksum does not match"))?;
         let Version { format } = serde_json::from_slice(body).map_err(malformed)?;
         if format > FORMAT {
-            return Err(Unreadable::Newer(format));
+            return Err(format!(
+                "has format version {format}, and needs a newer wasmill: this one reads up to {FORMAT}"
+            ));
         }
         let manifest: Self = serde_json::from_slice(body).map_err(malformed)?;
         if manifest.number != number {
@@ -331,15 +326,6 @@ pub fn total(numbers: impl Iterator<Item = u64>) -> u64 {
 /// The same in every version of the format, so that damage is never taken for a newer version.
 fn first_line(body: &[u8]) -> String {
     format!("{MAGIC} {:016x}\n", xxh3_64(body))
-}
-
-fn to_base64<S: Serializer>(bytes: &Option<Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
-    bytes.as_ref().map(|bytes| BASE64.encode(bytes)).serialize(serializer)
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?;
-    text.map(|text| BASE64.decode(text).map_err(serde::de::Error::custom)).transpose()
 }
 
 pub fn in_step(fault: Fault, step: &StepRecord) -> Fault {

@@ -21,22 +21,31 @@ use wasmill_api::{Fault, Storage};
 use crate::folder::{LocalFolder, if_present};
 
 /// Storage in `folder`, which is created when something is first written. Listings include subfolders. `is_own` says
-/// whether a name is one that may be written, as the user may keep other files there.
+/// whether a name is one that may be written, as the user may keep other files there. If the folder's path is a
+/// secret, messages give its `stand_in`.
 ///
 /// Writers take a brief `flock` on the folder itself, so nothing else may hold one on it.
 ///
 /// # Errors
 /// A refusal, if `folder` is a file.
-pub fn local_storage(folder: &Path, is_own: fn(&str) -> bool) -> Result<Arc<dyn Storage>, Fault> {
-    let storage = LocalStorage { folder: LocalFolder(folder.into()), is_own, swept: Mutex::default() };
+pub fn local_storage(
+    folder: &Path,
+    stand_in: Option<String>,
+    is_own: fn(&str) -> bool,
+) -> Result<Arc<dyn Storage>, Fault> {
+    let storage = LocalStorage { folder: LocalFolder(folder.into()), stand_in, is_own, swept: Mutex::default() };
     if storage.folder.is_blocked() {
-        return Err(Fault::refused(format!("cannot keep checkpoints in {folder:?}: it is a file, or lies under one")));
+        return Err(Fault::refused(match storage.stand_in {
+            Some(shown) => format!("cannot keep checkpoints in {shown}: it is not a folder"),
+            None => format!("cannot keep checkpoints in {folder:?}: it is a file, or lies under one"),
+        }));
     }
     Ok(Arc::new(storage))
 }
 
 struct LocalStorage {
     folder: LocalFolder,
+    stand_in: Option<String>,
     is_own: fn(&str) -> bool,
     /// The first parts of the names written so far.
     swept: Mutex<HashSet<String>>,
@@ -47,11 +56,11 @@ fn staged(name: &str) -> Option<&str> {
     name.rsplit_once('#').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(name, _)| name)
 }
 
-impl LocalStorage {
-    fn fault<'a>(&'a self, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
-        move |error| Fault::io(format_args!("cannot {verb} {}", self.locate(name)), &error)
-    }
+pub(crate) fn fault<'a>(storage: &'a dyn Storage, verb: &'a str, name: &'a str) -> impl Fn(io::Error) -> Fault + 'a {
+    move |error| Fault::io(format_args!("cannot {verb} {}", storage.locate(name)), &error)
+}
 
+impl LocalStorage {
     /// The full names of the files in a subfolder, and if `is_deep` in those within it.
     fn files(&self, subfolder: &str, is_deep: bool) -> io::Result<Vec<String>> {
         let mut files = Vec::new();
@@ -110,7 +119,7 @@ impl LocalStorage {
 
 impl Storage for LocalStorage {
     fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool, Fault> {
-        self.write(name, &parts).map_err(self.fault("write", name))
+        self.write(name, &parts).map_err(fault(self, "write", name))
     }
 
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Fault> {
@@ -119,19 +128,19 @@ impl Storage for LocalStorage {
             let mut bytes = vec![0; end.min(length).saturating_sub(start) as usize];
             file.read_exact_at(&mut bytes, start).map(|()| bytes.into())
         });
-        if_present(read).map_err(self.fault("read", name))
+        if_present(read).map_err(fault(self, "read", name))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
-        let files = self.files(folder.trim_end_matches('/'), true).map_err(self.fault("list", folder))?;
+        let files = self.files(folder.trim_end_matches('/'), true).map_err(fault(self, "list", folder))?;
         Ok(files.into_iter().filter(|name| staged(name).is_none()).collect())
     }
 
     fn delete(&self, name: &str) -> Result<(), Fault> {
-        self.folder.remove(name).map_err(self.fault("delete", name))
+        self.folder.remove(name).map_err(fault(self, "delete", name))
     }
 
     fn locate(&self, name: &str) -> String {
-        self.folder.0.join(name).display().to_string()
+        self.stand_in.as_ref().map_or(&*self.folder.0, Path::new).join(name).display().to_string()
     }
 }

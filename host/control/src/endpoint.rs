@@ -1,30 +1,30 @@
 //! Where a job listens, its token, and the file in the state folder that holds both.
 
-use std::fmt;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-
-use crate::ControlError;
+use tempfile::TempPath;
+use wasmill_api::Fault;
 
 const FILE: &str = "control.json";
 const MAX_FILE_BYTES: u64 = 4096;
 const TOKEN_BYTES: usize = 32;
 
 /// What lets a client in. It does not show in debug output.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, derive_more::Debug)]
 #[serde(transparent)]
+#[debug("<token>")]
 pub struct Token(String);
 
 impl Token {
     pub(crate) fn random() -> io::Result<Self> {
         let mut bytes = [0; TOKEN_BYTES];
         getrandom::fill(&mut bytes).map_err(|error| io::Error::other(format!("no randomness for a token: {error}")))?;
-        Ok(Self(bytes.iter().map(|byte| format!("{byte:02x}")).collect()))
+        Ok(Self(hex::encode(bytes)))
     }
 
     /// A token from text that holds it alone, or is a copy of the endpoint's file.
@@ -57,12 +57,6 @@ impl Token {
     }
 }
 
-impl fmt::Debug for Token {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("<token>")
-    }
-}
-
 /// All that a client needs to reach a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -90,18 +84,18 @@ impl Endpoint {
         draft.as_file().try_lock()?;
         draft.write_all(format!("{}\n", serde_json::to_string(self)?).as_bytes())?;
         let path = folder.join(FILE);
-        Ok(Published { _locked: draft.persist(&path)?, path })
+        Ok(Published { _locked: draft.persist(&path)?, _path: TempPath::try_from_path(path)? })
     }
 
     /// The endpoint of the job that is running with this state folder, if there is one.
     ///
     /// # Errors
     /// A refusal, if its file cannot be read.
-    pub fn find(folder: &Path) -> Result<Option<Self>, ControlError> {
+    pub fn find(folder: &Path) -> Result<Option<Self>, Fault> {
         let path = folder.join(FILE);
         Self::read_if_held(&path).map_err(|error| {
             let hint = if error.kind() == io::ErrorKind::PermissionDenied { "; act as the job's user" } else { "" };
-            ControlError::Refused(format!("cannot read the job's address from {path:?}: {error}{hint}"))
+            Fault::refused(format!("cannot read the job's address from {path:?}: {error}{hint}"))
         })
     }
 
@@ -128,15 +122,9 @@ impl Endpoint {
 
 /// An endpoint's file, locked to show that its writer lives. Dropping this removes it.
 pub struct Published {
-    path: PathBuf,
+    /// A file that stays is unlocked, so clients ignore it.
+    _path: TempPath,
     _locked: File,
-}
-
-impl Drop for Published {
-    fn drop(&mut self) {
-        // A file that stays is unlocked, so clients ignore it.
-        let _ = fs::remove_file(&self.path);
-    }
 }
 
 fn read_text(file: File) -> io::Result<String> {

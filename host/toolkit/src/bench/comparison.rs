@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use serde::{Serialize, Serializer};
+use indexmap::IndexMap;
+use serde::Serialize;
 
 use super::sample::Sample;
 use crate::wording::{count, counted, size, table};
@@ -11,36 +12,18 @@ use crate::wording::{count, counted, size, table};
 struct Measure {
     key: &'static str,
     label: &'static str,
-    /// Of a turn, given the name of the step.
-    read: fn(&Sample, &str) -> Option<f64>,
     show: fn(f64) -> String,
 }
 
 const MEASURES: [Measure; 4] = [
-    Measure {
-        key: "rows_per_second",
-        label: "rows a second",
-        read: |turn, _| turn.rows_per_second,
-        show: |rate| count(rate as u64),
-    },
-    Measure {
-        key: "rows_per_cpu_second",
-        label: "rows a CPU-second",
-        read: |turn, _| turn.rows_per_cpu_second,
-        show: |rate| count(rate as u64),
-    },
+    Measure { key: "rows_per_second", label: "rows a second", show: |rate| count(rate as u64) },
+    Measure { key: "rows_per_cpu_second", label: "rows a CPU-second", show: |rate| count(rate as u64) },
     Measure {
         key: "guest_seconds_per_row",
         label: "guest time a row",
-        read: Sample::guest_seconds_per_row,
         show: |seconds| format!("{:.1} ns", seconds * 1e9),
     },
-    Measure {
-        key: "peak_memory_bytes",
-        label: "peak memory",
-        read: |turn, _| turn.peak_memory_bytes,
-        show: |bytes| size(bytes as u64),
-    },
+    Measure { key: "peak_memory_bytes", label: "peak memory", show: |bytes| size(bytes as u64) },
 ];
 
 #[derive(Serialize)]
@@ -76,18 +59,14 @@ struct Side {
     figures: Figures,
 }
 
-/// In the order of [`MEASURES`].
-struct Figures([Option<Spread>; MEASURES.len()]);
+/// By the keys of [`MEASURES`].
+#[derive(Serialize)]
+struct Figures(IndexMap<&'static str, Option<Spread>>);
 
 impl Figures {
     fn new(rounds: &[[Sample; 2]], figure: impl Fn(&Measure, &[Sample; 2]) -> Option<f64>) -> Self {
-        Self(MEASURES.map(|measure| Spread::of(rounds.iter().filter_map(|round| figure(&measure, round)))))
-    }
-}
-
-impl Serialize for Figures {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(MEASURES.iter().map(|measure| measure.key).zip(&self.0))
+        let spread = |measure| Spread::of(rounds.iter().filter_map(|round| figure(measure, round)));
+        Self(MEASURES.iter().map(|measure| (measure.key, spread(measure))).collect())
     }
 }
 
@@ -111,7 +90,7 @@ impl Spread {
 impl Comparison {
     /// The job's own module comes first in `modules`, and in each round.
     pub fn new(job: String, step: String, modules: [ComparedModule; 2], rounds: &[[Sample; 2]]) -> Self {
-        let read = |measure: &Measure, turn: &Sample| (measure.read)(turn, &step).filter(|value| value.is_finite());
+        let read = |measure: &Measure, turn: &Sample| turn.figure(measure.key, &step).filter(|value| value.is_finite());
         let side = |module, side: usize| Side {
             module,
             figures: Figures::new(rounds, |measure, round| read(measure, &round[side])),
@@ -124,9 +103,9 @@ impl Comparison {
 
     pub fn text(&self) -> String {
         let mut rows = vec![["", "own", "other", "other / own"].map(String::from).to_vec()];
-        for (index, measure) in MEASURES.iter().enumerate() {
-            let median = |side: &Side| side.figures.0[index].map_or("-".into(), |it| (measure.show)(it.median));
-            let ratio = self.ratio.0[index]
+        for measure in &MEASURES {
+            let median = |side: &Side| side.figures.0[measure.key].map_or("-".into(), |it| (measure.show)(it.median));
+            let ratio = self.ratio.0[measure.key]
                 .map_or("-".into(), |Spread { median, min, max }| format!("{median:.2} ({min:.2} to {max:.2})"));
             rows.push(vec![measure.label.into(), median(&self.own), median(&self.other), ratio]);
         }
