@@ -84,7 +84,8 @@ impl<A: Aggregate> Aggregator for RowAggregator<A> {
     fn add(&self, count: usize, columns: &[Column], row_slots: &[u8], stored: &Column) -> Result<Column, Failure> {
         let columns = self.layout.inputs[0].views(columns, count)?;
         let kept = &mut *self.kept.borrow_mut();
-        let mut accumulators = slots::decode_all(stored, kept).map_err(|error| slots::blame_first_row(error, row_slots))?;
+        let mut accumulators =
+            slots::decode_all(stored, kept).map_err(|error| slots::blame_first_row(error, row_slots))?;
         add_rows(&self.aggregate, &columns, &row_slots.as_chunks().0[..count], &mut accumulators)?;
         let added = match stored[2].len() {
             bytes if bytes >= LARGE_BYTES * accumulators.len() => slots::encode_large(&accumulators, bytes),

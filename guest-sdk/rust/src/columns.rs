@@ -209,7 +209,8 @@ impl<O: ColumnOperator> Processor for ColumnProcessor<O> {
 
     fn process(&mut self, input: usize, rows: &wire::Batch, stored: &dyn Stored) -> Result<Effects, Failure> {
         let batch = Batch { call: Call::of_rows(&self.layout, input, rows, stored), columns: &rows.columns };
-        let mut states = slots::load(&rows.keyed, &mut self.kept).map_err(|error| slots::blame_first_row(error, &rows.keyed.slots))?;
+        let mut states = slots::load(&rows.keyed, &mut self.kept)
+            .map_err(|error| slots::blame_first_row(error, &rows.keyed.slots))?;
         let columns = self.operator.process(&batch, &mut states);
         let columns = columns.map_err(|error| failure(error.downcast_ref().map(|own: &RowError| own.row), error))?;
         Ok(Effects {

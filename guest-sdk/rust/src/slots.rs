@@ -107,7 +107,8 @@ pub(crate) fn store<S: State + Default>(
         kept.keep(states, |slot| {
             let before = stored.optional_bytes(slot).filter(|bytes| bytes.len() >= LARGE_BYTES)?;
             let written = writes.first().and_then(|ValueWrites { slots, values, .. }| {
-                let index = slots.as_chunks().0.binary_search_by_key(&(slot as u32), |&it| u32::from_le_bytes(it)).ok()?;
+                let index =
+                    slots.as_chunks().0.binary_search_by_key(&(slot as u32), |&it| u32::from_le_bytes(it)).ok()?;
                 Some(ColumnView::of_bytes(values).optional_bytes(index))
             });
             written.unwrap_or(Some(before))
@@ -117,11 +118,7 @@ pub(crate) fn store<S: State + Default>(
 }
 
 /// A default value is deleted.
-fn changes<S: State + Default>(
-    keyed: &Keyed,
-    states: &[S],
-    renewed: &[bool],
-) -> Result<Vec<ValueWrites>, Failure> {
+fn changes<S: State + Default>(keyed: &Keyed, states: &[S], renewed: &[bool]) -> Result<Vec<ValueWrites>, Failure> {
     if !is_stored::<S>() {
         return Ok(Vec::new());
     }

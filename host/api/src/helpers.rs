@@ -6,8 +6,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+
+const LONGEST_LULL: Duration = Duration::from_millis(5);
 
 /// One job's. The default has no threads. They start on first use, and end with the last clone.
 #[derive(Clone, Default)]
@@ -17,7 +20,15 @@ pub struct Helpers(Arc<Owner>);
 struct Owner {
     cores: usize,
     busy_workers: AtomicUsize,
+    lull: Mutex<Lull>,
     board: Arc<Board>,
+}
+
+/// A worker that is busy for less time than it has just rested leaves most of its core idle.
+#[derive(Default)]
+struct Lull {
+    since: Option<Instant>,
+    lasts_until: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -50,7 +61,12 @@ impl std::fmt::Debug for Helpers {
 impl Helpers {
     /// For a job that may use so many cores.
     pub fn new(cores: usize) -> Self {
-        Self(Arc::new(Owner { cores, busy_workers: AtomicUsize::new(0), board: Arc::default() }))
+        Self(Arc::new(Owner {
+            cores,
+            busy_workers: AtomicUsize::new(0),
+            lull: Mutex::default(),
+            board: Arc::default(),
+        }))
     }
 
     /// For a simulation: cores seem idle, but no work is ever taken.
@@ -67,15 +83,23 @@ impl Helpers {
 
     /// Counts one core as taken meanwhile. `work` does not panic.
     pub fn while_busy<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.0.busy_workers.fetch_add(1, Relaxed);
+        if self.0.busy_workers.fetch_add(1, Relaxed) + 1 == self.0.cores {
+            let (now, mut lull) = (Instant::now(), self.0.lull.lock());
+            lull.lasts_until = lull.since.map(|since| now + (now - since).min(LONGEST_LULL));
+        }
         let done = work();
-        self.0.busy_workers.fetch_sub(1, Relaxed);
+        if self.0.busy_workers.fetch_sub(1, Relaxed) == self.0.cores {
+            self.0.lull.lock().since = Some(Instant::now());
+        }
         done
     }
 
-    /// How many cores no worker is using just now.
+    /// How many cores the workers are hardly using.
     pub fn idle_cores(&self) -> usize {
-        self.0.cores.saturating_sub(self.0.busy_workers.load(Relaxed).max(1))
+        match self.0.cores.saturating_sub(self.0.busy_workers.load(Relaxed).max(1)) {
+            0 if self.0.cores > 1 => self.0.lull.lock().lasts_until.is_some_and(|until| Instant::now() < until).into(),
+            idle => idle,
+        }
     }
 
     /// Whether any is.

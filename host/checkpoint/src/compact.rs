@@ -52,7 +52,8 @@ pub fn compact(
 
 /// Copies all the state from `storage` into `catalog`'s, with one layer for each store.
 pub fn copy(storage: &dyn Storage, manifest: &mut Manifest, catalog: &mut Catalog) -> Result<(), Trouble> {
-    let all = |store: &StoreRecord| Merge { layers: 0..store.layers.len(), groups: 0..manifest.groups_of(store).count() };
+    let all =
+        |store: &StoreRecord| Merge { layers: 0..store.layers.len(), groups: 0..manifest.groups_of(store).count() };
     let merges = manifest.stores().map(|store| vec![all(store)]).collect();
     merge_layers(storage, manifest, merges, catalog)
 }
@@ -78,7 +79,9 @@ fn next_merges(store: &StoreRecord, groups: KeyGroups, sparse: &BTreeSet<&str>, 
     let is_small = |first: &usize| bytes(&layers[*first..], 0..count) <= most_bytes;
     let due = due_layers(store, sparse);
     let large = store.merging.clone().or_else(|| {
-        due.first().filter(|first| !is_small(first)).map(|&first| Merging { layers: first..layers.len(), next_group: 0 })
+        due.first()
+            .filter(|first| !is_small(first))
+            .map(|&first| Merging { layers: first..layers.len(), next_group: 0 })
     });
     let free = large.as_ref().map_or(0, |large| large.layers.end);
     let small = due.into_iter().filter(|&first| first >= free).find(is_small);

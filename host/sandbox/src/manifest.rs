@@ -46,8 +46,10 @@ pub fn wire_inputs(inputs: &[InputDescription]) -> Vec<setup::Input> {
 
 /// Checks what a module with this many `inputs` declared. An error may quote the guest.
 pub fn read(raw: setup::Manifest, module: &Identity<'_>, inputs: usize) -> Result<Manifest, String> {
-    let [reads_key, reads_time, sets_timers, groups_timers, takes_retractions, order_matters] =
-        traits(&raw.traits, ["reads-key", "reads-time", "sets-timers", "groups-timers", "takes-retractions", "order-matters"])?;
+    let [reads_key, reads_time, sets_timers, groups_timers, takes_retractions, order_matters] = traits(
+        &raw.traits,
+        ["reads-key", "reads-time", "sets-timers", "groups-timers", "takes-retractions", "order-matters"],
+    )?;
     if raw.reads.len() != inputs {
         return Err(format!("it lists the columns read for {} inputs, but the step has {inputs}", raw.reads.len()));
     }

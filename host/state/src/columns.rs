@@ -87,7 +87,8 @@ impl<'a> Encoder<'a> {
     fn for_each(&self, rows: usize, mut visit: impl FnMut(&[u8])) {
         let (mut keys, mut lengths) = (Vec::new(), [0; ENCODED_AT_ONCE]);
         for first in (0..rows).step_by(ENCODED_AT_ONCE) {
-            let (run, lengths) = (first..rows.min(first + ENCODED_AT_ONCE), &mut lengths[..ENCODED_AT_ONCE.min(rows - first)]);
+            let (run, lengths) =
+                (first..rows.min(first + ENCODED_AT_ONCE), &mut lengths[..ENCODED_AT_ONCE.min(rows - first)]);
             match self.encode_short(run.clone(), &mut keys, lengths) {
                 Some(stride) => keys.chunks_exact(stride).zip(lengths).for_each(|(key, length)| visit(&key[..*length])),
                 None => run.for_each(|row| {
@@ -110,7 +111,8 @@ impl<'a> Encoder<'a> {
             }
             Values::Bits(_) | Values::Floats(_) | Values::Decimals(_) => None,
         };
-        let stride = self.columns.iter().map(width).sum::<Option<usize>>().filter(|stride| (1..=256).contains(stride))?;
+        let stride =
+            self.columns.iter().map(width).sum::<Option<usize>>().filter(|stride| (1..=256).contains(stride))?;
         keys.resize(stride * rows.len(), 0);
         lengths.fill(0);
         for (values, nulls) in &self.columns {
@@ -212,7 +214,9 @@ mod tests {
                 let is_text = rng.bool();
                 let cells = (0..=rows).map(|_| (rng.u8(..5) >= nulls).then(|| rng.usize(..=longest)));
                 match is_text {
-                    true => Arc::new(StringArray::from_iter(cells.map(|it| it.map(|it| "ab".repeat(25)[..it].to_owned())))),
+                    true => {
+                        Arc::new(StringArray::from_iter(cells.map(|it| it.map(|it| "ab".repeat(25)[..it].to_owned()))))
+                    }
                     false => Arc::new(Int64Array::from_iter(cells.map(|it| it.map(|it| -(it as i64))))),
                 }
             };

@@ -73,7 +73,11 @@ impl<T: Copy> Ordered<T> {
             && items.get(item).is_some_and(|known| compare(known).is_lt())
             && let Some(item) = (item + 1..items.len().min(item + NEAR_ITEMS)).find(|&at| compare(&items[at]).is_ge())
         {
-            return if compare(&items[item]).is_eq() { Ok(Position { chunk, item }) } else { Err(Position { chunk, item }) };
+            return if compare(&items[item]).is_eq() {
+                Ok(Position { chunk, item })
+            } else {
+                Err(Position { chunk, item })
+            };
         }
         let chunk = self.chunks.partition_point(|chunk| compare(&chunk.last).is_lt());
         let at = |item| Position { chunk, item };

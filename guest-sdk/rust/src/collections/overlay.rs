@@ -198,7 +198,9 @@ impl Overlay {
         };
         if let Some(mut rows) = if is_known { None } else { maps.small_rows(stored, place) } {
             let small = maps.small.as_ref()?;
-            return rows.find(|&row| same_bytes(bytes_at(&small.keys, row), &key)).map(|row| bytes_at(&small.values, row));
+            return rows
+                .find(|&row| same_bytes(bytes_at(&small.keys, row), &key))
+                .map(|row| bytes_at(&small.values, row));
         }
         let layer = maps.layer(place.slot);
         match layer.written.get(&key) {

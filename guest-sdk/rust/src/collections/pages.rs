@@ -57,7 +57,13 @@ impl Paged {
 }
 
 /// The next entries of a scan, whose limit is set here. `before` is the page that it has just used up.
-pub(super) fn find(layer: &mut Layer, stored: &dyn Stored, place: Place, wanted: Scan, before: Option<&Paged>) -> Option<Found> {
+pub(super) fn find(
+    layer: &mut Layer,
+    stored: &dyn Stored,
+    place: Place,
+    wanted: Scan,
+    before: Option<&Paged>,
+) -> Option<Found> {
     if let Some(found) = layer.last_page.as_ref().and_then(|paged| paged.serve(&wanted)) {
         found.paged.is_reused.set(true);
         return Some(found);

@@ -104,7 +104,9 @@ impl Walk {
             }
             match (value, writes, &self.edge) {
                 (Some(value), ..) => return Some(read(key, value)),
-                (None, Writes::InLayer(index), Edge::Past(key)) if is_at_floor => maps.layers[index].floor.clone_from(key),
+                (None, Writes::InLayer(index), Edge::Past(key)) if is_at_floor => {
+                    maps.layers[index].floor.clone_from(key)
+                }
                 _ => {}
             }
         }
@@ -166,7 +168,8 @@ impl Walk {
             Bound::Excluded(start) => successor(start.to_vec()),
             Bound::Unbounded => Vec::new(),
         };
-        let wanted = Scan { slot: self.place.slot, start, end: end.map(<[u8]>::to_vec), reverse: bounds.reverse, limit: 0 };
+        let wanted =
+            Scan { slot: self.place.slot, start, end: end.map(<[u8]>::to_vec), reverse: bounds.reverse, limit: 0 };
         let found = pages::find(maps.layer(self.place.slot), stored, self.place, wanted, self.paged.as_deref());
         (self.paged, self.rows, self.has_more) =
             found.map_or((None, 0..0, false), |Found { paged, rows, has_more }| (Some(paged), rows, has_more));
@@ -202,7 +205,12 @@ mod tests {
         (bytes_column(entries.clone().map(|it| Some(&it.0[..]))), bytes_column(entries.map(|it| Some(&it.1[..]))))
     }
 
-    fn within<'a>(map: &'a Model, start: &[u8], end: &Option<Vec<u8>>, reverse: bool) -> Vec<(&'a Vec<u8>, &'a Vec<u8>)> {
+    fn within<'a>(
+        map: &'a Model,
+        start: &[u8],
+        end: &Option<Vec<u8>>,
+        reverse: bool,
+    ) -> Vec<(&'a Vec<u8>, &'a Vec<u8>)> {
         let within = map.iter().filter(|(key, _)| start <= &key[..] && end.as_ref().is_none_or(|end| *key < end));
         if reverse { within.rev().collect() } else { within.collect() }
     }
@@ -232,21 +240,27 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let keys = [6, 40, 255][rng.usize(..3)];
             let mut model = Model::from_iter((0..rng.u8(..keys)).map(|value| (vec![rng.u8(..keys)], vec![value])));
-            let mut host = Host { map: model.clone(), most_in_page: [1, 5, 2000][rng.usize(..3)], crossings: Cell::new(0) };
+            let mut host =
+                Host { map: model.clone(), most_in_page: [1, 5, 2000][rng.usize(..3)], crossings: Cell::new(0) };
             let (mut overlay, mut open) = (Overlay::new(1, 1), None::<(Walk, Bounds, Bounds)>);
             for _ in 0..rng.usize(..120) {
                 let key = if rng.bool() { rng.u8(..keys) } else { model.keys().next().map_or(0, |first| first[0]) };
                 match rng.u8(..100) {
                     0 => (overlay.clear(PLACE), model.clear()).0,
-                    1..12 => (overlay.write(PLACE, &key, Some(&(seed as u8))), model.insert(vec![key], vec![seed as u8])).0,
+                    1..12 => {
+                        (overlay.write(PLACE, &key, Some(&(seed as u8))), model.insert(vec![key], vec![seed as u8])).0
+                    }
                     12..26 => (overlay.write(PLACE, &key, None::<&u8>), model.remove(&vec![key])).0,
-                    26..30 => assert_eq!(overlay.get(&host, PLACE, vec![key]), model.get(&vec![key]).map(Vec::as_slice)),
+                    26..30 => {
+                        assert_eq!(overlay.get(&host, PLACE, vec![key]), model.get(&vec![key]).map(Vec::as_slice))
+                    }
                     30..55 => open = None,
                     _ => {
                         let (walk, bounds, left) = open.get_or_insert_with(|| {
                             let start = if rng.bool() { Vec::new() } else { vec![key] };
                             let (end, reverse) = (rng.bool().then(|| vec![rng.u8(..keys)]), rng.u8(..4) == 0);
-                            let [bounds, left] = [(); 2].map(|()| Bounds { start: start.clone(), end: end.clone(), reverse });
+                            let [bounds, left] =
+                                [(); 2].map(|()| Bounds { start: start.clone(), end: end.clone(), reverse });
                             (Walk::new(PLACE, &bounds, &mut overlay, &host), bounds, left)
                         });
                         let seen = walk.next(bounds, &mut overlay, &host, |key, value| (key.to_vec(), value.to_vec()));
@@ -279,7 +293,11 @@ mod tests {
         let map = (0..2000u16).map(|key| (key.to_be_bytes().into(), Vec::new())).collect();
         let (host, mut overlay) = (Host { map, most_in_page: 2000, crossings: Cell::new(0) }, Overlay::new(1, 1));
         for first in 0..1970u16 {
-            let bounds = Bounds { start: first.to_be_bytes().into(), end: Some((first + 30).to_be_bytes().into()), reverse: false };
+            let bounds = Bounds {
+                start: first.to_be_bytes().into(),
+                end: Some((first + 30).to_be_bytes().into()),
+                reverse: false,
+            };
             let mut walk = Walk::new(PLACE, &bounds, &mut overlay, &host);
             assert_eq!(std::iter::from_fn(|| walk.next(&bounds, &mut overlay, &host, |_, _| ())).count(), 30);
         }

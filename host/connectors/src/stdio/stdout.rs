@@ -35,7 +35,12 @@ struct Stream {
 }
 
 impl Stdout {
-    pub fn new(layout: SinkSchema, terminal: bool, out: Box<dyn Write + Send>, helpers: Helpers) -> Result<Self, Fault> {
+    pub fn new(
+        layout: SinkSchema,
+        terminal: bool,
+        out: Box<dyn Write + Send>,
+        helpers: Helpers,
+    ) -> Result<Self, Fault> {
         let Some(Writer::Text(encoder)) = layout.format.writer else {
             let title = layout.format.title();
             return Err(Fault::refused(format!(

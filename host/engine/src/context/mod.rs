@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{Clocks, Failure};
 use wasmill_api::text::row_json;
-use wasmill_api::{Helpers, Batch, Clock, Fault, Reject, take_column};
+use wasmill_api::{Batch, Clock, Fault, Helpers, Reject, take_column};
 use wasmill_plan::{Origin, Output, Port, Step};
 
 use self::late::LateRows;

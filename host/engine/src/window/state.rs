@@ -10,7 +10,7 @@ use super::spans::{Span, Spans};
 const KEY_BYTES: u64 = 180;
 const SPAN_BYTES: u64 = 40;
 /// So many of a key's latest spans come from disk with it.
-const LATEST_SPANS: usize = 4;
+const LATEST_SPANS: usize = 2;
 
 /// Everything that one subtask keeps for its keys.
 pub(super) struct State {

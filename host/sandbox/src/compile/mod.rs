@@ -63,7 +63,6 @@ fn engine(source_lines: bool) -> wasmtime::Result<Engine> {
     // A row that is run again, perhaps on another machine, must give the same result.
     config.relaxed_simd_deterministic(true);
     config.wasm_wide_arithmetic(true);
-    if std::env::var_os("WPERF").is_some() { config.profiler(wasmtime::ProfilingStrategy::PerfMap); } // TEMP
     // Wasmtime reads the DWARF anew for every frame of every trap.
     let details = if source_lines { WasmBacktraceDetails::Enable } else { WasmBacktraceDetails::Disable };
     config.wasm_backtrace_details(details);

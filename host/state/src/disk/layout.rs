@@ -96,6 +96,13 @@ impl Order {
         }
     }
 
+    /// The head of a name's subkey, by which a key's names are in order. It is 0 for a name that has none.
+    #[inline]
+    pub(super) fn subkey_head(self, name: &[u8]) -> u64 {
+        let key_bytes = name.get(8..KEY_HEAD_BYTES).and_then(<[u8]>::first_chunk).filter(|_| self != Self::ByTime);
+        key_bytes.and_then(|&it| name.get(KEY_HEAD_BYTES + usize::from(u16::from_be_bytes(it))..)).map_or(0, head_of)
+    }
+
     /// The order of two entries whose names have the same head.
     pub(crate) fn break_tie(self, left: &Entry, right: &Entry) -> Ordering {
         let [a, b] = [left, right].map(Entry::subkey);

@@ -35,6 +35,9 @@ const FENCE_BYTES: usize = 16;
 pub(super) struct Run {
     strip: Strip,
     pub bytes: u64,
+    pub order: Order,
+    /// The least and greatest head of any subkey. Where subkeys are times, few runs can have a given one.
+    pub subkeys: (u64, u64),
     /// Each section's, apart so that a search stays in the cache.
     heads: Vec<u64>,
     sections: Vec<Section>,
@@ -212,7 +215,7 @@ impl Run {
     /// The record with this name and hash, in `last`. `number` tells this run from the others that share that.
     #[inline]
     pub fn find(&self, name: &[u8], hash: u64, number: usize, last: &mut LastBlock) -> DiskResult<Option<Placed>> {
-        if self.ends_before(name) {
+        if !(self.subkeys.0..=self.subkeys.1).contains(&self.order.subkey_head(name)) || self.ends_before(name) {
             return Ok(None);
         }
         let section = self.section_of(name);
@@ -244,7 +247,6 @@ pub(super) struct LastBlock {
 #[derive(Debug)]
 pub(super) struct RunWriter {
     run: Run,
-    order: Order,
     keeps_indexes: bool,
     /// Of the section and block that are open.
     section_start: u64,
@@ -257,8 +259,17 @@ pub(super) struct RunWriter {
 impl RunWriter {
     pub fn new(file: Arc<Pages>, order: Order, keeps_indexes: bool) -> Self {
         let (heads, sections, last_name, recent, fences, tails, hashes) = Default::default();
-        let run = Run { strip: Strip::new(file), bytes: 0, heads, sections, last_name, recent };
-        Self { run, order, keeps_indexes, section_start: 0, block_bytes: 0, fences, tails, hashes }
+        let run = Run {
+            strip: Strip::new(file),
+            bytes: 0,
+            order,
+            subkeys: (u64::MAX, 0),
+            heads,
+            sections,
+            last_name,
+            recent,
+        };
+        Self { run, keeps_indexes, section_start: 0, block_bytes: 0, fences, tails, hashes }
     }
 
     /// Names must rise. Without a value it is a removal.
@@ -289,9 +300,10 @@ impl RunWriter {
             self.fences.extend(head.to_be_bytes());
             self.tails.extend(tail);
         }
-        let hash = self.order.hash_of(name);
+        let (hash, subkey) = (self.run.order.hash_of(name), self.run.order.subkey_head(name));
+        self.run.subkeys = (self.run.subkeys.0.min(subkey), self.run.subkeys.1.max(subkey));
         self.hashes.push(hash);
-        if self.order != Order::ByTime && hash != head && (starts_section || !shares_head) {
+        if self.run.order != Order::ByTime && hash != head && (starts_section || !shares_head) {
             self.hashes.push(head);
         }
         let (out, before) = (&mut self.run.strip.tail, self.block_bytes);

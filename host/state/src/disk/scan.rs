@@ -15,6 +15,8 @@ const MAX_READ_BLOCKS: usize = 64;
 #[derive(Debug)]
 struct Cursor {
     run: Arc<Run>,
+    /// Greater for a newer run.
+    number: usize,
     section: usize,
     index: SectionIndex,
     blocks: Range<usize>,
@@ -27,9 +29,11 @@ struct Cursor {
 }
 
 impl Cursor {
-    /// Stands before the first record at or after `from`, or in `reverse` the last before it. Absent if the filter
-    /// rules out that key, which both `from` and `to` have.
-    fn seek(run: &Arc<Run>, from: &[u8], key: Option<(u64, &[u8])>, reverse: bool) -> DiskResult<Option<Self>> {
+    /// Stands at the first record within the bounds, or at one past their end. Absent if it finds that there is none.
+    fn seek(run: &Arc<Run>, number: usize, bounds: Bounds<'_>) -> DiskResult<Option<Self>> {
+        let Bounds { start, end, reverse, key } = bounds;
+        let (from, to) = if reverse { (end.unwrap_or(start), Some(start)) } else { (start, end) };
+        let key = key.zip(to);
         let section = run.section_of(from);
         let is_ruled_out =
             |index: &SectionIndex| key.is_some_and(|(hash, to)| !index.may_have(hash) && run.section_of(to) == section);
@@ -41,7 +45,9 @@ impl Cursor {
         let at = records.partition_point(|record| record.name(&buffer) < from);
         let (ahead, blocks, record) =
             (if reverse { 0..at } else { at..records.len() }, block..block + 1, Placed::default());
-        Ok(Some(Self { run: run.clone(), section, index, blocks, buffer, records, ahead, record, head: 0 }))
+        let mut cursor =
+            Self { run: run.clone(), number, section, index, blocks, buffer, records, ahead, record, head: 0 };
+        Ok(cursor.advance(reverse)?.then_some(cursor))
     }
 
     /// Returns whether there is another record.
@@ -99,11 +105,22 @@ pub(crate) struct Bounds<'a> {
     pub key: Option<u64>,
 }
 
+/// The runs that a scan of one key has had no need to read yet.
+#[derive(Debug)]
+struct Unopened {
+    /// With their numbers. The last may have the soonest subkey.
+    runs: Vec<(usize, Arc<Run>)>,
+    start: Vec<u8>,
+    end: Option<Vec<u8>>,
+    key: u64,
+}
+
 /// It holds its runs, so later writes do not disturb it. It has no end of its own.
 #[derive(Debug, Default)]
 pub(crate) struct Scan {
     /// Newest first.
     cursors: Vec<Cursor>,
+    unopened: Option<Unopened>,
     current: Option<usize>,
     /// Another cursor has the current name too.
     is_tied: bool,
@@ -114,16 +131,41 @@ impl Scan {
     /// `runs` are oldest first.
     pub(super) fn new(runs: &[Arc<Run>], bounds: Bounds<'_>) -> DiskResult<Self> {
         let Bounds { start, end, reverse, key } = bounds;
-        let (from, to) = if reverse { (end.unwrap_or(start), Some(start)) } else { (start, end) };
-        let mut cursors = Vec::new();
-        for run in runs.iter().rev().filter(|run| !run.ends_before(start)) {
-            if let Some(mut cursor) = Cursor::seek(run, from, key.zip(to), reverse)?
-                && cursor.advance(reverse)?
-            {
-                cursors.push(cursor);
+        let mut scan = Self { reverse, ..Self::default() };
+        let runs = runs.iter().enumerate().rev().filter(|(_, run)| !run.ends_before(start));
+        let Some(key) = key else {
+            for (number, run) in runs {
+                scan.cursors.extend(Cursor::seek(run, number, bounds)?);
             }
+            return Ok(scan);
+        };
+        // An end past the whole key has no subkey.
+        let is_within = |run: &Run| {
+            let last = end.map(|end| run.order.subkey_head(end)).filter(|&last| last > 0);
+            run.order.subkey_head(start) <= run.subkeys.1 && last.is_none_or(|last| run.subkeys.0 <= last)
+        };
+        let mut runs =
+            Vec::from_iter(runs.filter(|(_, run)| is_within(run)).map(|(number, run)| (number, run.clone())));
+        runs.sort_by_key(|(_, run)| if reverse { run.subkeys.1 } else { !run.subkeys.0 });
+        scan.unopened = Some(Unopened { runs, start: start.into(), end: end.map(Into::into), key });
+        Ok(scan)
+    }
+
+    /// Opens the next run if it may have a name as soon as any of the cursors', and returns whether it had to.
+    fn open_next(&mut self) -> DiskResult<bool> {
+        let Some(Unopened { runs, start, end, key }) = &mut self.unopened else { return Ok(false) };
+        let bounds = Bounds { start, end: end.as_deref(), reverse: self.reverse, key: Some(*key) };
+        let next = self.current.map(|current| self.cursors[current].name());
+        let next = next.filter(|&name| bounds.start <= name && bounds.end.is_none_or(|end| name < end));
+        let may_be_as_soon = |(_, run): &mut (usize, Arc<Run>)| {
+            let next = next.map(|name| run.order.subkey_head(name));
+            next.is_none_or(|next| if bounds.reverse { run.subkeys.1 >= next } else { run.subkeys.0 <= next })
+        };
+        let Some((number, run)) = runs.pop_if(may_be_as_soon) else { return Ok(false) };
+        if let Some(cursor) = Cursor::seek(&run, number, bounds)? {
+            self.cursors.insert(self.cursors.partition_point(|other| other.number > number), cursor);
         }
-        Ok(Self { cursors, current: None, is_tied: false, reverse })
+        Ok(true)
     }
 
     /// Goes to the next name, and returns whether there is one.
@@ -137,6 +179,15 @@ impl Scan {
                 }
             }
         }
+        self.choose();
+        while self.open_next()? {
+            self.choose();
+        }
+        Ok(self.current.is_some())
+    }
+
+    #[inline]
+    fn choose(&mut self) {
         let mut next = 0;
         self.is_tied = false;
         for at in 1..self.cursors.len() {
@@ -147,7 +198,6 @@ impl Scan {
             }
         }
         self.current = (!self.cursors.is_empty()).then_some(next);
-        Ok(self.current.is_some())
     }
 
     /// The name that it has gone to, and its value unless that was removed.

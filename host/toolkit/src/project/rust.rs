@@ -72,7 +72,9 @@ fn build(project: &Path) -> Result<Built> {
     let mut files = Vec::new();
     for line in BufReader::new(cargo.stdout.take().context("cannot hear cargo")?).split(b'\n') {
         match serde_json::from_slice(&line?) {
-            Ok(Message::CompilerArtifact { package_id, filenames }) if package_id == package.id => files.extend(filenames),
+            Ok(Message::CompilerArtifact { package_id, filenames }) if package_id == package.id => {
+                files.extend(filenames)
+            }
             Ok(Message::CompilerMessage { message }) if !message.message.contains(UNSTABLE_FEATURE) => {
                 _ = io::stderr().write_all(message.rendered.as_bytes());
             }

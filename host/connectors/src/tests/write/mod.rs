@@ -94,7 +94,14 @@ impl Job {
         let (clock, share) = (self.clock.clone(), self.share.as_ref());
         self.files.open(
             step,
-            &Environment { job: self.name, reveal: &reveal, clock, share, helpers: Helpers::new(self.cores), ..Environment::plain(self.scratch.path()) },
+            &Environment {
+                job: self.name,
+                reveal: &reveal,
+                clock,
+                share,
+                helpers: Helpers::new(self.cores),
+                ..Environment::plain(self.scratch.path())
+            },
         )
     }
 

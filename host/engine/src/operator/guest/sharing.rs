@@ -42,7 +42,8 @@ impl GuestOperator {
         let own_rows = batch.rows - helpers * share_rows;
         let shares = Vec::from_iter((0..helpers).map(|index| batch.slice(own_rows + index * share_rows, share_rows)));
         let offer = |(mut spare, share): (Box<dyn Guest>, &Batch)| {
-            let (read, reads_time, clocks) = (share.project(&self.call.reads[input]), self.call.manifest.reads_time, cx.clocks);
+            let (read, reads_time, clocks) =
+                (share.project(&self.call.reads[input]), self.call.manifest.reads_time, cx.clocks);
             cx.helpers.offer(move || {
                 let times = read.times.as_deref().filter(|_| reads_time).unwrap_or_default();
                 let (rows, columns, changes) = (read.rows, &read.columns, read.changes.as_deref().unwrap_or_default());

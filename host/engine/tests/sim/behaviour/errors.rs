@@ -48,8 +48,9 @@ fn a_failure_in_a_call_that_spare_guests_share_keeps_the_order_and_costs_only_it
         });
         let logic = logic.output("", Keeps::Row, &[]).cost(ms(1) / 10);
         let file = JobFile::new("").source("in", Split::file((0..10_000).map(at)), "");
-        let file = file.operator("op", logic, "input = 'in'").sink("out", "input = 'op'").sink("errors", ERRORS);
-        let sim = Sim::finished(&JobFile { cores: 4, ..file });
+        let mut file = file.operator("op", logic, "input = 'in'").sink("out", "input = 'op'").sink("errors", ERRORS);
+        file.cores = 4;
+        let sim = Sim::finished(&file);
         let survivors = (0..10_000).filter(|id| id % 4001 != 1000 + seed).flat_map(|id| vec![id; id as usize % 3]);
         assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter(survivors));
         assert_eq!((sim.committed("errors").len(), sim.world.tally()["spare guests"]), (3, 3));

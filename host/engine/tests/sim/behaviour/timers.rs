@@ -64,7 +64,12 @@ pub fn a_due_timer_that_a_timer_sets_fires_in_the_same_pass_and_a_deleted_one_ne
 pub fn timers_of_one_key_share_calls_only_where_the_module_allows() {
     for groups in [true, false] {
         let logic = reporting(set_tagged, |_, _, _| {}).groups_timers(groups);
-        let sim = Sim::finished(&keyed_job("", Split::file((0..500).map(|time| Row { key: 1, ..at(time) })), PATIENT, logic.clone()));
+        let sim = Sim::finished(&keyed_job(
+            "",
+            Split::file((0..500).map(|time| Row { key: 1, ..at(time) })),
+            PATIENT,
+            logic.clone(),
+        ));
         assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter(0..500));
         assert_eq!(logic.calls.lock().len() < 500, groups);
     }
@@ -74,7 +79,8 @@ pub fn timers_of_one_key_share_calls_only_where_the_module_allows() {
 pub fn grouped_timers_that_set_and_delete_each_other_fire_as_they_would_alone() {
     for seed in 0..40 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let rows = Vec::from_iter((0..150).map(|_| Row { key: rng.i64(0..3), value: rng.i64(1..200), ..at(rng.i64(0..100)) }));
+        let rows =
+            Vec::from_iter((0..150).map(|_| Row { key: rng.i64(0..3), value: rng.i64(1..200), ..at(rng.i64(0..100)) }));
         let fired = [true, false].map(|groups| {
             let logic = reporting(set_tagged, |cx, time, tag| match tag % 50 {
                 1 => (1..200).for_each(|other| cx.timer(TimerWrites::DELETE, time + 2, other)),
