@@ -152,6 +152,14 @@ pub struct Due<'a> {
     pub clocks: Clocks,
 }
 
+impl Due<'_> {
+    /// Whether an earlier timer of its key may have deleted the one that failed. If not, it fails again alone.
+    pub fn may_be_stale(&self, failure: &Failure) -> bool {
+        let Keyed { count, slots, .. } = self.keyed;
+        failure.row.map_or(count < slots.len(), |timer| slots[..timer].contains(&slots[timer]))
+    }
+}
+
 /// Everything that a call does.
 #[derive(Debug, Default)]
 pub struct Effects {

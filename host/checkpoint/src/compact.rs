@@ -30,6 +30,26 @@ pub struct Merging {
     next_group: u32,
 }
 
+impl Merging {
+    /// It begins at the oldest file, so one that a restart has cut short goes on where it was.
+    fn begin(all: &[Layer], first: usize) -> Self {
+        let oldest = all[first..].iter().flatten().filter_map(|it| Some((&it.file, it.groups().next()?))).min();
+        Self { layers: first..all.len(), next_group: oldest.map_or(0, |(_, group)| group) }
+    }
+}
+
+impl StoreRecord {
+    /// Forgets the runs of some groups. A merge that is under way goes on with what is left of its layers.
+    pub fn supersede(&mut self, groups: &Range<u32>) {
+        if let Some(Merging { layers, .. }) = &mut self.merging {
+            let stays = |layer: &&Layer| layer.iter().flat_map(Segment::groups).any(|group| !groups.contains(&group));
+            let [start, end] = [layers.start, layers.end].map(|end| self.layers[..end].iter().filter(stays).count());
+            *layers = start..end;
+        }
+        supersede(&mut self.layers, groups);
+    }
+}
+
 /// A merge of some groups of some of a store's layers.
 struct Merge {
     layers: Range<usize>,
@@ -78,11 +98,8 @@ fn next_merges(store: &StoreRecord, groups: KeyGroups, sparse: &BTreeSet<&str>, 
     let most_bytes = least_bytes.max(bytes(newest, 0..count).saturating_mul(MERGE_PACE));
     let is_small = |first: &usize| bytes(&layers[*first..], 0..count) <= most_bytes;
     let due = due_layers(store, sparse);
-    let large = store.merging.clone().or_else(|| {
-        due.first()
-            .filter(|first| !is_small(first))
-            .map(|&first| Merging { layers: first..layers.len(), next_group: 0 })
-    });
+    let begin = || due.first().filter(|first| !is_small(first)).map(|&first| Merging::begin(layers, first));
+    let large = store.merging.clone().or_else(begin);
     let free = large.as_ref().map_or(0, |large| large.layers.end);
     let small = due.into_iter().filter(|&first| first >= free).find(is_small);
     let part = large.map(|Merging { layers: merged, next_group }| {

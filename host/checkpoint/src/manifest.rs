@@ -146,7 +146,7 @@ pub struct StoreRecord {
     pub live_bytes: u64,
     /// Oldest first.
     pub layers: Vec<Layer>,
-    /// It names layers by their places, so whoever removes one drops it.
+    /// It names layers by their places, so only [`Self::supersede`] and a merge may remove one.
     #[serde(skip)]
     pub merging: Option<crate::compact::Merging>,
 }

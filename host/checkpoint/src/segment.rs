@@ -64,6 +64,11 @@ impl Segment {
         self.bytes().saturating_add(self.index.end.saturating_sub(self.index.start))
     }
 
+    /// Those of its runs that still count, rising.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = u32> {
+        self.runs.iter().map(|run| run.group)
+    }
+
     fn runs_in(&self, groups: &Range<u32>) -> &[Run] {
         let position = |group| self.runs.partition_point(|run| run.group < group);
         &self.runs[position(groups.start)..position(groups.end)]
@@ -101,7 +106,7 @@ pub fn read_indexes(storage: &dyn Storage, manifest: &mut Manifest) -> Result<()
 }
 
 /// Forgets the runs of some groups, and the segments and layers that this empties.
-pub fn supersede(layers: &mut Vec<Layer>, groups: &Range<u32>) {
+pub(crate) fn supersede(layers: &mut Vec<Layer>, groups: &Range<u32>) {
     for layer in layers.iter_mut() {
         for segment in layer.iter_mut().filter(|segment| !segment.runs_in(groups).is_empty()) {
             segment.runs = segment.runs.iter().filter(|run| !groups.contains(&run.group)).cloned().collect();

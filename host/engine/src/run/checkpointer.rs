@@ -9,7 +9,7 @@ use wasmill_checkpoint::compact::compact;
 use wasmill_checkpoint::describe::{describe, note_layout};
 use wasmill_checkpoint::inherit::unreadable_version;
 use wasmill_checkpoint::manifest::{Manifest, SplitRecord, StoreRecord, Watermark, in_step, total};
-use wasmill_checkpoint::segment::{Packer, supersede};
+use wasmill_checkpoint::segment::Packer;
 use wasmill_checkpoint::unwritten::{Changes, changes_of, pack};
 use wasmill_checkpoint::{InFlight, Trouble, history, in_flight};
 use wasmill_plan::{Plan, StepId};
@@ -188,8 +188,7 @@ impl Checkpointer {
             store.live_bytes += live_bytes;
             versions.into_iter().for_each(|(version, count)| *store.versions.entry(version).or_default() += count);
             if complete {
-                supersede(&mut store.layers, &scope.owned);
-                store.merging = None;
+                store.supersede(&scope.owned);
                 let unwritten = self.unwritten.entry((id, index)).or_default();
                 unwritten.iter_mut().for_each(|runs| runs.retain(|(group, _)| !scope.owned.contains(group)));
                 unwritten.retain(|runs| !runs.is_empty());

@@ -29,9 +29,6 @@ pub fn fit(saved: &Given, inputs: &[InputDescription], manifest: &Manifest) -> R
             Role::Operator
         }
         Function::Fire { .. } if !manifest.sets_timers => return Err("has no timers, and the call is on one".into()),
-        Function::Fire { .. } if saved.rows > 1 && !manifest.groups_timers => {
-            return Err("takes one timer of a key at a time, and the call has several; build it again".into());
-        }
         Function::Fire { .. } => Role::Operator,
         Function::Add => {
             given.columns = reads(saved, inputs.first().ok_or("is told of no input")?, &manifest.reads[0])?;

@@ -151,7 +151,7 @@ impl Given {
         let only_bytes = matches!(&self.columns[..], [column] if is_bytes(column));
         let suits_function = match self.function {
             Function::Process { .. } => true,
-            Function::Fire { .. } => only_bytes && self.times.len() == rows && self.keyed,
+            Function::Fire { .. } => only_bytes && rows == 1 && self.times.len() == 1 && self.keyed,
             Function::Add => values.len() == 1,
             Function::Merge => only_bytes,
             Function::Finish => only_bytes && rows == 1,

@@ -135,14 +135,16 @@ impl Guest for SavingGuest {
 
     fn fire(&mut self, due: &Due<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         self.guest.fire(due, maps).map_err(|error| {
+            if matches!(&error, CallError::Failed(failure) if due.may_be_stale(failure)) {
+                return error;
+            }
             self.failed(error, due.times.len(), |step, row| {
-                let (slots, slot) = (due.keyed.slots, Some(due.keyed.slots[row]));
-                let rows: Vec<_> = (0..=row).filter(|&other| slots[other] == slots[row]).collect();
+                let slot = Some(due.keyed.slots[row]);
                 let given = Given {
                     function: Function::Fire { domain: due.domain },
-                    rows: rows.len(),
-                    columns: bytes_column("tag", due.tags, &rows),
-                    times: pick(due.times, &rows),
+                    rows: 1,
+                    columns: bytes_column("tag", due.tags, &[row]),
+                    times: vec![due.times[row]],
                     ..step.keyed(&due.keyed, slot, due.clocks)
                 };
                 (given, Some((maps, slot)))

@@ -243,6 +243,18 @@ fn timers_accumulators_and_migrations_are_saved_by_the_one_that_failed() {
 }
 
 #[test]
+fn a_timer_that_an_earlier_one_may_have_deleted_is_saved_only_once_it_fails_alone() {
+    let (mut bench, values) = (Bench::blaming(Some(1)), [bytes(&["x", "y"])]);
+    for (slots, tags) in [([0, 0, 1], ["a", "stale", "c"]), ([0, 1, 0], ["a", "first", "c"])] {
+        let keyed = Keyed { count: 2, slots: &slots, keys: &[], values: &values };
+        let (domain, clocks) = (TimeDomain::Event, Clocks::default());
+        let due = Due { domain, times: &[5, 6, 7], tags: &bytes(&tags), keyed, clocks };
+        assert!(bench.guest.fire(&due, &Playback::new(&states(0, 0))).is_err());
+    }
+    assert_eq!(cells(&bench.only_call().columns[0]), [hex("first")]);
+}
+
+#[test]
 fn of_a_large_map_only_what_the_call_read_is_saved() {
     let mut bench = Bench { maps: states(1000, 1000), ..Bench::blaming(Some(0)) };
     bench.process(&["a"]);

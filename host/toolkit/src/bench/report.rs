@@ -19,7 +19,6 @@ pub struct Measurement {
 }
 
 struct StepMeasurement {
-    /// In the order of [`Phase::ALL`].
     seconds: Phases,
     latency: Histogram,
     barrier_pause: Histogram,

@@ -97,7 +97,7 @@ impl Command {
 
 type Done = anyhow::Result<()>;
 
-/// An [`Error`], a [`Fault`] or a [`ControlError`] has its own kind, and anything else is a failure.
+/// An [`Error`] or a [`Fault`] has its own kind, and anything else is a failure.
 pub fn kind_of(error: &anyhow::Error) -> ErrorKind {
     let of_fault = || error.downcast_ref::<Fault>().map(|fault| Error::from(fault.clone()).kind());
     error.downcast_ref::<Error>().map(Error::kind).or_else(of_fault).unwrap_or(ErrorKind::Failed)

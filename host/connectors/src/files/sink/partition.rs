@@ -220,7 +220,7 @@ fn cut(value: &[u8], start: usize, out: &mut Vec<u8>) {
     out.extend(hex::encode(&Sha256::digest(value)[..DIGEST_BYTES]).bytes());
 }
 
-/// Percent-encodes all but ASCII letters, digits, `-`, `_` and `.`; with `first_too`, also the first byte.
+/// Percent-encodes all but ASCII letters, digits, `-`, `_` and `.`; with `first_too`, also one of those marks that comes first.
 fn push_escaped(text: &[u8], first_too: bool, out: &mut Vec<u8>) {
     const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     let (first, rest) = text.split_at(usize::from(first_too));

@@ -26,6 +26,13 @@ pub(super) struct Grouping {
     setbacks: u32,
 }
 
+impl Grouping {
+    fn set_back(&mut self) {
+        self.cautious_calls = FIRST_CAUTIOUS_CALLS << self.setbacks.min(32);
+        self.setbacks += 1;
+    }
+}
+
 /// Due timers of one clock.
 struct DueTimers {
     domain: TimeDomain,
@@ -120,11 +127,14 @@ impl GuestOperator {
         let result = self.guest.fire(&call, &self.state.reader(&access));
         cx.lap_call(self.guest.take_guest_time());
         self.state.note_call(count);
-        let Some(mut effects) = self.accept(result)? else { return Ok(false) };
-        let Grouping { cautious_calls, setbacks } = &mut self.grouping;
-        *cautious_calls = cautious_calls.saturating_sub(1);
+        let result = self.accept(result);
+        if matches!(&result, Err(CallError::Failed(failure)) if call.may_be_stale(failure)) {
+            self.grouping.set_back();
+        }
+        let Some(mut effects) = result? else { return Ok(false) };
+        self.grouping.cautious_calls = self.grouping.cautious_calls.saturating_sub(1);
         if due.has_groups() && effects.timers.as_ref().is_some_and(|writes| due.is_disturbed_by(writes, until)) {
-            (*cautious_calls, *setbacks) = (FIRST_CAUTIOUS_CALLS << (*setbacks).min(32), *setbacks + 1);
+            self.grouping.set_back();
             self.timer_narrowing.forget_search();
             return Ok(false);
         }

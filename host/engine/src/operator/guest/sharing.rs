@@ -2,10 +2,11 @@
 //!
 //! Results are taken in order. Whatever follows a failure is thrown away, and left to the subtask's own guest.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use wasmill_api::guest::{Call, Effects, Guest, Keyed, NoMaps};
-use wasmill_api::{Batch, Fault, Piece};
+use wasmill_api::{Batch, Fault, Piece, change};
 
 use super::GuestOperator;
 use super::output::Parents;
@@ -38,9 +39,13 @@ impl GuestOperator {
     /// Returns how many of the first rows it has taken.
     pub(super) fn take_with_spares(&mut self, input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
         let helpers = self.count_helpers(batch.rows, cx);
-        let share_rows = batch.rows / (helpers + 1);
-        let own_rows = batch.rows - helpers * share_rows;
-        let shares = Vec::from_iter((0..helpers).map(|index| batch.slice(own_rows + index * share_rows, share_rows)));
+        // Other rows, or a barrier, may come between two shares, so none ends between the halves of an update.
+        let start_of = |share: usize| match batch.rows * share / (helpers + 1) {
+            row if row < batch.rows && batch.change(row - 1) == change::UPDATE_BEFORE => row - 1,
+            row => row,
+        };
+        let own_rows = start_of(1);
+        let shares = Vec::from_iter((1..=helpers).map(|it| batch.slice(start_of(it), start_of(it + 1) - start_of(it))));
         let offer = |(mut spare, share): (Box<dyn Guest>, &Batch)| {
             let (read, reads_time, clocks) =
                 (share.project(&self.call.reads[input]), self.call.manifest.reads_time, cx.clocks);
@@ -52,16 +57,18 @@ impl GuestOperator {
                 (spare, effects)
             })
         };
-        let pieces = self.sharing.spares.drain(..helpers).zip(&shares).map(offer).collect();
+        let mut pieces = VecDeque::from_iter(self.sharing.spares.drain(..helpers).zip(&shares).map(offer));
 
         let (start, sliced) = (cx.clock.elapsed(), (helpers > 0).then(|| batch.slice(0, own_rows)));
         let (mut taken, is_rejected) = self.take_rows(input, sliced.as_ref().unwrap_or(batch), false, cx)?;
         self.sharing.row_time = cx.clock.elapsed().saturating_sub(start) / own_rows as u32;
         let mut is_whole = taken == own_rows && !is_rejected;
-        for ((spare, effects), share) in Piece::wait_all(pieces).zip(&shares) {
+        for share in &shares {
+            let Some(piece) = pieces.pop_front().filter(|_| is_whole) else { break };
+            let (spare, effects) = piece.wait(&pieces);
             cx.lap(Phase::Guest);
             self.sharing.spares.push(spare);
-            is_whole = is_whole && effects.map_or(Ok(false), |effects| self.emit_share(effects, share, cx))?;
+            is_whole = effects.map_or(Ok(false), |effects| self.emit_share(effects, share, cx))?;
             taken += if is_whole { share.rows } else { 0 };
             cx.lap(Phase::Boundary);
         }
@@ -73,7 +80,7 @@ impl GuestOperator {
     /// How many spares should take a share of `rows` rows. If more could, one is made for later calls.
     fn count_helpers(&mut self, rows: usize, cx: &Context) -> usize {
         let Sharing { spares, opening, row_time, cautious_calls } = &mut self.sharing;
-        let shares = (row_time.as_nanos() * rows as u128 / LEAST_SHARE_TIME.as_nanos()).min(rows as u128) as usize;
+        let shares = (row_time.as_nanos() * rows as u128 / LEAST_SHARE_TIME.as_nanos()).min(rows as u128 / 2) as usize;
         let wanted = shares.saturating_sub(1).min(cx.helpers.idle_cores()).min(MAX_SPARES);
         if wanted == 0 || *cautious_calls > 0 {
             return 0;

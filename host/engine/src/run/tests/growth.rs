@@ -37,6 +37,7 @@ fn chains_stay_short_and_the_bulk_is_not_rewritten() {
 fn a_large_merge_is_spread_over_checkpoints_and_survives_restarts_in_its_middle() {
     let mut rig = Rig::new(&["checkpoints.retain=1", "max-parallelism=64", "operator.counts.config.limit=100"]);
     rig.tuning.merge_bytes = 32 << 10;
+    rig.set(&["source.rows.event-time.max-future=off"]);
     let mut process = rig.start();
     rig.feed(0..20_000);
     process.checkpoint();
@@ -53,6 +54,27 @@ fn a_large_merge_is_spread_over_checkpoints_and_survives_restarts_in_its_middle(
     }
     assert!(!rig.names("data").contains(&bulk));
     rig.feed(0..20_000);
+    process.finish().unwrap();
+    assert_eq!(rig.output(), rig.expected(100));
+}
+
+#[test]
+fn a_large_merge_ends_although_another_subtask_always_writes_all_its_state() {
+    let mut rig = Rig::new(&["checkpoints.retain=1", "max-parallelism=64", "operator.counts.config.limit=100"]);
+    rig.tuning.merge_bytes = 32 << 10;
+    let mut process = rig.start();
+    let is_first_subtasks = |key: &i64| wasmill_state::hash_key(&[&[1][..], &key.to_le_bytes()].concat()) % 64 < 32;
+    let many = Vec::from_iter((0..).filter(is_first_subtasks).take(10_000));
+    let lone = (0..).find(|key| !is_first_subtasks(key));
+    rig.feed(many.iter().copied());
+    process.checkpoint();
+    let whole = rig.summary().stored_bytes;
+    for keys in many.chunks(400).cycle().take(150) {
+        rig.feed(keys.iter().copied().chain(lone));
+        process.checkpoint();
+        let (stored, files) = (rig.summary().stored_bytes, rig.names("data").len());
+        assert!(stored < whole * 5 && files < 50, "{stored} of {whole} bytes in {files} files");
+    }
     process.finish().unwrap();
     assert_eq!(rig.output(), rig.expected(100));
 }

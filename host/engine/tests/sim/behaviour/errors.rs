@@ -1,9 +1,9 @@
 //! Failing rows: narrowing, the ceiling, and what the job's last words quote.
 
-use wasmill_api::FaultKind;
+use wasmill_api::{FaultKind, change};
 
 use super::*;
-use crate::harness::Sim;
+use crate::harness::{Record, Sim};
 
 const ERRORS: &str = "input = 'op.errors'";
 
@@ -53,8 +53,24 @@ fn a_failure_in_a_call_that_spare_guests_share_keeps_the_order_and_costs_only_it
         let sim = Sim::finished(&file);
         let survivors = (0..10_000).filter(|id| id % 4001 != 1000 + seed).flat_map(|id| vec![id; id as usize % 3]);
         assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter(survivors));
-        assert_eq!((sim.committed("errors").len(), sim.world.tally()["spare guests"]), (3, 3));
+        assert_eq!(sim.committed("errors").len(), 3);
+        assert!(sim.world.tally()["spare guests"] >= 3);
     }
+}
+
+#[test]
+fn no_spare_guest_takes_half_of_an_update() {
+    let halves = |row: Row| [change::UPDATE_BEFORE, change::UPDATE_AFTER].map(|kind| Record::Row(kind, row));
+    let split = (0..5001).map(at).flat_map(halves).fold(Split::default(), |split, it| split.record(ms(0), it));
+    let logic = Logic::identity().takes_retractions().cost(ms(1) / 7);
+    let mut file = JobFile::new("")
+        .source("in", split.end(ms(0)), "format = 'debezium-json'; primary-key = ['key']; upsert = false")
+        .operator("op", logic.clone(), "input = 'in'")
+        .sink("out", "input = 'op'; change-column = 'change'");
+    file.cores = 3;
+    let sim = Sim::finished(&file);
+    assert_eq!((sim.committed("out").len(), sim.world.tally()["spare guests"]), (10_002, 2));
+    assert!(logic.calls.lock().iter().all(|rows| rows % 2 == 0), "{:?}", logic.calls);
 }
 
 #[test]

@@ -46,6 +46,7 @@ again! {
         a_burst_of_timers_yields_to_barriers
         timers_of_one_key_share_calls_only_where_the_module_allows
         grouped_timers_that_set_and_delete_each_other_fire_as_they_would_alone
+        a_handler_that_would_fail_on_a_deleted_timer_costs_no_row_and_few_calls
         a_wall_clock_timer_fires_on_time_without_rows_or_barriers
         a_wall_clock_timer_that_came_due_while_the_job_was_down_fires_at_the_start
         a_repeating_wall_clock_timer_fires_once_more_at_the_end_and_lets_the_job_finish

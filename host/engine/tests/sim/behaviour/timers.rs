@@ -98,6 +98,26 @@ pub fn grouped_timers_that_set_and_delete_each_other_fire_as_they_would_alone() 
 }
 
 #[test]
+pub fn a_handler_that_would_fail_on_a_deleted_timer_costs_no_row_and_few_calls() {
+    for names_row in [true, false] {
+        let failures = std::sync::Arc::new(parking_lot::Mutex::new(0));
+        let counted = failures.clone();
+        let logic = Logic::new(set_tagged).output("", Keeps::Key, &["id"]).timers(move |cx, time, _| {
+            cx.emit(0, &[time]);
+            cx.timer(TimerWrites::DELETE, time + 1, 0);
+            if time % 2 == 1 {
+                *counted.lock() += 1;
+                cx.fail(names_row);
+            }
+        });
+        let rows = (0..2000).map(|time| Row { key: 1, value: 0, ..at(time) });
+        let sim = Sim::finished(&keyed_job("", Split::file(rows), PATIENT, logic));
+        assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter((0..2000).step_by(2)));
+        assert!((1..10).contains(&*failures.lock()), "{failures:?}");
+    }
+}
+
+#[test]
 pub fn a_burst_of_timers_yields_to_barriers() {
     let rows = (0..300).map(|key| Row { key, ..at(key) }).chain([at(7_200 * SECOND)]);
     let logic = reporting(set_tagged, |_, _, _| {}).cost(ms(1));
