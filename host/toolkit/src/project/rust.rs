@@ -1,7 +1,6 @@
 //! Builds a Rust project for Wasm, with whichever toolchain can.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -14,9 +13,8 @@ use super::{Built, Language, read};
 use crate::refuse;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const FEATURES: &str = "-Ctarget-feature=+simd128,+wide-arithmetic";
-/// Rust warns of it for each crate, as it is not yet stable there. The choice is ours, so the user is not told.
-const UNSTABLE_FEATURE: &str = "`wide-arithmetic`";
+/// Not `wide-arithmetic` too: with it LLVM 22 gets `checked_mul` wrong.
+const SIMD: &str = "-Ctarget-feature=+simd128";
 
 pub const RUST: Language = Language {
     name: "rust",
@@ -39,17 +37,11 @@ struct Package {
     manifest_path: PathBuf,
 }
 
+/// Cargo's `compiler-artifact` message.
 #[derive(Deserialize)]
-#[serde(tag = "reason", rename_all = "kebab-case")]
-enum Message {
-    CompilerArtifact { package_id: String, filenames: Vec<PathBuf> },
-    CompilerMessage { message: Diagnostic },
-}
-
-#[derive(Deserialize)]
-struct Diagnostic {
-    message: String,
-    rendered: String,
+struct Artifact {
+    package_id: String,
+    filenames: Vec<PathBuf>,
 }
 
 fn build(project: &Path) -> Result<Built> {
@@ -64,42 +56,30 @@ fn build(project: &Path) -> Result<Built> {
     };
 
     let mut cargo = toolchain.command("cargo");
-    let format = if io::stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
-    cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format", format]);
+    cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"]);
     cargo.args(["--package", &package.id]);
-    enable_features(&mut cargo);
-    let mut cargo = cargo.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
-    let mut files = Vec::new();
-    for line in BufReader::new(cargo.stdout.take().context("cannot hear cargo")?).split(b'\n') {
-        match serde_json::from_slice(&line?) {
-            Ok(Message::CompilerArtifact { package_id, filenames }) if package_id == package.id => {
-                files.extend(filenames)
-            }
-            Ok(Message::CompilerMessage { message }) if !message.message.contains(UNSTABLE_FEATURE) => {
-                _ = io::stderr().write_all(message.rendered.as_bytes());
-            }
-            _ => {}
-        }
-    }
-    if !cargo.wait()?.success() {
-        bail!("cargo failed; its messages are above");
-    }
-    match files.into_iter().find(|file| file.extension().is_some_and(|extension| extension == "wasm")) {
+    enable_simd(&mut cargo);
+    let messages = output_of("cargo", &mut cargo)?;
+    let artifacts =
+        messages.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
+    let mut files =
+        artifacts.filter(|artifact| artifact.package_id == package.id).flat_map(|artifact| artifact.filenames);
+    match files.find(|file| file.extension().is_some_and(|extension| extension == "wasm")) {
         Some(module) => Ok(Built { name: package.name, wasm: read(&module)? }),
         None => bail!("cargo made no .wasm file; add `crate-type = [\"cdylib\"]` under `[lib]` in {manifest:?}"),
     }
 }
 
 /// Cargo takes flags from the first of these places that has any, so ours join the user's there.
-fn enable_features(cargo: &mut Command) {
+fn enable_simd(cargo: &mut Command) {
     for (variable, separator) in [("CARGO_ENCODED_RUSTFLAGS", "\x1f"), ("RUSTFLAGS", " ")] {
         if let Some(theirs) = env::var_os(variable) {
-            let flags = if theirs.is_empty() { vec![FEATURES.into()] } else { vec![FEATURES.into(), theirs] };
+            let flags = if theirs.is_empty() { vec![SIMD.into()] } else { vec![SIMD.into(), theirs] };
             cargo.env(variable, flags.join(separator.as_ref()));
             return;
         }
     }
-    cargo.arg(format!("--config=target.{TARGET}.rustflags=[\"{FEATURES}\"]"));
+    cargo.arg(format!("--config=target.{TARGET}.rustflags=[\"{SIMD}\"]"));
 }
 
 struct Toolchain<'a> {

@@ -40,6 +40,13 @@ fn hours(more: &str) -> Watched {
     Watched::start(job, "--quiet")
 }
 
+/// With a second source subtask, rows would be late only once that had said that it is idle.
+fn with_late_rows(more: &str) -> Watched {
+    let watched = hours(&format!("parallelism = 1\n{more}"));
+    deliver(&watched.job, "a/1.csv", &[9, 1, 2, 3, 4]);
+    watched
+}
+
 /// As [`hours`], but of the watched folder `b` too.
 fn two_folders(more: &str) -> Watched {
     let second = HOURS.lines().find(|line| line.contains("source.a")).unwrap();
@@ -94,8 +101,7 @@ fn stays_healthy(watched: &mut Watched) {
 
 #[test]
 fn dropped_rows_degrade_a_job_and_are_counted_across_restarts() {
-    let mut watched = hours("late = 'drop'");
-    deliver(&watched.job, "a/1.csv", &[9, 1, 2, 3, 4]);
+    let mut watched = with_late_rows("late = 'drop'");
     let status =
         is_unwell(&mut watched, "degraded", ("late", Some("hours")), &["4 of its last 5 rows", "`hours.late`"]);
     assert_eq!([&status["steps"][0]["late"], &status["steps"][1]["late"]], [0, 4]);
@@ -118,8 +124,7 @@ fn dropped_rows_degrade_a_job_and_are_counted_across_restarts() {
 
 #[test]
 fn late_rows_that_are_read_and_a_folder_that_is_quiet_on_its_own_are_healthy() {
-    let mut watched = hours("sink.kept = { input = 'hours.late', type = 'discard' }");
-    deliver(&watched.job, "a/1.csv", &[9, 1, 2, 3, 4]);
+    let mut watched = with_late_rows("sink.kept = { input = 'hours.late', type = 'discard' }");
     watched.status_when("late rows", |status| status["steps"][1]["late"] == 4);
     stays_healthy(&mut watched);
     let shown = watched.job.call("status job.toml", 0).stdout;
