@@ -29,11 +29,6 @@ pub trait Guest: Send {
         Ok(())
     }
 
-    /// Another guest of the same subtask, unless the step has as many as it may. Its failures are not saved.
-    fn spare(&self) -> Option<Box<dyn Guest>> {
-        None
-    }
-
     /// Runs the operator on rows of one input.
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError>;
 

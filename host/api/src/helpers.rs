@@ -1,4 +1,4 @@
-//! Threads that take on pieces of a step's work while some of a job's cores are idle.
+//! Threads that take on pieces of a reader's or writer's work while some of a job's cores are idle.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -69,13 +69,6 @@ impl Helpers {
         }))
     }
 
-    /// For a simulation: cores seem idle, but no work is ever taken.
-    pub fn without_threads(cores: usize) -> Self {
-        let helpers = Self::new(cores);
-        helpers.0.board.state.lock().is_closed = true;
-        helpers
-    }
-
     /// How many cores the job may use.
     pub fn cores(&self) -> usize {
         self.0.cores
@@ -94,25 +87,18 @@ impl Helpers {
         done
     }
 
-    /// How many cores the workers are hardly using.
-    pub fn idle_cores(&self) -> usize {
-        match self.0.cores.saturating_sub(self.0.busy_workers.load(Relaxed).max(1)) {
-            0 if self.0.cores > 1 => self.0.lull.lock().lasts_until.is_some_and(|until| Instant::now() < until).into(),
-            idle => idle,
-        }
-    }
-
-    /// Whether any is.
+    /// Whether the workers are hardly using some core.
     pub fn are_free(&self) -> bool {
-        self.idle_cores() > 0
+        let in_lull = || self.0.lull.lock().lasts_until.is_some_and(|until| Instant::now() < until);
+        self.0.cores > 1 && (self.0.busy_workers.load(Relaxed) < self.0.cores || in_lull())
     }
 
     /// Offers work to them. If none takes it, whoever wants its result does it.
     pub fn offer<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Piece<T> {
         let piece =
             Arc::new(Shared { work: Mutex::new(Some(Box::new(work))), result: Mutex::new(None), done: Condvar::new() });
-        if let Some(mut state) = self.are_free().then(|| self.0.board.state.lock()).filter(|state| !state.is_closed) {
-            let board = self.0.board.clone();
+        if self.are_free() {
+            let (board, mut state) = (self.0.board.clone(), self.0.board.state.lock());
             state.pieces.push_back(Arc::downgrade(&piece) as Weak<dyn Runnable>);
             if state.idle_threads > 0 {
                 board.posted.notify_one();
@@ -166,11 +152,6 @@ impl<T: Send> Runnable for Shared<T> {
 pub struct Piece<T>(Arc<Shared<T>>);
 
 impl<T: Send> Piece<T> {
-    /// Whether it is done, or no helper will do it.
-    pub fn is_ready(&self) -> bool {
-        self.0.result.lock().is_some() || (Arc::weak_count(&self.0) == 0 && self.0.work.lock().is_some())
-    }
-
     /// The result. While a helper is at it, this thread does those of `later` that nobody has taken.
     pub fn wait<'a>(self, later: impl IntoIterator<Item = &'a Self>) -> T
     where

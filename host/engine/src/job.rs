@@ -39,7 +39,7 @@ pub struct JobGraph {
     pub metrics: Vec<Arc<StepMetrics>>,
     /// The time.
     pub clock: Arc<dyn Clock>,
-    /// Its helpers, which must know how many workers are busy.
+    /// Its connectors' helpers, which must know how many workers are busy.
     pub helpers: Helpers,
     /// Batch and slice sizes.
     pub tuning: Tuning,

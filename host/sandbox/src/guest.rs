@@ -26,7 +26,7 @@ impl Module for WasmModule {
         if let Some(profile) = &self.0.profile {
             profile.follow(&self.0, subtask);
         }
-        Box::new(WasmGuest::new(self.0.clone(), subtask, parallelism))
+        Box::new(WasmGuest { step: self.0.clone(), subtask, parallelism, instance: None, guest_time: Duration::ZERO })
     }
 
     fn private_guest(&self, subtask: usize, parallelism: usize) -> Box<dyn Guest> {
@@ -36,7 +36,6 @@ impl Module for WasmModule {
             observed: Arc::default(),
             log_allowance: None,
             profile: None,
-            spares: Arc::default(),
             ..StepModule::clone(&self.0)
         };
         Self(Arc::new(step)).guest(subtask, parallelism)
@@ -50,8 +49,6 @@ struct WasmGuest {
     /// Absent before the first call, and after one that failed.
     instance: Option<Box<Instance>>,
     guest_time: Duration,
-    /// Held by a spare, to be counted among the step's.
-    _spare: Option<Arc<()>>,
 }
 
 impl Drop for WasmGuest {
@@ -79,10 +76,6 @@ impl<'a> Request<'a> {
 }
 
 impl WasmGuest {
-    fn new(step: Arc<StepModule>, subtask: usize, parallelism: usize) -> Self {
-        Self { step, subtask, parallelism, instance: None, guest_time: Duration::ZERO, _spare: None }
-    }
-
     /// Calls the `export` with what `invoke` makes of the request's columns, and passes the result through `check`.
     /// The call's counts are made at once, unless that takes them.
     fn run<F: Copy, Raw, Checked>(
@@ -139,13 +132,6 @@ impl Guest for WasmGuest {
             self.instance = Some(self.open()?);
         }
         Ok(())
-    }
-
-    /// A step has fewer spares than subtasks, so one of parallelism 1 keeps to one instance.
-    fn spare(&self) -> Option<Box<dyn Guest>> {
-        let mut spare = Self::new(self.step.clone(), self.subtask, self.parallelism);
-        let count = Arc::strong_count(spare._spare.insert(self.step.spares.clone())) - 1;
-        (count < self.parallelism && self.step.profile.is_none()).then(|| Box::new(spare) as _)
     }
 
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {

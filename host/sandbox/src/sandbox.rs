@@ -188,7 +188,6 @@ impl Sandbox {
         let new_allowance = || LogAllowance::new(step, observed.clone());
         let log_allowance = self.log_allowances.lock().entry(step.into()).or_insert_with(new_allowance).clone();
         let bound = StepModule {
-            spares: Arc::default(),
             manifest: call.manifest.clone(),
             metrics: self.metrics.lock().entry(step.into()).or_default().clone(),
             log_allowance: self.bounds_logs.load(Ordering::Relaxed).then_some(log_allowance),

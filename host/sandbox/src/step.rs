@@ -41,8 +41,6 @@ pub struct StepModule {
     pub log_allowance: Option<Arc<LogAllowance>>,
     /// Where its guests' stacks are sampled to, if they are.
     pub profile: Option<Profile>,
-    /// Each spare guest holds a clone.
-    pub spares: Arc<()>,
 }
 
 impl StepModule {
@@ -82,7 +80,6 @@ impl StepModule {
             observed: Arc::default(),
             log_allowance: None,
             profile: None,
-            spares: Arc::default(),
         })
     }
 

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{Clocks, Failure};
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, Clock, Fault, Helpers, Reject, take_column};
+use wasmill_api::{Batch, Clock, Fault, Reject, take_column};
 use wasmill_plan::{Origin, Output, Port, Step};
 
 use self::late::LateRows;
@@ -66,7 +66,6 @@ pub(crate) struct Context {
     /// This subtask's.
     pub own: Arc<SubtaskMetrics>,
     pub clock: Arc<dyn Clock>,
-    pub helpers: Helpers,
     emitted: Vec<(Port, Batch)>,
     rejects: Vec<Reject>,
     sensitive: bool,
@@ -89,7 +88,6 @@ impl Context {
             metrics,
             own: Arc::default(),
             clock,
-            helpers: Helpers::default(),
             emitted: Vec::new(),
             rejects: Vec::new(),
             sensitive,

@@ -4,7 +4,6 @@ mod chains;
 mod firing;
 mod output;
 mod rounds;
-mod sharing;
 
 use std::sync::Arc;
 
@@ -17,7 +16,6 @@ use self::chains::Chains;
 use self::firing::Grouping;
 use self::output::Parents;
 use self::rounds::{Habit, Rounds};
-use self::sharing::Sharing;
 use super::Operator;
 use super::expiry::Access;
 use super::state::{GuestState, writer_of};
@@ -36,7 +34,6 @@ pub(crate) struct GuestOperator {
     timer_narrowing: Narrowing,
     chains: Chains,
     grouping: Grouping,
-    sharing: Sharing,
     /// Present while a batch is taken in several calls.
     rounds: Option<Box<Rounds>>,
     /// The rows that rounds have dealt with, and that are yet to be reported as taken.
@@ -60,7 +57,6 @@ impl GuestOperator {
             timer_narrowing: Narrowing::default(),
             chains: Chains::default(),
             grouping: Grouping::default(),
-            sharing: Sharing::default(),
             rounds: None,
             taken_ahead: 0,
             habit: Habit::Unknown,
@@ -236,8 +232,6 @@ impl Operator for GuestOperator {
         let times = batch.times.as_deref().unwrap_or_default();
         let taken = if !times.is_empty() && self.state.lives_by_event_time() {
             self.take_in_rounds(input, batch, times, cx)?
-        } else if self.may_share(input) {
-            self.take_with_spares(input, batch, cx)?
         } else {
             self.take_rows(input, batch, false, cx)?.0
         };
@@ -301,7 +295,7 @@ impl Operator for GuestOperator {
         if let Some(guest) = guest {
             (self.guest, self.timer_narrowing, self.row_narrowing) =
                 (guest, Narrowing::default(), Narrowing::default());
-            (self.habit, self.grouping, self.sharing) = (Habit::Unknown, Grouping::default(), Sharing::default());
+            (self.habit, self.grouping) = (Habit::Unknown, Grouping::default());
             self.chains.forget();
             self.state.redeclare(&call.manifest);
             self.plan_migration();

@@ -275,7 +275,7 @@ impl<'a> Assembler<'a> {
             job.clock.clone(),
             job.plan.settings.sensitive,
         );
-        (cx.own, cx.helpers) = (job.metrics[step].subtask(subtask), job.helpers.clone());
+        cx.own = job.metrics[step].subtask(subtask);
         cx
     }
 

@@ -107,10 +107,6 @@ impl Guest for SavingGuest {
         self.guest.warm_up()
     }
 
-    fn spare(&self) -> Option<Box<dyn Guest>> {
-        self.guest.spare()
-    }
-
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         self.guest.process(call, maps).map_err(|error| {
             self.failed(error, call.rows, |step, row| {

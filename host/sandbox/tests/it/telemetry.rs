@@ -116,14 +116,3 @@ fn a_private_guest_leaves_no_logs_or_metrics() {
     }
     assert!(!SANDBOX.metrics().contains_key("shadowed"));
 }
-
-#[test]
-fn a_step_has_fewer_spare_guests_than_subtasks() {
-    let call = guests::plan(&SANDBOX, probe::spec(|_| ()), vec![input(&["do:string"])]);
-    let module = SANDBOX.module("shared", &call).unwrap();
-    assert!(module.guest(0, 1).spare().is_none());
-    let mut spares = Vec::from_iter((0..3).filter_map(|subtask| module.guest(subtask, 3).spare()));
-    assert_eq!(spares.len(), 2);
-    assert_eq!(Probe(spares.remove(0)).says("calls"), "1");
-    assert!(module.guest(2, 3).spare().is_some());
-}

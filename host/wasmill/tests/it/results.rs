@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::support::flights::{self, SOURCE, TOTALS, expected_totals, totals_in};
-use crate::support::{Folder, Process, columns, sorted};
+use crate::support::{Folder, Process, build_probe, columns, sorted};
 
 const LATE: &str = r#"
 [operator.late]
@@ -93,4 +93,22 @@ fn a_filtered_changelog_reads_back_and_upserts_stay_upserts() {
     assert_eq!(run(&filtered, ""), filtered);
     let upserts = [event(None, Some(5), "c"), event(None, Some(20), "u")];
     assert_eq!(run(&upserts, "--set source.in.upsert=true --set sink.out.input=in"), upserts);
+}
+
+#[test]
+fn one_instance_sees_all_rows_of_a_file_although_its_step_is_slow_and_cores_are_idle() {
+    let job = Folder::with_job(
+        "parallelism = 2
+        source.rows = { type = 'file', path = 'rows.csv', columns.do = 'string' }
+        operator.probe = { input = 'rows', module = 'probe.wasm', config.stateless = true }
+        sink.out = { input = 'probe', type = 'file', path = 'out' }",
+    );
+    job.write("rows.csv", format!("do\n{}", "slow-calls\n".repeat(200_000)));
+    build_probe(&job);
+    job.call("run job.toml", 0);
+    let mut calls =
+        Vec::from_iter(job.committed("out").iter().map(|row| row["said"].as_str().unwrap().parse::<usize>().unwrap()));
+    calls.sort_unstable();
+    assert!(calls.len() > 10);
+    assert_eq!(calls, Vec::from_iter(1..=calls.len()));
 }

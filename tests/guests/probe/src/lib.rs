@@ -36,6 +36,7 @@ impl setup::Guest for Probe {
             ttl_micros: None,
             traits: vec![],
         };
+        let stateless = config.contains("stateless");
         Ok(setup::Manifest {
             reads: inputs.iter().map(|_| vec!["do".into()]).collect(),
             outputs: vec![setup::Output {
@@ -45,8 +46,8 @@ impl setup::Guest for Probe {
                 primary_key: vec![],
                 traits: vec![],
             }],
-            states: ["value", "map", "broadcast"].map(state).into(),
-            traits: vec!["sets-timers".into(), "reads-key".into()],
+            states: if stateless { vec![] } else { ["value", "map", "broadcast"].map(state).into() },
+            traits: if stateless { vec![] } else { vec!["sets-timers".into(), "reads-key".into()] },
         })
     }
 
@@ -104,6 +105,7 @@ fn obey(command: &str) -> Result<Effects, Failure> {
     let mut effects = say("done");
     match verb {
         "calls" => effects = say(&CALLS.load(Relaxed).to_string()),
+        "slow-calls" => return obey("sleep 2").and_then(|_| obey("calls")),
         "context" => effects = say(&OPENED.get().unwrap().1),
         "fail" => return Err(Failure { message: argument.into(), row: argument.parse().ok() }),
         "panic" => give_up(argument),

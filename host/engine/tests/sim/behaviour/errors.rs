@@ -38,7 +38,7 @@ fn a_failed_call_keeps_nothing_and_costs_only_the_guilty_row() {
 }
 
 #[test]
-fn a_failure_in_a_call_that_spare_guests_share_keeps_the_order_and_costs_only_its_row() {
+fn a_failure_in_a_slow_step_keeps_the_order_and_costs_only_its_row() {
     for (seed, names_row) in (0..20).zip([true, false].into_iter().cycle()) {
         let logic = Logic::new(move |cx, row| {
             (0..row.id % 3).for_each(|_| cx.emit(0, &[]));
@@ -48,28 +48,25 @@ fn a_failure_in_a_call_that_spare_guests_share_keeps_the_order_and_costs_only_it
         });
         let logic = logic.output("", Keeps::Row, &[]).cost(ms(1) / 10);
         let file = JobFile::new("").source("in", Split::file((0..10_000).map(at)), "");
-        let mut file = file.operator("op", logic, "input = 'in'").sink("out", "input = 'op'").sink("errors", ERRORS);
-        file.cores = 4;
+        let file = file.operator("op", logic, "input = 'in'").sink("out", "input = 'op'").sink("errors", ERRORS);
         let sim = Sim::finished(&file);
         let survivors = (0..10_000).filter(|id| id % 4001 != 1000 + seed).flat_map(|id| vec![id; id as usize % 3]);
         assert_eq!(column(&sim.committed("out"), "id"), Vec::from_iter(survivors));
         assert_eq!(sim.committed("errors").len(), 3);
-        assert!(sim.world.tally()["spare guests"] >= 3);
     }
 }
 
 #[test]
-fn no_spare_guest_takes_half_of_an_update() {
+fn no_call_of_a_slow_step_takes_half_of_an_update() {
     let halves = |row: Row| [change::UPDATE_BEFORE, change::UPDATE_AFTER].map(|kind| Record::Row(kind, row));
     let split = (0..5001).map(at).flat_map(halves).fold(Split::default(), |split, it| split.record(ms(0), it));
     let logic = Logic::identity().takes_retractions().cost(ms(1) / 7);
-    let mut file = JobFile::new("")
+    let file = JobFile::new("")
         .source("in", split.end(ms(0)), "format = 'debezium-json'; primary-key = ['key']; upsert = false")
         .operator("op", logic.clone(), "input = 'in'")
         .sink("out", "input = 'op'; change-column = 'change'");
-    file.cores = 3;
     let sim = Sim::finished(&file);
-    assert_eq!((sim.committed("out").len(), sim.world.tally()["spare guests"]), (10_002, 2));
+    assert_eq!(sim.committed("out").len(), 10_002);
     assert!(logic.calls.lock().iter().all(|rows| rows % 2 == 0), "{:?}", logic.calls);
 }
 

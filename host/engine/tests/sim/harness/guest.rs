@@ -194,11 +194,6 @@ impl FakeGuest {
 }
 
 impl Guest for FakeGuest {
-    fn spare(&self) -> Option<Box<dyn Guest>> {
-        self.world.count("spare guests");
-        Some(Box::new(Self { world: self.world.clone(), logic: self.logic.clone(), subtask: self.subtask }))
-    }
-
     fn process(&mut self, call: &Call<'_>, maps: &dyn MapReader) -> Result<Effects, CallError> {
         let [keys, ids, values] = [0, 1, 2].map(|column| numbers(&call.columns[column]));
         let mut cx = Cx::new(&self.logic, call.keyed, call.clocks, maps);

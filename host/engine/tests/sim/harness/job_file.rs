@@ -23,8 +23,6 @@ pub struct JobFile {
     /// The arguments of `--set`.
     pub overrides: Vec<String>,
     pub tuning: Tuning,
-    /// Past the first they are idle, so spare guests take shares of slow calls.
-    pub cores: usize,
     pub(super) scripts: BTreeMap<String, Arc<Script>>,
     pub(super) modules: BTreeMap<String, Logic>,
 }

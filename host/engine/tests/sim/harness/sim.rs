@@ -119,7 +119,6 @@ impl Sim {
         let bindings = plan.logical.steps.iter().map(|step| self.part(file, step)).collect();
         JobGraph {
             tuning: file.tuning,
-            helpers: wasmill_api::Helpers::without_threads(file.cores),
             seed: self.rng.get_seed(),
             backend: backend(&self.world, self.disk_budget_bytes),
             ..JobGraph::new(plan, bindings, clock)

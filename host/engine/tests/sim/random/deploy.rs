@@ -34,7 +34,6 @@ pub fn job_file(rng: &mut Rng, graph: &Graph, may_time_out: bool) -> JobFile {
         first_credit_rows: pick(rng, [1, 32, 1 << 20, 1 << 20]),
         merge_bytes: pick(rng, [1, 16 << 20]),
     };
-    file.cores = pick(rng, [1, 3]);
     for (index, step) in graph.steps.iter().enumerate() {
         file = add_step(rng, file, &format!("s{index}"), step, &graph.subject);
     }
@@ -184,8 +183,7 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
             }
         }
         Kind::Sink => file.sink(name, &keys),
-        // Slow enough to be shared with spare guests.
-        Kind::Filter | Kind::FlatMap | Kind::Fork if file.cores > 1 => {
+        Kind::Filter | Kind::FlatMap | Kind::Fork if rng.bool() => {
             file.operator(name, module().cost(std::time::Duration::from_micros(200)), &keys)
         }
         Kind::Delay { .. } => file.operator(name, module().groups_timers(rng.bool()), &keys),

@@ -41,7 +41,6 @@ const EXERCISED: &[(&str, u64)] = &[
     ("slow writes", 10),
     ("timeouts", 10),
     ("compactions", 20),
-    ("spare guests", 100),
     ("swaps", 20),
     ("swaps that migrate", 100),
     ("swaps that widen", 100),

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{BINARY, Folder, Process, checkout};
+use crate::support::{Folder, Process, build_probe, checkout};
 
 /// A job that runs until this is dropped.
 struct Watched {
@@ -53,12 +53,7 @@ fn add_probe(job: &Folder) {
         source.rules = { type = 'file', path = 'rules.csv', parallelism = 1, columns.do = 'string' }";
     job.write("job.toml", fs::read_to_string(job.path("job.toml")).unwrap() + more);
     job.write("rules.csv", "do\n");
-    let mut cargo = Command::new(checkout("scripts/guest-cargo"));
-    cargo.args(["build", "--release", "--locked", "--target", "wasm32-unknown-unknown"]);
-    Process::start(cargo.current_dir(checkout("tests/guests"))).finish(0);
-    let built = std::env::var_os("GUEST_TARGET_DIR").map_or_else(|| checkout("target/guests"), Into::into);
-    fs::copy(built.join("wasm32-unknown-unknown/release/probe.wasm"), job.path("core.wasm")).unwrap();
-    Process::start(job.program(BINARY).args(["build", "core.wasm", "--out", "probe.wasm"])).finish(0);
+    build_probe(job);
 }
 
 /// A script of `tests/web`.

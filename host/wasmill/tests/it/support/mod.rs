@@ -37,6 +37,16 @@ pub fn samples() -> &'static Path {
     &BUILT
 }
 
+/// Writes the guest of `tests/guests/probe` to `probe.wasm`.
+pub fn build_probe(job: &Folder) {
+    let mut cargo = Command::new(checkout("scripts/guest-cargo"));
+    cargo.args(["build", "--release", "--locked", "--target", "wasm32-unknown-unknown"]);
+    Process::start(cargo.current_dir(checkout("tests/guests"))).finish(0);
+    let built = std::env::var_os("GUEST_TARGET_DIR").map_or_else(|| checkout("target/guests"), Into::into);
+    fs::copy(built.join("wasm32-unknown-unknown/release/probe.wasm"), job.path("core.wasm")).unwrap();
+    Process::start(job.program(BINARY).args(["build", "core.wasm", "--out", "probe.wasm"])).finish(0);
+}
+
 /// One JSON value from each line.
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"))).collect()
