@@ -16,7 +16,7 @@ pub fn column_type(byte: u8) -> ColumnType {
 
 /// A column that reads `from`.
 pub fn column(from: &str, column_type: ColumnType) -> SourceColumn {
-    SourceColumn { field: Field::new(from, column_type), from: Some(from.into()), unit: None, pattern: None }
+    SourceColumn { from: Some(from.into()), ..Field::new(from, column_type).into() }
 }
 
 /// The text before the first line feed, and the rest.

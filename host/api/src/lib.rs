@@ -20,6 +20,7 @@ pub mod text;
 mod unchanged;
 mod units;
 mod wording;
+mod zone;
 
 pub use batch::*;
 pub use clock::*;
@@ -37,3 +38,4 @@ pub use storage::*;
 pub use unchanged::*;
 pub use units::*;
 pub use wording::*;
+pub use zone::Zone;

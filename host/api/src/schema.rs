@@ -1,16 +1,25 @@
 //! Column types and schemas.
 
-use std::str::FromStr;
+mod spelling;
 
+use internment::Intern;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+pub use self::spelling::field_spelling;
+use crate::config::MAX_COLUMNS;
+use crate::{quoted, repeated};
+
+/// The most lists and structs that a value may lie in.
+pub const MAX_NESTING: usize = 16;
 
 /// The most digits that a decimal holds.
 pub const MAX_DECIMAL_PRECISION: u8 = 38;
 
-/// The type of a column. Every column may hold nulls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, SerializeDisplay, DeserializeFromStr)]
-#[strum(serialize_all = "lowercase")]
+/// The type of a column. Every column, item and field may hold nulls.
+///
+/// The parts of lists and structs are interned, so that a type is copied and compared as a few words. They are never freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
 pub enum ColumnType {
     /// True or false.
     Bool,
@@ -19,7 +28,6 @@ pub enum ColumnType {
     /// An IEEE 754 double.
     Float64,
     /// An exact number.
-    #[strum(to_string = "decimal({precision},{scale})")]
     Decimal {
         /// Digits in all.
         precision: u8,
@@ -34,39 +42,66 @@ pub enum ColumnType {
     Bytes,
     /// One JSON value, as text.
     Json,
+    /// Days since 1970.
+    Date,
+    /// Any number of items of one type. [`Self::list`] makes one.
+    List(Intern<ColumnType>),
+    /// Named fields. [`Self::structure`] makes one.
+    Struct(Intern<Schema>),
 }
 
-impl FromStr for ColumnType {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let plain = [Self::Bool, Self::Int64, Self::Float64, Self::Timestamp, Self::String, Self::Bytes, Self::Json];
-        plain.into_iter().find(|plain| plain.to_string() == text).map_or_else(|| parse_decimal(text), Ok)
+impl ColumnType {
+    /// A list of `item`, unless that passes a limit.
+    pub fn list(item: Self) -> Result<Self, String> {
+        check_size(&[item])?;
+        Ok(Self::List(Intern::new(item)))
     }
-}
 
-fn parse_decimal(text: &str) -> Result<ColumnType, String> {
-    let Some(arguments) = text.strip_prefix("decimal") else {
-        return Err(format!(
-            "unknown type {text:?}; the types are bool, int64, float64, decimal(p,s), timestamp, string, bytes and json"
-        ));
-    };
-    let digits = || {
-        let (precision, scale) = arguments.strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
-        Some((precision.trim().parse().ok()?, scale.trim().parse().ok()?))
-    };
-    match digits() {
-        Some((precision @ 1..=MAX_DECIMAL_PRECISION, scale)) if scale <= precision => {
-            Ok(ColumnType::Decimal { precision, scale })
+    /// A struct of `fields`, unless their names clash or it passes a limit.
+    pub fn structure(fields: Schema) -> Result<Self, String> {
+        if fields.is_empty() || fields.iter().any(|field| field.name.is_empty()) {
+            return Err("a struct needs at least one field, and each needs a name".into());
         }
-        _ => Err(format!(
-            "{text:?} is not a valid decimal; write decimal(p,s) with p from 1 to {MAX_DECIMAL_PRECISION} and s at most p"
-        )),
+        if let Some(Field { name, .. }) = repeated(&fields, |field| &field.name) {
+            return Err(format!("a struct has two fields named {}", quoted(name)));
+        }
+        check_size(&Vec::from_iter(fields.iter().map(|field| field.column_type)))?;
+        Ok(Self::Struct(Intern::new(fields)))
     }
+
+    /// Whether it is a list or a struct.
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::List(_) | Self::Struct(_))
+    }
+
+    /// How many lists and structs its deepest value lies in, and how many plain types it is made of.
+    fn size(self) -> (usize, usize) {
+        match self {
+            Self::List(item) => size_around([*item]),
+            Self::Struct(fields) => size_around(fields.iter().map(|field| field.column_type)),
+            _ => (0, 1),
+        }
+    }
+}
+
+fn size_around(parts: impl IntoIterator<Item = ColumnType>) -> (usize, usize) {
+    parts.into_iter().map(ColumnType::size).fold((1, 0), |all, part| (all.0.max(part.0 + 1), all.1 + part.1))
+}
+
+fn check_size(parts: &[ColumnType]) -> Result<(), String> {
+    match size_around(parts.iter().copied()) {
+        (depth, _) if depth > MAX_NESTING => Err(too_deep()),
+        (_, width) if width > MAX_COLUMNS => Err(format!("a type may have at most {MAX_COLUMNS} fields in all")),
+        _ => Ok(()),
+    }
+}
+
+fn too_deep() -> String {
+    format!("lists and structs may be nested at most {MAX_NESTING} deep")
 }
 
 /// A column's name and type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// Unique in its schema.
     pub name: String,

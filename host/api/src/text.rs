@@ -54,6 +54,7 @@ impl<'a> Cells<'a> {
             ColumnType::String => Typed::String(column.as_string()),
             ColumnType::Bytes => Typed::Bytes(column.as_binary()),
             ColumnType::Json => Typed::Json(column.as_string()),
+            ColumnType::Date | ColumnType::List(_) | ColumnType::Struct(_) => todo!("TODO(types)"),
         };
         Self { nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), values }
     }

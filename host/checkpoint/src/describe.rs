@@ -17,7 +17,7 @@ pub fn describe(plan: &Plan, run: &str, now_micros: i64) -> Result<Manifest, Fau
         job: plan.logical.name.clone(),
         sensitive: plan.settings.sensitive,
         max_parallelism: plan.settings.max_parallelism,
-        modules: steps.iter().filter_map(Step::module_call).map(|call| call.manifest.sha256.clone()).collect(),
+        modules: steps.iter().filter_map(Step::module_hash).map(str::to_owned).collect(),
         steps: steps.iter().map(describe_step).collect(),
         plan: serde_json::value::to_raw_value(&plan.logical)
             .map_err(|error| Fault::refused(format!("the plan cannot be stored in a checkpoint: {error}")))?,
@@ -33,7 +33,8 @@ pub fn describe_step(step: &Step) -> StepRecord {
     };
     let layout = match &step.kind {
         StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
-        StepKind::Operator(_) => Vec::new(),
+        StepKind::Operator(_) | StepKind::Transform(_) | StepKind::Aggregate(_) => Vec::new(),
+        StepKind::Join(join) => join.layout(step),
         StepKind::Window(spec) => window_layout(step, spec),
         StepKind::Normalize | StepKind::Reconcile => vec![("row", step.inputs[0].schema.iter().map(column).join(", "))],
     };

@@ -1,4 +1,4 @@
-//! Makes one subtask of an operator or a window: for a task, a shadow or an operator's test.
+//! Makes one subtask of a step that works on rows: for a task, a shadow or an operator's test.
 
 use std::sync::Arc;
 
@@ -17,10 +17,12 @@ pub(crate) fn operator(
     guest: Option<Box<dyn Guest>>,
 ) -> Result<Box<dyn Operator>, Fault> {
     match (&step.kind, guest) {
-        (StepKind::Operator(call), Some(guest)) => {
+        (StepKind::Operator(call) | StepKind::Transform(call), Some(guest)) => {
             Ok(Box::new(GuestOperator::new(step.clone(), Arc::new(call.clone()), guest, &scope)))
         }
         (StepKind::Window(spec), guest) => Ok(window(step, spec, scope, guest)),
-        _ => Err(Fault::refused(format!("step `{}` is neither an operator nor a window", step.name))),
+        (StepKind::Join(spec), _) => Ok(crate::join::operator(step, spec, scope)),
+        (StepKind::Aggregate(spec), _) => Ok(crate::aggregate::operator(step, spec, scope)),
+        _ => Err(Fault::refused(format!("step `{}` cannot run alone", step.name))),
     }
 }

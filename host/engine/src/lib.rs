@@ -25,7 +25,10 @@ pub mod control;
 mod operator;
 
 mod feed;
+mod join;
 mod window;
+
+mod aggregate;
 
 mod build;
 pub mod dry_run;

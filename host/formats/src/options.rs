@@ -207,5 +207,5 @@ fn column(entry: &Node) -> Checked<SourceColumn> {
         table.forbid(&["pattern"], "beside `unit`")?;
     }
     let from = table.read("from", Node::name)?.map(|from| from.text);
-    Ok(SourceColumn { field, from, unit, pattern: table.read("pattern", Node::time_pattern)? })
+    Ok(SourceColumn { field, from, unit, pattern: table.read("pattern", Node::time_pattern)?, zone: None })
 }

@@ -4,15 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wasmill_api::{Schema, TimeDomain};
+use wasmill_api::{Field, Schema, TimeDomain};
 
 use crate::layout::{Rule, difference};
-use crate::{ModuleSpec, StateLayout, StoredType};
+use crate::{Mistake, ModuleSpec, Part, Signature, StateLayout, StoredType, Transform};
 
-/// Gives the planner the manifests of modules.
+/// Gives the planner the manifests of modules, and the types of expressions.
 pub trait Describe {
     /// Loads `module` and calls its `describe`. An error is a sentence for the user.
     fn describe(&self, step: &str, module: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String>;
+
+    /// Checks a transform against the columns of its input.
+    fn check(&self, _transform: &Transform, _input: &[Field]) -> Result<Signature, Mistake> {
+        Err(Mistake {
+            part: Part::Condition,
+            offset: 0,
+            message: "this program runs no expressions".into(),
+            hint: None,
+        })
+    }
 }
 
 /// One input, as a module is told of it.

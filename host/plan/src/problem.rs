@@ -46,9 +46,23 @@ pub struct Problem {
 
 impl PlanErrors {
     pub(crate) fn new(job: &JobText, mut flaws: Vec<Flaw>) -> Self {
+        for flaw in &mut flaws {
+            if let Place::Within(string, offset) = flaw.place {
+                flaw.place = Place::File(string + within(job.body().get(string..).unwrap_or_default(), offset));
+            }
+        }
         flaws.sort_by_key(|flaw| flaw.place);
         Self { problems: flaws.into_iter().take(MAX_PROBLEMS).map(|flaw| Problem::new(job, flaw)).collect() }
     }
+}
+
+/// Where a byte of a string's text is in `written`, which starts with that string. After an escape or a variable
+/// the two differ, so then it is the string's start.
+fn within(written: &str, offset: usize) -> usize {
+    let openings = ["\"\"\"\n", "'''\n", "\"\"\"", "'''", "\"", "'"];
+    let Some(opening) = openings.into_iter().find(|opening| written.starts_with(opening)) else { return 0 };
+    let is_literal = |before: &&str| !before.contains("${") && (opening.starts_with('\'') || !before.contains('\\'));
+    written.get(..opening.len() + offset).filter(is_literal).map_or(0, str::len)
 }
 
 /// The first warnings, each as one line that starts with its place.
@@ -64,7 +78,7 @@ impl Problem {
         let file = job.file_name.to_owned();
         let mut problem = Self { file, line: None, column: None, set: None, message, hint, excerpt: <_>::default() };
         match place {
-            Place::File(offset) => {
+            Place::File(offset) | Place::Within(offset, _) => {
                 let text = job.body();
                 let (before, after) = text.split_at(text.floor_char_boundary(offset));
                 let start = before.rsplit('\n').next().unwrap_or_default();

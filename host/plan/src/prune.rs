@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use wasmill_api::SourceSpec;
 
-use crate::{Aggregation, Input, Origin, Placement, Port, Route, Step, StepId, StepKind};
+use crate::{Input, Origin, Placement, Port, Route, Step, StepId, StepKind};
 
 /// For each column of some schema, whether it stays.
 struct Needed(Vec<bool>);
@@ -70,6 +70,7 @@ pub(crate) fn prune(steps: &mut [Step], placements: &mut [Placement]) {
 /// Narrows the inputs, or a source's decoder, to what the step and its pruned outputs need.
 fn prune_step(step: &mut Step, placement: &mut Placement) {
     let whole_rows = matches!(step.kind, StepKind::Sink(_) | StepKind::Normalize | StepKind::Reconcile)
+        || matches!(&step.kind, StepKind::Join(join) if join.needs_whole_rows())
         || step.outputs.iter().any(|output| matches!(output.port, Port::Errors | Port::Late));
     let Step { kind, inputs, outputs, .. } = step;
     if let StepKind::Source(source) = kind {
@@ -86,9 +87,10 @@ fn prune_step(step: &mut Step, placement: &mut Placement) {
             }
         }
         for origin in outputs.iter_mut().flat_map(|output| &mut output.origins) {
-            // Only a step with one input has such origins.
-            if let Origin::Input(column) = origin {
-                references.push(column);
+            match origin {
+                Origin::Input(column) => references.push(column),
+                Origin::Of(input, column) if *input == index => references.push(column),
+                Origin::Of(..) | Origin::Key(_) | Origin::Made(_) => {}
             }
         }
         let mut needed = Needed::new(schema.len(), whole_rows);
@@ -116,11 +118,10 @@ fn prune_source<'a>(source: &mut SourceSpec, origins: impl Iterator<Item = &'a m
 /// The columns of one input that the step's own work reads.
 fn columns_read(kind: &mut StepKind, input: usize) -> Vec<&mut usize> {
     match kind {
-        StepKind::Operator(call) => call.reads[input].iter_mut().collect(),
-        StepKind::Window(window) => match &mut window.aggregation {
-            Aggregation::BuiltIn(all) => all.iter_mut().filter_map(|aggregate| aggregate.column.as_mut()).collect(),
-            Aggregation::Module(call) => call.reads[input].iter_mut().collect(),
-        },
+        StepKind::Operator(call) | StepKind::Transform(call) => call.reads[input].iter_mut().collect(),
+        StepKind::Window(window) => window.columns_read(),
+        StepKind::Join(join) => join.columns_read(input),
+        StepKind::Aggregate(aggregate) => aggregate.columns_read(),
         StepKind::Source(_) | StepKind::Normalize | StepKind::Reconcile | StepKind::Sink(_) => Vec::new(),
     }
 }

@@ -8,7 +8,10 @@ use wasmill_api::config::{Checked, Place};
 use wasmill_api::{quoted, suggest};
 
 use crate::ModuleSpec;
-use crate::job::{Declared, DeclaredAggregation, DeclaredJob, DeclaredKind, DeclaredModule, DeclaredWindow, MAX_DEPTH};
+use crate::job::{
+    Declared, DeclaredAggregation, DeclaredJob, DeclaredKind, DeclaredModule, DeclaredTransform, DeclaredWindow,
+    MAX_DEPTH,
+};
 
 /// What takes the place of the job file's words, by the name of the step.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -78,7 +81,7 @@ fn find<'a>(steps: &'a mut [Declared], name: &str) -> Checked<&'a mut Declared> 
 
 fn module_of(step: &mut Declared) -> Option<&mut DeclaredModule> {
     match &mut step.kind {
-        DeclaredKind::Operator(module) => Some(module),
+        DeclaredKind::Operator(module) | DeclaredKind::Transform(DeclaredTransform { module, .. }) => Some(module),
         DeclaredKind::Window(DeclaredWindow { aggregation: DeclaredAggregation::Module(module), .. }) => Some(module),
         _ => None,
     }

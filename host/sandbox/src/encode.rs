@@ -61,6 +61,7 @@ impl<'a> Borrowed<'a> {
                 let rebased = if first == 0 { offsets.into() } else { offsets.iter().map(|at| at - first).collect() };
                 (Some(rebased), data[first as usize..last as usize].into())
             }
+            _ => todo!("TODO(types)"),
         };
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
         Self { validity: nulls.map(|nulls| bits(nulls.inner())).unwrap_or_default(), offsets, data }

@@ -2,9 +2,11 @@
 //!
 //! A key is its columns' values one after another, each a byte 0 for null, or a byte 1 and then:
 //! a byte for a bool; 8 or 16 little-endian bytes for a number or timestamp; a little-endian u32
-//! length and the bytes for text. This is part of the stored format.
+//! length and the bytes for text; 4 bytes for a date; a u32 count and the items for a list; the fields
+//! for a struct. This is part of the stored format.
 
 mod long;
+mod nested;
 mod slots;
 
 use std::ops::Range;
@@ -29,26 +31,46 @@ const COPIED_BYTES: usize = 48;
 /// Encodes the rows of some columns.
 pub struct Encoder<'a> {
     columns: Vec<(Values<'a>, Option<&'a NullBuffer>)>,
+    /// For each list or struct in turn, that of its items or fields.
+    parts: Vec<Encoder<'a>>,
     exact: bool,
 }
 
 impl<'a> Encoder<'a> {
     /// For keys: both zeros are one float, and so are all NaNs.
     pub fn keys(columns: &'a [ArrayRef]) -> Self {
-        Self { columns: with_nulls(columns), exact: false }
+        Self::new(columns, false)
     }
 
     /// For values, which [`decode`] gives back bit for bit.
     pub fn values(columns: &'a [ArrayRef]) -> Self {
-        Self { exact: true, ..Self::keys(columns) }
+        Self::new(columns, true)
+    }
+
+    fn new(columns: &'a [ArrayRef], exact: bool) -> Self {
+        let columns = with_nulls(columns);
+        let parts = columns.iter().filter_map(|(values, _)| match *values {
+            Values::List(_, items) => Some(Self::new(std::slice::from_ref(items), exact)),
+            Values::Struct(fields) => Some(Self::new(fields, exact)),
+            _ => None,
+        });
+        Self { parts: parts.collect(), columns, exact }
     }
 
     /// Replaces `out` with one row.
     #[inline]
     pub fn encode(&self, row: usize, out: &mut Vec<u8>) {
         out.clear();
+        self.append(row, out);
+    }
+
+    /// Adds one row to `out`.
+    #[inline]
+    pub fn append(&self, row: usize, out: &mut Vec<u8>) {
+        let mut part = 0;
         for (values, nulls) in &self.columns {
             if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                part += usize::from(matches!(values, Values::List(..) | Values::Struct(_)));
                 out.push(0);
                 continue;
             }
@@ -70,8 +92,24 @@ impl<'a> Encoder<'a> {
                     out.extend_from_slice(&((end - start) as u32).to_le_bytes());
                     append_bytes(out, &data[start..end]);
                 }
+                Values::Days(days) => out.extend_from_slice(&days[row].to_le_bytes()),
+                Values::List(offsets, _) => {
+                    let items = offsets[row] as usize..offsets[row + 1] as usize;
+                    out.extend_from_slice(&(items.len() as u32).to_le_bytes());
+                    self.parts[part].append_all(items, out);
+                    part += 1;
+                }
+                Values::Struct(_) => {
+                    self.parts[part].append_all(row..row + 1, out);
+                    part += 1;
+                }
             }
         }
+    }
+
+    #[inline(never)]
+    fn append_all(&self, rows: Range<usize>, out: &mut Vec<u8>) {
+        rows.for_each(|row| self.append(row, out));
     }
 
     /// The commonest key, one integer that is never null, has faster paths.
@@ -109,7 +147,7 @@ impl<'a> Encoder<'a> {
                 let longest = offsets.iter().zip(&offsets[1..]).map(|(start, end)| (end - start) as usize).max()?;
                 (longest <= COPIED_BYTES).then_some(TEXT_HEAD_BYTES + COPIED_BYTES)
             }
-            Values::Bits(_) | Values::Floats(_) | Values::Decimals(_) => None,
+            _ => None,
         };
         let stride =
             self.columns.iter().map(width).sum::<Option<usize>>().filter(|stride| (1..=256).contains(stride))?;
@@ -137,7 +175,7 @@ impl<'a> Encoder<'a> {
                     }
                     *length += 4 + bytes;
                 }),
-                Values::Bits(_) | Values::Floats(_) | Values::Decimals(_) => return None,
+                _ => return None,
             }
         }
         Some(stride)
@@ -179,6 +217,9 @@ fn decode_column(column_type: ColumnType, rests: &mut [&[u8]]) -> Option<ArrayRe
             }
             Buffers::Variable(OffsetBuffer::new(ends.into()), data.into())
         }
+        Layout::Days => Buffers::Days(take_each(rests, &mut nulls, i32::from_le_bytes)?.into()),
+        Layout::List(item) => nested::decode_lists(item, rests, &mut nulls)?,
+        Layout::Struct(fields) => nested::decode_structs(fields, rests, &mut nulls)?,
     };
     buffers.into_column(column_type, nulls.finish()).ok()
 }

@@ -13,6 +13,8 @@ pub use read::*;
 pub enum Place {
     /// This byte of the job file.
     File(usize),
+    /// This byte of the text of the string that starts at that byte of the job file.
+    Within(usize, usize),
     /// This one of the overrides.
     Override(usize),
     /// The job as a whole.
@@ -20,6 +22,15 @@ pub enum Place {
 }
 
 impl Place {
+    /// A byte of the string that is here.
+    pub fn within(self, offset: usize) -> Self {
+        match self {
+            Self::File(start) => Self::Within(start, offset),
+            Self::Within(start, before) => Self::Within(start, before + offset),
+            _ => self,
+        }
+    }
+
     /// A flaw here.
     pub fn flaw(self, message: impl Into<String>) -> Flaw {
         Flaw { place: self, message: message.into(), hint: None }

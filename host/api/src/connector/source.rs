@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Connector, Environment, Footprint};
-use crate::{Fault, Field, Source};
+use crate::{Fault, Field, Source, Zone};
 
 /// Where a source's rows come from.
 pub type SourceConnector = Connector<dyn SourceConfig>;
@@ -93,6 +93,9 @@ pub struct SourceColumn {
     pub unit: Option<TimeUnit>,
     /// A `strftime` pattern for a timestamp in an unusual spelling.
     pub pattern: Option<String>,
+    /// The zone of times that state no offset. Absent: UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Zone>,
 }
 
 /// The unit of a numeric timestamp.
@@ -147,6 +150,6 @@ impl SourceSpec {
 
 impl From<Field> for SourceColumn {
     fn from(field: Field) -> Self {
-        Self { field, from: None, unit: None, pattern: None }
+        Self { field, from: None, unit: None, pattern: None, zone: None }
     }
 }

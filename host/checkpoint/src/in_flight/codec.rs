@@ -44,24 +44,33 @@ pub(super) fn decode(mut bytes: &[u8], edge: &EdgeRecord) -> Option<Batch> {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::{BooleanArray, Float64Array, StringArray};
-    use wasmill_api::{Changes, ColumnType, Field};
+    use arrow_array::types::Date32Type;
+    use arrow_array::{ArrayRef, BooleanArray, Float64Array, ListArray, StringArray};
+    use arrow_buffer::OffsetBuffer;
+    use wasmill_api::{Buffers, Changes, ColumnType, Field};
 
     use super::*;
 
     #[test]
     fn a_slice_of_a_batch_comes_back_as_it_was_and_no_cut_of_its_last_row_is_taken_for_one() {
+        let lists = [Some(vec![Some(7)]), Some(vec![None, Some(-1)]), None];
+        let lists: ArrayRef = Arc::new(ListArray::from_iter_primitive::<Date32Type, _, _>(lists));
+        let nested: ColumnType = "list<struct<days: list<date>, again: list<date>>>".parse().unwrap();
+        let ColumnType::List(pair) = nested else { unreachable!() };
+        let pairs = Buffers::Struct(vec![lists; 2]).into_column(*pair, Some(vec![false, true, true].into())).unwrap();
         let whole = Batch {
             rows: 3,
             columns: vec![
                 Arc::new(StringArray::from(vec![Some("gone"), None, Some("é")])),
                 Arc::new(Float64Array::from(vec![Some(1.0), Some(-0.0), None])),
                 Arc::new(BooleanArray::from(vec![false, true, false])),
+                Buffers::List(OffsetBuffer::from_lengths([0, 0, 3]), pairs).into_column(nested, None).unwrap(),
             ],
             times: Some(vec![1, i64::MIN, 3].into()),
             changes: Some(vec![change::INSERT, change::UPDATE_BEFORE, change::UPDATE_AFTER].into()),
         };
-        let columns = [ColumnType::String, ColumnType::Float64, ColumnType::Bool].map(|it| Field::new("c", it)).into();
+        let columns =
+            [ColumnType::String, ColumnType::Float64, ColumnType::Bool, nested].map(|it| Field::new("c", it)).into();
         let (input, from) = Default::default();
         let edge = EdgeRecord { input, from, twin: 0, columns, key: None, timed: true, changes: Changes::Retract };
         let batch = whole.slice(1, 2);

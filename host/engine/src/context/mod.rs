@@ -23,6 +23,8 @@ const QUOTED_CHARS: usize = 1000;
 pub(crate) struct Sources<'a> {
     /// The parents' columns.
     pub input: &'a [ArrayRef],
+    /// The columns of each of several inputs, a value for each output row.
+    pub sides: &'a [&'a [ArrayRef]],
     /// The parents' keys.
     pub keys: &'a [ArrayRef],
     /// Each output row's parent. Absent if they are one to one.
@@ -37,6 +39,7 @@ impl Sources<'_> {
         let carry = |column: &ArrayRef| self.parents.map_or_else(|| Ok(column.clone()), |at| take_column(column, at));
         let column = |origin: &Origin| match *origin {
             Origin::Input(index) => carry(&self.input[index]),
+            Origin::Of(input, index) => Ok(self.sides[input][index].clone()),
             Origin::Key(index) => carry(&self.keys[index]),
             Origin::Made(index) => Ok(self.made[index].clone()),
         };

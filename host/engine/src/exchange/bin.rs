@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
+use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, NullBufferBuilder, OffsetBuffer};
-use wasmill_api::{Batch, Buffers, ColumnType, Values, change, type_of, with_nulls};
+use wasmill_api::{Batch, Buffers, ColumnType, Layout, Values, change, type_of, with_nulls};
 use wasmill_state::append_bytes;
 
 use super::Rows;
@@ -35,16 +36,22 @@ enum Growing {
     Floats(Vec<f64>),
     Decimals(Vec<i128>),
     Variable(Vec<i32>, Vec<u8>),
+    Days(Vec<i32>),
+    List(Vec<i32>, Box<Column>),
+    Struct(Vec<Column>),
 }
 
 impl Growing {
-    fn like(values: &Values<'_>, rows: usize) -> Self {
-        match values {
-            Values::Bits(_) => Self::Bits(BooleanBufferBuilder::new(rows)),
-            Values::Words(_) => Self::Words(Vec::with_capacity(rows)),
-            Values::Floats(_) => Self::Floats(Vec::with_capacity(rows)),
-            Values::Decimals(_) => Self::Decimals(Vec::with_capacity(rows)),
-            Values::Variable(..) => Self::Variable(vec![0], Vec::new()),
+    fn new(layout: Layout, rows: usize) -> Self {
+        match layout {
+            Layout::Bits => Self::Bits(BooleanBufferBuilder::new(rows)),
+            Layout::Words => Self::Words(Vec::with_capacity(rows)),
+            Layout::Floats => Self::Floats(Vec::with_capacity(rows)),
+            Layout::Decimals => Self::Decimals(Vec::with_capacity(rows)),
+            Layout::Variable => Self::Variable(vec![0], Vec::new()),
+            Layout::Days => Self::Days(Vec::with_capacity(rows)),
+            Layout::List(item) => Self::List(vec![0], Box::new(Column::new(item, rows))),
+            Layout::Struct(fields) => Self::Struct(fields.iter().map(|it| Column::new(it.column_type, rows)).collect()),
         }
     }
 
@@ -66,12 +73,19 @@ impl Growing {
                 }));
                 to.len() - before + picked.len() * size_of::<i32>()
             }
-            (
-                Values::Bits(_) | Values::Words(_) | Values::Floats(_) | Values::Decimals(_) | Values::Variable(..),
-                _,
-            ) => {
-                unreachable!("a bin takes the rows of one edge, between two barriers")
+            (Values::Days(from), Self::Days(to)) => add_picked(to, from, picked),
+            (Values::List(offsets, from), Self::List(ends, to)) => {
+                let (before, mut items) = (ends[ends.len() - 1], Vec::new());
+                ends.extend(picked.iter().map(|&row| {
+                    items.extend(offsets[row as usize] as u32..offsets[row as usize + 1] as u32);
+                    before + items.len() as i32
+                }));
+                to.add(&Values::of(from), from.nulls(), &items) + picked.len() * size_of::<i32>()
             }
+            (Values::Struct(from), Self::Struct(to)) => {
+                to.iter_mut().zip(*from).map(|(to, from)| to.add(&Values::of(from), from.nulls(), picked)).sum()
+            }
+            _ => unreachable!("a bin takes the rows of one edge, between two barriers"),
         }
     }
 
@@ -82,7 +96,41 @@ impl Growing {
             Self::Floats(floats) => Buffers::Floats(floats.into()),
             Self::Decimals(units) => Buffers::Decimals(units.into()),
             Self::Variable(ends, data) => Buffers::Variable(OffsetBuffer::new(ends.into()), data.into()),
+            Self::Days(days) => Buffers::Days(days.into()),
+            Self::List(ends, items) => Buffers::List(OffsetBuffer::new(ends.into()), items.finish()),
+            Self::Struct(fields) => Buffers::Struct(fields.into_iter().map(Column::finish).collect()),
         }
+    }
+}
+
+/// A column that is still being filled.
+struct Column {
+    values: Growing,
+    validity: NullBufferBuilder,
+    column_type: ColumnType,
+}
+
+impl Column {
+    fn new(column_type: ColumnType, rows: usize) -> Self {
+        Self {
+            values: Growing::new(Layout::of(column_type), rows),
+            validity: NullBufferBuilder::new(rows),
+            column_type,
+        }
+    }
+
+    /// Returns the size of what it added.
+    fn add(&mut self, values: &Values<'_>, nulls: Option<&NullBuffer>, picked: &[u32]) -> usize {
+        match nulls {
+            Some(nulls) => picked.iter().for_each(|&row| self.validity.append(nulls.is_valid(row as usize))),
+            None => self.validity.append_n_non_nulls(picked.len()),
+        }
+        self.values.add(values, picked)
+    }
+
+    fn finish(mut self) -> ArrayRef {
+        let column = self.values.finish().into_column(self.column_type, self.validity.finish());
+        column.expect("the values come from such a column")
     }
 }
 
@@ -95,7 +143,7 @@ fn add_picked<T: Copy>(to: &mut Vec<T>, from: &[T], picked: &[u32]) -> usize {
 pub(super) struct Bin {
     pub rows: usize,
     pub bytes: usize,
-    columns: Vec<(Growing, NullBufferBuilder, ColumnType)>,
+    columns: Vec<Column>,
     times: Option<Vec<i64>>,
     /// It ends with the last row that may not be an insert.
     changes: Vec<u8>,
@@ -106,10 +154,7 @@ impl Bin {
     /// An empty bin for rows like these, with room for `rows`.
     pub fn new(deck: &Deck<'_>, rows: usize) -> Self {
         let batch = &deck.rows.batch;
-        let columns =
-            deck.columns.iter().zip(&batch.columns).map(|((values, _), column)| {
-                (Growing::like(values, rows), NullBufferBuilder::new(rows), type_of(column))
-            });
+        let columns = batch.columns.iter().map(|column| Column::new(type_of(column), rows));
         let times = batch.times.as_ref().map(|_| Vec::with_capacity(rows));
         Self { rows: 0, bytes: 0, columns: columns.collect(), times, changes: Vec::new(), read_at: None }
     }
@@ -117,12 +162,8 @@ impl Bin {
     /// Adds some of a deck's rows, and returns their size.
     pub fn add(&mut self, deck: &Deck<'_>, picked: &[u32]) -> usize {
         let (Rows { batch, read_at, .. }, mut bytes) = (deck.rows, picked.len());
-        for ((column, validity, _), (values, nulls)) in self.columns.iter_mut().zip(&deck.columns) {
-            bytes += column.add(values, picked);
-            match nulls {
-                Some(nulls) => picked.iter().for_each(|&row| validity.append(nulls.is_valid(row as usize))),
-                None => validity.append_n_non_nulls(picked.len()),
-            }
+        for (column, (values, nulls)) in self.columns.iter_mut().zip(&deck.columns) {
+            bytes += column.add(values, *nulls, picked);
         }
         if let (Some(to), Some(times)) = (&mut self.times, &batch.times) {
             bytes += add_picked(to, times, picked);
@@ -138,9 +179,7 @@ impl Bin {
 
     pub fn finish(self) -> Rows {
         let Self { rows, columns, times, mut changes, read_at, .. } = self;
-        let columns = columns.into_iter().map(|(column, mut validity, column_type)| {
-            column.finish().into_column(column_type, validity.finish()).expect("the values come from such a column")
-        });
+        let columns = columns.into_iter().map(Column::finish);
         let changes = (!changes.is_empty()).then(|| {
             changes.resize(rows, change::INSERT);
             changes.into()
@@ -155,13 +194,13 @@ mod tests {
 
     use arrow_array::*;
     use arrow_schema::DataType;
-    use wasmill_api::UTC;
+    use wasmill_api::{Field, UTC};
 
     use super::*;
 
     fn rows(numbers: &[Option<i64>], changes: Option<Vec<u8>>) -> Rows {
         let each = || numbers.iter().copied();
-        let columns: Vec<ArrayRef> = vec![
+        let mut columns: Vec<ArrayRef> = vec![
             Arc::new(each().map(|number| number.map(|number| number > 2)).collect::<BooleanArray>()),
             Arc::new(each().collect::<Int64Array>()),
             Arc::new(each().collect::<TimestampMicrosecondArray>().with_timezone(UTC)),
@@ -174,7 +213,15 @@ mod tests {
             ),
             Arc::new(each().map(|number| number.map(|number| "é".repeat(number as usize))).collect::<StringArray>()),
             Arc::new(each().map(|number| number.map(i64::to_le_bytes)).collect::<BinaryArray>()),
+            Arc::new(each().map(|number| number.map(|number| number as i32)).collect::<Date32Array>()),
+            Arc::new(ListArray::from_iter_primitive::<types::Int64Type, _, _>(
+                each().map(|number| number.map(|number| (0..number).map(|item| (item != 1).then_some(item)))),
+            )),
         ];
+        let fields = columns.iter().zip('a'..).map(|(column, name)| Field::new(name, type_of(column)));
+        let nulls = each().map(|number| number != Some(5)).collect();
+        let all = ColumnType::structure(fields.collect()).unwrap();
+        columns.push(Buffers::Struct(columns.clone()).into_column(all, Some(nulls)).unwrap());
         let times = Some(each().map(Option::unwrap_or_default).collect());
         let batch = Batch { rows: numbers.len(), columns, times, changes: changes.map(Into::into) };
         Rows::new(batch.slice(1, numbers.len() - 1), Some(Duration::from_secs(numbers.len() as u64)))

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use wasmill_api::guest::{Call, CallError, Clocks, Effects, Guest, Keyed};
 use wasmill_api::{Batch, Fault, TimeDomain, gather, take_column};
-use wasmill_plan::{ModuleCall, Step, StepKind};
+use wasmill_plan::{ModuleCall, Step};
 use wasmill_state::{Overflow, Scope, Slots, Store};
 
 use self::chains::Chains;
@@ -290,7 +290,7 @@ impl Operator for GuestOperator {
     }
 
     fn rebind(&mut self, step: &Arc<Step>, guest: Option<Box<dyn Guest>>) {
-        let StepKind::Operator(call) = &step.kind else { unreachable!("a swap keeps each step's kind") };
+        let call = step.module_call().expect("a swap keeps each step's kind");
         (self.step, self.call) = (step.clone(), Arc::new(call.clone()));
         if let Some(guest) = guest {
             (self.guest, self.timer_narrowing, self.row_narrowing) =

@@ -73,6 +73,7 @@ fn avro_field(field: &Field) -> Result<Value, Fault> {
         ColumnType::Timestamp => json!({"type": "long", "logicalType": "timestamp-micros"}),
         ColumnType::String | ColumnType::Json => json!("string"),
         ColumnType::Bytes => json!("bytes"),
+        _ => todo!("TODO(types)"),
     };
     Ok(json!({"name": name, "type": ["null", avro_type], "default": null}))
 }

@@ -62,6 +62,7 @@ pub fn can_read(field: &Field, declared: ColumnType) -> bool {
         ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } => declared != ColumnType::Bytes,
         ColumnType::Bool | ColumnType::Bytes => declared == ColumnType::String,
         ColumnType::Timestamp | ColumnType::Json => false,
+        _ => todo!("TODO(types)"),
     })
 }
 

@@ -173,6 +173,7 @@ impl Column {
                 json.next_skip().and_then(|()| json.finish()).map_err(|_| "is not one JSON value")?;
                 return self.push_raw(text);
             }
+            _ => todo!("TODO(types)"),
         }
         Ok(())
     }
@@ -187,6 +188,7 @@ impl Column {
             ColumnType::Timestamp => self.words.push(self.times.of_number(text)?),
             ColumnType::Bytes => return Err("is a number, not base64 text"),
             ColumnType::Bool | ColumnType::String | ColumnType::Json => return self.push_spelled(text),
+            _ => todo!("TODO(types)"),
         }
         Ok(())
     }
@@ -229,6 +231,7 @@ impl Column {
                     _ => Arc::new(StringArray::try_new(offsets, bytes, nulls)?),
                 }
             }
+            _ => todo!("TODO(types)"),
         })
     }
 }

@@ -51,7 +51,7 @@ impl<'a> Graph<'a> {
     pub(super) fn arrival(&mut self, step: &Declared, input: &'a DeclaredInput) -> Checked<Arrival<'a>> {
         let mut producers = Vec::new();
         let mut streams = Vec::new();
-        // A normalizer's errors come with those of its source. Their edges follow the declared ones.
+        // An added step's errors come with those of the step that it is named after. Their edges follow the declared ones.
         let mut added = Vec::new();
         for edge in &input.edges {
             let (mut from, output) = self.output(edge)?;
@@ -64,7 +64,12 @@ impl<'a> Graph<'a> {
                 return Err(misplaced_table(edge));
             }
             let keeps_table = self.drafts[from].source().is_some_and(|source| source.keeps_table);
-            if (is_operator || keeps_table) && stream.changes == Changes::Upsert {
+            if port == Port::Errors {
+                let helpers = self.helpers.get(&self.drafts[from].step.name).into_iter().flatten();
+                added.extend(helpers.map(|&helper| (helper, producers.len())));
+            }
+            let is_sink = matches!(step.kind, DeclaredKind::Sink(_));
+            if (!is_sink || keeps_table) && stream.changes == Changes::Upsert {
                 from = self.normalized(from);
                 stream.changes = Changes::Retract;
             } else if keeps_table {

@@ -1,12 +1,15 @@
 //! Walks the steps from sources to sinks, and works out every stream's columns, event time, change
 //! kinds and primary key. Nothing is pruned yet.
 
+mod aggregate;
 mod input;
+mod join;
 mod module;
 mod operator;
 mod reconcile;
 mod sink;
 mod stream;
+mod transform;
 mod window;
 
 use std::collections::HashMap;
@@ -44,6 +47,8 @@ struct Graph<'a> {
     drafts: Vec<Draft<'a>>,
     /// Steps that have no flaw.
     ids: HashMap<String, StepId>,
+    /// By the name of the step that they help.
+    helpers: HashMap<String, Vec<StepId>>,
     columns_used: usize,
 }
 
@@ -102,12 +107,15 @@ fn sorted(steps: &[Declared]) -> Result<Vec<usize>, Vec<Flaw>> {
 
 impl<'a> Graph<'a> {
     fn add(&mut self, declared: &'a Declared, modules: &dyn Describe) -> Checked<()> {
-        let arrivals =
+        let mut arrivals =
             declared.inputs.iter().map(|input| self.arrival(declared, input)).collect::<Checked<Vec<_>>>()?;
         let mut inferred = match &declared.kind {
             DeclaredKind::Source(source) => infer_source(source),
             DeclaredKind::Operator(module) => operator::infer(declared, module, arrivals, modules)?,
-            DeclaredKind::Window(window) => window::infer(declared, window, arrivals, modules)?,
+            DeclaredKind::Transform(transform) => transform::infer(declared, transform, arrivals.remove(0), modules)?,
+            DeclaredKind::Join(join) => join::infer(declared, join, arrivals, modules, self)?,
+            DeclaredKind::Aggregate(aggregate) => aggregate::infer(declared, aggregate, arrivals, modules, self)?,
+            DeclaredKind::Window(window) => window::infer(declared, window, arrivals, modules, self)?,
             DeclaredKind::Sink(sink) => sink::infer(declared, sink, arrivals, self)?,
         };
         if let Some((Port::Main, main)) = inferred.outputs.first_mut() {
@@ -133,6 +141,14 @@ impl<'a> Graph<'a> {
         self.ids.insert(name.clone(), id);
         let step = Step { name, kind: inferred.kind, inputs: inferred.inputs, outputs, error_ceiling };
         self.drafts.push(Draft { step, declared, streams });
+        id
+    }
+
+    /// Adds a step that does part of the work of `step`, and whose errors come with that one's.
+    fn push_helper(&mut self, step: &Declared, role: &str, inferred: Inferred) -> StepId {
+        let id = self.push(format!("{}.{role}", step.name.text), None, inferred);
+        self.drafts[id].step.error_ceiling = step.error_ceiling;
+        self.helpers.entry(step.name.text.clone()).or_default().push(id);
         id
     }
 

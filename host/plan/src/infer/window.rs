@@ -5,7 +5,7 @@ use wasmill_api::{Changes, ColumnType, Field, MAX_DECIMAL_PRECISION, TimeDomain,
 
 use super::input::Arrival;
 use super::stream::Stream;
-use super::{Inferred, module};
+use super::{Graph, Inferred, module};
 use crate::job::{Declared, DeclaredAggregate, DeclaredAggregation, DeclaredModule, DeclaredWindow};
 use crate::{Aggregation, BuiltIn, Describe, Function, Manifest, Port, Role, StateKind, StepKind, WindowSpec};
 
@@ -16,6 +16,7 @@ pub(super) fn infer(
     window: &DeclaredWindow,
     arrivals: Vec<Arrival>,
     modules: &dyn Describe,
+    _graph: &mut Graph,
 ) -> Checked<Inferred> {
     let arrival = &arrivals[0];
     arrival.need_inserts("a window", "aggregate a changelog in an operator that takes retractions")?;

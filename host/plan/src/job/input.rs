@@ -63,10 +63,13 @@ pub(super) fn read(step: Table, always_keyed: bool) -> Checked<Vec<DeclaredInput
         return inputs.some_entries(MAX_INPUTS)?.iter().map(named_input).collect();
     }
     let node = step.need("input")?;
-    let key = step.read("key-by", Node::key_columns)?.or(always_keyed.then(Vec::new));
-    let name = Name { text: "input".to_owned(), place: node.key_place };
+    Ok(vec![plain(node, step.read("key-by", Node::key_columns)?.or(always_keyed.then(Vec::new)))?])
+}
+
+/// An input that is named by its key in the step's own table.
+pub(super) fn plain(node: &Node, key: Option<Vec<Name>>) -> Checked<DeclaredInput> {
     let edges = if node.is_table() { table_edges(node.table(&[keys::EDGE])?)? } else { edges(node, (None, None))? };
-    Ok(vec![input(name, key, false, edges)?])
+    input(Table(node).name(), key, false, edges)
 }
 
 fn named_input(node: &Node) -> Checked<DeclaredInput> {

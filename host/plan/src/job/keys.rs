@@ -1,12 +1,14 @@
-//! The keys of a job file, in groups, but for those that connectors declare.
+//! The keys of a job file, in groups, but for those that connectors and built-in steps declare.
 
 use wasmill_api::config::Key;
 use wasmill_api::config::Kind::{self, *};
 
-const COLUMNS: Kind = List(&Text);
+use super::{aggregate, join, transform, window};
+
+pub const COLUMNS: Kind = List(&Text);
 const PARALLELISM: Key = Key("parallelism", Count, "The number of subtasks");
 const ERRORS: Key = Key("max-errors", Keys(&[MAX_ERRORS]), "How many rows may fail");
-const LATE: Key = Key("late", OneOf("fail drop"), "What becomes of late rows that no step reads");
+pub const LATE: Key = Key("late", OneOf("fail drop"), "What becomes of late rows that no step reads");
 const MISMATCH: Key =
     Key("forward-mismatch", OneOf("auto rebalance keep-forward fail"), "The route between unequal parallelisms");
 const KEY_BY: Key = Key("key-by", COLUMNS, "Columns that partition rows and state");
@@ -31,7 +33,10 @@ pub const JOB: &[Key] = &[
 pub const STEP_KINDS: &[Key] = &[
     Key("source", Object, "The job's sources, by name"),
     Key("operator", Map(&Keys(OPERATOR)), "The job's operators, by name"),
-    Key("window", Map(&Keys(WINDOW)), "The job's windows, by name"),
+    Key("transform", Map(&Keys(transform::KEYS)), "The job's transforms, by name"),
+    Key("join", Map(&Keys(join::KEYS)), "The job's joins, by name"),
+    Key("aggregate", Map(&Keys(aggregate::KEYS)), "The job's aggregates, by name"),
+    Key("window", Map(&Keys(window::KEYS)), "The job's windows, by name"),
     Key("sink", Object, "The job's sinks, by name"),
 ];
 pub const CHECKPOINTS: &[Key] = &[
@@ -65,7 +70,7 @@ pub const CLUSTER: &[Key] = &[
     Key("replication-factor", Count, "Of the topics that the job creates"),
 ];
 
-const STEP: &[Key] = &[
+pub const STEP: &[Key] = &[
     PARALLELISM,
     Key("chain", Flag, "false keeps the step out of any chain"),
     Key("select", COLUMNS, "The columns to keep, in order"),
@@ -75,10 +80,10 @@ pub const REJECTS: &[Key] =
     &[ERRORS, Key("errors-on-changelog", Flag, "Lets `STEP.errors` be read although the step handles a changelog")];
 pub const MAX_ERRORS: &[Key] =
     &[Key("share", Number, "The share of a stretch that may fail"), Key("rows", Count, "The length of a stretch")];
-pub const CONSUMER: &[Key] = &[
-    Key("input", List(&Either(&[Text, Keys(&[EDGE])])), "An output, a table with `from`, or a list for a union"),
-    KEY_BY,
-];
+/// What a step reads.
+pub const FROM: Kind = List(&Either(&[Text, Keys(&[EDGE])]));
+pub const INPUT: Key = Key("input", FROM, "An output, a table with `from`, or a list for a union");
+pub const CONSUMER: &[Key] = &[INPUT, KEY_BY];
 pub const EDGE: &[Key] = &[
     Key("from", List(&Text), "An output, or a list for a union"),
     Key("exchange", OneOf("forward rebalance rescale broadcast hash"), "How rows are dealt to subtasks"),
@@ -119,22 +124,6 @@ pub const LIMITS: &[Key] = &[
     Key("open-time", Time, "For starting an instance"),
     Key("output", Size, "The rows, state writes and timers of one call"),
 ];
-
-pub const WINDOW: &[&[Key]] = &[CONSUMER, WINDOW_SHAPES, OF_WINDOW, MODULE, STEP, REJECTS];
-pub const WINDOW_SHAPES: &[Key] = &[
-    Key("tumble", Time, "Windows of this length, end to end"),
-    Key("hop", Keys(&[HOP]), "Windows that overlap"),
-    Key("session", Time, "Rows at most this far apart share a window"),
-];
-const OF_WINDOW: &[Key] = &[
-    Key("offset", Time, "Shifts windows from the epoch"),
-    Key("time", OneOf("event processing"), "The clock that windows go by"),
-    Key("allowed-lateness", Time, "How long after its end a window still takes rows"),
-    LATE,
-    Key("aggregate", Map(&Text), "Result columns, each count, sum, avg, min or max"),
-];
-pub const HOP: &[Key] =
-    &[Key("size", Time, "A window's length"), Key("slide", Time, "From one window's start to the next's")];
 
 pub const SINK: &[&[Key]] = &[CONSUMER, OF_SINK, STEP, REJECTS];
 const OF_SINK: &[Key] = &[

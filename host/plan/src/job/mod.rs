@@ -1,12 +1,15 @@
 //! Reads a job file into declarations of steps. Each step is checked here as far as it can be alone.
 
+mod aggregate;
 mod cluster;
 mod input;
+mod join;
 mod json_schema;
 pub(crate) mod keys;
 mod module;
 mod settings;
 mod source;
+mod transform;
 mod tree;
 mod window;
 
@@ -17,14 +20,17 @@ use wasmill_api::{Connectors, DeclaredSink, Factory, nearest, quoted, repeated};
 
 use crate::problem::MAX_PROBLEMS;
 use crate::{ErrorCeiling, JobText, PlanErrors};
+pub(crate) use aggregate::*;
 pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange, ForwardMismatch};
+pub(crate) use join::*;
 pub use json_schema::job_schema;
 pub(crate) use module::DeclaredModule;
 use settings::Header;
 pub(crate) use source::DeclaredSource;
+pub(crate) use transform::DeclaredTransform;
 pub(crate) use tree::MAX_DEPTH;
 pub use tree::MAX_JOB_BYTES;
-pub(crate) use window::{DeclaredAggregate, DeclaredAggregation, DeclaredWindow};
+pub(crate) use window::*;
 
 const MAX_STEPS: usize = 2000;
 
@@ -55,6 +61,9 @@ pub(crate) struct Declared {
 pub(crate) enum DeclaredKind {
     Source(DeclaredSource),
     Operator(DeclaredModule),
+    Transform(DeclaredTransform),
+    Join(DeclaredJoin),
+    Aggregate(DeclaredAggregateStep),
     Window(DeclaredWindow),
     Sink(DeclaredSink),
 }
@@ -164,6 +173,7 @@ fn read_connector<'a, T>(
 
 fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) -> Checked<Declared> {
     let name = plain_name(node, "a step")?;
+    let mut inputs = Vec::new();
     let (table, kind) = match kind {
         "source" => {
             let (table, spec) = read_connector(kind, node, keys::SOURCE, &connectors.sources, &header.name)?;
@@ -173,8 +183,22 @@ fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) 
             let table = node.table(keys::OPERATOR)?;
             (table, DeclaredKind::Operator(module::read(table)?))
         }
+        "transform" => {
+            let table = node.table(transform::KEYS)?;
+            (table, DeclaredKind::Transform(transform::read(table)?))
+        }
+        "join" => {
+            let (table, join);
+            table = node.table(join::KEYS)?;
+            (join, inputs) = join::read(table, header.late)?;
+            (table, DeclaredKind::Join(join))
+        }
+        "aggregate" => {
+            let table = node.table(aggregate::KEYS)?;
+            (table, DeclaredKind::Aggregate(aggregate::read(table)?))
+        }
         "window" => {
-            let table = node.table(keys::WINDOW)?;
+            let table = node.table(window::KEYS)?;
             (table, DeclaredKind::Window(window::read(table, header.late)?))
         }
         _ => {
@@ -188,10 +212,9 @@ fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) 
             (table, DeclaredKind::Sink(sink))
         }
     };
-    let inputs = match kind {
-        DeclaredKind::Source(_) => Vec::new(),
-        _ => input::read(table, matches!(kind, DeclaredKind::Window(_)))?,
-    };
+    if !matches!(kind, DeclaredKind::Source(_) | DeclaredKind::Join(_)) {
+        inputs = input::read(table, matches!(kind, DeclaredKind::Window(_) | DeclaredKind::Aggregate(_)))?;
+    }
     let mut error_ceiling = header.error_ceiling;
     settings::update_error_ceiling(table, &mut error_ceiling)?;
     let single = single(table, &kind);
@@ -219,6 +242,7 @@ fn single(table: Table, kind: &DeclaredKind) -> Option<String> {
             Some(format!("a `{}` source", spec.connector.name()))
         }
         DeclaredKind::Window(_) if table.get("key-by").is_none() => Some("a window without `key-by`".into()),
+        DeclaredKind::Aggregate(_) if table.get("key-by").is_none() => Some("an aggregate without `key-by`".into()),
         _ => None,
     }
 }

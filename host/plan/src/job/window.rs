@@ -1,12 +1,29 @@
 //! Reads a window step.
 
 use strum::VariantArray;
-use wasmill_api::config::{Checked, MAX_COLUMNS, Name, Node, Table, column_name, micros};
+use wasmill_api::config::Kind::{Keys, Map, OneOf, Text, Time};
+use wasmill_api::config::{Checked, Key, MAX_COLUMNS, Name, Node, Table, column_name, micros};
 use wasmill_api::{TimeDomain, parse_duration, quoted, suggest};
 
-use super::keys;
+use super::keys::{CONSUMER, LATE, MODULE, REJECTS, STEP};
 use super::module::{self, DeclaredModule};
 use crate::{Function, Late, WindowShape, WindowSpec};
+
+pub(super) const KEYS: &[&[Key]] = &[CONSUMER, WINDOW_SHAPES, OF_WINDOW, MODULE, STEP, REJECTS];
+const WINDOW_SHAPES: &[Key] = &[
+    Key("tumble", Time, "Windows of this length, end to end"),
+    Key("hop", Keys(&[HOP]), "Windows that overlap"),
+    Key("session", Time, "Rows at most this far apart share a window"),
+];
+const OF_WINDOW: &[Key] = &[
+    Key("offset", Time, "Shifts windows from the epoch"),
+    Key("time", OneOf("event processing"), "The clock that windows go by"),
+    Key("allowed-lateness", Time, "How long after its end a window still takes rows"),
+    LATE,
+    Key("aggregate", Map(&Text), "Result columns, each count, sum, avg, min or max"),
+];
+const HOP: &[Key] =
+    &[Key("size", Time, "A window's length"), Key("slide", Time, "From one window's start to the next's")];
 
 /// A window is merged from its panes each time it fires.
 const MAX_PANES: i64 = 10_000;
@@ -39,7 +56,7 @@ pub(super) fn read(step: Table, of_job: Late) -> Checked<DeclaredWindow> {
 }
 
 fn shape(step: Table) -> Checked<WindowShape> {
-    let mut shapes = keys::WINDOW_SHAPES.iter().filter_map(|key| step.get(key.0));
+    let mut shapes = WINDOW_SHAPES.iter().filter_map(|key| step.get(key.0));
     let rule = || format!("window {} needs exactly one of `tumble`, `hop` and `session`", quoted(&step.0.key));
     let node = shapes.next().ok_or_else(|| step.0.key_place.flaw(rule()))?;
     if let Some(second) = shapes.next() {
@@ -52,7 +69,7 @@ fn shape(step: Table) -> Checked<WindowShape> {
         }
         "tumble" => (node, node),
         _ => {
-            let hop = node.table(&[keys::HOP])?;
+            let hop = node.table(&[HOP])?;
             (hop.need("size")?, hop.need("slide")?)
         }
     };
@@ -81,7 +98,7 @@ fn aggregation(step: Table) -> Checked<DeclaredAggregation> {
         .need("aggregate")
         .map_err(|flaw| flaw.hint("write `aggregate = { rows = \"count\" }`, or name an aggregate in `module`"))?;
     let aggregates = aggregates.some_entries(MAX_COLUMNS)?.iter().map(aggregate).collect::<Checked<_>>()?;
-    step.forbid_all(keys::MODULE, "without `module`")?;
+    step.forbid_all(MODULE, "without `module`")?;
     Ok(DeclaredAggregation::BuiltIn(aggregates))
 }
 

@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use wasmill_api::{Delivery, Field, SinkSpec, SourceSpec, TimeDomain, display_duration};
+use wasmill_api::{Delivery, Field, SinkSpec, SourceSpec, display_duration};
 
-use crate::{
-    Aggregation, Chain, Edge, Input, ModuleCall, Plan, Port, Route, StateKind, Step, StepId, StepKind, WindowShape,
-    WindowSpec,
-};
+use crate::{Chain, Edge, Input, ModuleCall, Plan, Port, Route, StateKind, Step, StepId, StepKind, Transform};
 
 /// An edge, with both its ends and its route.
 pub(super) struct Link<'a> {
@@ -77,7 +74,7 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub(super) fn column_names(input: &Input, columns: &[usize]) -> String {
+pub(crate) fn column_names(input: &Input, columns: &[usize]) -> String {
     columns.iter().map(|&column| &input.schema[column].name).join(", ")
 }
 
@@ -86,8 +83,7 @@ pub(super) fn chain_label(index: usize, chain: &Chain) -> String {
 }
 
 pub(super) fn title(step: &Step) -> String {
-    let is_added = matches!(step.kind, StepKind::Normalize | StepKind::Reconcile);
-    let kind = if is_added { "added step" } else { (&step.kind).into() };
+    let kind = if step.is_added() { "added step" } else { (&step.kind).into() };
     format!("{kind} {}", step.name)
 }
 
@@ -95,8 +91,11 @@ pub(super) fn title(step: &Step) -> String {
 pub(super) fn summary(step: &Step) -> String {
     match &step.kind {
         StepKind::Source(source) => source_summary(source),
-        StepKind::Operator(call) => module(call),
-        StepKind::Window(window) => window_summary(window, &step.inputs[0]),
+        StepKind::Operator(call) => call.summary(),
+        StepKind::Window(window) => window.summary(&step.inputs[0]),
+        StepKind::Transform(call) => Transform::of(&call.module).unwrap_or_default().summary(),
+        StepKind::Join(join) => join.summary(step),
+        StepKind::Aggregate(aggregate) => aggregate.summary(&step.inputs[0]),
         StepKind::Normalize => "restores the before-images of upserts".to_owned(),
         StepKind::Reconcile => "keeps a late delete from removing a live row".to_owned(),
         StepKind::Sink(sink) => sink_summary(sink, &step.inputs[0]),
@@ -105,8 +104,13 @@ pub(super) fn summary(step: &Step) -> String {
 
 /// The step's state, its unread late rows, its delivery and its external commit, where it has them.
 pub(super) fn marks(step: &Step) -> Vec<String> {
+    let with_late = |state: &str| {
+        let is_unread = step.late().is_some() && step.output(Port::Late).is_none();
+        let late = if step.drops_late_rows() { "drops late rows" } else { "fails on a late row" };
+        [format!("stateful: {state}")].into_iter().chain(is_unread.then(|| late.to_owned())).collect()
+    };
     match &step.kind {
-        StepKind::Source(_) => Vec::new(),
+        StepKind::Source(_) | StepKind::Transform(_) => Vec::new(),
         StepKind::Operator(ModuleCall { manifest, .. }) => {
             let states = manifest.states.iter().map(|state| match state.kind {
                 StateKind::Value => format!("value {}", state.name),
@@ -116,11 +120,9 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
             let held = states.chain(manifest.sets_timers.then(|| "timers".to_owned())).join(", ");
             if held.is_empty() { Vec::new() } else { vec![format!("stateful: {held}")] }
         }
-        StepKind::Window(window) => {
-            let is_unread = window.domain == TimeDomain::Event && step.output(Port::Late).is_none();
-            let late = if step.drops_late_rows() { "drops late rows" } else { "fails on a late row" };
-            ["stateful: open windows"].into_iter().chain(is_unread.then_some(late)).map(str::to_owned).collect()
-        }
+        StepKind::Window(_) => with_late("open windows"),
+        StepKind::Join(join) => with_late(join.state()),
+        StepKind::Aggregate(_) => with_late("each key's aggregates"),
         StepKind::Normalize => vec!["stateful: each key's last row".to_owned()],
         StepKind::Reconcile => vec!["stateful: each key's live rows".to_owned()],
         StepKind::Sink(SinkSpec { delivery, .. }) => {
@@ -130,12 +132,8 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
     }
 }
 
-fn span(micros: i64) -> String {
+pub(crate) fn span(micros: i64) -> String {
     format!("{}{}", if micros < 0 { "-" } else { "" }, display_duration(Duration::from_micros(micros.unsigned_abs())))
-}
-
-fn module(call: &ModuleCall) -> String {
-    format!("module {}", call.module.path.display())
 }
 
 fn source_summary(source: &SourceSpec) -> String {
@@ -144,29 +142,6 @@ fn source_summary(source: &SourceSpec) -> String {
         let column = &source.columns[time.column].field.name;
         format!("event time {column} ({} out of order)", span(time.max_out_of_order_micros))
     }));
-    parts.join(", ")
-}
-
-fn window_summary(window: &WindowSpec, input: &Input) -> String {
-    let mut parts = Vec::new();
-    match window.shape {
-        WindowShape::Session { gap_micros } => parts.push(format!("session {}", span(gap_micros))),
-        WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
-            let (size, slide) = (span(size_micros), span(slide_micros));
-            parts.push(if size == slide { format!("tumble {size}") } else { format!("hop {size} every {slide}") });
-            parts.extend((offset_micros != 0).then(|| format!("offset {}", span(offset_micros))));
-        }
-    }
-    parts.extend((window.domain == TimeDomain::Processing).then(|| "processing time".to_owned()));
-    let lateness = window.allowed_lateness_micros;
-    parts.extend((lateness > 0).then(|| format!("allowed lateness {}", span(lateness))));
-    match &window.aggregation {
-        Aggregation::Module(call) => parts.push(module(call)),
-        Aggregation::BuiltIn(all) => parts.extend(all.iter().map(|aggregate| {
-            let argument = column_names(input, aggregate.column.as_slice());
-            format!("{} = {}({argument})", aggregate.field.name, aggregate.function)
-        })),
-    }
     parts.join(", ")
 }
 

@@ -4,6 +4,7 @@ mod diagram;
 mod labels;
 mod text;
 
+pub(crate) use self::labels::{column_names, span};
 use wasmill_api::{printable_json, quoted};
 
 use crate::Plan;

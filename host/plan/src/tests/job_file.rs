@@ -106,7 +106,7 @@ fn every_key_of_a_file_source_reaches_the_plan() {
     let field = Field::new("at", ColumnType::Timestamp);
     let expected = SourceSpec {
         connector: SourceConnector::new("file", file, |it| it),
-        columns: vec![SourceColumn { field, from: Some("t".into()), unit: Some(TimeUnit::Ms), pattern: None }],
+        columns: vec![SourceColumn { from: Some("t".into()), unit: Some(TimeUnit::Ms), ..field.into() }],
         event_time: Some(EventTime {
             column: 0,
             max_out_of_order_micros: 1000,

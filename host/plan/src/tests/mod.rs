@@ -1,8 +1,10 @@
 //! Plans whole job files against modules that are only manifests.
 
+mod aggregates;
 mod changelogs;
 mod cluster;
 mod job_file;
+mod joins;
 mod kafka_sink;
 mod kafka_source;
 mod modules;
@@ -12,6 +14,7 @@ mod reference;
 mod rendering;
 mod revisions;
 mod scale;
+mod transforms;
 mod units;
 
 use wasmill_api::*;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-fn reference() -> String {
-    std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/job-file.md")).unwrap()
+fn page(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 /// By the JSON Schema, which is made of the lists that the reader goes by.
@@ -18,7 +18,7 @@ fn known_keys<'a>(schema: &'a serde_json::Value, keys: &mut BTreeSet<&'a str>) {
 
 #[test]
 fn the_reference_tables_hold_exactly_the_keys_that_are_known() {
-    let reference = reference();
+    let reference = ["job-file", "transforms", "joins", "aggregates"].map(page).join("\n\n");
     let tables = reference.split("\n\n").filter(|block| block.starts_with("| Key |"));
     let first_cells = tables.flat_map(str::lines).filter_map(|row| row.split('|').nth(1));
     let paths = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
@@ -30,7 +30,7 @@ fn the_reference_tables_hold_exactly_the_keys_that_are_known() {
 
 #[test]
 fn the_reference_examples_make_one_valid_job() {
-    let reference = reference();
+    let reference = page("job-file");
     let examples: String = reference.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     let plan = planned(&examples, &["operator.check.config.keeps=key"]);
     assert_eq!((plan.logical.name.as_str(), plan.warnings), ("late-flights", Vec::new()));

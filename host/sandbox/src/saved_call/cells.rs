@@ -58,6 +58,7 @@ impl Column {
             Values::Floats(floats) => floats[row].to_le_bytes().into(),
             Values::Decimals(decimals) => decimals[row].to_le_bytes().into(),
             Values::Variable(offsets, data) => data[offsets[row] as usize..offsets[row + 1] as usize].into(),
+            _ => todo!("TODO(types)"),
         };
         let cells = rows.iter().map(|&row| array.is_valid(row).then(|| Hex(bytes(row)))).collect();
         Self { field, cells }
@@ -88,6 +89,7 @@ impl Column {
             ColumnType::String => self.collect::<StringArray, _>(|bytes| str::from_utf8(bytes).ok()),
             ColumnType::Json => self.collect::<StringArray, _>(|bytes| str::from_utf8(bytes).ok().filter(is_json)),
             ColumnType::Bytes => self.collect::<BinaryArray, _>(Some),
+            _ => todo!("TODO(types)"),
         }
     }
 

@@ -55,6 +55,7 @@ fn column(buffers: Column, column_type: ColumnType, rows: usize) -> Result<Array
             let (offsets, data, nulls) = binary(buffers, rows)?.into_parts();
             (Buffers::Variable(offsets, data), nulls)
         }
+        _ => todo!("TODO(types)"),
     };
     let array = values.into_column(column_type, nulls)?;
     match column_type {
@@ -62,6 +63,7 @@ fn column(buffers: Column, column_type: ColumnType, rows: usize) -> Result<Array
         ColumnType::Json => check_json(array.as_string())?,
         ColumnType::Bool | ColumnType::Int64 | ColumnType::Float64 => {}
         ColumnType::Timestamp | ColumnType::String | ColumnType::Bytes => {}
+        _ => todo!("TODO(types)"),
     }
     Ok(array)
 }

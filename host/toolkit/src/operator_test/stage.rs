@@ -93,7 +93,7 @@ impl Stage {
                     continue;
                 };
                 let column = |&column: &usize| match output.origins[column] {
-                    Origin::Made(index) | Origin::Input(index) | Origin::Key(index) => index,
+                    Origin::Made(index) | Origin::Of(_, index) | Origin::Input(index) | Origin::Key(index) => index,
                 };
                 let batch = decoded.project(&edge.columns.iter().map(column).collect::<Vec<_>>());
                 batches.push((index, Batch { times: batch.times.clone().filter(|_| input.timed), ..batch }));

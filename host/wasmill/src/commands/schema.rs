@@ -106,7 +106,7 @@ fn plan_source(keys: &Map<String, Value>) -> Result<FileSource> {
 }
 
 /// A column's entry in `columns`.
-fn declaration(SourceColumn { field, from, unit, pattern }: &SourceColumn) -> Value {
+fn declaration(SourceColumn { field, from, unit, pattern, .. }: &SourceColumn) -> Value {
     let details = [("from", json!(from)), ("unit", json!(unit)), ("pattern", json!(pattern))];
     let details: Vec<_> = details.into_iter().filter(|(_, value)| !value.is_null()).collect();
     let column_type = json!(field.column_type);

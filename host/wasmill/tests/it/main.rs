@@ -1,5 +1,6 @@
 //! End-to-end tests: each runs the real binary in a folder of its own.
 
+mod aggregates;
 mod bench;
 mod closed_pipe;
 mod cluster;
@@ -13,11 +14,13 @@ mod expiry;
 mod files;
 mod forward;
 mod isolation;
+mod joins;
 mod kafka;
 mod languages;
 mod layout;
 mod manual;
 mod migration;
+mod nested;
 mod nexmark;
 mod observe;
 mod operator_tests;
@@ -33,6 +36,7 @@ mod samples;
 mod support;
 mod swap;
 mod time;
+mod transforms;
 mod unaligned;
 mod unwritable;
 mod validation;

@@ -38,6 +38,7 @@ fn columns(declared: &str) -> Vec<SourceColumn> {
     let column = |text: &str| {
         let parts: Vec<_> = text.split(':').collect();
         SourceColumn {
+            zone: None,
             field: Field::new(parts[0], parts[1].replace("millis", "timestamp").parse().unwrap()),
             from: parts.get(2).map(|&from| from.to_owned()),
             unit: (parts[1] == "millis").then_some(TimeUnit::Ms),

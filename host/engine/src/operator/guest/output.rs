@@ -30,6 +30,7 @@ impl Made {
             keys: parents.keys,
             parents: self.parents.as_ref(),
             made: &columns,
+            ..Sources::default()
         };
         cx.emit(port_of(self.output), rows, sources, times, changes)
     }
@@ -93,7 +94,7 @@ impl GuestOperator {
                 let column = match *origin {
                     Origin::Input(index) => &parents.batch.columns[index],
                     Origin::Key(index) => &parents.keys[index],
-                    Origin::Made(_) => continue,
+                    Origin::Made(_) | Origin::Of(..) => continue,
                 };
                 let copied: usize = match variable(column).map(|(offsets, _)| offsets) {
                     Some(ends) => {

@@ -110,7 +110,7 @@ impl Rig {
                     limit: call.module.config["limit"].as_i64(),
                     has_rules: step.inputs.len() > 1,
                 })),
-                StepKind::Window(_) | StepKind::Normalize | StepKind::Reconcile => Binding::None,
+                _ => Binding::None,
             }
         };
         let bindings = plan.logical.steps.iter().map(part).collect();

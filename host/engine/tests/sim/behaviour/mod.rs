@@ -1,10 +1,12 @@
 //! A named test for each rule of the engine, on the simulation's harness.
 
+mod aggregates;
 mod alignment;
 mod broadcast;
 mod checkpoints;
 mod errors;
 mod flow;
+mod joins;
 mod keys;
 mod late;
 mod migration;

@@ -33,6 +33,7 @@ fn array(rng: &mut Rng, column_type: ColumnType, rows: usize) -> ArrayRef {
         ColumnType::String => Arc::new(StringArray::from_iter(each(&numbers, word))),
         ColumnType::Bytes => Arc::new(BinaryArray::from_iter(each(&numbers, i64::to_be_bytes))),
         ColumnType::Json => Arc::new(StringArray::from_iter(each(&numbers, |n| format!(r#"{{"é":[{n},null]}}"#)))),
+        _ => todo!("TODO(types)"),
     };
     array.slice(before, rows)
 }

@@ -2,15 +2,24 @@
 //!
 //! Every schema here is pruned to the columns that some later step reads.
 
+mod aggregate;
+mod join;
+mod transform;
+mod window;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
-use strum::{Display, IntoStaticStr, VariantArray};
-use wasmill_api::{Changes, Field, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
+use strum::IntoStaticStr;
+use wasmill_api::{Changes, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
 
+pub use self::aggregate::*;
+pub use self::join::*;
+pub use self::transform::*;
+pub use self::window::*;
 use crate::{InputDescription, Manifest};
 
 /// An index into [`LogicalPlan::steps`].
@@ -28,7 +37,7 @@ pub struct LogicalPlan {
     pub steps: Vec<Step>,
 }
 
-/// A source, operator, window or sink.
+/// One step of a job.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Step {
@@ -36,7 +45,7 @@ pub struct Step {
     pub name: String,
     /// What the step does.
     pub kind: StepKind,
-    /// None for a source; several only for an operator.
+    /// None for a source; several only for an operator or a join.
     pub inputs: Vec<Input>,
     /// The outputs that some step reads.
     pub outputs: Vec<Output>,
@@ -50,13 +59,23 @@ impl Step {
         self.outputs.iter().find(|output| output.port == port)
     }
 
-    /// The module of an operator, or of a window whose aggregate is one.
+    /// The module of an operator or a transform, or of a window whose aggregate is one.
     pub fn module_call(&self) -> Option<&ModuleCall> {
         match &self.kind {
-            StepKind::Operator(call) => Some(call),
+            StepKind::Operator(call) | StepKind::Transform(call) => Some(call),
             StepKind::Window(WindowSpec { aggregation: Aggregation::Module(call), .. }) => Some(call),
             _ => None,
         }
+    }
+
+    /// The SHA-256 of its module's file. A transform has none.
+    pub fn module_hash(&self) -> Option<&str> {
+        self.module_call().map(|call| &*call.manifest.sha256).filter(|hash| !hash.is_empty())
+    }
+
+    /// Whether the planner has added it. It is then named after a declared step, as `STEP.ROLE`.
+    pub fn is_added(&self) -> bool {
+        self.name.contains('.')
     }
 
     /// What the job says of it, if it is a source.
@@ -88,10 +107,18 @@ impl Step {
         }
     }
 
-    /// Whether it is a window whose late rows go nowhere, and do not fail the job.
+    /// What becomes of late rows that no step reads, if it is a step for which a row can be late.
+    pub fn late(&self) -> Option<Late> {
+        match &self.kind {
+            StepKind::Window(window) => (window.domain == TimeDomain::Event).then_some(window.late),
+            StepKind::Join(join) => join.late(),
+            _ => None,
+        }
+    }
+
+    /// Whether its late rows go nowhere, and do not fail the job.
     pub fn drops_late_rows(&self) -> bool {
-        matches!(self.kind, StepKind::Window(WindowSpec { domain: TimeDomain::Event, late: Late::Drop, .. }))
-            && self.output(Port::Late).is_none()
+        self.late() == Some(Late::Drop) && self.output(Port::Late).is_none()
     }
 
     /// The columns of the step's key. Every keyed input has the same types.
@@ -137,6 +164,12 @@ pub enum StepKind {
     Operator(ModuleCall),
     /// Makes `window_start`, `window_end`, then the aggregates.
     Window(WindowSpec),
+    /// An operator whose module is built in, and has a [`Transform`] as its config.
+    Transform(ModuleCall),
+    /// Gives columns of its two inputs.
+    Join(JoinSpec),
+    /// Makes the aggregates.
+    Aggregate(AggregateSpec),
     /// Added by the planner: keeps each key's last row, and so turns upserts into a full changelog.
     Normalize,
     /// Added by the planner: keeps each key's rows until they are retracted, and passes on the newest. So
@@ -226,6 +259,8 @@ pub struct Output {
 pub enum Origin {
     /// This column of the step's only input.
     Input(usize),
+    /// Of several inputs: this one's column at this index.
+    Of(usize, usize),
     /// This column of the key.
     Key(usize),
     /// This one of the columns that the step makes: see [`StepKind`] and [`Port`].
@@ -281,90 +316,8 @@ pub struct ModuleCall {
     pub reads: Vec<Vec<usize>>,
 }
 
-/// A window step.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct WindowSpec<A = Aggregation> {
-    /// How time is divided.
-    pub shape: WindowShape,
-    /// Which time.
-    pub domain: TimeDomain,
-    /// How long after its end a window still takes rows.
-    pub allowed_lateness_micros: i64,
-    /// What becomes of late rows if no step reads them.
-    #[serde(default)]
-    pub late: Late,
-    /// What is computed. Never pruned, since it defines the stored accumulators.
-    pub aggregation: A,
-}
-
-/// What becomes of late rows that no step reads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Late {
-    /// The first fails the job.
-    #[default]
-    Fail,
-    /// They are counted.
-    Drop,
-}
-
-/// How a window step divides time. Lengths are above zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
-pub enum WindowShape {
-    /// Windows of one size. They tumble when the slide equals the size.
-    Hop {
-        /// A window's length.
-        size_micros: i64,
-        /// From one window's start to the next's.
-        slide_micros: i64,
-        /// From the epoch to some window's start.
-        offset_micros: i64,
-    },
-    /// Runs of rows with no long pause.
-    Session {
-        /// The longest pause within a session.
-        gap_micros: i64,
-    },
-}
-
-/// What a window computes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Aggregation {
-    /// Aggregates that the host computes.
-    BuiltIn(Vec<BuiltIn>),
-    /// An aggregate in Wasm.
-    Module(Box<ModuleCall>),
-}
-
-/// One built-in aggregate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BuiltIn {
-    /// The result. `count` is int64 and `avg` float64; `sum` of a decimal has the greatest
-    /// precision; otherwise it has its argument's type.
-    pub field: Field,
-    /// Which aggregate.
-    pub function: Function,
-    /// The argument, an index into [`Input::schema`]. A `count` of rows has none.
-    pub column: Option<usize>,
-}
-
-/// The built-in aggregates. Each skips nulls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Function {
-    /// Of rows, or of values of any type.
-    Count,
-    /// Of int64, float64 or decimal.
-    Sum,
-    /// Of int64, float64, decimal, timestamp or string.
-    Min,
-    /// As `Min`.
-    Max,
-    /// As `Sum`.
-    Avg,
+impl ModuleCall {
+    pub(crate) fn summary(&self) -> String {
+        format!("module {}", self.module.path.display())
+    }
 }

@@ -1,0 +1,13 @@
+//! The aggregate step.
+
+use std::sync::Arc;
+
+use wasmill_plan::{AggregateSpec, Step};
+use wasmill_state::Scope;
+
+use crate::operator::Operator;
+
+/// One subtask.
+pub(crate) fn operator(_step: &Arc<Step>, _spec: &AggregateSpec, _scope: Scope) -> Box<dyn Operator> {
+    unimplemented!("TODO(aggregate)")
+}

@@ -1,0 +1,18 @@
+//! Checks a join against its inputs, and works out its outputs.
+
+use wasmill_api::config::Checked;
+
+use super::input::Arrival;
+use super::{Graph, Inferred};
+use crate::Describe;
+use crate::job::{Declared, DeclaredJoin};
+
+pub(super) fn infer(
+    step: &Declared,
+    _join: &DeclaredJoin,
+    _arrivals: Vec<Arrival>,
+    _modules: &dyn Describe,
+    _graph: &mut Graph,
+) -> Checked<Inferred> {
+    Err(step.name.place.flaw("TODO"))
+}

@@ -1,0 +1,1 @@
+//! SQL expressions, and the transform that runs them.
