@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use wasmill_api::{Field, TimeDomain};
+use wasmill_api::{ColumnType, Field, Layout, TimeDomain};
 use wasmill_plan::{
     InputDescription, Keeps, Manifest, OutputChanges, OutputManifest, Role, StateKind, StateLayout, StateManifest, Ttl,
 };
@@ -17,6 +17,8 @@ const MAX_STATES: usize = 64;
 const MAX_VERSIONS: usize = 64;
 const MAX_COLUMNS: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
+/// Of the types of all lists and structs together, since what is parsed of them is never freed.
+const MAX_NESTED_TYPE_BYTES: usize = 256 << 10;
 
 /// What a module's file says of it, before it is asked.
 pub struct Identity<'a> {
@@ -61,6 +63,13 @@ pub fn read(raw: setup::Manifest, module: &Identity<'_>, inputs: usize) -> Resul
     }
     check_names("output", raw.outputs[1..].iter().map(|output| &output.name), MAX_OUTPUTS)?;
     check_names("state", raw.states.iter().map(|state| &state.name), MAX_STATES)?;
+    let types = raw.outputs.iter().flat_map(|output| &output.fields).map(|field| &field.type_);
+    let nested_bytes: usize = types.filter(|text| text.contains('<')).map(String::len).sum();
+    if nested_bytes > MAX_NESTED_TYPE_BYTES {
+        return Err(format!(
+            "the types of its lists and structs take {nested_bytes} bytes, and the limit is {MAX_NESTED_TYPE_BYTES}"
+        ));
+    }
     let manifest = Manifest {
         sha256: module.sha256.into(),
         role: module.role,
@@ -96,8 +105,8 @@ fn check_role(manifest: &Manifest, exports_timers: bool) -> Result<(), &'static 
     if *sets_timers && !exports_timers {
         return Err("it has the trait `sets-timers`, but the module does not export the interface `timers`");
     }
-    if (*sets_timers || manifest.reads.len() > 1) && outputs.iter().any(|output| output.keeps == Keeps::Row) {
-        return Err("an operator with timers or several inputs cannot keep `row`; keep `key` or `nothing`");
+    if *sets_timers && outputs.iter().any(|output| output.keeps == Keeps::Row) {
+        return Err("an operator with timers cannot keep `row`; keep `key` or `nothing`");
     }
     Ok(())
 }
@@ -113,10 +122,11 @@ fn output((index, raw): (usize, setup::Output)) -> Result<OutputManifest, String
     }
     check_names("column", raw.fields.iter().map(|field| &field.name), MAX_COLUMNS).map_err(within)?;
     check_names("primary-key column", raw.primary_key.iter(), MAX_COLUMNS).map_err(within)?;
-    let field = |field: types::Field| match field.type_.parse() {
-        Ok(column_type) => Ok(Field::new(field.name, column_type)),
-        Err(error) => Err(within(format!("column {:?}: {error}", field.name))),
-    };
+    let field =
+        |field: types::Field| match field.type_.parse().and_then(|parsed| check_field_names(parsed).map(|()| parsed)) {
+            Ok(column_type) => Ok(Field::new(field.name, column_type)),
+            Err(error) => Err(within(format!("column {:?}: {error}", field.name))),
+        };
     let fields = raw.fields.into_iter().map(field).collect::<Result<_, _>>()?;
     let keeps = match raw.keeps.as_str() {
         "row" => Keeps::Row,
@@ -131,6 +141,18 @@ fn output((index, raw): (usize, setup::Output)) -> Result<OutputManifest, String
         [true, true] => return Err(within("it cannot be both `insert-only` and `changelog`".into())),
     };
     Ok(OutputManifest { name, fields, keeps, primary_key: raw.primary_key, changes })
+}
+
+/// The fields of a struct are named by the rules for columns.
+fn check_field_names(column_type: ColumnType) -> Result<(), String> {
+    match Layout::of(column_type) {
+        Layout::List(item) => check_field_names(item),
+        Layout::Struct(fields) => {
+            check_names("field", fields.iter().map(|field| &field.name), MAX_COLUMNS)?;
+            fields.iter().try_for_each(|field| check_field_names(field.column_type))
+        }
+        Layout::Bits | Layout::Days | Layout::Words | Layout::Floats | Layout::Decimals | Layout::Variable => Ok(()),
+    }
 }
 
 fn state(raw: setup::State) -> Result<StateManifest, String> {

@@ -82,7 +82,7 @@ const fn number(name: &'static str, bytes: u64) -> Scalar {
 const BYTES: Scalar = Scalar { name: "bytes", stored_as: "bytes", bytes: None };
 const UINT8: Scalar = number("uint8", 1);
 const INT128: Scalar = number("int128", 16);
-const SCALARS: [Scalar; 18] = [
+const SCALARS: [Scalar; 19] = [
     number("bool", 1),
     number("int8", 1),
     number("int16", 2),
@@ -98,6 +98,7 @@ const SCALARS: [Scalar; 18] = [
     number("float64", 8),
     Scalar { name: "timestamp", ..number("int64", 8) },
     Scalar { name: "duration", ..number("int64", 8) },
+    Scalar { name: "date", ..number("int32", 4) },
     Scalar { name: "string", ..BYTES },
     Scalar { name: "json", ..BYTES },
     BYTES,

@@ -49,7 +49,7 @@ fn a_valid_manifest_is_read_in_full() {
 #[test]
 fn each_fault_of_shape_is_named() {
     type Spoil = fn(&mut setup::Manifest);
-    let cases: [(Spoil, &str); 28] = [
+    let cases: [(Spoil, &str); 31] = [
         (|raw| raw.traits.push("flies".into()), "unknown trait \"flies\""),
         (|raw| raw.reads.clear(), "for 0 inputs, but the step has 1"),
         (|raw| raw.reads[0].push("n".into()), "read column \"n\" is there twice"),
@@ -61,6 +61,9 @@ fn each_fault_of_shape_is_named() {
         (|raw| raw.outputs[1].name.clear(), "1 to 255 bytes"),
         (|raw| raw.outputs[0].fields[0].name = "a\x1b".into(), "no control character"),
         (|raw| raw.outputs[0].fields[0].type_ = "int32".into(), "the main output: column \"total\": unknown type"),
+        (|raw| raw.outputs[0].fields[0].type_ = "list<".repeat(17) + "date" + &">".repeat(17), "at most 16 deep"),
+        (|raw| raw.outputs[0].fields[0].type_ = "list<".repeat(60_000), "take 300000 bytes, and the limit is 262144"),
+        (|raw| raw.outputs[0].fields[0].type_ = r#"list<struct<"\u009b": bool>>"#.into(), "no control character"),
         (|raw| raw.outputs[0].primary_key.push("total".into()), "primary-key column \"total\" is there twice"),
         (|raw| raw.outputs[0].keeps = "all".into(), "keeps \"all\""),
         (|raw| raw.outputs[1].keeps = "row".into(), "cannot keep `row`"),
@@ -93,4 +96,11 @@ fn a_manifest_must_fit_what_the_module_exports() {
     assert!(error(Identity { exports_timers: false, ..OPERATOR }).contains("does not export the interface `timers`"));
     assert!(error(Identity { exports_migrate: false, ..OPERATOR }).contains("does not export the interface `migrate`"));
     assert!(error(Identity { role: Role::Aggregate, ..OPERATOR }).contains("an aggregate has one output"));
+}
+
+#[test]
+fn several_inputs_may_keep_the_row() {
+    let mut raw = setup::Manifest { reads: vec![Vec::new(); 2], traits: Vec::new(), ..valid() };
+    raw.outputs[0].keeps = "row".into();
+    assert_eq!(read(raw, &OPERATOR, 2).unwrap().outputs[0].keeps, Keeps::Row);
 }

@@ -42,34 +42,75 @@ pub fn columns(columns: Vec<Column>, fields: &[Field], rows: usize) -> Result<Ve
 }
 
 fn column(buffers: Column, column_type: ColumnType, rows: usize) -> Result<ArrayRef, Malformed> {
-    let fixed = |buffers, values: fn(Vec<u8>, usize) -> Result<Buffers, Malformed>| {
-        let [validity, bytes] = exactly(buffers)?;
-        Ok::<_, Malformed>((values(bytes, rows)?, nulls(validity, rows)?))
-    };
-    let (values, nulls) = match Layout::of(column_type) {
-        Layout::Bits => fixed(buffers, |bytes, rows| bits(bytes, rows).map(Buffers::Bits))?,
-        Layout::Words => fixed(buffers, |bytes, rows| scalars(bytes, rows).map(Buffers::Words))?,
-        Layout::Floats => fixed(buffers, |bytes, rows| scalars(bytes, rows).map(Buffers::Floats))?,
-        Layout::Decimals => fixed(buffers, |bytes, rows| scalars(bytes, rows).map(Buffers::Decimals))?,
+    part(&mut counted(buffers, column_type)?, column_type, rows, None)
+}
+
+/// The buffers, if the type has that many.
+fn counted(buffers: Column, column_type: ColumnType) -> Result<Remaining, Malformed> {
+    match (buffers.len(), buffer_count(column_type)) {
+        (given, needed) if given == needed => Ok(Remaining(buffers.into_iter())),
+        (given, needed) => Err(format!("{given} buffers, where its type has {needed}")),
+    }
+}
+
+fn buffer_count(column_type: ColumnType) -> usize {
+    match Layout::of(column_type) {
+        Layout::Bits | Layout::Days | Layout::Words | Layout::Floats | Layout::Decimals => 2,
+        Layout::Variable => 3,
+        Layout::List(item) => 2 + buffer_count(item),
+        Layout::Struct(fields) => 1 + fields.iter().map(|field| buffer_count(field.column_type)).sum::<usize>(),
+    }
+}
+
+/// The buffers of a column that are yet to be read.
+struct Remaining(std::vec::IntoIter<Vec<u8>>);
+
+impl Remaining {
+    fn take(&mut self) -> Vec<u8> {
+        self.0.next().unwrap_or_default()
+    }
+}
+
+/// A column, or a part of one. A field is made null where its struct is, so that no later step need look at both.
+///
+/// A guest chooses `rows`, so nothing is done for each row before some buffer is known to be that long.
+fn part(
+    buffers: &mut Remaining,
+    column_type: ColumnType,
+    rows: usize,
+    struct_nulls: Option<&NullBuffer>,
+) -> Result<ArrayRef, Malformed> {
+    let nulls = NullBuffer::union(struct_nulls, nulls(buffers.take(), rows)?.as_ref());
+    let values = match Layout::of(column_type) {
+        Layout::Bits => Buffers::Bits(bits(buffers.take(), rows)?),
+        Layout::Days => Buffers::Days(scalars(buffers.take(), rows)?),
+        Layout::Words => Buffers::Words(scalars(buffers.take(), rows)?),
+        Layout::Floats => Buffers::Floats(scalars(buffers.take(), rows)?),
+        Layout::Decimals => Buffers::Decimals(scalars(buffers.take(), rows)?),
         Layout::Variable => {
-            let (offsets, data, nulls) = binary(buffers, rows)?.into_parts();
-            (Buffers::Variable(offsets, data), nulls)
+            let (offsets, data) = spans(buffers, rows)?;
+            Buffers::Variable(offsets, data)
         }
-        _ => todo!("TODO(types)"),
+        Layout::List(item) => {
+            let offsets = offsets(buffers.take(), rows)?;
+            let items = part(buffers, item, offsets[rows] as usize, None).map_err(about("items"))?;
+            Buffers::List(offsets, items)
+        }
+        Layout::Struct(fields) => {
+            let field = |Field { name, column_type }: &Field| {
+                part(buffers, *column_type, rows, nulls.as_ref()).map_err(|error| format!("field {name:?}: {error}"))
+            };
+            Buffers::Struct(fields.iter().map(field).collect::<Result<_, _>>()?)
+        }
     };
     let array = values.into_column(column_type, nulls)?;
     match column_type {
         ColumnType::Decimal { precision, .. } => check_precision(array.as_primitive(), precision)?,
         ColumnType::Json => check_json(array.as_string())?,
-        ColumnType::Bool | ColumnType::Int64 | ColumnType::Float64 => {}
-        ColumnType::Timestamp | ColumnType::String | ColumnType::Bytes => {}
-        _ => todo!("TODO(types)"),
+        ColumnType::Bool | ColumnType::Int64 | ColumnType::Float64 | ColumnType::Timestamp | ColumnType::Date => {}
+        ColumnType::String | ColumnType::Bytes | ColumnType::List(_) | ColumnType::Struct(_) => {}
     }
     Ok(array)
-}
-
-fn exactly<const N: usize>(buffers: Column) -> Result<[Vec<u8>; N], Malformed> {
-    buffers.try_into().map_err(|buffers: Column| format!("{} buffers, where its type has {N}", buffers.len()))
 }
 
 fn bits(bytes: Vec<u8>, rows: usize) -> Result<BooleanBuffer, Malformed> {
@@ -87,20 +128,33 @@ fn nulls(validity: Vec<u8>, rows: usize) -> Result<Option<NullBuffer>, Malformed
     Ok((nulls.null_count() > 0).then_some(nulls))
 }
 
-/// A `bytes` column of `rows` rows.
-pub fn binary(buffers: Column, rows: usize) -> Result<BinaryArray, Malformed> {
-    let [validity, offsets, data] = exactly(buffers)?;
-    let offsets = scalars::<i32>(offsets, rows + 1).map_err(about("offsets"))?;
-    let (first, last) = (offsets[0], offsets[rows]);
-    if first != 0 || usize::try_from(last) != Ok(data.len()) {
-        return Err(format!("offsets run from {first} to {last}, where the data runs from 0 to {}", data.len()));
+fn offsets(bytes: Vec<u8>, rows: usize) -> Result<OffsetBuffer<i32>, Malformed> {
+    let offsets = scalars::<i32>(bytes, rows + 1).map_err(about("offsets"))?;
+    if offsets[0] != 0 {
+        return Err(format!("offsets run from {}, and not from 0", offsets[0]));
     }
     if offsets.iter().zip(&offsets[1..]).fold(false, |falls, (start, end)| falls | (end < start)) {
         return Err("offsets go backwards".into());
     }
-    let nulls = nulls(validity, rows)?;
+    // SAFETY: there is at least one, and they rise from 0.
+    Ok(unsafe { OffsetBuffer::new_unchecked(offsets) })
+}
+
+/// Offsets, and the bytes that they span.
+fn spans(buffers: &mut Remaining, rows: usize) -> Result<(OffsetBuffer<i32>, Buffer), Malformed> {
+    let (offsets, data) = (offsets(buffers.take(), rows)?, buffers.take());
+    if offsets[rows] as usize != data.len() {
+        return Err(format!("offsets run from 0 to {}, where the data runs from 0 to {}", offsets[rows], data.len()));
+    }
+    Ok((offsets, Buffer::from_vec(data)))
+}
+
+/// A `bytes` column of `rows` rows.
+pub fn binary(buffers: Column, rows: usize) -> Result<BinaryArray, Malformed> {
+    let buffers = &mut counted(buffers, ColumnType::Bytes)?;
+    let (nulls, (offsets, data)) = (nulls(buffers.take(), rows)?, spans(buffers, rows)?);
     // SAFETY: there are `rows + 1` offsets, which rise from 0 to the data's length, and `rows` validity bits.
-    Ok(unsafe { BinaryArray::new_unchecked(OffsetBuffer::new_unchecked(offsets), Buffer::from_vec(data), nulls) })
+    Ok(unsafe { BinaryArray::new_unchecked(offsets, data, nulls) })
 }
 
 /// A `bytes` column of `rows` rows, none null.

@@ -33,4 +33,4 @@ pub fn blamed_row(row: Option<u32>, rows: usize) -> Result<Option<usize>, Malfor
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -4,5 +4,6 @@ mod properties;
 mod rules;
 mod sound;
 
-use self::sound::{CALL, manifest};
+pub use self::properties::array;
+pub use self::sound::{CALL, manifest};
 use super::CallShape;

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
+    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, StringArray,
     TimestampMicrosecondArray,
 };
-use arrow_buffer::ToByteSlice;
+use arrow_buffer::{OffsetBuffer, ToByteSlice};
 use fastrand::Rng;
-use wasmill_api::{ColumnType, arrow_type};
+use wasmill_api::{Buffers, ColumnType, arrow_type};
 
 use super::sound::assert_sound;
 use super::{CALL, manifest};
@@ -14,7 +14,7 @@ use crate::encode::Encoded;
 use crate::{validate, wire};
 
 /// A slice, at some offset, of a longer array.
-fn array(rng: &mut Rng, column_type: ColumnType, rows: usize) -> ArrayRef {
+pub fn array(rng: &mut Rng, column_type: ColumnType, rows: usize) -> ArrayRef {
     let (before, nullable) = (rng.usize(..12), rng.bool());
     let numbers: Vec<_> =
         (0..before + rows + 3).map(|_| (!nullable || rng.bool()).then(|| rng.i64(-9999..=9999))).collect();
@@ -22,6 +22,7 @@ fn array(rng: &mut Rng, column_type: ColumnType, rows: usize) -> ArrayRef {
         numbers.iter().map(move |number| number.map(value))
     }
     let word = |n: i64| ["", "a", "é", "日本", "🦀 x"][n.rem_euclid(5) as usize];
+    let nulls = Some(numbers.iter().map(Option::is_some).collect());
     let array: ArrayRef = match column_type {
         ColumnType::Bool => Arc::new(BooleanArray::from_iter(each(&numbers, |n| n > 0))),
         ColumnType::Int64 => Arc::new(Int64Array::from(numbers)),
@@ -33,7 +34,17 @@ fn array(rng: &mut Rng, column_type: ColumnType, rows: usize) -> ArrayRef {
         ColumnType::String => Arc::new(StringArray::from_iter(each(&numbers, word))),
         ColumnType::Bytes => Arc::new(BinaryArray::from_iter(each(&numbers, i64::to_be_bytes))),
         ColumnType::Json => Arc::new(StringArray::from_iter(each(&numbers, |n| format!(r#"{{"é":[{n},null]}}"#)))),
-        _ => todo!("TODO(types)"),
+        ColumnType::Date => Arc::new(Date32Array::from_iter(each(&numbers, |n| n as i32 * 200_000))),
+        ColumnType::List(item) => {
+            // Null lists have items too.
+            let offsets = OffsetBuffer::from_lengths(numbers.iter().map(|_| rng.usize(..4)));
+            let items = self::array(rng, *item, offsets[numbers.len()] as usize + 2);
+            Buffers::List(offsets, items).into_column(column_type, nulls).unwrap()
+        }
+        ColumnType::Struct(fields) => {
+            let fields = fields.iter().map(|field| self::array(rng, field.column_type, numbers.len()));
+            Buffers::Struct(fields.collect()).into_column(column_type, nulls).unwrap()
+        }
     };
     array.slice(before, rows)
 }

@@ -1,4 +1,7 @@
-use arrow_array::{Array, BinaryArray};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, BinaryArray, ListArray};
+use arrow_buffer::ToByteSlice;
 use fastrand::Rng;
 use wasmill_api::Field;
 use wasmill_api::guest::Effects;
@@ -44,7 +47,7 @@ fn effects_must_fit_the_manifest_and_the_call() {
         (|case| case.raw.outputs[1].output = 0, "output 0 has two entries"),
         (|case| case.raw.values.push(case.raw.values[0].clone()), "state 0 has two entries"),
         (|case| case.raw.maps.push(case.raw.maps[0].clone()), "state 1 has two entries"),
-        (|case| case.raw.outputs[0].columns.truncate(7), "7 columns, where the manifest declares 8"),
+        (|case| case.raw.outputs[0].columns.truncate(7), "7 columns, where the manifest declares 11"),
         (|case| case.raw.outputs[0].columns[1][1].truncate(8), "\"int64\": 8 bytes, where 2 values need 16"),
         (|case| case.raw.outputs[0].parents.clear(), "2 rows came from 3"),
         (|case| case.raw.outputs[0].parents[4] = 3, "parents: number 1 is 3"),
@@ -111,4 +114,53 @@ fn an_accepted_buffer_is_not_copied() {
     let data = column[2].as_ptr();
     let array = validate::binary(column, 1).unwrap();
     assert_eq!((array.value_data().as_ptr(), array.len()), (data, 1));
+}
+
+fn offsets(offsets: &[i32]) -> Vec<u8> {
+    offsets.to_byte_slice().into()
+}
+
+#[test]
+fn a_list_has_as_many_items_as_its_offsets_say() {
+    let list = |ends: &[i32]| column("list<date>", vec![vec![], offsets(ends), vec![], vec![0; 12]], 2);
+    list(&[0, 3, 3]).unwrap();
+    assert_refused(list(&[0, 3]), "offsets: 8 bytes, where 3 values need 12");
+    assert_refused(list(&[1, 3, 3]), "offsets run from 1");
+    assert_refused(list(&[0, 4, 3]), "offsets go backwards");
+    assert_refused(list(&[0, 0, -1]), "offsets go backwards");
+    assert_refused(list(&[0, 1, 2]), "items: 12 bytes, where 2 values need 8");
+    assert_refused(column("list<date>", vec![vec![]; 5], 0), "5 buffers, where its type has 4");
+}
+
+#[test]
+fn items_that_are_only_claimed_are_refused() {
+    let buffers = vec![vec![], offsets(&[0, i32::MAX]), vec![], vec![], vec![], vec![]];
+    let refusal = "items: field \"a\": field \"b\": 0 bytes, where 2147483647 bits need";
+    assert_refused(column("list<struct<a: struct<b: bool>>>", buffers, 1), refusal);
+}
+
+#[test]
+fn values_within_lists_and_structs_follow_the_rules_of_columns() {
+    let too_long = vec![vec![], 1000_i128.to_le_bytes().into()];
+    for (field, buffers, words) in [
+        ("string", one_row([0xc3]), "not UTF-8"),
+        ("json", one_row(""), "not one JSON value"),
+        ("decimal(3,1)", too_long, "more than 3 digits"),
+    ] {
+        let with = |validity: u8| [vec![vec![], offsets(&[0, 1]), vec![validity]], buffers.clone()].concat();
+        let column_type = format!("list<struct<a: {field}>>");
+        assert_refused(column(&column_type, with(1), 1), words);
+        // Under a null struct the field is null, and only text must still be text.
+        assert_eq!(column(&column_type, with(0), 1).is_ok(), field != "string");
+    }
+}
+
+#[test]
+fn a_slice_of_lists_shows_nothing_of_the_items_around_it() {
+    let lists = [vec![Some(7), None], vec![Some(1)], vec![], vec![Some(2), Some(3)], vec![None]];
+    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(lists.map(Some));
+    let expected = vec![vec![], offsets(&[0, 1, 1, 3]), vec![], [1_i64, 2, 3].to_byte_slice().into()];
+    assert_eq!(buffers(&lists.slice(1, 3)), expected);
+    let back = validate::columns(vec![expected], &[Field::new("c", "list<int64>".parse().unwrap())], 3).unwrap();
+    assert_eq!(back[0].as_list(), &lists.slice(1, 3));
 }

@@ -9,7 +9,19 @@ use wasmill_plan::{Keeps, Manifest, OutputChanges, OutputManifest, StateKind, St
 
 use super::CallShape;
 
-const TYPES: [&str; 8] = ["bool", "int64", "float64", "decimal(4,2)", "timestamp", "string", "bytes", "json"];
+const TYPES: [&str; 11] = [
+    "bool",
+    "int64",
+    "float64",
+    "decimal(4,2)",
+    "timestamp",
+    "string",
+    "bytes",
+    "json",
+    "date",
+    "list<list<bool>>",
+    "struct<on: date, lines: list<struct<price: decimal(4,2), name: string>>, more: struct<text: json>>",
+];
 pub const CALL: CallShape = CallShape { parents: 3, slots: 2, broadcast: false, timed: true };
 
 /// A changelog with a column of each type, named for it; an output without columns that keeps the
@@ -22,6 +34,26 @@ pub fn manifest() -> Manifest {
     let kinds = [StateKind::Value, StateKind::Map, StateKind::Broadcast];
     let states = kinds.map(|kind| StateManifest { kind, ..Default::default() }).into();
     Manifest { outputs: vec![main, side], states, sets_timers: true, ..Default::default() }
+}
+
+fn assert_values_fit(array: &dyn Array, column_type: ColumnType) {
+    match column_type {
+        ColumnType::Decimal { precision, .. } => {
+            array.as_primitive::<Decimal128Type>().validate_decimal_precision(precision).unwrap();
+        }
+        ColumnType::Json => {
+            let mut texts = array.as_string::<i32>().iter().flatten();
+            assert!(texts.all(|text| serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok()));
+        }
+        ColumnType::List(item) => assert_values_fit(array.as_list::<i32>().values(), *item),
+        ColumnType::Struct(fields) => {
+            for (values, field) in array.as_struct().columns().iter().zip(fields.iter()) {
+                assert!((0..array.len()).all(|row| array.is_valid(row) || values.is_null(row)));
+                assert_values_fit(values, field.column_type);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// All that the engine relies on, checked by Arrow and serde_json instead of by our own code.
@@ -41,12 +73,7 @@ pub fn assert_sound(effects: &Effects) {
         for (array, field) in rows.columns.iter().zip(fields) {
             column(array, rows.count);
             assert_eq!(array.data_type(), &arrow_type(field.column_type));
-            if let ColumnType::Decimal { precision, .. } = field.column_type {
-                array.as_primitive::<Decimal128Type>().validate_decimal_precision(precision).unwrap();
-            } else if field.column_type == ColumnType::Json {
-                let mut texts = array.as_string::<i32>().iter().flatten();
-                assert!(texts.all(|text| serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok()));
-            }
+            assert_values_fit(array, field.column_type);
         }
         let parents = rows.parents.as_deref().unwrap_or(&[0, 1, 2]);
         assert!(parents.len() == rows.count && parents.iter().all(|&parent| (parent as usize) < CALL.parents));
