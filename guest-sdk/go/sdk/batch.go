@@ -2,6 +2,7 @@ package wasmill
 
 import (
 	"fmt"
+	"slices"
 
 	"wasmill/internal/guest"
 )
@@ -90,9 +91,9 @@ func (b *Batch) write() ([]guest.Column, error) {
 		if count != len(b.parents) {
 			return nil, fmt.Errorf("column %q was given %d values for %d rows", b.writers[i].name, count, len(b.parents))
 		}
-		var err error
-		if columns[i], err = b.writers[i].write(values, count); err != nil {
-			return nil, err
+		var bad *fault
+		if columns[i], bad = b.writers[i].write(values, count); bad != nil {
+			return nil, b.writers[i].refuse(bad)
 		}
 	}
 	return columns, nil
@@ -106,7 +107,7 @@ type InColumn[T any] struct{ values, buffer []T }
 func ReadColumn[T any](s *Setup, name string, digits ...DecimalDigits) *InColumn[T] {
 	f, err := wholeField[T](name, digits)
 	s.accept(err)
-	isInPlace := !f.nullable && (f.kind == kindInt64 || f.kind == kindFloat64 || f.kind == kindTimestamp || f.kind == kindDecimal)
+	isInPlace := !f.nullable && slices.Contains([]kind{kindInt64, kindFloat64, kindTimestamp, kindDate, kindDecimal}, f.kind)
 	b, c := s.wholeColumns(), &InColumn[T]{}
 	b.fields = append(b.fields, f)
 	b.loads = append(b.loads, func(r []reader, columns []guest.Column) error {
@@ -137,7 +138,7 @@ func GiveColumn[T any](s *Setup, name string, digits ...DecimalDigits) *OutColum
 	f, err := wholeField[T](name, digits)
 	s.accept(err)
 	b, c := s.wholeColumns(), &OutColumn[T]{}
-	b.writers, b.givens = append(b.writers, &writer{field: f}), append(b.givens, c)
+	b.writers, b.givens = append(b.writers, writerOf(f)), append(b.givens, c)
 	return c
 }
 

@@ -70,8 +70,8 @@ func (e encoding) codecOf(t reflect.Type) (c codec, err error) {
 	case e.ordered:
 		err = fmt.Errorf("%v cannot be a key; use numbers, bool, string, []byte, wasmill.Null or a struct of those", t)
 	default:
-		err = fmt.Errorf("%v cannot be stored; use numbers, bool, string, wasmill.Timestamp, wasmill.Null, "+
-			"or structs, slices and maps of those", t)
+		err = fmt.Errorf("%v cannot be stored; use numbers, bool, string, wasmill.Timestamp, wasmill.Date, "+
+			"wasmill.Null, or structs, slices and maps of those", t)
 	}
 	if c.holds = t; err == nil && c.layout == "" {
 		c.layout = e.plainLayout(t)

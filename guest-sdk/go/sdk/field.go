@@ -15,14 +15,25 @@ const (
 	kindInt64
 	kindFloat64
 	kindTimestamp
+	kindDate
 	kindNumber
 	kindDecimal
 	kindString
 	kindJSON
 	kindBytes
+	kindList
+	kindStruct
 )
 
-var columnTypes = [...]string{"bool", "int64", "float64", "timestamp", "float64", "decimal", "string", "json", "bytes"}
+func (k kind) isBlob() bool   { return k == kindString || k == kindJSON || k == kindBytes }
+func (k kind) isNested() bool { return k == kindList || k == kindStruct }
+
+// maxNesting is how many lists and structs the host lets a column have within each other.
+const maxNesting = 16
+
+var columnTypes = [...]string{
+	"bool", "int64", "float64", "timestamp", "date", "float64", "decimal", "string", "json", "bytes",
+}
 
 // field is where one column's value lies in a row. Reflection finds it once, and rows are then
 // read and written through offsets alone.
@@ -32,6 +43,10 @@ type field struct {
 	offset, validOffset uintptr
 	nullable            bool
 	digits              DecimalDigits
+	// holds is the value's type, less any Null.
+	holds reflect.Type
+	// parts are a struct's fields, or a list's item.
+	parts []field
 }
 
 // DecimalDigits is the precision and scale of a decimal column, from [Digits].
@@ -79,13 +94,17 @@ func fieldsOf(row reflect.Type) ([]field, error) {
 	if row.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("a row must be a struct, and %v is not", row)
 	}
-	var fields []field
+	return fieldsAt(row, 0)
+}
+
+// fieldsAt is for a struct whose fields lie within depth lists and structs of their column.
+func fieldsAt(row reflect.Type, depth int) (fields []field, _ error) {
 	for i := range row.NumField() {
 		member := row.Field(i)
 		if member.Tag.Get("wasmill") == "-" || member.Name == "_" {
 			continue
 		}
-		column, err := fieldOf(nameOf(member), member.Type, member.Offset, digitsOf(member))
+		column, err := fieldOf(nameOf(member), member.Type, member.Offset, digitsOf(member), depth)
 		if err != nil {
 			return nil, fmt.Errorf("field %s of %v: %w", member.Name, row, err)
 		}
@@ -96,21 +115,25 @@ func fieldsOf(row reflect.Type) ([]field, error) {
 
 // wholeField is a column whose values are Ts, and not parts of rows.
 func wholeField[T any](name string, digits []DecimalDigits) (field, error) {
-	column, err := fieldOf(name, reflect.TypeFor[T](), 0, append(digits, DecimalDigits{})[0])
+	column, err := fieldOf(name, reflect.TypeFor[T](), 0, append(digits, DecimalDigits{})[0], 0)
 	if err != nil {
-		err = fmt.Errorf("column %q: %w", name, err)
+		return field{name: name, holds: reflect.TypeFor[T]()}, fmt.Errorf("column %q: %w", name, err)
 	}
-	return column, err
+	return column, nil
 }
 
-func fieldOf(name string, t reflect.Type, offset uintptr, digits DecimalDigits) (field, error) {
-	f := field{name: name, offset: offset, digits: digits}
+func fieldOf(name string, t reflect.Type, offset uintptr, digits DecimalDigits, depth int) (f field, err error) {
+	f = field{name: name, offset: offset, digits: digits}
 	if isNull(t) {
 		f.nullable, f.validOffset, t = true, offset+t.Field(1).Offset, t.Field(0).Type
 	}
+	f.holds = t
+	isStruct := t.Kind() == reflect.Struct && t.PkgPath() != "time" && !isNull(t)
 	switch {
 	case t == reflect.TypeFor[Timestamp]():
 		f.kind = kindTimestamp
+	case t == reflect.TypeFor[Date]():
+		f.kind = kindDate
 	case t == reflect.TypeFor[JSON]():
 		f.kind = kindJSON
 	case t == reflect.TypeFor[Number]():
@@ -131,36 +154,38 @@ func fieldOf(name string, t reflect.Type, offset uintptr, digits DecimalDigits) 
 		f.kind = kindString
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 		f.kind = kindBytes
+	case t.Kind() != reflect.Slice && !isStruct:
+		err = fmt.Errorf("no column has the type %v; use bool, int64, float64, string, []byte, wasmill's Timestamp, "+
+			"Date, Decimal, JSON or Number, or a slice or struct of those, each alone or in a wasmill.Null", t)
+	case depth == maxNesting:
+		err = fmt.Errorf("a column's lists and structs nest at most %d deep", maxNesting)
+	case isStruct:
+		f.kind = kindStruct
+		if f.parts, err = fieldsAt(t, depth+1); err == nil && len(f.parts) == 0 {
+			err = fmt.Errorf("a struct in a column needs a field, and %v has none", t)
+		}
 	default:
-		return f, fmt.Errorf("no column has the type %v; use bool, int64, float64, string, []byte, or wasmill's "+
-			"Timestamp, Decimal, JSON or Number, each alone or in a wasmill.Null", t)
+		f.kind, f.parts = kindList, make([]field, 1)
+		f.parts[0], err = fieldOf("", t.Elem(), 0, digits, depth+1)
 	}
-	return f, nil
+	return f, err
 }
 
 // columnType is the field's type as a job file spells it.
 func (f *field) columnType() string {
-	if f.kind == kindDecimal {
+	switch f.kind {
+	case kindDecimal:
 		return f.digits.columnType()
+	case kindList:
+		return "list<" + f.parts[0].columnType() + ">"
+	case kindStruct:
+		var parts []string
+		for _, part := range f.parts {
+			parts = append(parts, spellName(part.name)+": "+part.columnType())
+		}
+		return "struct<" + strings.Join(parts, ", ") + ">"
 	}
 	return columnTypes[f.kind]
-}
-
-// check refuses a column that the field cannot hold.
-func (f *field) check(column Field) error {
-	wanted := f.columnType()
-	suits := column.Type == wanted
-	switch f.kind {
-	case kindNumber:
-		wanted, suits = "int64 or float64", suits || column.Type == "int64"
-	case kindDecimal:
-		given := parseDigits(column.Type, "decimal(%d,%d)")
-		suits = given.precision > 0 && given.precision <= f.digits.precision && given.scale == f.digits.scale
-	}
-	if !suits {
-		return fmt.Errorf("column %q is %s, but the operator reads it as %s", column.Name, column.Type, wanted)
-	}
-	return nil
 }
 
 // snakeCase turns LastSeen into last_seen, and HTTPStatus into http_status.

@@ -26,6 +26,8 @@ func (e encoding) plainLayout(t reflect.Type) string {
 	switch t {
 	case reflect.TypeFor[Timestamp]():
 		return "timestamp"
+	case reflect.TypeFor[Date]():
+		return "date"
 	case reflect.TypeFor[Span]():
 		return "duration"
 	case reflect.TypeFor[JSON]():

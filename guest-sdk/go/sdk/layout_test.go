@@ -28,6 +28,7 @@ func TestEveryTypeHasALayout(t *testing.T) {
 	hasLayout[float32](t, "float32")
 	hasLayout[float64](t, "float64")
 	hasLayout[Timestamp](t, "timestamp")
+	hasLayout[Date](t, "date")
 	hasLayout[Span](t, "duration")
 	// It counts nanoseconds, so it must not pass for a Span.
 	hasLayout[time.Duration](t, "int64")

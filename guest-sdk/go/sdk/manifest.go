@@ -123,12 +123,15 @@ func (s *Setup) routeOf(input Input) (r route, reads []string, err error) {
 		found := slices.Index(names, name)
 		if found < 0 {
 			return r, nil, fmt.Errorf("the operator reads column %q, but %q gives it %s", name, input.Name, quoted(names))
-		} else if err := f.check(input.Columns[found]); err != nil {
+		}
+		read, err := readerOf(f, input.Columns[found])
+		if err != nil {
 			return r, nil, err
 		} else if !slices.Contains(reads, name) {
 			reads = append(reads, name)
 		}
-		r.readers = append(r.readers, reader{f, input.Columns[found], slices.Index(reads, name)})
+		read.index = slices.Index(reads, name)
+		r.readers = append(r.readers, read)
 	}
 	return r, reads, nil
 }

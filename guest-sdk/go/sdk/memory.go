@@ -1,6 +1,7 @@
 package wasmill
 
 import (
+	"bytes"
 	"unsafe"
 
 	"wasmill/internal/guest"
@@ -29,7 +30,7 @@ func (c cells) shifted(offset uintptr) cells { return cells{unsafe.Add(c.first, 
 func (c cells) at(row int) unsafe.Pointer    { return unsafe.Add(c.first, uintptr(row)*c.stride) }
 
 // copyCells copies count values. A stride of 0 in from repeats one.
-func copyCells[T bool | uint64](to, from cells, count int) {
+func copyCells[T bool | uint32 | uint64](to, from cells, count int) {
 	row := 0
 	for ; row+4 <= count; row += 4 {
 		target, source := to.at(row), from.at(row)
@@ -100,6 +101,8 @@ func hasValue(validity []byte, row int) bool {
 	return len(validity) == 0 || validity[row>>3]>>(row&7)&1 == 1
 }
 
+func allValid(count int) []byte { return bytes.Repeat([]byte{0xFF}, (count+7)/8) }
+
 // blobs is a bytes column.
 type blobs struct {
 	validity []byte
@@ -134,10 +137,7 @@ func (w *blobWriter) null() {
 func (w *blobWriter) column() guest.Column {
 	var validity []byte
 	if len(w.nullRows) > 0 {
-		validity = make([]byte, (len(w.ends)-1+7)/8)
-		for i := range validity {
-			validity[i] = 0xFF
-		}
+		validity = allValid(len(w.ends) - 1)
 		for _, row := range w.nullRows {
 			validity[row>>3] &^= 1 << (row & 7)
 		}

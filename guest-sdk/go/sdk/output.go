@@ -14,8 +14,8 @@ import (
 type Output[Row any] struct {
 	output
 	rows []Row
-	// byteSlices are the offsets of the fields that the author could change after emitting them.
-	byteSlices []uintptr
+	// gather copies out of the last row what the author could change later. It is nil if there is nothing such.
+	gather func()
 }
 
 // NewOutput declares the main output. Use struct{} for one that adds no columns.
@@ -43,26 +43,35 @@ func newOutput[Row any](s *Setup, name string, options []OutputOption) *Output[R
 	fields, err := fieldsOf(reflect.TypeFor[Row]())
 	s.accept(err)
 	o := &Output[Row]{output: output{name: name, options: options, writers: writersOf(fields)}}
-	for _, f := range fields {
-		if f.kind == kindBytes {
-			o.byteSlices = append(o.byteSlices, f.offset)
+	gathering := slices.DeleteFunc(slices.Clone(o.writers), func(w *writer) bool { return !w.isGatheredByEmit() })
+	if len(gathering) > 0 {
+		o.gather = func() {
+			for _, w := range gathering {
+				w.gather(unsafe.Pointer(&o.rows[len(o.rows)-1]))
+			}
 		}
 	}
-	o.clear = func() { o.rows = o.rows[:0] }
+	o.clear = func() {
+		o.rows = o.rows[:0]
+		for _, w := range gathering {
+			w.reset()
+		}
+	}
 	o.columns = func() ([]guest.Column, error) { return writeRows(o.writers, cellsOf(o.rows), len(o.rows)) }
 	return o
 }
 
-// Emit adds a row, caused by the row or timer in hand. Call it any number of times.
+// Emit adds a row, caused by the row or timer in hand. It copies the row's slices. Call it any number of times.
 func (o *Output[Row]) Emit(row Row) {
-	// This calls nothing, so that the compiler inlines it.
 	o.rows = append(o.rows, row)
 	o.parents = append(o.parents, current.row)
-	for _, offset := range o.byteSlices {
-		field := (*[]byte)(unsafe.Add(unsafe.Pointer(&o.rows[len(o.rows)-1]), offset))
-		*field = append([]byte(nil), *field...)
+	if o.gather != nil {
+		callCheaply(o.gather)
 	}
 }
+
+// callCheaply keeps Emit small enough to inline: the compiler counts a call of a parameter as a third of any other.
+func callCheaply(f func()) { f() }
 
 // SetTime gives the row just emitted an event time other than that of its cause. Unless every row
 // of the output gets one, declare [Setup.ReadsTime].
@@ -80,8 +89,8 @@ func (o *Output[Row]) SetChange(change Change) {
 	o.changes = append(o.changes, mark[Change]{o.lastEmitted(), change})
 }
 
-// OutputOption shapes an output. By default it keeps the row if it can, else the key if there is
-// one, and each of its rows has the change kind of its cause.
+// OutputOption shapes an output. By default it keeps the row, or with timers or several inputs the
+// key if there is one, and each of its rows has the change kind of its cause.
 type OutputOption struct {
 	apply func(*guest.Output) error
 }
@@ -94,7 +103,7 @@ func withTrait(trait string) OutputOption {
 	return OutputOption{func(o *guest.Output) error { o.Traits = append(o.Traits, trait); return nil }}
 }
 
-// KeepRow has the host add every column of the input row. Not with timers or several inputs.
+// KeepRow has the host add every column of the input row. Not with timers.
 func KeepRow() OutputOption { return keeping("row") }
 
 // KeepKey has the host add the key's columns.

@@ -190,8 +190,8 @@ type Key[T any] struct {
 func ReadKey[T any](s *Setup, position int, digits ...DecimalDigits) *Key[T] {
 	s.declare("reads-key")
 	k := &Key[T]{}
-	var err error
-	if k.reader.field, err = wholeField[T]("key", digits); !s.accept(err) {
+	f, err := wholeField[T]("key", digits)
+	if !s.accept(err) {
 		return k
 	}
 	for _, input := range s.inputs {
@@ -201,13 +201,13 @@ func ReadKey[T any](s *Setup, position int, digits ...DecimalDigits) *Key[T] {
 			s.accept(fmt.Errorf("the operator reads key column %d, counting from 0, but the key of input %q has %d",
 				position, input.Name, len(input.Key)))
 		} else {
-			k.reader.source = input.Key[position]
-			s.accept(k.reader.check(k.reader.source))
+			k.reader, err = readerOf(f, input.Key[position])
+			s.accept(err)
 		}
 	}
 	s.keys = append(s.keys, func(keys []guest.Column, count int) {
 		if k.values = resized(k.values, count); count > 0 {
-			k.reader.read(cellsOf(k.values), keys[position], count)
+			k.reader.read(cellsOf(k.values), keys[position], count, nil)
 			k.validity = keys[position][0]
 		}
 	})
@@ -221,7 +221,7 @@ func (k *Key[T]) Get() T { return k.At(int(current.row)) }
 func (k *Key[T]) At(row int) T {
 	slot := current.slotOf(row)
 	if !k.reader.nullable && !hasValue(k.validity, int(slot)) {
-		panic(k.reader.nullError())
+		panic(k.reader.nullError(""))
 	}
 	return k.values[slot]
 }

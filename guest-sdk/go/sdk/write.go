@@ -17,50 +17,96 @@ type writer struct {
 	validity, bits []byte
 	words          []uint64
 	blobs          blobWriter
+	// What follows is for values that are gathered. A list's offsets are the ends in blobs.
+	parts   []*writer
+	present []bool
+	// fixed has the values as they lay in memory, if those hold no pointer.
+	fixed []byte
+	// width is the size of such a value, or of a list's item.
+	width uintptr
+}
+
+func writerOf(f field) *writer {
+	w := &writer{field: f, parts: writersOf(f.parts), width: f.holds.Size()}
+	if f.kind == kindList {
+		w.width = f.holds.Elem().Size()
+	}
+	w.reset()
+	return w
 }
 
 func writersOf(fields []field) []*writer {
 	writers := make([]*writer, len(fields))
-	for i := range fields {
-		writers[i] = &writer{field: fields[i]}
+	for i, f := range fields {
+		writers[i] = writerOf(f)
 	}
 	return writers
 }
+
+// isGatheredByEmit says that the author could change the value after emitting its row.
+func (w *writer) isGatheredByEmit() bool { return w.kind == kindBytes || w.kind.isNested() }
 
 // writeRows fails with a [RowError] whose row is an index into rows.
 func writeRows(writers []*writer, rows cells, count int) ([]guest.Column, error) {
 	columns := make([]guest.Column, len(writers))
 	for i, w := range writers {
-		var err error
-		if columns[i], err = w.write(rows, count); err != nil {
-			return nil, err
+		var bad *fault
+		if w.isGatheredByEmit() {
+			columns[i], bad = w.gathered()
+		} else {
+			columns[i], bad = w.write(rows, count)
+		}
+		if bad != nil {
+			return nil, w.refuse(bad)
 		}
 	}
 	return columns, nil
 }
 
-func (w *writer) write(rows cells, count int) (guest.Column, error) {
+func (w *writer) write(rows cells, count int) (guest.Column, *fault) {
+	if w.kind.isNested() {
+		w.reset()
+		for row := range count {
+			w.gather(rows.at(row))
+		}
+		return w.gathered()
+	}
 	var from cells
 	var validity []byte
 	if count > 0 {
 		from = rows.shifted(w.offset)
 		if w.nullable {
-			w.validity = packBits(w.validity, rows.shifted(w.validOffset), count)
-			if firstNull(w.validity, count) < count {
-				validity = w.validity
-			}
+			validity = w.packValidity(rows.shifted(w.validOffset), count)
 		}
 	}
+	if w.kind.isBlob() {
+		w.writeBlobs(from, validity, count)
+		return w.blobColumn(validity)
+	}
+	return w.writeFixed(from, validity, count)
+}
+
+// packValidity is empty if no row is null.
+func (w *writer) packValidity(present cells, count int) []byte {
+	if w.validity = packBits(w.validity, present, count); firstNull(w.validity, count) < count {
+		return w.validity
+	}
+	return nil
+}
+
+func (w *writer) writeFixed(from cells, validity []byte, count int) (guest.Column, *fault) {
 	switch w.kind {
 	case kindBool:
 		w.bits = packBits(w.bits, from, count)
 		return guest.Column{validity, w.bits}, nil
-	case kindString, kindJSON, kindBytes:
-		w.writeBlobs(from, validity, count)
-		return guest.Column{validity, bytesOf(w.blobs.ends), w.blobs.data}, w.checkText(validity)
+	case kindDate:
+		w.words = resized(w.words, (count+1)/2)
+		days := bytesOf(w.words)[:4*count]
+		copyCells[uint32](packed(days, 4), from, count)
+		return guest.Column{validity, days}, nil
 	case kindDecimal:
-		err := w.writeDecimals(from, validity, count)
-		return guest.Column{validity, bytesOf(w.words)}, err
+		bad := w.writeDecimals(from, validity, count)
+		return guest.Column{validity, bytesOf(w.words)}, bad
 	case kindNumber:
 		w.words = resized(w.words, count)
 		floats := view[float64](bytesOf(w.words))
@@ -89,7 +135,7 @@ func packBits(buffer []byte, from cells, count int) []byte {
 	return buffer
 }
 
-func (w *writer) writeDecimals(from cells, validity []byte, count int) error {
+func (w *writer) writeDecimals(from cells, validity []byte, count int) *fault {
 	w.words = resized(w.words, 2*count)
 	above := powerOfTen(w.digits.precision)
 	below := above.Neg()
@@ -99,7 +145,7 @@ func (w *writer) writeDecimals(from cells, validity []byte, count int) error {
 			value = *(*Decimal)(from.at(row))
 		}
 		if !value.less(above) || !below.less(value) {
-			return w.refuse(row, "has too many digits for "+w.columnType())
+			return &fault{row: row, problem: "has too many digits for " + w.columnType()}
 		}
 		w.words[2*row], w.words[2*row+1] = value.Lo, uint64(value.Hi)
 	}
@@ -121,7 +167,11 @@ func (w *writer) writeBlobs(from cells, validity []byte, count int) {
 	}
 }
 
-func (w *writer) checkText(validity []byte) error {
+func (w *writer) blobColumn(validity []byte) (guest.Column, *fault) {
+	return guest.Column{validity, bytesOf(w.blobs.ends), w.blobs.data}, w.checkText(validity)
+}
+
+func (w *writer) checkText(validity []byte) *fault {
 	text := blobs{offsets: w.blobs.ends, data: w.blobs.data}
 	if w.kind == kindBytes || w.kind == kindString && allUTF8(&text) {
 		return nil
@@ -129,12 +179,12 @@ func (w *writer) checkText(validity []byte) error {
 	for row := range text.count() {
 		switch value := text.at(row); {
 		case !utf8.Valid(value):
-			return w.refuse(row, "is not UTF-8")
+			return &fault{row: row, problem: "is not UTF-8"}
 		case w.kind != kindJSON || !hasValue(validity, row):
 		case !json.Valid(value):
-			return w.refuse(row, "is not JSON")
+			return &fault{row: row, problem: "is not JSON"}
 		case len(value) > 2*maxJSONDepth && jsonDepth(value) > maxJSONDepth:
-			return w.refuse(row, fmt.Sprintf("is JSON nested more than %d deep", maxJSONDepth))
+			return &fault{row: row, problem: fmt.Sprintf("is JSON nested more than %d deep", maxJSONDepth)}
 		}
 	}
 	return nil
@@ -169,6 +219,6 @@ func jsonDepth(valid []byte) (deepest int) {
 	return deepest
 }
 
-func (w *writer) refuse(row int, problem string) error {
-	return RowError(row, fmt.Errorf("the value for column %q %s", w.name, problem))
+func (w *writer) refuse(bad *fault) error {
+	return RowError(bad.row, fmt.Errorf("the value for column %q %s", w.name+bad.path, bad.problem))
 }

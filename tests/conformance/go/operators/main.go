@@ -15,6 +15,7 @@ var cases = map[string]func(*wasmill.Setup) error{
 	"ledger-v2":    ledgerV2,
 	"alarms":       alarms,
 	"lookup":       lookup,
+	"nested":       nested,
 	"tally":        tally,
 }
 
