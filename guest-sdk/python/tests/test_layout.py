@@ -2,14 +2,14 @@
 
 import unittest
 from dataclasses import dataclass, field, make_dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import count
 from typing import Annotated, Any, NamedTuple
 
 from test_operators import INPUT, Number, start
 
-from wasmill import BroadcastMap, Json, List, Map, Set, Setup, Timestamp
+from wasmill import BroadcastMap, Days, Json, List, Map, Set, Setup, Timestamp
 from wasmill._codec import key_codec, value_codec
 from wasmill._hints import parse
 from wasmill_runtime.aggregate import Aggregator
@@ -35,6 +35,7 @@ LAYOUTS: list[tuple[Any, str]] = [
     *((Annotated[int, f"u{bits}"], f"uint{bits}") for bits in (8, 16, 32, 64, 128)),
     (tuple[bool, int, float, Annotated[float, "f32"]], "tuple<bool, int64, float64, float32>"),
     (tuple[datetime, Timestamp, timedelta], "tuple<timestamp, timestamp, duration>"),
+    (tuple[date, Days], "tuple<date, date>"),
     (Annotated[Decimal, "decimal(18, 2)"] | None, "option<decimal(18,2)>"),
     (tuple[str, Json, bytes], "tuple<string, json, bytes>"),
     (None, "tuple<>"),

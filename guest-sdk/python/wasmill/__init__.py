@@ -9,7 +9,7 @@ from ._call import Batch, Context, Counter, Gauge, Timer
 from ._collections import BroadcastMap, List, Map, Set
 from ._output import Output
 from ._setup import Input, Setup, on_input
-from ._types import Change, Clock, Json, Picked, RowError, Timestamp
+from ._types import Change, Clock, Days, Json, Picked, RowError, Timestamp
 
 __all__ = [
     "Batch",
@@ -18,6 +18,7 @@ __all__ = [
     "Clock",
     "Context",
     "Counter",
+    "Days",
     "Gauge",
     "Input",
     "Json",

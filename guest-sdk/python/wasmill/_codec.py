@@ -2,14 +2,14 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
 from ._hints import Field, Hint, NoneType, fields_of, is_record, parse
 from ._layout import Layout
-from ._types import MICROSECOND, DecimalType, Refusal, to_datetime, to_micros
+from ._types import MICROSECOND, DecimalType, Refusal, to_date, to_datetime, to_days, to_micros
 
 _INTEGERS = {f"{sign}{8 * size}": (size, sign == "i") for sign in "iu" for size in (1, 2, 4, 8, 16)}
 _COUNT = struct.Struct("<I")
@@ -56,6 +56,10 @@ def _codec(hint: Hint, is_key: bool, within: tuple[Any, ...]) -> Codec:
         return Codec(lambda _: b"", lambda _, at: (None, at), Layout("tuple", ()))
     if base is bool:
         return Codec(lambda value: b"\1" if _checked(value, bool) else b"\0", _flag, Layout("bool"))
+    if base is date:
+        return _called("date", _through(_integer(4, True, is_key), to_days, to_date))
+    if base is int and hint.label == "date":
+        return _called("date", _integer(4, True, is_key))
     if base is int:
         whole = _integer(*_INTEGERS.get(hint.label or "", (8, True)), is_key)
         return _called("timestamp", whole) if hint.label == "timestamp" else whole

@@ -2,7 +2,7 @@
 
 import re
 import types
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal
@@ -20,6 +20,7 @@ _WANTED = {
     list: "a list",
     dict: "a table",
     Decimal: 'a number, as in "0.10"',
+    date: 'a date, as in "2030-01-31"',
     datetime: 'a time with its zone, as in "2030-01-31T12:00:00Z"',
     timedelta: 'a duration of whole microseconds: a number and a unit (us, ms, s, m, h or d), as in "1h30m"',
 }
@@ -61,6 +62,8 @@ def _scalar(value: Any, hint: Hint) -> Any:
         return Decimal(str(value))
     if base is timedelta and given is str:
         return _duration(value)
+    if base is date and given is str:
+        return date.fromisoformat(value)
     if base is datetime and given is str and (time := datetime.fromisoformat(value)).tzinfo:
         return time
     if isinstance(base, type) and issubclass(base, Enum):

@@ -3,7 +3,7 @@
 import dataclasses
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
@@ -88,6 +88,24 @@ def fields_of(record: Any) -> tuple[Field, ...]:
         default = factory if field.default is dataclasses.MISSING else _constant(field.default)
         fields.append(Field(field.name, hints[field.name], field.kw_only is True, default))
     return tuple(fields)
+
+
+def members_of(base: Any) -> dict[str, Hint]:
+    """The fields of what can stand for a struct: a dataclass, a named tuple or a `TypedDict`. Others have none."""
+    if typing.is_typeddict(base):
+        return annotations_of(base)
+    return {field.name: field.hint for field in fields_of(base)} if is_record(base) else {}
+
+
+def item_hint(hint: Hint) -> Hint | None:
+    """The items of what can stand for a list."""
+    if hint.base in (list, Sequence) or (hint.base is tuple and ... in hint.arguments):
+        return parse(hint.arguments[0] if hint.arguments else object)
+    return None
+
+
+def choices_of(hint: Hint) -> list[Hint]:
+    return list(map(parse, hint.arguments)) if hint.base is types.UnionType else [hint]
 
 
 def _constant(value: Any) -> Callable[[], Any]:

@@ -1,11 +1,10 @@
 """An output, and the rows that a call has emitted to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from ._call import Call
-from ._hints import fields_of
 from ._types import Change, to_micros
 
 Row = TypeVar("Row")
@@ -13,7 +12,7 @@ Row = TypeVar("Row")
 
 class OutputOptions(TypedDict, total=False):
     keeps: Literal["row", "key", "nothing"]
-    """What the host adds from each row's cause. The default is the first of the three that is possible."""
+    """What the host adds from each row's cause. By default the row; with timers or several inputs, the key if any."""
     primary_key: Sequence[str]
     """The columns that identify a row."""
     changes: Literal["insert-only", "changelog"]
@@ -27,11 +26,13 @@ class Emitted:
 
     def __init__(self, name: str, record: Any, options: OutputOptions) -> None:
         self.name, self.record, self.options = name, record, options
+        # For each field, makes what its values are appended to. That of a list or a struct copies them.
+        self.starts: dict[str, Callable[[], Any]] = {}
         self.reset()
 
     def reset(self) -> None:
         self.parents: list[int] = []
-        self.columns: dict[str, list[Any]] = {field.name: [] for field in fields_of(self.record)} if self.record else {}
+        self.columns: dict[str, list[Any]] = {name: start() for name, start in self.starts.items()}
         # By output row, for those that set their own.
         self.times: dict[int, int] = {}
         self.changes: dict[int, Change] = {}

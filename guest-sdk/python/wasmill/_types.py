@@ -1,16 +1,19 @@
-"""The small types that operators name, and exact conversions of times and decimals."""
+"""The small types that operators name, and exact conversions of times, dates and decimals."""
 
 import decimal
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import IntEnum
 from typing import Annotated, Generic, Literal, TypeVar
 
 Timestamp = Annotated[int, "timestamp"]
 """Microseconds since 1970, UTC. Faster than a `datetime`, and not confined to the years 1 to 9999."""
+
+Days = Annotated[int, "date"]
+"""A date as days since 1970. Faster than a `date`, and not confined to the years 1 to 9999."""
 
 Json = Annotated[str, "json"]
 """One JSON value, as text."""
@@ -22,6 +25,7 @@ Columns = TypeVar("Columns")
 
 INT64 = range(-(2**63), 2**63)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH_ORDINAL = EPOCH.toordinal()
 MICROSECOND = timedelta(microseconds=1)
 MAX_DECIMAL_DIGITS = 38
 _DECIMAL_TYPE = re.compile(r"decimal\((\d+), ?(\d+)\)")
@@ -79,6 +83,21 @@ def to_micros(time: datetime | int) -> int:
     if not INT64.start <= time < INT64.stop:
         raise OverflowError("the time does not fit int64")
     return int(time)
+
+
+def to_date(days: int) -> date:
+    try:
+        return date.fromordinal(days + _EPOCH_ORDINAL)
+    except (ValueError, OverflowError):
+        raise OverflowError(f"the date {days} days from 1970 is outside the years 1 to 9999; read it as Days") from None
+
+
+def to_days(day: date) -> int:
+    if isinstance(day, datetime):
+        raise ValueError("a date has no time of day; call date()")  # noqa: TRY004
+    if not isinstance(day, date):
+        raise TypeError(f"date is wanted, not {type(day).__name__}")
+    return day.toordinal() - _EPOCH_ORDINAL
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class Aggregator:
 
     def finish(self, stored: Column) -> list[Column]:
         self.call.count = len(stored[1]) // 4 - 1
-        columns: list[list[Any]] = [[] for _ in self._writer.declaration.fields]
+        columns = [start() for start in self._writer.emitted.starts.values()]
         self._finish(None, None, [self._decode(stored, int)], None, columns)
         self.call.row = NO_ROW
         return self._writer.write(columns, range(self.call.count))

@@ -15,8 +15,10 @@ from wasmill._setup import Declared, StateOptions
 from wasmill._types import INT64, MICROSECOND, Refusal, RowError
 
 from .buffers import Column
-from .columns import Reader, Writer
+from .columns import Fault
 from .methods import item_of, parameters_of, unbound
+from .nested_readers import reader_for
+from .nested_writers import writer_for
 from .values import Values
 
 VALUE_STATE_NAME = "state"
@@ -40,12 +42,17 @@ class RowReader:
             if name not in source.columns:
                 offered = listed(source.columns)
                 raise Refusal(f'the operator reads column "{name}", but "{source.name}" gives it {offered}')
-            self._readers.append(Reader(name, source.columns[name], hint))
+            self._readers.append(reader_for(name, source.columns[name], hint))
         self.names = list(dict.fromkeys(reader.name for reader in self._readers))
 
     def read(self, columns: Sequence[Column], count: int) -> list[list[Any]]:
-        named = dict(zip(self.names, columns, strict=True))
-        return [reader.read(named[reader.name], count) for reader in self._readers]
+        named, read = dict(zip(self.names, columns, strict=True)), []
+        for reader in self._readers:
+            try:
+                read.append(reader.read(named[reader.name], count))
+            except Fault as fault:
+                raise RowError(fault.row, fault.message(reader.name)) from None
+        return read
 
 
 class RowWriter:
@@ -61,7 +68,9 @@ class RowWriter:
         if isinstance(primary_key, str):
             raise Refusal(f'primary_key is a list of columns, as in ["{primary_key}"]')
         self.emitted = emitted
-        self._writers = [Writer(renames.get(field, field), hint) for field, hint in hints.items()]
+        self._writers = [writer_for(renames.get(field, field), hint) for field, hint in hints.items()]
+        emitted.starts = {field: writer.start for field, writer in zip(hints, self._writers, strict=True)}
+        emitted.reset()
         self.declaration = wire.Output(
             name=str(emitted.name),
             fields=[types.Field(str(writer.name), writer.type) for writer in self._writers],
@@ -77,8 +86,8 @@ class RowWriter:
                 raise ValueError(f'column "{writer.name}" has {len(values)} values for {len(parents)} rows')
             try:
                 written.append(writer.write(values))
-            except RowError as error:
-                raise RowError(parents[error.row], str(error)) from None
+            except Fault as fault:
+                raise RowError(parents[fault.row], fault.message(writer.name)) from None
         return written
 
 

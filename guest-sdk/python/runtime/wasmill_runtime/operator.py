@@ -50,7 +50,6 @@ class Operator:
         self._emits_to_main = main.record is not None
         records = [main.record, *(signature.output for signature in every_signature)]
         main.record = (_agreed("main output", [record and Hint(record) for record in records]) or Hint(NoneType)).base
-        main.reset()
         keeps = _default_keeps(inputs, timer is not None)
         self._writers = [RowWriter(each, keeps, on_columns and each is main) for each in declared.outputs]
 

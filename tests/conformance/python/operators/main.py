@@ -6,6 +6,7 @@ from alarms import Alarms
 from echo import Echo, EchoColumns
 from ledger import Ledger, LedgerV2
 from lookup import Lookup
+from nested import Nested
 from tally import Tally
 
 from wasmill import Setup
@@ -17,6 +18,7 @@ CASES: dict[str, Callable[[Setup], object]] = {
     "ledger": Ledger,
     "ledger-v2": LedgerV2,
     "lookup": Lookup,
+    "nested": Nested,
     "tally": Tally,
 }
 
