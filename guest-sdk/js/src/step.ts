@@ -31,7 +31,10 @@ export interface Batch<F extends Fields> {
 }
 
 export interface OutputOptions {
-  /** What the host adds from the row or timer that caused each row. The default is the first that is possible. */
+  /**
+   * What the host adds from the row or timer that caused each row.
+   * By default the row; with timers or several inputs, the key if there is one.
+   */
   keeps?: "row" | "key" | "nothing";
   /** The columns that identify a row. */
   primaryKey?: readonly string[];
@@ -47,7 +50,7 @@ export interface EmitOptions {
 }
 
 export interface Output<F extends Fields> {
-  /** Emits a row. Its fields are copied at once, and any others are ignored. */
+  /** Emits a row. Its fields are copied at once, with all that they hold, and any others are ignored. */
   emit(
     ...row: keyof F extends never ? [row?: object, options?: EmitOptions] : [row: Row<F>, options?: EmitOptions]
   ): void;

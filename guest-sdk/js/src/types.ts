@@ -6,11 +6,12 @@ export const MIN_TIME = -(2n ** 63n);
 export const MAX_TIME = 2n ** 63n - 1n;
 
 export type Shape =
-  | { kind: "bool" | "int64" | "float64" | "float32" | "number" | "timestamp" | "duration" }
+  | { kind: "bool" | "int64" | "float64" | "float32" | "number" | "timestamp" | "date" | "duration" }
   | { kind: "string" | "bytes" | "json" | "uint64" }
   | { kind: "integer"; bits: 8 | 16 | 32; signed: boolean }
   | { kind: "decimal"; precision: number; scale: number }
-  | { kind: "struct"; fields: Fields }
+  // An object puts names such as "1" first, so the type of an input's column also has their `order`.
+  | { kind: "struct"; fields: Fields; order?: readonly string[] }
   | { kind: "tuple"; items: readonly Type[] }
   | { kind: "array" | "set"; item: Type }
   | { kind: "map"; key: Type; value: Type };
@@ -41,7 +42,7 @@ export class Type<T = unknown, Values = ArrayLike<unknown>> {
     return new Type(this.shape, { ...this.options, nullable: true });
   }
 
-  /** Reads or writes a column, or reads a config key, whose name is not the field's. */
+  /** Reads or writes a column or a field of one, or reads a config key, whose name is not the property's. */
   named(column: string): Type<T, Values> {
     return new Type(this.shape, { ...this.options, column });
   }
@@ -58,7 +59,8 @@ export type Infer<T extends Type> = T["inferred"]["value"];
 /** The object, or tuple, that some fields describe. */
 export type Row<F extends Fields | readonly Type[]> = { -readonly [K in keyof F]: Infer<Extract<F[K], Type>> } & {};
 /** What any column may hold. */
-export type Value = boolean | bigint | number | string | Uint8Array | null;
+export type Value =
+  boolean | bigint | number | string | Uint8Array | Date | null | Value[] | { [field: string]: Value };
 
 /** A whole column. */
 export interface Column<Values> {
@@ -89,6 +91,8 @@ export const t = {
   float64: new Type<number, Float64Array>({ kind: "float64" }),
   /** Microseconds since 1970, UTC. */
   timestamp: new Type<bigint, BigInt64Array>({ kind: "timestamp" }),
+  /** A day, as its midnight in UTC: use `Date.UTC`, `getUTCDate` and the like. */
+  date: new Type<Date, Date[]>({ kind: "date" }),
   string: new Type<string, string[]>({ kind: "string" }),
   bytes: new Type<Uint8Array, Uint8Array[]>({ kind: "bytes" }),
   /** One JSON value, as text, so that no number is rounded on the way. */
@@ -97,6 +101,10 @@ export const t = {
   decimal,
   /** Reads an int64 as a bigint and a float64 as a number. `<` and `>` compare the two exactly. */
   number: new Type<bigint | number, BigInt64Array | Float64Array>({ kind: "number" }),
+  /** As a column, a `list`. */
+  array: <T>(item: Type<T>) => new Type<T[], T[][]>({ kind: "array", item }),
+  /** As a column, it reads fields by name, and passes over others. */
+  struct: <F extends Fields>(fields: F) => new Type<Row<F>, Row<F>[]>({ kind: "struct", fields }),
 
   // The rest are for config and state only.
 
@@ -106,9 +114,7 @@ export const t = {
   uint: (bits: 8 | 16 | 32) => integer(bits, false),
   uint64: new Type<bigint>({ kind: "uint64" }),
   float32: new Type<number>({ kind: "float32" }),
-  struct: <F extends Fields>(fields: F) => new Type<Row<F>>({ kind: "struct", fields }),
   tuple: <Items extends readonly Type[]>(...items: Items): Type<Row<Items>> => new Type({ kind: "tuple", items }),
-  array: <T>(item: Type<T>) => new Type<T[]>({ kind: "array", item }),
   set: <T>(item: Type<T>) => new Type<Set<T>>({ kind: "set", item }),
   map: <K, V>(key: Type<K>, value: Type<V>) => new Type<Map<K, V>>({ kind: "map", key, value }),
 };

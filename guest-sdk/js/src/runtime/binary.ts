@@ -33,7 +33,10 @@ export function encodeUtf8(text: string): string {
 }
 
 /** The bytes of the first `count` items. */
-export function bytesOf(items: BigInt64Array | Float64Array | Uint32Array, count = items.length): Uint8Array {
+export function bytesOf(
+  items: BigInt64Array | Float64Array | Int32Array | Uint32Array,
+  count = items.length,
+): Uint8Array {
   return new Uint8Array(items.buffer, items.byteOffset, count * items.BYTES_PER_ELEMENT);
 }
 

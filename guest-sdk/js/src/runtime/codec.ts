@@ -6,7 +6,8 @@ import { type Layout, layoutOf } from "./layout.ts";
 import { BOOL, BYTES, DECIMAL, FLOAT32, FLOAT64, INT64, UINT64 } from "./parts.ts";
 import { KEY_BINARY, KEY_DECIMAL, KEY_FLOAT64, KEY_INT64, KEY_WORD } from "./parts.ts";
 import { type Part, Tape, integer, mapped, record, sequence } from "./parts.ts";
-import { checkOf, checkType, mismatch, spell } from "./values.ts";
+import { spell } from "./spelling.ts";
+import { checkOf, checkType, dateOf, daysOf, mismatch } from "./values.ts";
 
 /** Makes the part for a type within another. A struct's field has a name. */
 type Inner = (what: string, type: Type, name?: string) => Part;
@@ -55,7 +56,7 @@ export function defaultOf({ shape, options }: Type): unknown {
     case "json":
       return "null";
     default:
-      return [false, 0, 0n, "", NO_BYTES, [], new Set(), new Map()].find((empty) => !checkOf(shape)(empty));
+      return [false, 0, 0n, "", NO_BYTES, dateOf(0), [], new Set(), new Map()].find((empty) => !checkOf(shape)(empty));
   }
 }
 
@@ -105,6 +106,8 @@ function shapePart(what: string, shape: Shape, isKey: boolean, inner: Inner): Pa
     case "timestamp":
     case "duration":
       return isKey ? KEY_INT64 : INT64;
+    case "date":
+      return mapped(integer(4, true, isKey), daysOf, storedDate);
     case "uint64":
       return isKey ? KEY_WORD : UINT64;
     case "decimal":
@@ -125,12 +128,21 @@ function shapePart(what: string, shape: Shape, isKey: boolean, inner: Inner): Pa
       );
     case "struct": {
       const field = ([name, type]: [string, Type]) => [name, inner(`field "${name}" of ${what}`, type, name)] as const;
-      return record(Object.entries(shape.fields).map(field), () => ({}));
+      // Assigning this name would set the prototype, unless the object has it already.
+      const make = Object.hasOwn(shape.fields, "__proto__") ? () => ({ ["__proto__"]: null }) : () => ({});
+      return record(Object.entries(shape.fields).map(field), make);
     }
     default:
       if (isKey || shape.kind === "number") throw new TypeError(`${what} cannot have the type ${spell(shape)}`);
       return valueOnlyPart(what, shape, inner);
   }
+}
+
+/** Another language may have stored one that JavaScript lacks. */
+function storedDate(days: number): Date {
+  const date = dateOf(days);
+  if (isNaN(date.getTime())) throw new TypeError(`the stored date ${days} days from 1970 is beyond a Date's range`);
+  return date;
 }
 
 function valueOnlyPart(what: string, shape: Shape, inner: Inner): Part {
@@ -167,7 +179,7 @@ function valueOnlyPart(what: string, shape: Shape, inner: Inner): Part {
 
 /** Equal sets and maps must give equal bytes, so they are stored in the order of their keys. */
 function sorter(what: string, key: Type): <T>(items: T[], keyOf: (item: T) => unknown) => T[] {
-  if (["struct", "tuple", "bytes"].includes(key.shape.kind)) {
+  if (["struct", "tuple", "bytes", "date"].includes(key.shape.kind)) {
     throw new TypeError(`${what} cannot be an object, since a Set or Map compares those by identity`);
   }
   const codec = new Codec(what, key, "key");

@@ -2,6 +2,7 @@
 
 import type { Column, Shape } from "../types.ts";
 import { NO_BYTES, bytesOf, decodeUtf8, encodeUtf8, fromBinary, isAscii, toBinary, view } from "./binary.ts";
+import { dateOf } from "./values.ts";
 import type * as wire from "./wire.ts";
 
 export interface Values {
@@ -9,11 +10,7 @@ export interface Values {
   [row: number]: unknown;
 }
 
-export function decodeColumn(shape: Shape, column: wire.Column, count: number): Column<Values> {
-  return { values: decodeValues(shape, column, count), nulls: nullsOf(column[0], count) };
-}
-
-function nullsOf(validity: Uint8Array, count: number): number[] {
+export function nullsOf(validity: Uint8Array, count: number): number[] {
   const nulls = [];
   for (let byte = 0, end = validity.length; byte < end; byte++) {
     for (let clear = ~validity[byte] & 0xff; clear !== 0; clear &= clear - 1) {
@@ -24,7 +21,8 @@ function nullsOf(validity: Uint8Array, count: number): number[] {
   return nulls;
 }
 
-function decodeValues(shape: Shape, column: wire.Column, count: number): Values {
+/** For a type that holds no other. */
+export function decodeValues(shape: Shape, column: wire.Column, count: number): Values {
   const data = column[1];
   const values = [];
   switch (shape.kind) {
@@ -33,6 +31,8 @@ function decodeValues(shape: Shape, column: wire.Column, count: number): Values 
       return view(BigInt64Array, data);
     case "float64":
       return view(Float64Array, data);
+    case "date":
+      return Array.from(view(Int32Array, data), dateOf);
     case "bool":
       for (let row = 0; row < count; row++) values[row] = (data[row >> 3] & (1 << (row & 7))) !== 0;
       return values;
@@ -51,7 +51,8 @@ function decodeValues(shape: Shape, column: wire.Column, count: number): Values 
   }
 }
 
-function cut<T extends { slice(start: number, end: number): T }>(data: T, column: wire.Column): T[] {
+/** Each row's share of a column with offsets. */
+export function cut<T extends { slice(start: number, end: number): T }>(data: T, column: wire.Column): T[] {
   const offsets = view(Uint32Array, column[1]);
   const pieces = [];
   for (let row = 0, count = offsets.length - 1; row < count; row++) {
@@ -84,10 +85,11 @@ export function validityOf(nulls: readonly number[], count: number): Uint8Array 
 export function fillerOf({ kind }: Shape): unknown {
   if (kind === "string" || kind === "json") return "";
   if (kind === "bytes") return NO_BYTES;
-  return kind === "bool" ? false : kind === "float64" ? 0 : 0n;
+  if (kind === "array" || kind === "struct") return [];
+  return kind === "bool" ? false : kind === "float64" || kind === "date" ? 0 : 0n;
 }
 
-/** `values` were checked, and are in a typed array if their type has one. */
+/** `values` were checked, hold no others, and are in a typed array if their type has one. Dates are days. */
 export function encodeColumn(shape: Shape, { values, nulls }: Column<Values>, count: number): wire.Column {
   return [validityOf(nulls, count), ...encodeValues(shape, values, count)];
 }
@@ -98,6 +100,8 @@ function encodeValues(shape: Shape, values: Values, count: number): Uint8Array[]
     case "timestamp":
     case "float64":
       return [bytesOf(values as BigInt64Array | Float64Array, count)];
+    case "date":
+      return [bytesOf(new Int32Array(values as number[]), count)];
     case "bool": {
       const bits = new Uint8Array((count + 7) >> 3);
       for (let row = 0; row < count; row++) if (values[row]) bits[row >> 3] |= 1 << (row & 7);
@@ -121,7 +125,7 @@ function encodeValues(shape: Shape, values: Values, count: number): Uint8Array[]
   }
 }
 
-function offsetsOf(pieces: readonly { length: number }[]): Uint8Array {
+export function offsetsOf(pieces: readonly { length: number }[]): Uint8Array {
   const offsets = new Uint32Array(pieces.length + 1);
   for (let row = 0, end = 0, count = pieces.length; row < count; row++) offsets[row + 1] = end += pieces[row].length;
   return bytesOf(offsets);
@@ -139,10 +143,14 @@ function joinBytes(pieces: readonly Uint8Array[]): Uint8Array[] {
   return [offsets, data];
 }
 
-function validityAmong(pieces: readonly unknown[]): Uint8Array {
+export function nullsAmong(pieces: readonly unknown[]): number[] {
   const nulls = [];
   for (let row = pieces.indexOf(null); row >= 0; row = pieces.indexOf(null, row + 1)) nulls.push(row);
-  return validityOf(nulls, pieces.length);
+  return nulls;
+}
+
+function validityAmong(pieces: readonly unknown[]): Uint8Array {
+  return validityOf(nullsAmong(pieces), pieces.length);
 }
 
 export function bytesColumn(pieces: readonly (Uint8Array | null)[]): wire.Column {

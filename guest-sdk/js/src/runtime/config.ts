@@ -69,6 +69,8 @@ function read(path: string, value: unknown, { shape, options }: Type): unknown {
       return (checked(items()) as unknown[]).map((item, index) => read(`${path}[${index}]`, item, shape.items[index]));
     case "duration":
       return parseDuration(value) ?? need('a duration of whole microseconds, such as "1h30m" (us, ms, s, m, h or d)');
+    case "date":
+      return parseDate(value) ?? need('a date, such as "2030-01-31"');
     case "json":
       return JSON.stringify(value, (_, item: unknown) => (typeof item === "bigint" ? JSON.rawJSON(`${item}`) : item));
     case "bytes":
@@ -80,6 +82,13 @@ function read(path: string, value: unknown, { shape, options }: Type): unknown {
     default:
       return checked(value);
   }
+}
+
+function parseDate(text: unknown): Date | undefined {
+  if (typeof text !== "string" || !/^\d{4}-\d\d-\d\d$/.test(text)) return undefined;
+  // A day past the end of its month may be carried into the next.
+  const date = new Date(text);
+  return date.getUTCDate() === Number(text.slice(-2)) ? date : undefined;
 }
 
 function parseDuration(text: unknown): bigint | undefined {

@@ -22,6 +22,31 @@ export class RowFault extends Error {
   }
 }
 
+/** A value of a column, perhaps deep inside it, that cannot be read or written. */
+export class Misfit extends Error {
+  /** Leads from the column in hand to the value, as in `[2].name`. */
+  path = "";
+  /** Only for a value that is read: its row in the column in hand. */
+  row: number;
+  readonly #say: (what: string) => string;
+
+  constructor(say: (what: string) => string, row = 0) {
+    super();
+    this.#say = say;
+    this.row = row;
+  }
+
+  about(column: string): string {
+    return this.#say(`column "${column}${this.path}"`);
+  }
+}
+
+/** Passes an error on from an item or a field to what holds it. */
+export function rethrowUnder(error: unknown, step: string): never {
+  if (error instanceof Misfit) error.path = step + error.path;
+  throw error;
+}
+
 export function explain(thrown: unknown, depth = 0): string {
   if (thrown instanceof Refusal) return thrown.message;
   if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : `thrown: ${inspect(thrown)}`;

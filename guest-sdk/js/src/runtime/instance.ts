@@ -10,8 +10,9 @@ import { bytesColumn, decodeBytes } from "./columns.ts";
 import { readConfig } from "./config.ts";
 import { checkHandler, checkOptions, checkResult, choose } from "./errors.ts";
 import { layoutTrait, spellLayout } from "./layout.ts";
+import { parseColumnType } from "./spelling.ts";
 import { CLOCKS } from "./timers.ts";
-import { checkOf, mismatch, parseColumnType } from "./values.ts";
+import { checkOf, mismatch } from "./values.ts";
 import type * as wire from "./wire.ts";
 
 const MAX_COUNT = 2n ** 64n - 1n;

@@ -2,7 +2,7 @@
 
 import type { Shape } from "../types.ts";
 import { encodeUtf8 } from "./binary.ts";
-import { spell } from "./values.ts";
+import { spell } from "./spelling.ts";
 
 // The host's limits.
 const MAX_DEPTH = 32;

@@ -128,7 +128,7 @@ export class Operator extends Instance {
     }
     const reads = types.map((type, index) => {
       checkType("a key column", type);
-      return new Read(key[index], type);
+      return Read.of(key[index], type);
     });
     const { call } = this;
     let [serial, columns]: [number, Values[]] = [0, []];
@@ -139,8 +139,9 @@ export class Operator extends Instance {
           columns = reads.map((read, index) => read.unchecked(keyed.keys[index], keyed.count));
         serial = call.serial;
         return columns.map((values, index) => {
-          if (values[slot] === null && !reads[index].isNullable) throw new TypeError(reads[index].nullMessage);
-          return values[slot];
+          const value = values[slot];
+          if (typeof value === "object") reads[index].checkKey(value);
+          return value;
         }) as Row<Types>;
       },
     };

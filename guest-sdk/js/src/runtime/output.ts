@@ -4,10 +4,12 @@ import type { EmitOptions, OutputOptions } from "../step.ts";
 import { type Column, type Fields, type Shape, t } from "../types.ts";
 import { NO_BYTES, bytesOf } from "./binary.ts";
 import { CHANGES, type Call } from "./call.ts";
-import { type Values, encodeColumn, fillerOf } from "./columns.ts";
+import { type Values, fillerOf } from "./columns.ts";
 import { compile, each, member } from "./compile.ts";
-import { RowFault, checkOptions, choose } from "./errors.ts";
-import { type Check, checkOf, checkType, mismatch, parseColumnType, spell, wordOf } from "./values.ts";
+import { Misfit, RowFault, checkOptions, choose } from "./errors.ts";
+import { Packer } from "./packing.ts";
+import { spellColumn } from "./spelling.ts";
+import { checkOf, mismatch, wordOf } from "./values.ts";
 import type * as wire from "./wire.ts";
 
 const FIRST_CAPACITY = 256;
@@ -17,8 +19,7 @@ interface Builder {
   readonly field: string;
   readonly name: string;
   readonly shape: Shape;
-  readonly isNullable: boolean;
-  readonly check: Check;
+  readonly packer: Packer;
   values: Values;
   nulls: number[];
 }
@@ -53,12 +54,8 @@ export class Writer {
     this.#call = call;
     this.#options = options;
     this.#builders = Object.entries(fields).map(([field, type]) => {
-      checkType(`field "${field}"`, type);
-      const { shape } = type;
-      if (!parseColumnType(spell(shape)))
-        throw new TypeError(`field "${field}": no column has the type ${spell(shape)}`);
-      const { column = field, nullable = false } = type.options;
-      return { field, name: column, shape, isNullable: nullable, check: checkOf(shape), values: [], nulls: [] };
+      const packer = new Packer(`field "${field}"`, type);
+      return { field, name: type.options.column ?? field, shape: type.shape, packer, values: [], nulls: [] };
     });
     this.#emitter = this.#compile();
     this.emit = this.#emitter.emit;
@@ -116,8 +113,12 @@ export class Writer {
   }
 
   #put(builder: Builder, row: number, value: unknown): void {
-    const problem = put(builder, row, value);
-    if (problem !== undefined) this.#abandon(row, new TypeError(problem));
+    try {
+      const problem = put(builder, row, value);
+      if (problem !== undefined) throw new TypeError(problem);
+    } catch (error) {
+      this.#abandon(row, error);
+    }
   }
 
   /** The handler may catch the error and go on, so nothing of the row may stay. */
@@ -152,7 +153,7 @@ export class Writer {
       if (column.values?.length !== count) {
         throw new TypeError(mismatch(`column "${builder.name}"`, `an array of ${count} values`, column.values));
       }
-      return encodeColumn(builder.shape, checkWhole(builder, column.values, column.nulls, rows), count);
+      return builder.packer.encode(checkWhole(builder, column.values, column.nulls, rows), count);
     });
     this.#whole = {
       count,
@@ -166,7 +167,7 @@ export class Writer {
   declare(defaultKeeps: string): wire.Output {
     const { keeps = defaultKeeps, primaryKey = [], changes } = this.#options;
     this.#keeps = keeps;
-    const fields = this.#builders.map(({ name, shape }) => ({ name, type: spell(shape) }));
+    const fields = this.#builders.map(({ name, shape }) => ({ name, type: spellColumn(shape) }));
     return { name: this.name, fields, keeps, primaryKey: [...primaryKey], traits: changes ? [changes] : [] };
   }
 
@@ -183,7 +184,7 @@ export class Writer {
   }
 
   columns(): wire.Column[] {
-    return this.#builders.map((builder) => encodeColumn(builder.shape, builder, this.#emitter.count()));
+    return this.#builders.map((builder) => builder.packer.encode(builder, this.#emitter.count()));
   }
 
   /** Undefined if nothing was emitted. */
@@ -225,16 +226,21 @@ function roomFor(shape: Shape, count: number): Values {
 
 /** Stores the value, or says what is wrong with it. */
 function put(builder: Builder, row: number, value: unknown): string | undefined {
-  if (value === null && builder.isNullable) {
+  const { packer } = builder;
+  if (value === null && packer.isNullable) {
     builder.values[row] = fillerOf(builder.shape);
     builder.nulls.push(row);
     return undefined;
   }
-  const expected = builder.check(value);
+  const expected = packer.check(value);
   if (expected !== undefined) return mismatch(`column "${builder.name}"`, expected, value);
-  // The handler may reuse its array. A subclass's `slice` might not copy.
-  builder.values[row] = value instanceof Uint8Array ? new Uint8Array(value) : value;
-  return undefined;
+  try {
+    builder.values[row] = packer.copy ? packer.copy(value as never) : value;
+    return undefined;
+  } catch (error) {
+    if (error instanceof Misfit) return error.about(builder.name);
+    throw error;
+  }
 }
 
 function parentRows(parents: ArrayLike<number>, rowCount: number): Uint32Array {

@@ -1,66 +1,165 @@
 /** The columns that a handler reads from one input. */
 
 import type { Column, Fields, Shape, Type } from "../types.ts";
-import { type Values, decodeColumn } from "./columns.ts";
-import { Refusal, RowFault } from "./errors.ts";
+import { view } from "./binary.ts";
+import { Codec } from "./codec.ts";
+import { type Values, cut, decodeValues, isPresent, nullsOf } from "./columns.ts";
+import { compile, each, literal } from "./compile.ts";
+import { Misfit, Refusal, RowFault, rethrowUnder } from "./errors.ts";
 import { quoteAll } from "./inspect.ts";
-import { checkOf, checkType, mismatch, parseColumnType, spell } from "./values.ts";
+import { type Member, membersOf, parseColumnType, spellColumn } from "./spelling.ts";
+import { checkOf, checkType, mismatch } from "./values.ts";
 import type * as wire from "./wire.ts";
 
-/** One column of the input, and how a field takes it. */
+/** Rows that are null, or lie under a null list or struct. What they hold means nothing. */
+type Absent = ReadonlySet<number>;
+type DecodeNested = (column: wire.Column, count: number, absent: Absent) => Values;
+
+const NO_ROWS: Absent = new Set();
+const isNull = (what: string) => `${what} is null, and the operator needs a value there`;
+const isFarOff = (what: string) => `${what} is over 100 million days from 1970, which no Date can hold`;
+const isInvalidDate = (value: unknown) => value instanceof Date && isNaN(value.getTime());
+
+/** One column of the input, or the items or a field of one, and how the operator takes it. */
 export class Read {
   readonly name: string;
   readonly #shape: Shape;
-  readonly #type: Type;
+  readonly #isNullable: boolean;
+  /** What stands in for a null, or a function that makes it. */
+  readonly #fallback: unknown;
+  readonly #decodeNested: DecodeNested | undefined;
 
-  constructor(column: wire.Field, type: Type) {
-    const shape = parseColumnType(column.type);
-    if (shape === undefined || !reads(type.shape, shape)) {
-      const wanted = type.shape.kind === "number" ? "int64 or float64" : spell(type.shape);
-      throw new Refusal(`the operator reads column "${column.name}" as ${wanted}, but it is ${column.type}`);
+  static of(column: wire.Field, type: Type): Read {
+    return new Read(column.name, parseColumnType(column.type) ?? refuse(column.name, type.shape, column.type), type);
+  }
+
+  constructor(name: string, given: Shape, type: Type) {
+    const wanted = type.shape;
+    if (!reads(wanted, given)) refuse(name, wanted, spellColumn(given));
+    this.name = name;
+    this.#shape = given;
+    this.#isNullable = type.options.nullable === true;
+    if (wanted.kind === "array" && given.kind === "array") {
+      checkType(`the item of column "${name}"`, wanted.item);
+      this.#decodeNested = listDecoder(new Read(`${name}[]`, given.item.shape, wanted.item));
+    } else if (wanted.kind === "struct" && given.kind === "struct") {
+      this.#decodeNested = structDecoder(name, membersOf(given), membersOf(wanted));
     }
-    let { fallback } = type.options;
-    if (fallback !== undefined && fallback !== null) {
-      if (type.shape.kind === "number") {
-        fallback = shape.kind === "int64" ? BigInt(fallback as number) : Number(fallback);
-      }
-      const expected = checkOf(shape)(fallback);
-      if (expected) throw new TypeError(mismatch(`the default of column "${column.name}"`, expected, fallback));
-    }
-    this.name = column.name;
-    this.#shape = shape;
-    this.#type = type.default(fallback);
+    this.#fallback = fallbackOf(`the default of column "${name}"`, given, type);
   }
 
   /** Nulls take the default if there is one, and otherwise stay, even if the field does not allow them. */
-  #decode(column: wire.Column, count: number): Column<Values> {
-    const decoded = decodeColumn(this.#shape, column, count);
-    const { fallback } = this.#type.options;
-    if (decoded.nulls.length === 0 || fallback === undefined || fallback === null) return decoded;
+  #decode(column: wire.Column, count: number, hidden: Absent): Column<Values> {
+    const nulls = nullsOf(column[0], count);
+    const decoded = this.#decodeNested
+      ? this.#decodeNested(column, count, nulls.length > 0 ? new Set([...hidden, ...nulls]) : hidden)
+      : decodeValues(this.#shape, column, count);
+    const fallback = this.#fallback;
+    if (nulls.length === 0 || fallback === undefined) return { values: decoded, nulls };
     // Another field may view the same buffer.
-    const values = (decoded.values as unknown[]).slice();
-    for (const row of decoded.nulls) values[row] = fallback;
+    const values = (decoded as unknown[]).slice();
+    if (typeof fallback === "function") for (const row of nulls) values[row] = (fallback as () => unknown)();
+    else for (const row of nulls) values[row] = fallback;
     return { values, nulls: [] };
   }
 
-  get isNullable(): boolean {
-    return this.#type.options.nullable === true;
-  }
-
-  get nullMessage(): string {
-    return `column "${this.name}" is null, and the operator needs a value there`;
-  }
-
-  column(column: wire.Column, count: number): Column<Values> {
-    const decoded = this.#decode(column, count);
-    if (decoded.nulls.length > 0 && !this.isNullable) throw new RowFault(decoded.nulls[0], this.nullMessage);
+  /** Throws a `Misfit` for a value that the operator cannot take, unless its row is `hidden`. */
+  column(column: wire.Column, count: number, hidden = NO_ROWS): Column<Values> {
+    const decoded = this.#decode(column, count, hidden);
+    const unwanted = this.#isNullable ? undefined : decoded.nulls.find((row) => !hidden.has(row));
+    if (unwanted !== undefined) throw new Misfit(isNull, unwanted);
+    if (this.#shape.kind === "date") {
+      const isBad = (date: Date, row: number) => isInvalidDate(date) && !hidden.has(row) && isPresent(column[0], row);
+      const row = (decoded.values as Date[]).findIndex(isBad);
+      if (row >= 0) throw new Misfit(isFarOff, row);
+    }
     return decoded;
   }
 
   /** With null in the place of each null, whether or not the field allows them. */
   unchecked(column: wire.Column, count: number): Values {
-    return withNulls(this.#decode(column, count));
+    return withNulls(this.#decode(column, count, NO_ROWS));
   }
+
+  /** For one of the values from `unchecked`. */
+  checkKey(value: unknown): void {
+    if (value === null && !this.#isNullable) throw new TypeError(isNull(`column "${this.name}"`));
+    if (isInvalidDate(value)) throw new RangeError(isFarOff(`column "${this.name}"`));
+  }
+}
+
+function refuse(name: string, wanted: Shape, given: string): never {
+  const as = wanted.kind === "number" ? "int64 or float64" : spellColumn(wanted);
+  throw new Refusal(`the operator reads column "${name}" as ${as}, but it is ${given}`);
+}
+
+function fallbackOf(what: string, given: Shape, type: Type): unknown {
+  let { fallback } = type.options;
+  if (fallback === undefined || fallback === null) return undefined;
+  if (["date", "array", "struct"].includes(given.kind)) {
+    // A handler may change what it reads, so each row has a copy.
+    const codec = new Codec(what, type);
+    const bytes = codec.encode(fallback);
+    return () => codec.decode(bytes);
+  }
+  if (type.shape.kind === "number") fallback = given.kind === "int64" ? BigInt(fallback as number) : Number(fallback);
+  const expected = checkOf(given)(fallback);
+  if (expected) throw new TypeError(mismatch(what, expected, fallback));
+  return fallback;
+}
+
+function listDecoder(item: Read): DecodeNested {
+  return (column, count, absent) => {
+    const offsets = view(Uint32Array, column[1]);
+    const hidden = new Set<number>();
+    for (const row of absent) for (let at = offsets[row]; at < offsets[row + 1]; at++) hidden.add(at);
+    try {
+      const items = withNulls(item.column(column.slice(2), offsets[count], hidden));
+      return cut(Array.isArray(items) ? (items as unknown[]) : Array.from(items), column);
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      const at = error.row;
+      error.row = offsets.findIndex((offset) => offset > at) - 1;
+      rethrowUnder(error, `[${at - offsets[error.row]}]`);
+    }
+  };
+}
+
+/** Matches fields by name, and passes over the buffers of others. */
+function structDecoder(name: string, given: readonly Member[], wanted: readonly Member[]): DecodeNested {
+  const names = given.map((member) => member.name);
+  const starts = [1];
+  given.forEach(({ type }, index) => starts.push(starts[index] + bufferCount(type.shape)));
+  const fields = wanted.map(({ name: field, type }) => {
+    const at = names.indexOf(field);
+    if (at >= 0) return { field, start: starts[at], read: new Read(`${name}.${field}`, given[at].type.shape, type) };
+    throw new Refusal(`the operator reads field "${field}" of column "${name}", which has ${quoteAll(names)}`);
+  });
+  const properties = wanted.map(({ property }) => property);
+  const source = `
+    return (count, columns) => {
+      ${each(wanted, (k) => `const c${k} = columns[${k}];`)}
+      const structs = [];
+      for (let row = 0; row < count; row++) structs[row] = ${literal(properties, (k) => `c${k}[row]`)};
+      return structs;
+    };`;
+  const join = compile({}, source) as (count: number, columns: Values[]) => Values;
+  return (column, count, absent) => {
+    const columns = fields.map(({ field, start, read }) => {
+      try {
+        return withNulls(read.column(column.slice(start), count, absent));
+      } catch (error) {
+        rethrowUnder(error, `.${field}`);
+      }
+    });
+    return join(count, columns);
+  };
+}
+
+function bufferCount(shape: Shape): number {
+  if (shape.kind === "array") return 2 + bufferCount(shape.item.shape);
+  if (shape.kind === "struct") return membersOf(shape).reduce((sum, { type }) => sum + bufferCount(type.shape), 1);
+  return ["string", "json", "bytes"].includes(shape.kind) ? 3 : 2;
 }
 
 function withNulls({ values, nulls }: Column<Values>): Values {
@@ -90,7 +189,7 @@ export class Reader {
       checkType(`field "${field}"`, type);
       const name = type.options.column ?? field;
       const column = input.fields.find((other) => other.name === name);
-      if (column !== undefined) return new Read(column, type);
+      if (column !== undefined) return Read.of(column, type);
       const names = quoteAll(input.fields.map((other) => other.name));
       throw new Refusal(`the operator reads column ${JSON.stringify(name)}, but "${input.name}" gives it ${names}`);
     });
@@ -99,7 +198,13 @@ export class Reader {
 
   /** A column for each field. Nulls that a field cannot hold are found here, so a loop need not look. */
   columns(columns: readonly wire.Column[], count: number): Column<Values>[] {
-    return this.#reads.map((read) => read.column(columns[this.columnNames.indexOf(read.name)], count));
+    return this.#reads.map((read) => {
+      try {
+        return read.column(columns[this.columnNames.indexOf(read.name)], count);
+      } catch (error) {
+        throw error instanceof Misfit ? new RowFault(error.row, error.about(read.name)) : error;
+      }
+    });
   }
 
   /** Likewise, with null in the place of each null. */

@@ -19,6 +19,9 @@ export function checkOf(shape: Shape): Check {
     case "timestamp":
     case "duration":
       return bigintCheck(-(2n ** 63n), 2n ** 63n - 1n, "a bigint in the range of int64");
+    case "date":
+      return (value) =>
+        value instanceof Date && value.getTime() % MILLIS_IN_DAY === 0 ? undefined : "a Date at midnight UTC";
     case "uint64":
       return bigintCheck(0n, 2n ** 64n - 1n, "a bigint in the range of uint64");
     case "decimal": {
@@ -85,17 +88,13 @@ export function wordOf(shape: Shape): "bigint" | "number" | undefined {
   return shape.kind === "int64" || shape.kind === "timestamp" ? "bigint" : undefined;
 }
 
-const PLAIN_COLUMNS = ["bool", "int64", "float64", "timestamp", "string", "bytes", "json"] as const;
+const MILLIS_IN_DAY = 86_400_000;
 
-/** As a job file spells it. */
-export function spell(shape: Shape): string {
-  return shape.kind === "decimal" ? `decimal(${shape.precision},${shape.scale})` : shape.kind;
+export function daysOf(date: Date): number {
+  return date.getTime() / MILLIS_IN_DAY;
 }
 
-/** Undefined unless `name` spells the type of a column. */
-export function parseColumnType(name: string): Shape | undefined {
-  const decimal = /^decimal\((\d+), ?(\d+)\)$/.exec(name);
-  if (decimal) return { kind: "decimal", precision: Number(decimal[1]), scale: Number(decimal[2]) };
-  const kind = PLAIN_COLUMNS.find((plain) => plain === name);
-  return kind && { kind };
+/** It is invalid beyond 100 million days from 1970. */
+export function dateOf(days: number): Date {
+  return new Date(days * MILLIS_IN_DAY);
 }

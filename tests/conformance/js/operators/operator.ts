@@ -3,6 +3,7 @@ import { alarms } from "./alarms.ts";
 import { echo, echoColumns } from "./echo.ts";
 import { ledger, ledgerV2 } from "./ledger.ts";
 import { lookup } from "./lookup.ts";
+import { nested } from "./nested.ts";
 import { tally } from "./tally.ts";
 
 const CASES: Record<string, (step: OperatorStep) => void> = {
@@ -12,6 +13,7 @@ const CASES: Record<string, (step: OperatorStep) => void> = {
   ledger,
   "ledger-v2": ledgerV2,
   lookup,
+  nested,
   tally,
 };
 
