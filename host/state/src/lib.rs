@@ -1,7 +1,7 @@
 //! Keys, keyed state, timers and their snapshot format for wasmill.
 //!
 //! Every kind of state is a [`Store`] of entries, which tracks changes and takes snapshots, under an
-//! index that suits it: [`Table`], [`Maps`] or [`Timers`]. Given a [`Disk`], a store is a cache:
+//! index that suits it: [`Table`], [`Maps`], [`Ranked`] or [`Timers`]. Given a [`Disk`], a store is a cache:
 //! its owner fetches entries before it uses them, and evicts them all when memory is short.
 //!
 //! ```
@@ -27,6 +27,7 @@ mod maps;
 mod ordered;
 mod prefetch;
 mod queue;
+mod ranked;
 mod record;
 mod small;
 mod store;
@@ -47,6 +48,7 @@ pub use log::Spool;
 pub use maps::Maps;
 pub use prefetch::prefetch;
 pub use queue::TimeQueue;
+pub use ranked::{Hashed, Place, Ranked};
 pub use record::{Malformed, NEVER, Record, Value, latest, merge, records};
 pub use small::{Small, append_bytes, same_bytes};
 pub use store::{Delta, ENTRY_OVERHEAD_BYTES, Entry, EntryId, Scope, Store, Sweep};

@@ -15,14 +15,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{DiskError, DiskResult};
 use crate::key::hash_key;
+use crate::ranked::PLACE_BYTES;
 use crate::record::{NEVER, Reader, Value, put_number};
 use crate::small::{Small, append_bytes, compare_joined, head_of};
 use crate::store::Entry;
 
 /// The longest key that a disk takes, together with its map key or tag.
 pub const MAX_KEY_BYTES: usize = 65_000;
-/// A timer or a window has a time beside those.
-const MAX_NAME_BYTES: usize = MAX_KEY_BYTES + TIME_BYTES;
+/// A timer or a window has a time beside those, and a join's row a place, which is longer.
+const MAX_NAME_BYTES: usize = MAX_KEY_BYTES + PLACE_BYTES;
 const KEY_HEAD_BYTES: usize = 10;
 const TIME_BYTES: usize = 8;
 

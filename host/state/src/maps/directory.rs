@@ -34,14 +34,15 @@ impl Directory {
         self.lists.get(handle.checked_sub(LIST)? as usize)
     }
 
+    /// The hash that the other methods take.
+    #[inline(always)]
+    pub fn hash(&self, key: &[u8]) -> u64 {
+        self.hasher.hash(key, &[])
+    }
+
     #[inline]
-    fn handle(&self, key: &[u8], store: &Store) -> (u64, Option<Handle>) {
-        let hash = self.hasher.hash(key, &[]);
-        (
-            hash,
-            self.index
-                .find(hash, |handle| same_bytes(store.get(self.list(handle).map_or(handle, List::first)).key(), key)),
-        )
+    fn handle(&self, hash: u64, key: &[u8], store: &Store) -> Option<Handle> {
+        self.index.find(hash, |handle| same_bytes(store.get(self.list(handle).map_or(handle, List::first)).key(), key))
     }
 
     /// Requests the memory of the small maps of at most [`PREFETCH_RUN`] keys.
@@ -59,7 +60,7 @@ impl Directory {
 
     #[inline]
     pub fn find(&self, key: &[u8], subkey: &[u8], store: &Store) -> Option<EntryId> {
-        let handle = self.handle(key, store).1?;
+        let handle = self.handle(self.hash(key), key, store)?;
         match self.list(handle) {
             Some(list) => list.find(subkey, store),
             None => same_bytes(store.get(handle).subkey(), subkey).then_some(handle),
@@ -68,8 +69,8 @@ impl Directory {
 
     /// How many entries a key has in all, and the ids of those from `start` up to but not including `end`.
     #[inline]
-    pub fn range(&self, key: &[u8], start: &[u8], end: Option<&[u8]>, store: &Store) -> (usize, Ids<'_>) {
-        let Some(handle) = self.handle(key, store).1 else { return (0, Ids::One(None)) };
+    pub fn range(&self, hash: u64, key: &[u8], start: &[u8], end: Option<&[u8]>, store: &Store) -> (usize, Ids<'_>) {
+        let Some(handle) = self.handle(hash, key, store) else { return (0, Ids::One(None)) };
         if let Some(list) = self.list(handle) {
             return (list.len(), list.range(start, end, store));
         }
@@ -81,20 +82,21 @@ impl Directory {
     #[inline]
     pub fn find_or_add(
         &mut self,
+        hash: u64,
         key: &[u8],
         subkey: &[u8],
         store: &mut Store,
         add: impl FnOnce(&mut Store) -> EntryId,
     ) -> (EntryId, bool) {
-        let handle = match self.handle(key, store) {
-            (hash, None) => {
+        let handle = match self.handle(hash, key, store) {
+            None => {
                 let id = add(store);
                 self.index.insert(hash, id);
                 return (id, true);
             }
-            (_, Some(handle @ LIST..)) => handle,
-            (_, Some(only)) if same_bytes(store.get(only).subkey(), subkey) => return (only, false),
-            (hash, Some(only)) => {
+            Some(handle @ LIST..) => handle,
+            Some(only) if same_bytes(store.get(only).subkey(), subkey) => return (only, false),
+            Some(only) => {
                 let handle = self.free_lists.pop().unwrap_or(LIST + self.lists.len() as Handle);
                 match self.lists.get_mut((handle - LIST) as usize) {
                     Some(free) => *free = List::of(only),
@@ -109,9 +111,8 @@ impl Directory {
 
     /// Forgets an entry, which must stay in the store until then.
     #[inline]
-    pub fn remove(&mut self, key: &[u8], subkey: &[u8], store: &Store) -> Option<EntryId> {
-        let (hash, handle) = self.handle(key, store);
-        let handle = handle?;
+    pub fn remove(&mut self, hash: u64, key: &[u8], subkey: &[u8], store: &Store) -> Option<EntryId> {
+        let handle = self.handle(hash, key, store)?;
         let Some(list) = handle.checked_sub(LIST).map(|number| &mut self.lists[number as usize]) else {
             return same_bytes(store.get(handle).subkey(), subkey)
                 .then(|| self.index.replace(hash, handle, None))
@@ -127,7 +128,8 @@ impl Directory {
 
     /// Forgets a key's entries, and returns them.
     pub fn clear(&mut self, key: &[u8], store: &Store) -> Vec<EntryId> {
-        let ((hash, handle), ids) = (self.handle(key, store), self.range(key, &[], None, store).1.collect());
+        let hash = self.hash(key);
+        let (handle, ids) = (self.handle(hash, key, store), self.range(hash, key, &[], None, store).1.collect());
         handle.inspect(|&handle| self.index.replace(hash, handle, None));
         if let Some(handle @ LIST..) = handle {
             self.lists[(handle - LIST) as usize] = List::of(0);

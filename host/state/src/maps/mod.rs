@@ -46,7 +46,7 @@ impl Maps {
         self.directory = Directory::new(self.store.scope().hasher());
         for id in Vec::from_iter(self.store.iter().map(|(id, _)| id)) {
             let [key, subkey] = [Entry::key, Entry::subkey].map(|part| Small::from(part(self.store.get(id))));
-            self.directory.find_or_add(&key, &subkey, &mut self.store, |_| id);
+            self.directory.find_or_add(self.hash(&key), &key, &subkey, &mut self.store, |_| id);
         }
     }
 
@@ -81,9 +81,27 @@ impl Maps {
         start: &[u8],
         end: Option<&[u8]>,
         reverse: bool,
+        visit: impl FnMut(&Entry) -> bool,
+    ) -> DiskResult<()> {
+        self.scan_hashed(self.hash(key), key, start, end, reverse, visit)
+    }
+
+    #[inline]
+    pub(crate) fn scan_hashed(
+        &self,
+        hash: u64,
+        key: &[u8],
+        start: &[u8],
+        end: Option<&[u8]>,
+        reverse: bool,
         mut visit: impl FnMut(&Entry) -> bool,
     ) -> DiskResult<()> {
-        let mut held = directed(self.ids(key, start, end), reverse).map(|id| self.store.get(id)).peekable();
+        let mut held = directed(self.ids_hashed(hash, key, start, end), reverse).map(|id| self.store.get(id));
+        if !self.store.has_shelved() {
+            held.all(visit);
+            return Ok(());
+        }
+        let mut held = held.peekable();
         for copy in self.store.shelved_range(key, start, end, reverse) {
             let (copy, mut is_outdated) = (copy?, false);
             let comes_after = if reverse { Ordering::Less } else { Ordering::Greater };
@@ -147,7 +165,8 @@ impl Maps {
     pub fn admit(&mut self, entry: Entry) -> Option<EntryId> {
         let (name, key_len) = (Small::concat(entry.key(), entry.subkey()), entry.key().len());
         let (key, subkey) = name.split_at(key_len);
-        let (id, is_new) = self.directory.find_or_add(key, subkey, &mut self.store, |store| store.admit(entry));
+        let admit = |store: &mut Store| store.admit(entry);
+        let (id, is_new) = self.directory.find_or_add(self.hash(key), key, subkey, &mut self.store, admit);
         is_new.then_some(id)
     }
 
@@ -163,13 +182,13 @@ impl Maps {
 
     /// The number of a key's entries in memory, expired or not.
     pub fn len_of(&self, key: &[u8]) -> usize {
-        self.directory.range(key, &[], None, &self.store).0
+        self.directory.range(self.hash(key), key, &[], None, &self.store).0
     }
 
     /// A key's entries in memory, expired or not, unless there are more than `most`.
     #[inline]
     pub fn small(&self, key: &[u8], most: usize) -> Option<impl Iterator<Item = &Entry>> {
-        let (len, ids) = self.directory.range(key, &[], None, &self.store);
+        let (len, ids) = self.directory.range(self.hash(key), key, &[], None, &self.store);
         (len <= most).then(|| ids.map(|id| self.store.get(id)))
     }
 
@@ -180,17 +199,49 @@ impl Maps {
         start: &[u8],
         end: Option<&[u8]>,
     ) -> impl DoubleEndedIterator<Item = EntryId> + use<'a> {
-        self.directory.range(key, start, end, &self.store).1
+        self.ids_hashed(self.hash(key), key, start, end)
+    }
+
+    /// What the `hashed` methods take beside a key.
+    #[inline(always)]
+    pub(crate) fn hash(&self, key: &[u8]) -> u64 {
+        self.directory.hash(key)
+    }
+
+    #[inline]
+    pub(crate) fn ids_hashed<'a>(
+        &'a self,
+        hash: u64,
+        key: &[u8],
+        start: &[u8],
+        end: Option<&[u8]>,
+    ) -> impl DoubleEndedIterator<Item = EntryId> + use<'a> {
+        self.directory.range(hash, key, start, end, &self.store).1
+    }
+
+    /// Adds an entry. The caller knows that none has this key and subkey.
+    #[inline]
+    pub(crate) fn insert_hashed(&mut self, hash: u64, key: &[u8], subkey: &[u8], value: Value<'_>) -> EntryId {
+        self.directory.find_or_add(hash, key, subkey, &mut self.store, |store| store.insert(key, subkey, value)).0
+    }
+
+    /// Removes a live entry.
+    #[inline]
+    pub(crate) fn remove_hashed(&mut self, hash: u64, id: EntryId) {
+        let entry = self.store.get(id);
+        self.directory.remove(hash, entry.key(), entry.subkey(), &self.store);
+        self.store.remove(id);
     }
 
     /// Adds or replaces an entry, or without a value removes it. If it was on disk, it must have been fetched.
     #[inline]
     pub fn write(&mut self, key: &[u8], subkey: &[u8], value: Option<Value<'_>>) {
+        let hash = self.hash(key);
         let Some(value) = value else {
-            return drop(self.directory.remove(key, subkey, &self.store).map(|id| self.store.remove(id)));
+            return drop(self.directory.remove(hash, key, subkey, &self.store).map(|id| self.store.remove(id)));
         };
         let insert = |store: &mut Store| store.insert(key, subkey, value);
-        if let (id, false) = self.directory.find_or_add(key, subkey, &mut self.store, insert) {
+        if let (id, false) = self.directory.find_or_add(hash, key, subkey, &mut self.store, insert) {
             self.store.update(id, value);
         }
     }
@@ -209,7 +260,7 @@ impl Maps {
         if self.store.has_shelved() {
             self.fetch(key, subkey)?;
         }
-        Ok(self.directory.remove(key, subkey, &self.store).map(|id| self.store.remove(id)))
+        Ok(self.directory.remove(self.hash(key), key, subkey, &self.store).map(|id| self.store.remove(id)))
     }
 
     /// Removes all of a key's entries.
@@ -251,9 +302,7 @@ impl Maps {
     /// Removes live entries.
     pub fn remove_all(&mut self, ids: Vec<EntryId>) {
         for id in ids {
-            let entry = self.store.get(id);
-            self.directory.remove(entry.key(), entry.subkey(), &self.store);
-            self.store.remove(id);
+            self.remove_hashed(self.hash(self.store.get(id).key()), id);
         }
     }
 }
