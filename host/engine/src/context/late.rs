@@ -1,4 +1,4 @@
-//! What becomes of a row that comes after one of its windows has closed.
+//! What becomes of a row that comes after one of its windows has closed, or after a join has passed its time.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -33,26 +33,50 @@ impl Context {
     }
 }
 
-/// Gives late rows to their readers, drops them, or fails. The first was late from the watermark `closed` on.
+/// What the first of some late rows has missed.
+pub(crate) struct Missed<'a> {
+    /// The input that it came by.
+    pub input: usize,
+    pub time: i64,
+    /// It was late from this watermark on.
+    pub closed: i64,
+    /// What has happened meanwhile, as a clause.
+    pub what: &'a str,
+    /// What of the row's a checkpoint may be past.
+    pub part: &'a str,
+}
+
+/// Gives a window's late rows to their readers, drops them, or fails. The first was late from the watermark `closed` on.
 pub(crate) fn dispose(batch: Batch, time: i64, closed: i64, cx: &mut Context) -> Result<(), Fault> {
+    let missed = Missed { input: 0, time, closed, what: "a window that it belongs in has closed", part: "window" };
+    dispose_with(&batch, missed, cx, |cx| cx.pass(Port::Late, batch.clone()))
+}
+
+/// The same for any step. `emit` gives the rows to its late output, which counts them even if nothing reads it.
+pub(crate) fn dispose_with(
+    batch: &Batch,
+    missed: Missed<'_>,
+    cx: &mut Context,
+    emit: impl FnOnce(&mut Context) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let is_read = cx.step.output(Port::Late).is_some();
-    let failure = (!is_read && !cx.step.drops_late_rows()).then(|| describe(&batch, time, closed, cx));
+    let failure = (!is_read && !cx.step.drops_late_rows()).then(|| describe(batch, missed, cx));
     if cx.step.drops_late_rows() {
         cx.count_dropped(cx.late.dropped.saturating_add(batch.rows as u64));
     }
-    cx.pass(Port::Late, batch)?;
+    emit(cx)?;
     failure.map_or(Ok(()), |message| Err(Fault::lasting(message)))
 }
 
-fn describe(batch: &Batch, time: i64, closed: i64, cx: &Context) -> String {
-    let (name, schema, watermark) = (&cx.step.name, &cx.step.inputs[0].schema, cx.clocks.watermark);
+fn describe(batch: &Batch, Missed { input, time, closed, what, part }: Missed<'_>, cx: &Context) -> String {
+    let (name, schema, watermark) = (&cx.step.name, &cx.step.inputs[input].schema, cx.clocks.watermark);
     // A watermark is a microsecond short of what `max-out-of-order` allows.
     let lateness = display_duration(Duration::from_micros(watermark.abs_diff(time).saturating_add(1)));
     let (how_late, raise) = match watermark {
         i64::MAX => ("after event time has ended, as it has in the savepoint of a finished job".into(), String::new()),
         _ => (format!("{lateness} late"), format!(" by at least {lateness}")),
     };
-    let mut lines = vec![format!("a row has come {how_late}, and a window that it belongs in has closed")];
+    let mut lines = vec![format!("a row has come {how_late}, and {what}")];
     if cx.is_sensitive() {
         lines.push("The row is withheld because the job is sensitive.".into());
     } else {
@@ -60,13 +84,12 @@ fn describe(batch: &Batch, time: i64, closed: i64, cx: &Context) -> String {
         let columns = columns.map(|row| format!(", in the columns that the job uses: {row}")).unwrap_or_default();
         lines.push(format!("The row, whose event time is {}{columns}", timestamp(time)));
     }
+    let passed = format!(", and start over with --fresh, since a checkpoint is past this row's {part}");
     let (reopening, widening) = match cx.late {
         LateRows { in_cluster: true, .. } => {
             (", and start over with --fresh", ". If that brings more columns to this step, start over with --fresh")
         }
-        LateRows { stored_watermark, .. } if closed <= stored_watermark => {
-            (", and start over with --fresh, since a checkpoint is past this row's window", "")
-        }
+        LateRows { stored_watermark, .. } if closed <= stored_watermark => (&*passed, ""),
         LateRows { .. } => ("", ""),
     };
     lines.extend([

@@ -49,7 +49,12 @@ fn output_of<'a>(edge: &Edge, graph: &'a Graph) -> &'a Output {
 fn is_in_order<'a>(mut edge: &'a Edge, graph: &'a Graph) -> bool {
     loop {
         let (step, output) = (&graph.drafts[edge.from].step, output_of(edge, graph));
-        let StepKind::Operator(call) = &step.kind else { return true };
+        let call = match &step.kind {
+            StepKind::Operator(call) | StepKind::Transform(call) => call,
+            // An update that changes a column of `on` leaves by two subtasks.
+            StepKind::Join(_) => return false,
+            _ => return true,
+        };
         let is_keyed = step.inputs.iter().any(|input| input.keyed);
         if is_keyed && !holds_key(step, output) {
             return false;
