@@ -78,10 +78,14 @@ fn reserve(buffer: &mut Vec<u8>, more: usize) {
 /// One column of an output.
 #[derive(Default)]
 pub struct ColumnBuilder {
-    /// Values of a fixed size, with a byte for each bool; or offsets into `data`.
+    /// Values of a fixed size, with a byte for each bool; or offsets into `data` or a list's items.
     cells: Cells,
     data: Vec<u8>,
     null_rows: Vec<u32>,
+    /// A list's items or a struct's fields, once a row is written.
+    parts: Vec<ColumnBuilder>,
+    /// How many items a list's rows have so far.
+    items: usize,
 }
 
 impl ColumnBuilder {
@@ -129,12 +133,53 @@ impl ColumnBuilder {
         &self.data[index_at(offsets, row)..index_at(offsets, row + 1)]
     }
 
+    /// The columns of a struct of `count` fields. Each must be given every row, in order.
+    #[inline(always)]
+    pub fn parts(&mut self, count: usize) -> &mut [Self] {
+        if self.parts.len() != count {
+            self.make_parts(count);
+        }
+        &mut self.parts
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_parts(&mut self, count: usize) {
+        self.parts.resize_with(count, Self::default);
+    }
+
+    /// Lists must be appended in row order. `write` puts an item at a row of the items' column.
+    #[inline(always)]
+    pub(crate) fn append_list<T>(
+        &mut self,
+        row: usize,
+        items: impl IntoIterator<Item = T>,
+        write: impl Fn(T, &mut Self, usize),
+    ) {
+        let mut end = self.items;
+        let column = &mut self.parts(1)[0];
+        for item in items {
+            write(item, column, end);
+            end += 1;
+        }
+        self.items = end;
+        self.cells.set_index(row + 1, end);
+    }
+
     #[inline(always)]
     pub(crate) fn set_null(&mut self, row: usize, column_type: ColumnType) {
-        if column_type.width().is_none() {
-            self.append_with(row, |_| ());
+        match column_type {
+            ColumnType::List(_) => self.cells.set_index(row + 1, self.items),
+            ColumnType::Struct(fields) => self.set_fields_null(row, fields),
+            _ if column_type.width().is_none() => self.append_with(row, |_| ()),
+            _ => {}
         }
         self.null_rows.push(row as u32);
+    }
+
+    #[inline(never)]
+    fn set_fields_null(&mut self, row: usize, fields: &[(&str, ColumnType)]) {
+        self.parts(fields.len()).iter_mut().zip(fields).for_each(|(part, &(_, field))| part.set_null(row, field));
     }
 
     pub(crate) fn finish(self, column_type: ColumnType, rows: usize) -> Column {
@@ -142,10 +187,18 @@ impl ColumnBuilder {
         for row in self.null_rows {
             validity[row as usize / 8] &= !(1 << (row % 8));
         }
-        match column_type.width() {
-            None => vec![validity, self.cells.finish((rows + 1) * 4), self.data],
-            Some(1) => vec![validity, self.cells.finish(rows).chunks(8).map(pack_bits).collect()],
-            Some(width) => vec![validity, self.cells.finish(rows * width)],
+        let mut parts = self.parts.into_iter();
+        let mut next_part = |column_type, rows| parts.next().unwrap_or_default().finish(column_type, rows);
+        match (column_type, column_type.width()) {
+            (ColumnType::List(&item), _) => {
+                [validity, self.cells.finish((rows + 1) * 4)].into_iter().chain(next_part(item, self.items)).collect()
+            }
+            (ColumnType::Struct(fields), _) => {
+                [validity].into_iter().chain(fields.iter().flat_map(|&(_, field)| next_part(field, rows))).collect()
+            }
+            (_, None) => vec![validity, self.cells.finish((rows + 1) * 4), self.data],
+            (_, Some(1)) => vec![validity, self.cells.finish(rows).chunks(8).map(pack_bits).collect()],
+            (_, Some(width)) => vec![validity, self.cells.finish(rows * width)],
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One call from the host: what it brings, and the effects gathered so far.
 
+use crate::binding::null_message;
 use crate::bindings::wire::{self, Clocks, Effects, Failure, Keyed, Rows, TimerWrites, ValueWrites};
 use crate::builder::ColumnBuilder;
 use crate::collections::{Overlay, Stored};
@@ -66,11 +67,11 @@ impl<'a> Call<'a> {
             return Err(format!("key column {position} was not given; check `key-by` and `setup.reads_key()`").into());
         };
         let (field, view) = (FieldSpec::of::<F>(""), ColumnView::new(column, *column_type));
-        if !field.reads(*column_type) {
+        if !field.suits(*column_type) {
             return Err(field.mismatch(name, column_type).into());
         }
         if !field.nullable && !view.has_value(slot) {
-            return Err(crate::layout::null_in(name, slot).message.into());
+            return Err(null_message(name, "").into());
         }
         Ok(F::read(&view, slot))
     }

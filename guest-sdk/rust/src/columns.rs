@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::binding::Binding;
 use crate::bindings::wire::{self, Effects, Failure, Rows};
 use crate::builder::{ColumnBuilder, index_buffer};
 use crate::call::{Call, Processor};
@@ -9,9 +10,9 @@ use crate::collections::Stored;
 use crate::error::failure;
 use crate::field::FieldSpec;
 use crate::kept::Kept;
-use crate::layout::{Layout, Shape, null_in};
+use crate::layout::{Layout, Shape};
 use crate::view::ColumnView;
-use crate::{ColumnType, Decimal, Field, Inputs, Result, RowError, Setup, State, Timestamp, slots};
+use crate::{ColumnType, Date, Decimal, Field, Inputs, Result, RowError, Setup, State, Timestamp, slots};
 
 /// An operator of one input and one output that works on whole columns. Export it with `export!(Name, columns)`.
 pub trait ColumnOperator: Sized + 'static {
@@ -44,6 +45,8 @@ unsafe impl Plain for i64 {}
 unsafe impl Plain for f64 {}
 // SAFETY: a transparent `i64`.
 unsafe impl Plain for Timestamp {}
+// SAFETY: a transparent `i32`.
+unsafe impl Plain for Date {}
 // SAFETY: a transparent `i128`.
 unsafe impl<const P: u8, const S: u8> Plain for Decimal<P, S> {}
 
@@ -74,7 +77,7 @@ impl<'a> Batch<'a> {
         self.call.count
     }
 
-    /// A column of numbers or times. A null in it is that row's error.
+    /// A column of numbers, times or dates. A null in it is that row's error.
     pub fn values<T: Plain + Field<'a>>(&self, column: Column) -> Result<Cow<'a, [T]>> {
         Ok(cast(&self.view::<T>(column)?.data()[..self.rows() * size_of::<T>()]))
     }
@@ -107,12 +110,10 @@ impl<'a> Batch<'a> {
 
     fn view<F: Field<'a>>(&self, column: Column) -> Result<ColumnView<'a>> {
         let (name, column_type) = &self.call.layout.inputs[0].columns[column.0];
-        let (field, view) = (FieldSpec::of::<F>(""), ColumnView::new(&self.columns[column.0], *column_type));
-        if !field.reads(*column_type) {
-            return Err(field.mismatch(name, column_type).into());
-        }
-        match view.first_null(self.rows()).filter(|_| !field.nullable) {
-            Some(row) => Err(RowError { row, message: null_in(name, row).message }.into()),
+        let field = Binding::new(&FieldSpec::of::<F>(""), name, *column_type)?;
+        let view = ColumnView::bound(&self.columns[column.0], &field);
+        match field.first_bad_null(&view, name, self.rows()) {
+            Some((row, message)) => Err(RowError { row, message }.into()),
             None => Ok(view),
         }
     }
@@ -137,7 +138,7 @@ impl Columns {
         Self { parents: Some(parents), columns: Vec::new() }
     }
 
-    /// Adds a column of numbers or times.
+    /// Adds a column of numbers, times or dates.
     pub fn with_values<'a, T: Plain + Field<'a>>(mut self, values: &[T]) -> Self {
         // SAFETY: `T` has no padding, so all these bytes are initialised.
         let bytes = unsafe { std::slice::from_raw_parts(values.as_ptr().cast::<u8>(), size_of_val(values)) };

@@ -1,8 +1,10 @@
 //! The Rust types that a row's fields may have.
 
+use std::mem::discriminant;
+
 use crate::builder::ColumnBuilder;
 use crate::view::ColumnView;
-use crate::{ColumnType, Decimal, Json, Number, Timestamp};
+use crate::{ColumnType, Date, Decimal, Json, Number, Timestamp};
 
 /// A value of one column, which may borrow from its batch for `'a`.
 ///
@@ -11,9 +13,12 @@ use crate::{ColumnType, Decimal, Json, Number, Timestamp};
 /// | `bool`, `int64`, `float64` | `bool`, `i64`, `f64`; [`Number`] reads either kind of number |
 /// | `decimal(p,s)` | [`Decimal`] of the same scale and at least that precision |
 /// | `timestamp` | [`Timestamp`] |
+/// | `date` | [`Date`] |
 /// | `string` | `&str`, `String` |
 /// | `bytes` | `&[u8]`, `Vec<u8>` |
 /// | `json` | [`Json`] of `&str` or `String` |
+/// | `list<T>` | `Vec` or [`Items`](crate::Items) of any of these |
+/// | `struct<...>` | A struct that derives [`Row`](crate::Row). It reads fields by name, and may leave some out |
 ///
 /// `Option` of any of these takes nulls.
 pub trait Field<'a>: Sized {
@@ -23,6 +28,9 @@ pub trait Field<'a>: Sized {
     const ALSO_READS: Option<ColumnType> = None;
     #[doc(hidden)]
     const NULLABLE: bool = false;
+    /// A list's item, or a struct's fields.
+    #[doc(hidden)]
+    const PARTS: &'static [FieldSpec] = &[];
 
     #[doc(hidden)]
     fn read(column: &ColumnView<'a>, row: usize) -> Self;
@@ -40,21 +48,26 @@ pub struct FieldSpec {
     pub(crate) column_type: ColumnType,
     also_reads: Option<ColumnType>,
     pub(crate) nullable: bool,
+    pub(crate) parts: &'static [FieldSpec],
 }
 
 impl FieldSpec {
     /// A field of type `F`.
     pub const fn of<'a, F: Field<'a>>(name: &'static str) -> Self {
-        Self { name, column_type: F::TYPE, also_reads: F::ALSO_READS, nullable: F::NULLABLE }
+        Self { name, column_type: F::TYPE, also_reads: F::ALSO_READS, nullable: F::NULLABLE, parts: F::PARTS }
     }
 
+    /// Whether it reads that type, whatever the parts of a list or struct are.
     #[inline]
-    pub(crate) fn reads(&self, given: ColumnType) -> bool {
+    pub(crate) fn suits(&self, given: ColumnType) -> bool {
         match (self.column_type, given) {
             (ColumnType::Decimal { precision: room, scale: own }, ColumnType::Decimal { precision, scale }) => {
                 scale == own && precision <= room
             }
-            _ => given == self.column_type || Some(given) == self.also_reads,
+            (own, _) => {
+                let is_given = |wanted| discriminant(&wanted) == discriminant(&given);
+                is_given(own) || self.also_reads.is_some_and(is_given)
+            }
         }
     }
 
@@ -86,6 +99,7 @@ macro_rules! fixed_field {
 fixed_field!([] i64, ColumnType::Int64, i64::from_le_bytes, i64::to_le_bytes);
 fixed_field!([] f64, ColumnType::Float64, f64::from_le_bytes, f64::to_le_bytes);
 fixed_field!([] Timestamp, ColumnType::Timestamp, |raw| Self(i64::from_le_bytes(raw)), |time: Self| time.0.to_le_bytes());
+fixed_field!([] Date, ColumnType::Date, |raw| Self(i32::from_le_bytes(raw)), |date: Self| date.0.to_le_bytes());
 fixed_field!(
     [const P: u8, const S: u8] Decimal<P, S>,
     ColumnType::Decimal { precision: P, scale: S },
@@ -157,6 +171,7 @@ impl<'a, F: Field<'a>> Field<'a> for Option<F> {
     const TYPE: ColumnType = F::TYPE;
     const ALSO_READS: Option<ColumnType> = F::ALSO_READS;
     const NULLABLE: bool = true;
+    const PARTS: &'static [FieldSpec] = F::PARTS;
 
     #[inline(always)]
     fn read(column: &ColumnView<'a>, row: usize) -> Self {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::binding::Binding;
 use crate::bindings::wire::{self, Failure};
 use crate::describe::Held;
 use crate::error::failure;
@@ -131,8 +132,8 @@ pub(crate) struct InputLayout {
     pub variant: usize,
     /// The columns that cross the boundary, each once.
     pub columns: Columns,
-    /// For each field, its index in `columns` and whether it takes nulls.
-    fields: Vec<(usize, bool)>,
+    /// For each field, its index in `columns` and how it reads that.
+    fields: Vec<(usize, Binding)>,
     pub is_broadcast: bool,
 }
 
@@ -146,26 +147,26 @@ impl InputLayout {
         })?;
         let mut fields = Vec::new();
         for field in variants[variant].1 {
-            let binding = declared.bindings.iter().rfind(|(bound, _)| bound == field.name);
-            let name = binding.map_or(field.name, |(_, column)| column);
-            fields.push((intern(&mut columns, name, find_column(input, name, field)?), field.nullable));
+            let renamed = declared.bindings.iter().rfind(|(bound, _)| bound == field.name);
+            let name = renamed.map_or(field.name, |(_, column)| column);
+            let binding = find_column(input, name, field)?;
+            fields.push((intern(&mut columns, name, binding.column_type), binding));
         }
         Ok(Self { variant, columns, fields, is_broadcast: has_trait(&input.traits, "broadcast") })
     }
 
     /// A view for each field. Nulls that a field cannot hold are found here, so the loop need not look.
     pub fn views<'a>(&self, columns: &'a [wire::Column], rows: usize) -> Result<Vec<ColumnView<'a>>, Failure> {
-        let view = |index: usize| ColumnView::new(&columns[index], self.columns[index].1);
-        let required = self.fields.iter().filter(|(_, nullable)| !nullable);
-        match required.filter_map(|&(index, _)| Some((view(index).first_null(rows)?, index))).min() {
-            Some((row, index)) => Err(null_in(&self.columns[index].0, row)),
-            None => Ok(self.fields.iter().map(|&(index, _)| view(index)).collect()),
+        let views: Vec<_> =
+            self.fields.iter().map(|(index, field)| ColumnView::bound(&columns[*index], field)).collect();
+        let fields = self.fields.iter().zip(&views);
+        let nulls =
+            fields.filter_map(|((index, field), view)| field.first_bad_null(view, &self.columns[*index].0, rows));
+        match nulls.min_by_key(|&(row, _)| row) {
+            Some((row, message)) => Err(failure(Some(row), message)),
+            None => Ok(views),
         }
     }
-}
-
-pub(crate) fn null_in(column: &str, row: usize) -> Failure {
-    failure(Some(row), format_args!("column {column:?} is null, and the operator needs a value there"))
 }
 
 pub(crate) struct OutputLayout {
@@ -256,14 +257,14 @@ fn finish_output(output: DeclaredOutput, default_keeps: Keeps) -> Result<(wire::
     ))
 }
 
-/// The type of the input's column `name`, if `field` can read it.
-pub(crate) fn find_column(input: &wire::Input, name: &str, field: &FieldSpec) -> Result<ColumnType> {
+/// How `field` reads the input's column `name`, if it can.
+pub(crate) fn find_column(input: &wire::Input, name: &str, field: &FieldSpec) -> Result<Binding> {
     let column = input.fields.iter().find(|column| column.name == name).ok_or_else(|| {
         let names = list(input.fields.iter().map(|column| column.name.as_str()));
         format!("the operator reads column {name:?}, but {:?} gives it {names}", input.name)
     })?;
-    let column_type = ColumnType::parse(&column.type_).filter(|&given| field.reads(given));
-    Ok(column_type.ok_or_else(|| field.mismatch(name, &column.type_))?)
+    let given = ColumnType::parse(&column.type_).ok_or_else(|| field.mismatch(name, &column.type_))?;
+    Ok(Binding::new(field, name, given)?)
 }
 
 /// The index of a column, which is added if it is new.

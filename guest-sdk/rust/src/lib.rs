@@ -46,17 +46,21 @@
 mod aggregate;
 #[cfg(any(test, all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics"))))]
 mod allocator;
+mod binding;
 mod bindings;
 mod builder;
 mod bytes;
 mod call;
 mod collections;
+mod column_type;
 mod columns;
 mod context;
+mod date;
 mod describe;
 mod error;
 mod export;
 mod field;
+mod items;
 mod kept;
 mod layout;
 mod migrate;
@@ -80,11 +84,14 @@ mod view;
 
 pub use aggregate::Aggregate;
 pub use collections::{Cursor, List, Lookups, Map, MapKey, Set};
+pub use column_type::ColumnType;
 pub use columns::{Batch, Column, ColumnOperator, Columns, Plain};
 pub use context::Context;
+pub use date::Date;
 pub use describe::Parts;
 pub use error::{Error, Result, RowError};
 pub use field::Field;
+pub use items::{ItemIter, Items};
 pub use operator::{Operator, Timer};
 pub use options::{Keeps, OutputOptions, StateOptions};
 pub use output::{Emitted, Side};
@@ -93,14 +100,15 @@ pub use setup::{Input, Setup};
 pub use state::{Encoder, State};
 pub use telemetry::Counter;
 pub use time::{Clock, Span, Timestamp};
-pub use types::{Change, ColumnType, Decimal, Json, Number};
+pub use types::{Change, Decimal, Json, Number};
 pub use wasmill_sdk_derive::{Inputs, Row, State};
 
 /// What most operators need.
 pub mod prelude {
     pub use crate::{
-        Aggregate, Change, Clock, Context, Counter, Decimal, Inputs, Json, Keeps, List, Lookups, Map, Number, Operator,
-        OutputOptions, Result, Row, Set, Setup, Side, Span, State, StateOptions, Timer, Timestamp, export,
+        Aggregate, Change, Clock, Context, Counter, Date, Decimal, Inputs, Items, Json, Keeps, List, Lookups, Map,
+        Number, Operator, OutputOptions, Result, Row, Set, Setup, Side, Span, State, StateOptions, Timer, Timestamp,
+        export,
     };
 }
 

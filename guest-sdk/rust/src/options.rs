@@ -9,7 +9,7 @@ use crate::{Clock, Result, Span, State};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Keeps {
-    /// Every column. Not for an operator with timers or several inputs.
+    /// Every column. With several inputs, those of all that are not broadcast. Not for an operator with timers.
     Row,
     /// The key columns.
     Key,
@@ -19,8 +19,8 @@ pub enum Keeps {
 
 /// How an output is shaped.
 ///
-/// By default it keeps the row if it can, else the key if there is one, and each of its rows has
-/// the change kind of the row that caused it.
+/// By default it keeps the row if there is one input and no timers, else the key if there is one.
+/// Each of its rows has the change kind of the row that caused it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct OutputOptions {

@@ -5,6 +5,8 @@ use crate::field::FieldSpec;
 use crate::view::ColumnView;
 
 /// A struct with a [`Field`](crate::Field) for each column. Derive it; `()` is the row without columns.
+///
+/// A derived row is also a field, of a `struct` column.
 pub trait Row<'a>: Sized {
     /// The same struct with its lifetime, if it has one, made `'static`.
     #[doc(hidden)]

@@ -156,7 +156,7 @@ impl<'a> Setup<'a> {
 
     /// For a [`ColumnOperator`](crate::ColumnOperator): reads a column that suits `F`.
     pub fn read_column<F: crate::Field<'static>>(&mut self, name: &str) -> Result<Column> {
-        let column_type = find_column(&self.inputs[0], name, &FieldSpec::of::<F>(""))?;
+        let column_type = find_column(&self.inputs[0], name, &FieldSpec::of::<F>(""))?.column_type;
         Ok(Column(crate::layout::intern(&mut self.declared.columns, name, column_type)))
     }
 

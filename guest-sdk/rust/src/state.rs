@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::bytes::{append, as_text, copy};
 use crate::describe::{Parts, compound, number, opaque};
-use crate::{Decimal, Result, Span, Timestamp};
+use crate::{Date, Decimal, Result, Span, Timestamp};
 
 /// A value that the host can store. Derive it for a struct.
 ///
@@ -12,7 +12,7 @@ use crate::{Decimal, Result, Span, Timestamp};
 ///
 /// | Type | Bytes |
 /// |---|---|
-/// | Integers, floats, [`Timestamp`], [`Span`], [`Decimal`] | Little-endian, at full width |
+/// | Integers, floats, [`Timestamp`], [`Date`], [`Span`], [`Decimal`] | Little-endian, at full width |
 /// | `bool` | 0 or 1 |
 /// | Struct, tuple | The fields in order |
 /// | `Option` | 0, or 1 and the value |
@@ -188,6 +188,7 @@ macro_rules! wrapper_state {
 }
 
 wrapper_state!([] Timestamp, "timestamp".into());
+wrapper_state!([] Date, "date".into());
 wrapper_state!([] Span, "duration".into());
 wrapper_state!([const P: u8, const S: u8] Decimal<P, S>, format!("decimal({P},{S})"));
 

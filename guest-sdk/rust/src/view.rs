@@ -1,6 +1,9 @@
 //! Reading a column where the host put it.
 
+use std::ops::Range;
+
 use crate::ColumnType;
+use crate::binding::Binding;
 
 /// A column in Arrow's layout. Values are read as byte arrays, so alignment does not matter.
 #[derive(Clone, Copy)]
@@ -11,6 +14,9 @@ pub struct ColumnView<'a> {
     column_type: ColumnType,
     /// Set by `limited`.
     rows: Option<usize>,
+    /// All the column's buffers, and where the parts that are read of a list or struct lie among them.
+    buffers: &'a [Vec<u8>],
+    parts: &'static [Binding],
 }
 
 impl<'a> ColumnView<'a> {
@@ -21,7 +27,20 @@ impl<'a> ColumnView<'a> {
             Some(_) => (&[][..], &column[1]),
             None => (column[1].as_chunks().0, &column[2]),
         };
-        Self { validity: &column[0], offsets, data, column_type, rows: None }
+        Self { validity: &column[0], offsets, data, column_type, rows: None, buffers: column, parts: &[] }
+    }
+
+    /// Likewise, with the parts of a list or struct at hand.
+    #[inline(always)]
+    pub(crate) fn bound(column: &'a [Vec<u8>], binding: &Binding) -> Self {
+        Self { parts: binding.parts, ..Self::new(column, binding.column_type) }
+    }
+
+    /// A list's items, or the field at `index` of the struct that reads this column.
+    #[inline(always)]
+    pub fn part(&self, index: usize) -> Self {
+        let part = &self.parts[index];
+        Self::bound(&self.buffers[part.first_buffer..], part)
     }
 
     /// Says how many rows a loop will read, so that bounds are checked once and not for each row.
@@ -49,6 +68,10 @@ impl<'a> ColumnView<'a> {
         self.validity.get(row / 8).is_none_or(|bits| bits >> (row % 8) & 1 == 1)
     }
 
+    pub(crate) fn may_have_nulls(&self) -> bool {
+        !self.validity.is_empty()
+    }
+
     pub(crate) fn first_null(&self, rows: usize) -> Option<usize> {
         let byte = self.validity.iter().position(|&bits| bits != u8::MAX)?;
         Some(byte * 8 + self.validity[byte].trailing_ones() as usize).filter(|&row| row < rows)
@@ -65,9 +88,15 @@ impl<'a> ColumnView<'a> {
         self.rows.map_or(values, |rows| &values[..rows])[row]
     }
 
+    /// Where a row's bytes or items lie.
+    #[inline(always)]
+    pub(crate) fn range(&self, row: usize) -> Range<usize> {
+        index_at(self.offsets, row)..index_at(self.offsets, row + 1)
+    }
+
     #[inline(always)]
     pub(crate) fn bytes(&self, row: usize) -> &'a [u8] {
-        &self.data[index_at(self.offsets, row)..index_at(self.offsets, row + 1)]
+        &self.data[self.range(row)]
     }
 
     #[inline(always)]

@@ -7,7 +7,8 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Fields, Lifetime, LitStr, parse_macro_input, parse_quote};
 
-/// Makes a struct a row, with a column for each field. `#[column("name")]` names a field's column.
+/// Makes a struct a row, with a column for each field, and lets it be the value of a `struct` column.
+/// `#[column("name")]` names a field's column.
 #[proc_macro_derive(Row, attributes(column))]
 pub fn derive_row(input: TokenStream) -> TokenStream {
     row(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
@@ -57,7 +58,31 @@ fn row(input: &DeriveInput) -> syn::Result<Tokens> {
         let field_type = &field.ty;
         quote_spanned!(field_type.span()=> ::wasmill_sdk::__private::FieldSpec::of::<#field_type>(#column))
     });
+    let types = data.fields.iter().map(|field| &field.ty);
+    // A `struct` column has at least one field.
+    let as_field = (count > 0).then(|| quote! {
+        #[automatically_derived]
+        impl<#batch> ::wasmill_sdk::Field<#batch> for #name #parameters {
+            const TYPE: ::wasmill_sdk::ColumnType =
+                ::wasmill_sdk::ColumnType::Struct(&[#((#columns, <#types as ::wasmill_sdk::Field<#batch>>::TYPE)),*]);
+            const PARTS: &'static [::wasmill_sdk::__private::FieldSpec] = <Self as ::wasmill_sdk::Row<#batch>>::FIELDS;
+
+            #[inline(always)]
+            fn read(column: &::wasmill_sdk::__private::ColumnView<#batch>, row: usize) -> Self {
+                Self { #(#members: ::wasmill_sdk::Field::read(&column.part(#indices), row)),* }
+            }
+
+            #[inline(always)]
+            fn write(&self, column: &mut ::wasmill_sdk::__private::ColumnBuilder, row: usize, keep: bool) {
+                if keep {
+                    <Self as ::wasmill_sdk::Row<#batch>>::write(self, column.parts(#count), row, true);
+                }
+            }
+        }
+    });
     Ok(quote! {
+        #as_field
+
         #[automatically_derived]
         impl<#batch> ::wasmill_sdk::Row<#batch> for #name #parameters {
             type Static = #name #forever;

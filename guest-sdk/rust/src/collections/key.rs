@@ -1,14 +1,14 @@
 //! Map keys, encoded so that their bytes sort as they do.
 
 use crate::describe::{compound, layout_of};
-use crate::{Decimal, Timestamp};
+use crate::{Date, Decimal, Timestamp};
 
 /// A key of a [`Map`](crate::Map) or an item of a [`Set`](crate::Set).
 ///
 /// | Type | Bytes |
 /// |---|---|
 /// | Unsigned integers, `bool` | Big-endian |
-/// | Signed integers, [`Timestamp`], [`Decimal`] | Big-endian, with the sign bit flipped |
+/// | Signed integers, [`Timestamp`], [`Date`], [`Decimal`] | Big-endian, with the sign bit flipped |
 /// | `f64` | Big-endian bits: all flipped if negative, else only the sign. The order is `total_cmp`'s |
 /// | `String`, `Vec<u8>` | The bytes, with `00 FF` for each `00`, then `00 00` |
 /// | `Option` | 0, or 1 and the value |
@@ -85,6 +85,7 @@ fn flip_if_negative(bits: i64) -> i64 {
 
 mapped_key!([] bool, u8::from, |byte: u8| byte != 0);
 mapped_key!([] Timestamp, |time: Self| time.0, Self);
+mapped_key!([] Date, |date: Self| date.0, Self);
 mapped_key!([const P: u8, const S: u8] Decimal<P, S>, |decimal: Self| decimal.0, Self);
 mapped_key!(
     [] f64,

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::outcome::{Outcome, Output, Rejected};
 use super::store::{Clocks, Reader, Store, StoredTimer};
-use super::table::{Feed, Key, Record, Schema, decode, encode, project};
+use super::table::{Feed, Key, Record, Schema, decode, encode, kept_columns, project};
 use crate::bindings::wire::{self, Effects, Failure};
 use crate::builder::{bytes_column, index_buffer};
 use crate::call::Processor;
@@ -68,8 +68,11 @@ impl Harness {
             return Err("the input is a changelog, but the operator does not take retractions".into());
         }
         let keeps_row = described.layout().outputs.iter().any(|output| output.keeps == Keeps::Row);
-        if keeps_row && (inputs.len() > 1 || has_trait(&manifest.traits, "sets-timers")) {
-            return Err("an operator with timers or several inputs cannot keep the row".into());
+        if keeps_row && has_trait(&manifest.traits, "sets-timers") {
+            return Err("an operator with timers cannot keep the row".into());
+        }
+        if keeps_row {
+            kept_columns(&feeds)?;
         }
         let (store, clocks) =
             (Store::new(manifest.states.clone()), Clocks { watermark: Timestamp::MIN, now: Timestamp(0) });
@@ -189,7 +192,7 @@ impl Harness {
         self.store.apply(&effects, &keys, at);
         for rows in &effects.outputs {
             gathered.outputs[rows.output as usize]
-                .extend((0..rows.count as usize).map(|row| self.emitted(rows, row, records)));
+                .extend((0..rows.count as usize).map(|row| self.emitted(work, rows, row, records)));
         }
         Ok(())
     }
@@ -252,15 +255,19 @@ impl Harness {
     }
 
     /// One output row: what it keeps of its parent, then its own columns.
-    fn emitted(&self, rows: &wire::Rows, row: usize, parents: &[Record]) -> Record {
+    fn emitted(&self, work: Work<'_>, rows: &wire::Rows, row: usize, parents: &[Record]) -> Record {
         let (layout, output) = (self.described.layout(), rows.output as usize);
         let parent = &parents[if rows.parents.is_empty() { row } else { index_at(rows.parents.as_chunks().0, row) }];
-        let mut cells = match layout.outputs[output].keeps {
-            Keeps::Row => parent.cells.clone(),
-            Keeps::Key => parent.key.clone(),
-            Keeps::Nothing => Vec::new(),
-        };
         let (schema, own_positions) = self.output_schema(output);
+        let mut cells = match (layout.outputs[output].keeps, work) {
+            (Keeps::Row, Work::Rows(input)) if !self.feeds[input].is_broadcast() => {
+                let position = |name: &String| self.feeds[input].schema.iter().position(|(own, _)| own == name);
+                schema.iter().map(|(name, _)| parent.cells[position(name)?].clone()).collect()
+            }
+            (Keeps::Row, _) if self.feeds.len() == 1 => parent.cells.clone(),
+            (Keeps::Key, _) => parent.key.clone(),
+            (Keeps::Row | Keeps::Nothing, _) => Vec::new(),
+        };
         cells.resize(schema.len(), None);
         let own = decode(&rows.columns, layout.outputs[output].types.iter().copied(), row);
         own_positions.into_iter().zip(own).for_each(|(position, cell)| cells[position] = cell);
@@ -274,7 +281,7 @@ impl Harness {
     fn output_schema(&self, output: usize) -> (Schema, Vec<usize>) {
         let layout = self.described.layout();
         let mut schema = match layout.outputs[output].keeps {
-            Keeps::Row => self.feeds[0].schema.clone(),
+            Keeps::Row => kept_columns(&self.feeds).expect("they were checked at the start"),
             Keeps::Key => {
                 self.feeds.iter().map(|feed| feed.key.clone()).find(|key| !key.is_empty()).unwrap_or_default()
             }

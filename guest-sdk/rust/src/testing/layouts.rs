@@ -64,6 +64,7 @@ impl<'a> Words<'a> {
                 _ if is_exact => words.types.push(word),
                 _ if word.ends_with(')') => {}
                 "timestamp" | "duration" => words.types.push("int64"),
+                "date" => words.types.push("int32"),
                 "string" | "json" => words.types.push("bytes"),
                 "set" | "map" => words.types.push("list"),
                 _ => words.types.push(word),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::recorder::{self, Telemetry};
 use super::table::{Record, Schema, position, project};
+use crate::binding::Binding;
 use crate::bindings::wire::Column;
 use crate::view::ColumnView;
 use crate::{Change, Row, Timestamp};
@@ -25,10 +26,9 @@ impl Output {
         let count = self.records.len();
         let view = |field: &crate::field::FieldSpec| {
             let index = position(&self.schema, field.name);
-            let column_type = self.schema[index].1;
-            assert!(field.reads(column_type), "{}", field.mismatch(field.name, column_type));
-            let view = ColumnView::new(&self.columns[index], column_type);
-            assert!(field.nullable || view.first_null(count).is_none(), "column {:?} has a null", field.name);
+            let binding = Binding::new(field, field.name, self.schema[index].1).unwrap_or_else(|why| panic!("{why}"));
+            let view = ColumnView::bound(&self.columns[index], &binding);
+            assert!(binding.first_bad_null(&view, field.name, count).is_none(), "column {:?} has a null", field.name);
             view
         };
         let views: Vec<_> = R::FIELDS.iter().map(view).collect();

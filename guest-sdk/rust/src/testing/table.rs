@@ -1,11 +1,13 @@
 //! Rows as the harness holds them, and their conversion to and from columns.
 
+use std::ops::Range;
+
 use crate::bindings::wire::{self, Column};
 use crate::builder::ColumnBuilder;
 use crate::view::ColumnView;
-use crate::{Change, ColumnType, Row, Timestamp};
+use crate::{Change, ColumnType, Row, Timestamp, state};
 
-/// The bytes of one value, or null.
+/// The bytes of one value, or null. Those of a list or struct are its parts' cells, encoded as state is.
 pub(super) type Cell = Option<Vec<u8>>;
 pub(super) type Key = Vec<Cell>;
 pub(super) type Schema = Vec<(String, ColumnType)>;
@@ -21,29 +23,50 @@ pub(super) struct Record {
 pub(super) fn encode<'a>(column_type: ColumnType, cells: impl Iterator<Item = &'a Cell>) -> Column {
     let (mut builder, mut row) = (ColumnBuilder::default(), 0);
     for cell in cells {
-        match (cell, column_type.width()) {
-            (None, _) => builder.set_null(row, column_type),
-            (Some(bytes), None) => builder.append(row, bytes),
-            (Some(bytes), Some(1)) => builder.set_fixed(row, [bytes[0]]),
-            (Some(bytes), Some(8)) => builder.set_fixed::<8>(row, bytes.as_chunks().0[0]),
-            (Some(bytes), Some(_)) => builder.set_fixed::<16>(row, bytes.as_chunks().0[0]),
-        }
+        write(cell, column_type, &mut builder, row);
         row += 1;
     }
     builder.finish(column_type, row)
 }
 
+fn write(cell: &Cell, column_type: ColumnType, builder: &mut ColumnBuilder, row: usize) {
+    let Some(bytes) = cell else { return builder.set_null(row, column_type) };
+    let parts = || state::from_bytes::<Vec<Cell>>(bytes).expect("`read` made the cell");
+    match (column_type, column_type.width()) {
+        (ColumnType::List(&item), _) => {
+            builder.append_list(row, parts(), |cell, items, at| write(&cell, item, items, at))
+        }
+        (ColumnType::Struct(fields), _) => {
+            for ((cell, &(_, field)), builder) in parts().iter().zip(fields).zip(builder.parts(fields.len())) {
+                write(cell, field, builder, row);
+            }
+        }
+        (_, None) => builder.append(row, bytes),
+        (_, Some(1)) => builder.set_fixed(row, [bytes[0]]),
+        (_, Some(4)) => builder.set_fixed::<4>(row, bytes.as_chunks().0[0]),
+        (_, Some(8)) => builder.set_fixed::<8>(row, bytes.as_chunks().0[0]),
+        (_, Some(_)) => builder.set_fixed::<16>(row, bytes.as_chunks().0[0]),
+    }
+}
+
 /// The cells of one row.
 pub(super) fn decode(columns: &[Column], types: impl Iterator<Item = ColumnType>, row: usize) -> Vec<Cell> {
-    let cell = |(column, column_type): (&Column, ColumnType)| {
-        let view = ColumnView::new(column, column_type);
-        view.has_value(row).then(|| match column_type.width() {
-            None => view.bytes(row).to_vec(),
-            Some(1) => vec![u8::from(view.bit(row))],
-            Some(width) => view.data()[row * width..][..width].to_vec(),
-        })
+    columns.iter().zip(types).map(|(column, column_type)| read(column, column_type, row)).collect()
+}
+
+fn read(buffers: &[Vec<u8>], column_type: ColumnType, row: usize) -> Cell {
+    let view = ColumnView::new(buffers, column_type);
+    let parts = |rows: Range<usize>| {
+        let cells = |(_, part, first)| rows.clone().map(move |row| read(&buffers[first..], part, row));
+        state::to_bytes(&column_type.parts().into_iter().flat_map(cells).collect::<Vec<Cell>>())
     };
-    columns.iter().zip(types).map(cell).collect()
+    view.has_value(row).then(|| match (column_type, column_type.width()) {
+        (ColumnType::List(_), _) => parts(view.range(row)),
+        (ColumnType::Struct(_), _) => parts(row..row + 1),
+        (_, None) => view.bytes(row).to_vec(),
+        (_, Some(1)) => vec![u8::from(view.bit(row))],
+        (_, Some(width)) => view.data()[row * width..][..width].to_vec(),
+    })
 }
 
 pub(super) fn position(schema: &Schema, name: &str) -> usize {
@@ -62,6 +85,23 @@ pub(super) fn project(schema: &Schema, records: &[Record], wanted: &Schema) -> V
 
 pub(super) fn schema_of<'a, R: Row<'a>>() -> Schema {
     R::FIELDS.iter().map(|field| (field.name.to_owned(), field.column_type)).collect()
+}
+
+/// The columns of an output that keeps the row: those of the only input, or of all that are not broadcast.
+pub(super) fn kept_columns(feeds: &[Feed]) -> Result<Schema, String> {
+    let mut kept = Schema::new();
+    for (name, column_type) in
+        feeds.iter().filter(|feed| feeds.len() == 1 || !feed.is_broadcast()).flat_map(|feed| &feed.schema)
+    {
+        let position = crate::layout::intern(&mut kept, name, *column_type);
+        let earlier = kept[position].1;
+        if earlier != *column_type {
+            return Err(format!(
+                "the operator keeps the row, but column {name:?} is {earlier} in one input and {column_type} in another"
+            ));
+        }
+    }
+    Ok(kept)
 }
 
 /// One input of the step under test.
@@ -94,7 +134,9 @@ impl Feed {
 
     /// Keys it by these columns.
     pub fn key_by(self, columns: &[&str]) -> Self {
-        Self { key: columns.iter().map(|name| self.schema[position(&self.schema, name)].clone()).collect(), ..self }
+        let key: Schema = columns.iter().map(|name| self.schema[position(&self.schema, name)].clone()).collect();
+        assert!(key.iter().all(|(_, column_type)| column_type.parts().is_empty()), "a list or struct is no key");
+        Self { key, ..self }
     }
 
     /// Takes each row's event time from this column.
@@ -112,6 +154,10 @@ impl Feed {
     /// Makes it a broadcast input.
     pub fn broadcast(self) -> Self {
         self.with_trait("broadcast")
+    }
+
+    pub(super) fn is_broadcast(&self) -> bool {
+        crate::layout::has_trait(&self.traits, "broadcast")
     }
 
     fn with_trait(mut self, name: &str) -> Self {

@@ -5,6 +5,7 @@ mod encodings;
 mod expiry;
 mod layouts;
 mod migrations;
+mod nested;
 mod rows;
 #[path = "../../template/src/lib.rs"]
 mod template;
