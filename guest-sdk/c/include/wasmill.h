@@ -28,6 +28,8 @@ extern "C" {
 
 #include "wasmill/rows.h"
 
+#include "wasmill/nested.h"
+
 #include "wasmill/inline.h"
 
 #ifdef __cplusplus

@@ -72,6 +72,14 @@ wm_bytes wm_int64_key(int64_t value) { return big_endian((uint64_t)value ^ SIGN)
 
 int64_t wm_take_int64_key(wm_bytes *from) { return (int64_t)(take_big_endian(from) ^ SIGN); }
 
+wm_bytes wm_date_key(int32_t value) { return wm_span(big_endian((uint64_t)value << 32 ^ SIGN).data, sizeof value); }
+
+int32_t wm_take_date_key(wm_bytes *from) {
+    uint32_t bits;
+    wm_take(from, &bits, sizeof bits);
+    return (int32_t)(__builtin_bswap32(bits) ^ SIGN >> 32);
+}
+
 wm_bytes wm_float64_key(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);

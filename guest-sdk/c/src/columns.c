@@ -5,7 +5,7 @@
 static wire_column_t spread_key(wire_column_t key, wm_type type) {
     uint32_t count = wmi_call.count;
     const uint32_t *slots = wmi_call.slots;
-    if (WMI_KIND(type) >= WM_STRING) {
+    if (wmi_is_span(type)) {
         wmi_builder builder = {0};
         for (uint32_t row = 0; row < count; row++) {
             wm_bytes value = wmi_bytes_at(key, slots[row]);
@@ -30,30 +30,42 @@ static wire_column_t spread_key(wire_column_t key, wm_type type) {
     return spread;
 }
 
+/// Points a column and its parts at their buffers, and returns the ones after those. Without buffers it is unreadable.
+static const wire_buffer_t *bind_column(wm_column *column, const wire_buffer_t *buffers) {
+    wm_type type = column->info.type;
+    column->live_kind = buffers ? WMI_KIND(type) | (column->whole ? WMI_PART : 0) : 0;
+    column->validity = buffers ? wmi_or_null(*buffers++) : NULL;
+    column->row_validity = column->whole ? NULL : column->validity;
+    column->cells = buffers && type != WM_STRUCT ? (buffers++)->ptr : NULL;
+    column->data = buffers && wmi_is_span(type) ? (const char *)(buffers++)->ptr : NULL;
+    for (size_t index = 0; index < column->info.part_count; index++) {
+        buffers = bind_column(&column->parts[index], buffers);
+    }
+    return buffers;
+}
+
 void wmi_bind_columns(const wire_column_t *columns, const wire_list_column_t *keys) {
     for (size_t index = 0; index < wmi_module.columns.len; index++) {
         wm_column *column = wmi_module.columns.ptr[index];
         bool has_key = keys && wmi_call.slots && column->position < keys->len;
-        if (column->input ? column->input != wmi_call.input : !has_key) {
-            column->live_kind = 0;
-            column->validity = NULL;
-            continue;
+        if (column->input) {
+            bind_column(column, column->input == wmi_call.input ? columns[column->position].ptr : NULL);
+        } else {
+            bind_column(column, has_key ? spread_key(keys->ptr[column->position], column->info.type).ptr : NULL);
         }
-        wire_column_t buffers =
-            column->input ? columns[column->position] : spread_key(keys->ptr[column->position], column->info.type);
-        column->live_kind = WMI_KIND(column->info.type);
-        column->validity = wmi_or_null(buffers.ptr[0]);
-        column->cells = buffers.ptr[1].ptr;
-        column->data = buffers.len > 2 ? (const char *)buffers.ptr[2].ptr : NULL;
     }
 }
 
-void wmi_fail_read(const wm_column *column, uint32_t kind) {
+void wmi_fail_read(const wm_column *column, uint32_t wanted) {
     const char *name = column->info.name;
-    if (column->live_kind == kind) {
-        wm_fail("column `%s` is null; check `wm_is_null` to accept that", name);
+    if (column->whole && !(wanted & WMI_PART)) {
+        wm_fail("column `%s` is part of a list or struct; reach it with `wm_item` or `wm_member`", name);
+    } else if (WMI_KIND(column->live_kind) == WMI_KIND(wanted)) {
+        wm_fail("column `%s` is null; check `%s` to accept that", name,
+                wanted & WMI_PART ? "wm_cell_is_null" : "wm_is_null");
     } else if (column->live_kind) {
-        wm_fail("column `%s` is %s, but is read as %s", name, wmi_type_name(column->info.type), wmi_type_name(kind));
+        wm_fail("column `%s` is %s, but is read as %s", name, wmi_spell_column(column->info),
+                wmi_type_name(WMI_KIND(wanted)));
     } else if (column->input) {
         wm_fail("column `%s` can be read only for a row of input `%s`", name, column->input->name);
     } else {
@@ -75,8 +87,10 @@ const int64_t *wm_int64s(const wm_column *column) {
 
 const double *wm_float64s(const wm_column *column) { return all_cells(column, WM_FLOAT64); }
 
+const int32_t *wm_dates(const wm_column *column) { return all_cells(column, WM_DATE); }
+
 const bool *wm_nulls(const wm_column *column) {
-    if (!column->validity) {
+    if (!column->row_validity) {
         return NULL;
     }
     bool *nulls = wmi_allocate(wmi_call.count, 1);

@@ -1,6 +1,5 @@
 // Turns what the compiler knows of a type into the text of a layout, and checks that the two agree.
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime.h"
@@ -17,19 +16,8 @@ static const wmi_fixed_layout NUMBERS[] = {
     {"uint16", 2, "uint16"},   {"int32", 4, "int32"},     {"uint32", 4, "uint32"},    {"int64", 8, "int64"},
     {"uint64", 8, "uint64"},   {"int128", 16, "int128"},  {"uint128", 16, "uint128"}, {"float32", 4, "float32"},
     {"float64", 8, "float64"}, {"timestamp", 8, "int64"}, {"duration", 8, "int64"},   {"decimal", 16, "int128"},
+    {"date", 4, "int32"},
 };
-
-__attribute__((format(printf, 1, 2))) static const char *formatted(const char *format, ...) {
-    va_list arguments, again;
-    va_start(arguments, format);
-    va_copy(again, arguments);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    char *text = wmi_allocate(1, size);
-    vsnprintf(text, size, format, again);
-    va_end(again);
-    va_end(arguments);
-    return text;
-}
 
 /// NULL unless it is a number, or came from `WM_LAYOUT`.
 static const wmi_fixed_layout *find_fixed(const char *layout) {
@@ -48,12 +36,12 @@ static const wmi_fixed_layout *find_fixed(const char *layout) {
     return NULL;
 }
 
-static const char *opaque(size_t size) { return formatted("opaque<%zu>", size); }
+static const char *opaque(size_t size) { return wmi_formatted("opaque<%zu>", size); }
 
 /// The layout of `size` bytes that hold one `item` or an array of them.
 static const char *filled_with(const char *item, size_t size) {
     size_t count = size / find_fixed(item)->size;
-    return count == 1 ? item : formatted("array<%s, %zu>", item, count);
+    return count == 1 ? item : wmi_formatted("array<%s, %zu>", item, count);
 }
 
 const wmi_member *wmi_member_at(const char *name, size_t offset, size_t size, const char *number, const char *as) {
@@ -77,9 +65,7 @@ static int by_offset(const void *left, const void *right) {
 
 /// A name such as `corner.x` needs quotes.
 static void add_field(wm_buffer *fields, const char *name, const char *layout) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-    const char *quote = name[strspn(name, plain)] ? "\"" : "";
-    wm_append(fields, wm_text(formatted("%s%s%s%s: %s", fields->size ? ", " : "", quote, name, quote, layout)));
+    wm_append(fields, wm_text(wmi_formatted("%s%s: %s", fields->size ? ", " : "", wmi_spell_name(name), layout)));
 }
 
 /// Padding only ever leads to the next multiple of some alignment, which is at most the struct's own.
@@ -91,7 +77,7 @@ static void add_gap(wm_buffer *fields, const char *type, size_t alignment, size_
     if (size >= alignment || size >= (end & -end)) {
         wm_fail("the layout of `%s` leaves out what is at byte %zu; name every member after the type", type, start);
     }
-    add_field(fields, formatted("padding_at_%zu", start), opaque(size));
+    add_field(fields, wmi_formatted("padding_at_%zu", start), opaque(size));
 }
 
 static const char *struct_layout(const char *type, size_t size, size_t alignment, va_list given) {
@@ -113,7 +99,7 @@ static const char *struct_layout(const char *type, size_t size, size_t alignment
         end = member->offset + member->size;
     }
     add_gap(&fields, type, alignment, end, size);
-    return formatted("struct<%s>", wmi_duplicate(wm_contents(&fields)));
+    return wmi_formatted("struct<%s>", wmi_duplicate(wm_contents(&fields)));
 }
 
 const char *wmi_layout(const char *type, size_t size, size_t alignment, const char *number, ...) {
@@ -153,16 +139,16 @@ void wm_state_key_layout(wm_state *map, const char *layout) {
 
 void wm_state_migrates_from(wm_state *state, uint32_t version, const char *layout, wmi_migration convert) {
     wm_state_migrates(state, version, convert);
-    *PUSH(state->old_layouts) = formatted("layout-%u:%s", version, layout);
+    *PUSH(state->old_layouts) = wmi_formatted("layout-%u:%s", version, layout);
 }
 
 void wmi_declare_layouts(wm_state *state) {
     const char *layout = !state->layout && state->kind == WMI_VALUE ? opaque(state->values.size) : state->layout;
     if (layout) {
-        *PUSH(state->declared.traits) = wmi_string(formatted("layout:%s", layout));
+        *PUSH(state->declared.traits) = wmi_string(wmi_formatted("layout:%s", layout));
     }
     if (state->key_layout) {
-        *PUSH(state->declared.traits) = wmi_string(formatted("key-layout:%s", state->key_layout));
+        *PUSH(state->declared.traits) = wmi_string(wmi_formatted("key-layout:%s", state->key_layout));
     }
     for (size_t index = 0; index < state->old_layouts.len; index++) {
         *PUSH(state->declared.traits) = wmi_string(state->old_layouts.ptr[index]);

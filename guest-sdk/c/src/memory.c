@@ -1,4 +1,6 @@
 // Scratch memory, which holds a call's arguments, work and results and is reused whole by the next call.
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime.h"
@@ -87,6 +89,18 @@ char *wmi_duplicate(wm_bytes bytes) {
     wmi_copy(copy, bytes.data, bytes.size);
     copy[bytes.size] = 0;
     return copy;
+}
+
+const char *wmi_formatted(const char *format, ...) {
+    va_list arguments, again;
+    va_start(arguments, format);
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    char *text = wmi_allocate(1, size);
+    vsnprintf(text, size, format, again);
+    va_end(again);
+    va_end(arguments);
+    return text;
 }
 
 void wmi_enter(void) {

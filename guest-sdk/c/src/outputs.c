@@ -19,6 +19,9 @@ static void resize_field(wm_field *field, uint32_t count, uint32_t capacity) {
     field->cells = resized(field->cells, count, capacity, wmi_cell_size(field->info.type));
     field->present = resized(field->present, count, capacity, 1);
     memset(field->present + count, 0, capacity - count);
+    for (size_t index = 0; field->info.type == WM_STRUCT && index < field->inner->fields.len; index++) {
+        resize_field(field->inner->fields.ptr[index], count, capacity);
+    }
 }
 
 static void grow(wm_output *output, uint32_t least) {
@@ -36,14 +39,21 @@ static void grow(wm_output *output, uint32_t least) {
     output->capacity = capacity;
 }
 
+static void begin_output(wm_output *output) {
+    output->count = output->capacity = 0;
+    output->times = output->changes = (wm_field){.info.type = WM_INT64};
+    for (size_t index = 0; index < output->fields.len; index++) {
+        wm_field *field = output->fields.ptr[index];
+        field->data = NULL;
+        if (field->inner) {
+            begin_output(field->inner);
+        }
+    }
+}
+
 void wmi_begin_outputs(void) {
     for (size_t index = 0; index < wmi_module.outputs.len; index++) {
-        wm_output *output = wmi_module.outputs.ptr[index];
-        output->count = output->capacity = 0;
-        output->times = output->changes = (wm_field){.info.type = WM_INT64};
-        for (size_t field = 0; field < output->fields.len; field++) {
-            output->fields.ptr[field]->data = NULL;
-        }
+        begin_output(wmi_module.outputs.ptr[index]);
     }
 }
 
@@ -66,7 +76,9 @@ uint32_t wmi_emit_aside(wm_output *output, uint32_t row) {
 }
 
 void wmi_fail_write(const wm_field *field, uint32_t output, uint32_t kind) {
-    if (field->tag >> 8 != output) {
+    if (field->tag >> 8 != output && (field->tag >> 8 >= WMI_INNER_OUTPUTS || output >= WMI_INNER_OUTPUTS)) {
+        wm_fail("column `%s` is set on a row, item or struct that it is no part of", field->info.name);
+    } else if (field->tag >> 8 != output) {
         wm_fail("column `%s` is set on a row of another output", field->info.name);
     } else {
         wm_fail("column `%s` is %s, but is set as %s", field->info.name, wmi_type_name(field->info.type),
@@ -118,13 +130,27 @@ static void mark(const wm_output *output, wm_field *marks, uint32_t index, int64
     ((int64_t *)marks->cells)[index] = value;
 }
 
+/// NULL, after failing, for an item or a struct.
+static wm_output *output_of_row(wm_out out) {
+    if (out.output >= wmi_module.outputs.len) {
+        wm_fail("only a row has a time or a change kind, and not an item or a struct");
+        return NULL;
+    }
+    return wmi_module.outputs.ptr[out.output];
+}
+
 void wm_set_time(wm_out out, int64_t time) {
-    wm_output *output = wmi_module.outputs.ptr[out.output];
-    mark(output, &output->times, out.index, time);
+    wm_output *output = output_of_row(out);
+    if (output) {
+        mark(output, &output->times, out.index, time);
+    }
 }
 
 void wm_set_change(wm_out out, wm_change change) {
-    wm_output *output = wmi_module.outputs.ptr[out.output];
+    wm_output *output = output_of_row(out);
+    if (!output) {
+        return;
+    }
     if (!output->is_changelog) {
         wm_fail("a row sets its change kind, so call `wm_output_changelog` for its output");
     }
@@ -175,6 +201,8 @@ int64_t *wm_fill_int64s(const wm_context *cx, const wm_field *field) {
 
 double *wm_fill_float64s(const wm_context *cx, const wm_field *field) { return fill(cx, field, WM_FLOAT64); }
 
+int32_t *wm_fill_dates(const wm_context *cx, const wm_field *field) { return fill(cx, field, WM_DATE); }
+
 static wire_column_t finish_spans(const wm_field *field, uint32_t count, wire_buffer_t validity) {
     const extent *extents = field->cells;
     uint32_t *offsets = wmi_allocate(count + 1, sizeof *offsets);
@@ -197,10 +225,13 @@ static wire_column_t finish_spans(const wm_field *field, uint32_t count, wire_bu
     return wmi_bytes_column(validity, offsets, count, data);
 }
 
-static wire_column_t finish_field(const wm_field *field, uint32_t count) {
+wire_column_t wmi_finish_field(const wm_field *field, uint32_t count) {
     wm_type type = field->info.type;
     wire_buffer_t validity = wmi_pack_validity(field->present, count);
-    if (WMI_KIND(type) >= WM_STRING) {
+    if (wmi_is_nested(type)) {
+        return wmi_finish_nested(field, count, validity);
+    }
+    if (wmi_is_span(type)) {
         return finish_spans(field, count, validity);
     }
     wire_buffer_t *buffers = wmi_allocate(2, sizeof *buffers);
@@ -253,7 +284,7 @@ wire_rows_t wmi_finish_output(wm_output *output) {
     }
     wire_rows_t rows = {.output = output->index, .count = output->count};
     for (size_t index = 0; index < output->fields.len; index++) {
-        *PUSH(rows.columns) = finish_field(output->fields.ptr[index], output->count);
+        *PUSH(rows.columns) = wmi_finish_field(output->fields.ptr[index], output->count);
     }
     if (!is_one_for_each_row(output)) {
         rows.parents = wmi_wire(output->parents, output->count * sizeof *output->parents);

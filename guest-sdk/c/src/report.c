@@ -75,6 +75,14 @@ wire_string_t wmi_failure_message(void) {
     case WMI_BAD_READ:
         wmi_fail_read(wmi_call.fault_subject, wmi_call.fault_wanted);
         break;
+    case WMI_BAD_INDEX:
+        wm_fail("column `%s` has no item %u", ((const wm_column *)wmi_call.fault_subject)->info.name,
+                wmi_call.fault_wanted);
+        break;
+    case WMI_BAD_MEMBER:
+        wm_fail("column `%s` is read from a struct that it is no field of",
+                ((const wm_column *)wmi_call.fault_subject)->info.name);
+        break;
     case WMI_BAD_WRITE:
         wmi_fail_write(wmi_call.fault_subject, wmi_call.fault_wanted >> 8, WMI_KIND(wmi_call.fault_wanted));
         break;

@@ -16,6 +16,9 @@
 /// Adds a zeroed item to a list, and points to it.
 #define PUSH(list) ((list).ptr = wmi_make_room((list).ptr, (list).len, sizeof *(list).ptr), &(list).ptr[(list).len++])
 
+/// The first index of the outputs that hold the parts of lists and structs.
+#define WMI_INNER_OUTPUTS (1u << 20)
+
 struct wm_output {
     uint32_t index;
     /// Its `keeps` is empty until the operator or the manifest decides.
@@ -80,6 +83,7 @@ struct wm_setup {
     /// For each input, the names of the columns that are read.
     wire_list_string_t *reads;
     LIST(wm_output *) outputs;
+    uint32_t inner_output_count;
     LIST(wm_state *) states;
     /// What `WM_LAYOUT` has given.
     LIST(wmi_fixed_layout) layouts;
@@ -102,6 +106,8 @@ void *wmi_zeroed(size_t count, size_t size);
 void *wmi_make_room(void *items, size_t count, size_t size);
 /// Copies the bytes, and puts a zero after them.
 char *wmi_duplicate(wm_bytes bytes);
+/// As `sprintf`, into scratch memory.
+__attribute__((format(printf, 1, 2))) const char *wmi_formatted(const char *format, ...);
 /// Bracket each export. What it allocated stays until the next one's arguments arrive.
 void wmi_enter(void);
 void wmi_leave(void);
@@ -127,12 +133,32 @@ void wmi_blame(uint32_t row);
 
 void wmi_refuse_unknown_keys(wm_setup *setup);
 
+// setup.c
+
+/// Refuses the job unless the column can be read as that type.
+void wmi_check_read(wm_column_info column, wm_type wanted);
+
 // types.c
 
-wm_type wmi_parse_type(wm_bytes name);
+wm_column_info wmi_parse_column(wire_field_t field);
+/// Its type, with all its parts.
+const char *wmi_spell_column(wm_column_info info);
+/// A field's name, in quotes if it needs them.
+const char *wmi_spell_name(const char *name);
 const char *wmi_type_name(wm_type type);
 /// The bytes that a cell of an output takes while it is built.
 size_t wmi_cell_size(wm_type type);
+
+WMI_INLINE bool wmi_is_span(wm_type type) { return type == WM_STRING || type == WM_BYTES || type == WM_JSON; }
+WMI_INLINE bool wmi_is_nested(wm_type type) { return type == WM_LIST || type == WM_STRUCT; }
+
+// nested.c
+
+/// Makes a handle for each part of the column's type.
+void wmi_add_parts(wm_column *column);
+/// The field's type, with the parts that have been declared.
+wm_column_info wmi_given_type(const wm_field *field);
+wire_column_t wmi_finish_nested(const wm_field *field, uint32_t count, wire_buffer_t validity);
 
 // layouts.c
 
@@ -143,7 +169,8 @@ void wmi_declare_layouts(wm_state *state);
 
 /// Points the handles at a call's columns. Those of other inputs become unreadable.
 void wmi_bind_columns(const wire_column_t *columns, const wire_list_column_t *keys);
-void wmi_fail_read(const wm_column *column, uint32_t kind);
+/// `wanted` is a kind, with `WMI_PART` if it was asked of a cell.
+void wmi_fail_read(const wm_column *column, uint32_t wanted);
 wire_buffer_t wmi_pack_bits(const bool *flags, size_t count);
 wire_buffer_t wmi_pack_validity(const bool *present, size_t count);
 wire_column_t wmi_bytes_column(wire_buffer_t validity, const uint32_t *offsets, size_t count, const char *data);
@@ -155,6 +182,7 @@ wire_column_t wmi_builder_finish(const wmi_builder *builder);
 
 void wmi_begin_outputs(void);
 void wmi_fail_write(const wm_field *field, uint32_t output, uint32_t kind);
+wire_column_t wmi_finish_field(const wm_field *field, uint32_t count);
 wire_rows_t wmi_finish_output(wm_output *output);
 
 // state.c

@@ -53,13 +53,18 @@ static bool can_read(wm_type wanted, wm_type actual) {
     return wanted == WM_ANY_DECIMAL || (wanted >> 16 == actual >> 16 && actual <= wanted);
 }
 
-static wm_column *add_column(wm_setup *setup, const wm_input *input, wm_column_info info, wm_type wanted) {
-    if (!can_read(wanted, info.type)) {
-        wm_fail("column `%s` is %s, but the operator reads %s", info.name, wmi_type_name(info.type),
+void wmi_check_read(wm_column_info column, wm_type wanted) {
+    if (!can_read(wanted, column.type)) {
+        wm_fail("column `%s` is %s, but the operator reads %s", column.name, wmi_spell_column(column),
                 wmi_type_name(wanted));
     }
+}
+
+static wm_column *add_column(wm_setup *setup, const wm_input *input, wm_column_info info, wm_type wanted) {
+    wmi_check_read(info, wanted);
     wm_column *column = wm_scratch(sizeof *column);
     *column = (wm_column){.info = info, .input = input};
+    wmi_add_parts(column);
     return *PUSH(setup->columns) = column;
 }
 
@@ -76,7 +81,7 @@ const wm_column *wm_reads_from(wm_setup *setup, const wm_input *input, const cha
     }
     wm_fail("the input has no column `%s`; it has %.*s", name,
             WM_PRINT(others.size ? wm_contents(&others) : wm_text("none")));
-    return add_column(setup, input, (wm_column_info){"", type}, type);
+    return add_column(setup, input, (wm_column_info){.name = "", .type = type}, type);
 }
 
 const wm_column *wm_reads(wm_setup *setup, const char *name, wm_type type) {
@@ -103,7 +108,8 @@ const wm_column *wm_reads_key(wm_setup *setup, size_t position, wm_type type) {
         wm_fail("the operator reads column %zu of the key, so `key-by` must name that many", position + 1);
     }
     add_string(&setup->traits, "reads-key");
-    wm_column *column = add_column(setup, NULL, exists ? input->key[position] : (wm_column_info){"", type}, type);
+    wm_column_info info = exists ? input->key[position] : (wm_column_info){.name = "", .type = type};
+    wm_column *column = add_column(setup, NULL, info, type);
     column->position = (uint32_t)position;
     return column;
 }
@@ -137,8 +143,13 @@ wm_output *wm_side_output(wm_setup *setup, const char *name) {
 const wm_field *wm_output_gives(wm_output *output, const char *name, wm_type type) {
     wm_field *field = wm_scratch(sizeof *field);
     field->tag = output->index << 8 | WMI_KIND(type);
-    field->info = (wm_column_info){wmi_duplicate(wm_text(name)), type};
-    *PUSH(output->declared.fields) = (wire_field_t){wmi_string(field->info.name), wmi_string(wmi_type_name(type))};
+    field->info = (wm_column_info){.name = wmi_duplicate(wm_text(name)), .type = type};
+    if (wmi_is_nested(type)) {
+        field->inner = wm_scratch(sizeof *field->inner);
+        field->inner->index = WMI_INNER_OUTPUTS + wmi_module.inner_output_count++;
+    }
+    // Its type is spelled once `setup` has declared any parts.
+    PUSH(output->declared.fields)->name = wmi_string(field->info.name);
     return *PUSH(output->fields) = field;
 }
 
@@ -220,8 +231,7 @@ wm_counter *wm_counts(wm_setup *setup, const char *name) {
 static const wm_column_info *column_infos(exports_setup_list_field_t fields) {
     wm_column_info *infos = wmi_allocate(fields.len, sizeof *infos);
     for (size_t index = 0; index < fields.len; index++) {
-        wire_field_t field = fields.ptr[index];
-        infos[index] = (wm_column_info){wmi_duplicate(wmi_view(field.name)), wmi_parse_type(wmi_view(field.type))};
+        infos[index] = wmi_parse_column(fields.ptr[index]);
     }
     return infos;
 }
@@ -248,13 +258,15 @@ static bool run_setup(wire_string_t config, exports_setup_list_input_t inputs, w
     if (!wmi_stops(inputs.len ? wmi_exported_setup(setup) : wm_fail("the step has no input"))) {
         wmi_refuse_unknown_keys(setup);
     }
-    bool can_keep_row = !wmi_is_aggregate && !setup->on_timer && inputs.len == 1;
-    wm_keeps keeps = can_keep_row                             ? WM_KEEP_ROW
-                     : wmi_is_aggregate || keyed_input(setup) ? WM_KEEP_KEY
-                                                              : WM_KEEP_NOTHING;
+    bool keeps_row = !wmi_is_aggregate && !setup->on_timer && inputs.len == 1;
+    wm_keeps keeps = keeps_row ? WM_KEEP_ROW : wmi_is_aggregate || keyed_input(setup) ? WM_KEEP_KEY : WM_KEEP_NOTHING;
     for (size_t index = 0; index < setup->outputs.len; index++) {
-        if (setup->outputs.ptr[index]->declared.keeps.len == 0) {
-            wm_output_keeps(setup->outputs.ptr[index], keeps);
+        wm_output *output = setup->outputs.ptr[index];
+        if (output->declared.keeps.len == 0) {
+            wm_output_keeps(output, keeps);
+        }
+        for (size_t at = 0; at < output->fields.len; at++) {
+            output->declared.fields.ptr[at].type = wmi_string(wmi_spell_column(wmi_given_type(output->fields.ptr[at])));
         }
     }
     *error = wmi_failure_message();

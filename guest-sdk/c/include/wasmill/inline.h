@@ -7,6 +7,7 @@
 #define WMI_RARELY(condition) __builtin_expect(!!(condition), 0)
 /// A type without its precision and scale.
 #define WMI_KIND(type) ((type) & 0xFF)
+#define WMI_PART 0x100u
 #define WMI_NO_SLOT UINT32_MAX
 
 struct wm_context {
@@ -20,10 +21,13 @@ struct wm_context {
 };
 
 struct wm_column {
-    /// The type's kind if the call has the column, or else 0.
+    /// The type's kind if the call has the column, or else 0. A part's has `WMI_PART` too, so it is read only as a
+    /// cell.
     uint32_t live_kind;
     /// NULL if no row is null.
     const uint8_t *validity;
+    /// The same, but NULL for a part, which `wm_is_null` must not index by the row.
+    const uint8_t *row_validity;
     /// Values, bits or offsets.
     const void *cells;
     const char *data;
@@ -32,6 +36,10 @@ struct wm_column {
     const wm_input *input;
     /// In the input's list of reads, or in the key.
     uint32_t position;
+    /// One for each of `info.parts`. Their names are paths, such as `items[].qty`.
+    wm_column *parts;
+    /// The list or struct that it is part of, if any.
+    const wm_column *whole;
 };
 
 struct wm_field {
@@ -41,6 +49,8 @@ struct wm_field {
     void *cells;
     wm_buffer *data;
     wm_column_info info;
+    /// Holds the parts of a list or struct.
+    wm_output *inner;
 };
 
 struct wm_counter {
@@ -58,12 +68,21 @@ typedef struct wmi_values {
     char *spare;
 } wmi_values;
 
-typedef enum wmi_fault_kind { WMI_NO_FAULT, WMI_BAD_READ, WMI_BAD_WRITE, WMI_NO_KEY, WMI_NO_TIME } wmi_fault_kind;
+typedef enum wmi_fault_kind {
+    WMI_NO_FAULT,
+    WMI_BAD_READ,
+    WMI_BAD_INDEX,
+    WMI_BAD_MEMBER,
+    WMI_BAD_WRITE,
+    WMI_NO_KEY,
+    WMI_NO_TIME
+} wmi_fault_kind;
 
 /// The call in progress.
 typedef struct wmi_call_info {
     bool failed;
-    /// A failure that has no message yet: the column or field concerned, and the kind or tag that was asked of it.
+    /// A failure that has no message yet: the column or field concerned, and the kind, tag or index that was asked of
+    /// it.
     wmi_fault_kind fault;
     const void *fault_subject;
     uint32_t fault_wanted;
@@ -80,6 +99,8 @@ typedef struct wmi_call_info {
 } wmi_call_info;
 
 extern wmi_call_info wmi_call;
+/// Stands in for a part that is not there. No call has it.
+extern const wm_column wmi_no_column;
 
 wm_status wmi_exported_setup(wm_setup *setup);
 /// Each returns whether it goes row by row, and so may have stopped early.
@@ -152,51 +173,86 @@ WMI_INLINE bool wmi_bit(const void *bits, uint32_t index) {
     return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1;
 }
 
-WMI_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column) {
-    return column->validity && !wmi_bit(column->validity, cx->row);
+WMI_INLINE wm_cell wmi_cell(const wm_column *column, uint32_t index) {
+    wm_cell cell = {column, index};
+    return cell;
 }
 
-WMI_INLINE bool wmi_readable(const wm_context *cx, const wm_column *column, uint32_t kind) {
-    if (WMI_RARELY(column->live_kind != kind || wm_is_null(cx, column))) {
-        wmi_fault(WMI_BAD_READ, column, kind);
+WMI_INLINE bool wm_cell_is_null(wm_cell cell) {
+    return cell.column->validity && !wmi_bit(cell.column->validity, cell.index);
+}
+
+WMI_INLINE bool wm_is_null(const wm_context *cx, const wm_column *column) {
+    return column->row_validity && !wmi_bit(column->row_validity, cx->row);
+}
+
+/// `ignored` is `WMI_PART` if the cell may be part of a list or struct, and otherwise 0.
+WMI_INLINE bool wmi_readable(wm_cell cell, uint32_t kind, uint32_t ignored) {
+    // A getter tests what `wm_is_null` does, so that clang drops the second test.
+    const uint8_t *validity = ignored ? cell.column->validity : cell.column->row_validity;
+    if (WMI_RARELY((cell.column->live_kind & ~ignored) != kind || (validity && !wmi_bit(validity, cell.index)))) {
+        wmi_fault(WMI_BAD_READ, cell.column, kind | ignored);
         return false;
     }
     return true;
 }
 
-WMI_INLINE bool wm_get_bool(const wm_context *cx, const wm_column *column) {
-    return wmi_readable(cx, column, WM_BOOL) && wmi_bit(column->cells, cx->row);
+WMI_INLINE wm_bytes wmi_span_at(wm_cell cell) {
+    const uint32_t *offsets = (const uint32_t *)cell.column->cells + cell.index;
+    return wm_span(cell.column->data + offsets[0], offsets[1] - offsets[0]);
 }
 
-#define WMI_GETTER(name, type, kind)                                                                                   \
-    WMI_INLINE type name(const wm_context *cx, const wm_column *column) {                                              \
-        return wmi_readable(cx, column, kind) ? ((const type *)column->cells)[cx->row] : 0;                            \
-    }
-
-WMI_GETTER(wm_get_int64, int64_t, WM_INT64)
-WMI_GETTER(wm_get_float64, double, WM_FLOAT64)
-WMI_GETTER(wm_get_timestamp, int64_t, WM_TIMESTAMP)
-WMI_GETTER(wm_get_decimal, wm_int128, WM_ANY_DECIMAL)
-
-WMI_INLINE wm_bytes wmi_get_span(const wm_context *cx, const wm_column *column, uint32_t kind) {
-    if (!wmi_readable(cx, column, kind)) {
-        return wm_span("", 0);
-    }
-    const uint32_t *offsets = (const uint32_t *)column->cells + cx->row;
-    return wm_span(column->data + offsets[0], offsets[1] - offsets[0]);
-}
-
-WMI_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column) {
-    return wmi_get_span(cx, column, WM_STRING);
-}
-
-WMI_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column) {
-    return wmi_get_span(cx, column, WM_BYTES);
-}
-
-WMI_INLINE wm_json wm_get_json(const wm_context *cx, const wm_column *column) {
-    wm_json json = {wmi_get_span(cx, column, WM_JSON)};
+WMI_INLINE wm_json wmi_json(wm_bytes text) {
+    wm_json json = {text};
     return json;
+}
+
+/// Defines `wm_get_NAME` and `wm_cell_NAME`. `value` is an expression of `cell`.
+#define WMI_GETTERS(name, type, kind, value, harmless)                                                                 \
+    WMI_INLINE type wm_get_##name(const wm_context *cx, const wm_column *column) {                                     \
+        wm_cell cell = wmi_cell(column, cx->row);                                                                      \
+        return wmi_readable(cell, kind, 0) ? (value) : (harmless);                                                     \
+    }                                                                                                                  \
+    WMI_INLINE type wm_cell_##name(wm_cell cell) { return wmi_readable(cell, kind, WMI_PART) ? (value) : (harmless); }
+#define WMI_NUMBER_AT(type) ((const type *)cell.column->cells)[cell.index]
+
+WMI_GETTERS(bool, bool, WM_BOOL, wmi_bit(cell.column->cells, cell.index), false)
+WMI_GETTERS(int64, int64_t, WM_INT64, WMI_NUMBER_AT(int64_t), 0)
+WMI_GETTERS(float64, double, WM_FLOAT64, WMI_NUMBER_AT(double), 0)
+WMI_GETTERS(timestamp, int64_t, WM_TIMESTAMP, WMI_NUMBER_AT(int64_t), 0)
+WMI_GETTERS(date, int32_t, WM_DATE, WMI_NUMBER_AT(int32_t), 0)
+WMI_GETTERS(decimal, wm_int128, WM_ANY_DECIMAL, WMI_NUMBER_AT(wm_int128), 0)
+WMI_GETTERS(string, wm_bytes, WM_STRING, wmi_span_at(cell), wm_span("", 0))
+WMI_GETTERS(bytes, wm_bytes, WM_BYTES, wmi_span_at(cell), wm_span("", 0))
+WMI_GETTERS(json, wm_json, WM_JSON, wmi_json(wmi_span_at(cell)), wmi_json(wm_span("", 0)))
+
+WMI_INLINE wm_cell wm_get_cell(const wm_context *cx, const wm_column *column) {
+    if (WMI_RARELY(column->whole)) {
+        wmi_fault(WMI_BAD_READ, column, 0);
+        return wmi_cell(&wmi_no_column, 0);
+    }
+    return wmi_cell(column, cx->row);
+}
+
+WMI_INLINE size_t wm_item_count(wm_cell list) {
+    const uint32_t *offsets = (const uint32_t *)list.column->cells;
+    return wmi_readable(list, WM_LIST, WMI_PART) ? offsets[list.index + 1] - offsets[list.index] : 0;
+}
+
+WMI_INLINE wm_cell wm_item(wm_cell list, size_t index) {
+    if (WMI_RARELY(index >= wm_item_count(list))) {
+        wmi_fault(WMI_BAD_INDEX, list.column, (uint32_t)index);
+        return wmi_cell(&wmi_no_column, 0);
+    }
+    return wmi_cell(list.column->parts, ((const uint32_t *)list.column->cells)[list.index] + (uint32_t)index);
+}
+
+WMI_INLINE wm_cell wm_member(wm_cell record, const wm_column *field) {
+    if (WMI_RARELY(!wmi_readable(record, WM_STRUCT, WMI_PART) || field->whole != record.column)) {
+        wmi_fault(WMI_BAD_MEMBER, field, 0);
+        return wmi_cell(&wmi_no_column, 0);
+    }
+    return wmi_cell(field, record.index);
 }
 
 WMI_INLINE const wm_input *wm_input_of(const wm_context *cx) { return (void)cx, wmi_call.input; }
@@ -278,6 +334,7 @@ WMI_SETTER(wm_set_bool, bool, WM_BOOL)
 WMI_SETTER(wm_set_int64, int64_t, WM_INT64)
 WMI_SETTER(wm_set_float64, double, WM_FLOAT64)
 WMI_SETTER(wm_set_timestamp, int64_t, WM_TIMESTAMP)
+WMI_SETTER(wm_set_date, int32_t, WM_DATE)
 
 WMI_INLINE uint32_t wmi_slot(const wm_context *cx) { return wmi_call.slots ? wmi_call.slots[cx->row] : WMI_NO_SLOT; }
 

@@ -8,6 +8,8 @@ WMI_INLINE int64_t wm_get_int64(const wm_context *cx, const wm_column *column);
 WMI_INLINE double wm_get_float64(const wm_context *cx, const wm_column *column);
 /// Microseconds since 1970, UTC, as are all times.
 WMI_INLINE int64_t wm_get_timestamp(const wm_context *cx, const wm_column *column);
+/// Days since 1970, as are all dates.
+WMI_INLINE int32_t wm_get_date(const wm_context *cx, const wm_column *column);
 WMI_INLINE wm_int128 wm_get_decimal(const wm_context *cx, const wm_column *column);
 WMI_INLINE wm_bytes wm_get_string(const wm_context *cx, const wm_column *column);
 WMI_INLINE wm_bytes wm_get_bytes(const wm_context *cx, const wm_column *column);
@@ -41,6 +43,7 @@ WMI_INLINE void wm_set_bool(wm_out out, const wm_field *field, bool value);
 WMI_INLINE void wm_set_int64(wm_out out, const wm_field *field, int64_t value);
 WMI_INLINE void wm_set_float64(wm_out out, const wm_field *field, double value);
 WMI_INLINE void wm_set_timestamp(wm_out out, const wm_field *field, int64_t value);
+WMI_INLINE void wm_set_date(wm_out out, const wm_field *field, int32_t value);
 void wm_set_decimal(wm_out out, const wm_field *field, wm_int128 value);
 /// These three copy the value.
 void wm_set_string(wm_out out, const wm_field *field, wm_bytes value);
@@ -102,6 +105,7 @@ WMI_INLINE bool wm_seek(wm_context *cx, size_t row);
 /// A value for each row of an `int64` or `timestamp` column. What lies under a null means nothing.
 const int64_t *wm_int64s(const wm_column *column);
 const double *wm_float64s(const wm_column *column);
+const int32_t *wm_dates(const wm_column *column);
 /// A flag for each row, or NULL if none is null.
 const bool *wm_nulls(const wm_column *column);
 
@@ -112,3 +116,4 @@ wm_out wm_emitted(const wm_context *cx, size_t index);
 /// A cell for each row of the main output so far, none null, to fill before any more are emitted.
 int64_t *wm_fill_int64s(const wm_context *cx, const wm_field *field);
 double *wm_fill_float64s(const wm_context *cx, const wm_field *field);
+int32_t *wm_fill_dates(const wm_context *cx, const wm_field *field);

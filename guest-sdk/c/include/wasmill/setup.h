@@ -29,12 +29,28 @@ wm_json wm_config(wm_setup *setup, const char *key);
 // Inputs
 
 typedef uint32_t wm_type;
-enum { WM_ANY, WM_BOOL, WM_INT64, WM_FLOAT64, WM_TIMESTAMP, WM_ANY_DECIMAL, WM_STRING, WM_BYTES, WM_JSON };
+enum {
+    WM_ANY,
+    WM_BOOL,
+    WM_INT64,
+    WM_FLOAT64,
+    WM_TIMESTAMP,
+    WM_ANY_DECIMAL,
+    WM_STRING,
+    WM_BYTES,
+    WM_JSON,
+    WM_DATE,
+    WM_LIST,
+    WM_STRUCT
+};
 #define WM_DECIMAL(precision, scale) ((wm_type)(WM_ANY_DECIMAL | (precision) << 8 | (scale) << 16))
 
 typedef struct wm_column_info {
     const char *name;
     wm_type type;
+    /// A list's items, whose name is empty, or a struct's fields.
+    const struct wm_column_info *parts;
+    size_t part_count;
 } wm_column_info;
 
 typedef struct wm_input {
@@ -78,7 +94,7 @@ const wm_field *wm_output_gives(wm_output *output, const char *name, wm_type typ
 
 typedef enum wm_keeps { WM_KEEP_ROW = 1, WM_KEEP_KEY, WM_KEEP_NOTHING } wm_keeps;
 
-/// What the host adds to each row. The default is the first that is possible.
+/// What the host adds to each row. The default is the row if there is one input and no timers, else any key.
 void wm_output_keeps(wm_output *output, wm_keeps keeps);
 /// Adds a column to those that identify a row.
 void wm_output_primary_key(wm_output *output, const char *column);

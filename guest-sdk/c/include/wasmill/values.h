@@ -73,9 +73,11 @@ wm_bytes wm_take_string_value(wm_bytes *from);
 
 /// Map keys, whose bytes sort as their values do. Append several to a buffer for a compound key.
 wm_bytes wm_int64_key(int64_t value);
+wm_bytes wm_date_key(int32_t value);
 wm_bytes wm_float64_key(double value);
 wm_bytes wm_string_key(wm_bytes text);
 int64_t wm_take_int64_key(wm_bytes *from);
+int32_t wm_take_date_key(wm_bytes *from);
 double wm_take_float64_key(wm_bytes *from);
 wm_bytes wm_take_string_key(wm_bytes *from);
 

@@ -15,10 +15,12 @@ fn build(folder: &Folder, name: &str) {
 #[test]
 fn the_runtime_passes_its_own_checks() {
     let folder = Folder::new();
-    build(&folder, "checks");
-    let mut test = folder.command("test");
-    test.arg(checkout("guest-sdk/c/tests/checks.test.toml")).env("MODULE", folder.path("checks.wasm"));
-    Process::start(&mut test).finish(0).says(&["1 test passed"]);
+    for name in ["checks", "parts"] {
+        build(&folder, name);
+        let mut test = folder.command("test");
+        test.arg(checkout(&format!("guest-sdk/c/tests/{name}.test.toml")));
+        Process::start(test.env("MODULE", folder.path(&format!("{name}.wasm")))).finish(0).says(&["1 test passed"]);
+    }
 }
 
 /// A job whose module is `guest-sdk/c/tests/layouts`, built from a file of this name.
