@@ -54,6 +54,22 @@ input = "rows"
 key-by = "team"
 module = "${MODULES}/tally.wasm"
 config.case = "tally"
+[source.records]
+type = "file"
+path = "records.jsonl"
+[source.records.columns]
+due = "date"
+copies = "int64"
+tags = "list<string>"
+grid = "list<list<int64>>"
+who = 'struct<name: string, "born on": date, home: struct<lat: float64, ok: bool>>'
+items = 'list<struct<qty: int64, price: decimal(10,2), at: timestamp, raw: bytes, extra: json, "a \"b\", <c>: é": list<bool>>>'
+strict = "list<struct<n: int64>>"
+[operator.nested]
+input = "records"
+key-by = "due"
+module = "${MODULES}/nested.wasm"
+config.case = "nested"
 [window]
 spread = { input = "rows", key-by = "team", tumble = "1m", module = "${MODULES}/spread.wasm", config.case = "spread" }
 spread-v2 = { input = "rows", key-by = "team", tumble = "1m", module = "${MODULES}/spread-v2.wasm", config.case = "spread-v2" }
@@ -111,13 +127,13 @@ fn specified() -> Vec<Vec<String>> {
 }
 
 pub fn agree(language: &str) {
-    assert_eq!(specified().len(), 10);
+    assert_eq!(specified().len(), 11);
     let mut states = declared("conformance", language, CONFORMANCE);
     // Python changes state in place, so it keeps a lone number in a dataclass, which the host takes for the number.
     for text in states.iter_mut().flatten().filter(|_| language == "python") {
-        *text = ["balance", "count", "size"]
+        *text = [("balance", "int64"), ("count", "int64"), ("size", "int64"), ("latest", "date")]
             .iter()
-            .fold(text.clone(), |text, field| text.replace(&format!("struct<{field}: int64>"), "int64"));
+            .fold(text.clone(), |text, (field, lone)| text.replace(&format!("struct<{field}: {lone}>"), lone));
     }
     assert_eq!(states, specified());
     let expected =
