@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use wasmill_api::text::{Cells, timestamp};
 use wasmill_api::{Batch, ColumnType, Fault, Field, Reject, change};
 use wasmill_plan::{Output, Port, Step};
 use wasmill_sandbox::StepMetrics;
 
 use super::file::Turn;
-use super::rows;
+use super::{json, rows};
 
 /// Expected rows may name these beside the output's columns.
 const TIME: &str = "_time";
@@ -56,13 +56,15 @@ fn expected_rows(output: &Output, text: &str) -> Result<Vec<Row>, Fault> {
     let (mut fields, mut lines): (Vec<Field>, _) = (Vec::new(), Vec::new());
     for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
         let refuse = |problem: String| Fault::refused(format!("line {}: {problem}", index + 1));
-        let named: BTreeMap<String, IgnoredAny> =
+        let named: BTreeMap<String, &RawValue> =
             serde_json::from_str(line).map_err(|error| refuse(format!("not a JSON object: {error}")))?;
-        for name in named.keys() {
+        for (name, value) in &named {
             let field = known.iter().find(|field| field.name == *name).ok_or_else(|| {
                 let names: Vec<_> = output.schema.iter().map(|field| &field.name).collect();
                 refuse(format!("the output has no column {name:?}, only {names:?}"))
             })?;
+            json::check_fields(field.column_type, value)
+                .map_err(|problem| refuse(format!("column {name:?}: {problem}")))?;
             if !fields.contains(field) {
                 fields.push(field.clone());
             }
@@ -88,16 +90,9 @@ fn given_rows(output: &Output, batch: &Batch) -> Vec<Row> {
 fn spell(fields: &[Field], batch: &Batch) -> Vec<Row> {
     let columns = Cells::all(fields, &batch.columns);
     let cell = |row: usize, field: &Field, cells: &Cells| {
-        let mut json = Vec::new();
-        cells.push_json(row, &mut json);
-        let text = match serde_json::from_slice::<serde_json::Value>(&json) {
-            Ok(mut value) if field.column_type == ColumnType::Json => {
-                value.sort_all_objects();
-                value.to_string()
-            }
-            _ => String::from_utf8_lossy(&json).into_owned(),
-        };
-        (field.name.clone(), text)
+        let mut text = Vec::new();
+        cells.push_json(row, &mut text);
+        (field.name.clone(), json::normalize(field.column_type, &String::from_utf8_lossy(&text)))
     };
     (0..batch.rows)
         .map(|row| fields.iter().zip(&columns).map(|(field, cells)| cell(row, field, cells)).collect())

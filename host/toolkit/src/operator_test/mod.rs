@@ -2,6 +2,7 @@
 
 mod compare;
 mod file;
+mod json;
 mod logs;
 mod rows;
 mod stage;

@@ -379,6 +379,44 @@ fn the_module_without_timers_or_migration_still_runs() {
 }
 
 #[test]
+fn the_modules_run_beside_dates_lists_and_structs_and_cannot_read_them() {
+    let job = release();
+    job.write(
+        "nested.toml",
+        r#"
+        parallelism = 2
+        operator.large = { input = "rows", key-by = "day", module = "operator.wasm", config.least = 5 }
+        operator.all = { input = "large", module = "every-row.wasm" }
+        sink.kept = { input = "all", type = "file", path = "kept" }
+        window.days = { input = "rows", key-by = "day", tumble = "1d", module = "aggregate.wasm", config.version = 1 }
+        sink.squares = { input = "days", type = "file", path = "squares" }
+        [source.rows]
+        type = "file"
+        path = "rows.jsonl"
+        event-time.column = "at"
+        columns = { lines = 'list<struct<"a, b": decimal(4,2), on: date>>', day = "date", amount = "int64", at = "timestamp" }
+        "#,
+    );
+    let row = |day, amount, lines| json!({"lines": lines, "day": day, "amount": amount, "at": "2024-01-01T00:00:00Z"});
+    let rows = [
+        row("2024-02-29", 5, json!([{"a, b": 1.25, "on": "1969-12-31"}, null])),
+        row("2024-02-29", 4, json!([{"a, b": null, "on": null}])),
+        row("2024-03-01", 6, json!([])),
+        row("2024-03-01", 7, Value::Null),
+    ];
+    job.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
+    job.call("run nested.toml", 0);
+    assert_eq!(sorted(job.committed("kept")), sorted(rows.into_iter().filter(|row| row["amount"] != 4)));
+    let squares = columns(&job.committed("squares"), &["day", "squares"]);
+    assert_eq!(squares, [json!(["2024-02-29", 41]), json!(["2024-03-01", 85])]);
+
+    for other in ["date", "list<int64>"] {
+        let refused = job.call(&format!("check nested.toml --set source.rows.columns.amount={other}"), 2);
+        refused.says(&["column `amount`", "the operator reads int64"]);
+    }
+}
+
+#[test]
 fn the_saved_call_is_replayed() {
     let job = release();
     // The module, which ends the file, is stored once.

@@ -54,6 +54,22 @@ fn each_kind_of_difference_fails_a_test() {
 }
 
 #[test]
+fn lists_and_structs_are_compared_whole_and_exactly() {
+    let with = |item: &str, status| {
+        let steps =
+            STEPS.replace(" }\n[operator", ", l = 'list<struct<j: json, d: decimal(38,0), s: string>>' }\n[operator");
+        let row = r#"{"op": "add", "amount": 1, "l": [{"j": {"a": 1, "b": [2]}, "d": 100000000000000000001}]}"#;
+        test(&format!("{steps}[[turn]]\nrows = '{row}'\nexpect = '{{\"l\": [{item}]}}'"), "", status)
+    };
+    let same = r#"{"d": 100000000000000000001, "j": { "b": [ 2 ], "a": 1 }}"#;
+    with(same, 0);
+    for other in [same.replace("01", "02"), same.replace("[ 2 ]", "[]"), format!("{same}, null"), "{}".into()] {
+        with(&other, 1).says(&[r#"row 1 is {"l": [{"j": {"a":1,"b":[2]}, "d": 100000000000000000001, "s": null}]}"#]);
+    }
+    with(&same.replace("\"d\"", "\"t\": 0, \"d\""), 2).says(&[r#"column "l": there is no field "t" in struct<"#]);
+}
+
+#[test]
 fn an_unexpected_error_fails_a_test_and_is_shown_as_text() {
     let text = format!("{STEPS}[[turn]]\nrows = '{{\"op\": \"fail\", \"name\": \"\\u001b[2J\"}}'");
     let shown = test(&text, "", 1).stdout;

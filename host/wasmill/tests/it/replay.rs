@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::languages::built;
 use crate::support::{Folder, Printed, Process, checkout, samples};
 
 const JOB: &str = r#"
@@ -77,6 +78,30 @@ fn a_trap_is_replayed_elsewhere_with_its_row_its_state_and_source_lines() {
     for part in [r#"{"n":13}"#, &hex(&[2, 3]), "told to trap on 13", &format!("misbehave/src/lib.rs:{caller}:")] {
         assert!(stdout.contains(part), "{part} is not in:\n{stdout}");
     }
+}
+
+#[test]
+fn dates_lists_and_structs_are_saved_and_replayed() {
+    let case = fs::read_to_string(checkout("tests/conformance/cases/nested.test.toml")).unwrap();
+    let steps =
+        case.split("[[turn]]").next().unwrap().replace("${MODULES}", built("conformance", "rust").to_str().unwrap());
+    let job = Folder::with_job(&format!(
+        "parallelism = 1
+        sink.out = {{ input = 'nested', type = 'discard' }}
+        [source.rows]
+        type = 'file'
+        path = 'rows.jsonl'
+        {steps}"
+    ));
+    let (grid, strict) = (json!([[1, null], null, []]), json!([{"unread": "é", "n": 1}, {"unread": null, "n": null}]));
+    let rows =
+        [json!({"day": "2024-02-28", "grid": [[7]]}), json!({"day": "2024-02-29", "grid": grid, "strict": strict})];
+    job.write("rows.jsonl", format!("{}\n{}\n", rows[0], rows[1]));
+
+    let report = sent_from(&job, "").call("replay saved.call --json", 1).json();
+    let [row] = &report["rows"]["items"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!((&report["key"]["day"], &row["columns"]["grid"]), (&json!("2024-02-29"), &grid));
+    assert!(report["failure"]["message"].as_str().unwrap().contains(r#""strict[1].n" is null"#), "{report}");
 }
 
 #[test]
