@@ -14,14 +14,16 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use crate::{ColumnType, Field};
 use scalar::{push_base64, push_decimal, push_float, push_one_line};
-pub use scalar::{push_json_string, push_timestamp};
+pub use scalar::{push_date, push_json_string, push_timestamp};
 
 /// One column of a batch, downcast once so that its values can be spelled one by one.
 pub struct Cells<'a> {
@@ -38,6 +40,10 @@ enum Typed<'a> {
     String(&'a StringArray),
     Bytes(&'a BinaryArray),
     Json(&'a StringArray),
+    Date(&'a [i32]),
+    List(&'a [i32], Box<Cells<'a>>),
+    /// Each field, after the text that leads up to its value.
+    Struct(Vec<(Vec<u8>, Cells<'a>)>),
 }
 
 impl<'a> Cells<'a> {
@@ -54,7 +60,14 @@ impl<'a> Cells<'a> {
             ColumnType::String => Typed::String(column.as_string()),
             ColumnType::Bytes => Typed::Bytes(column.as_binary()),
             ColumnType::Json => Typed::Json(column.as_string()),
-            ColumnType::Date | ColumnType::List(_) | ColumnType::Struct(_) => todo!("TODO(types)"),
+            ColumnType::Date => Typed::Date(column.as_primitive::<Date32Type>().values()),
+            ColumnType::List(item) => {
+                let lists = column.as_list::<i32>();
+                Typed::List(lists.value_offsets(), Box::new(Self::new(*item, lists.values())))
+            }
+            ColumnType::Struct(fields) => {
+                Typed::Struct(leads(&fields).zip(Self::all(&fields, column.as_struct().columns())).collect())
+            }
         };
         Self { nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), values }
     }
@@ -70,7 +83,7 @@ impl<'a> Cells<'a> {
         self.nulls.is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Appends a value that is not null, without quotes or escapes. It is always UTF-8.
+    /// Appends a value that is not null, without quotes or escapes. It is always UTF-8. A list or struct is JSON.
     #[inline]
     pub fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
         match self.values {
@@ -82,6 +95,9 @@ impl<'a> Cells<'a> {
             Typed::String(values) => out.extend_from_slice(values.value(row).as_bytes()),
             Typed::Bytes(values) => push_base64(values.value(row), out),
             Typed::Json(values) => push_one_line(values.value(row), out),
+            Typed::Date(values) => push_date(values[row], out),
+            Typed::List(offsets, ref items) => push_array(items, offsets[row] as usize..offsets[row + 1] as usize, out),
+            Typed::Struct(ref fields) => push_struct(fields, row, out),
         }
     }
 
@@ -94,8 +110,13 @@ impl<'a> Cells<'a> {
         let quoted = match self.values {
             Typed::String(values) => return push_json_string(values.value(row), out),
             Typed::Float(values) => !values[row].is_finite(),
-            Typed::Timestamp(_) | Typed::Bytes(_) => true,
-            Typed::Bool(_) | Typed::Int(_) | Typed::Decimal(..) | Typed::Json(_) => false,
+            Typed::Timestamp(_) | Typed::Date(_) | Typed::Bytes(_) => true,
+            Typed::Bool(_)
+            | Typed::Int(_)
+            | Typed::Decimal(..)
+            | Typed::Json(_)
+            | Typed::List(..)
+            | Typed::Struct(_) => false,
         };
         if quoted {
             out.push(b'"');
@@ -107,23 +128,55 @@ impl<'a> Cells<'a> {
     }
 }
 
+// The two that recurse stay calls, so that the spelling of plain values can be inlined.
+#[inline(never)]
+fn push_array(items: &Cells<'_>, range: Range<usize>, out: &mut Vec<u8>) {
+    out.push(b'[');
+    for item in range.clone() {
+        if item > range.start {
+            out.push(b',');
+        }
+        items.push_json(item, out);
+    }
+    out.push(b']');
+}
+
+#[inline(never)]
+fn push_struct(fields: &[(Vec<u8>, Cells<'_>)], row: usize, out: &mut Vec<u8>) {
+    push_object(fields, row, out);
+}
+
+#[inline]
+fn push_object(fields: &[(impl AsRef<[u8]>, Cells<'_>)], row: usize, out: &mut Vec<u8>) {
+    out.push(b'{');
+    for (lead, cells) in fields {
+        out.extend_from_slice(lead.as_ref());
+        cells.push_json(row, out);
+    }
+    out.push(b'}');
+}
+
+/// The text before each field's value: `"name":`, after a comma unless it is first.
+fn leads(fields: &[Field]) -> impl Iterator<Item = Vec<u8>> {
+    fields.iter().enumerate().map(|(index, field)| {
+        let mut lead = if index == 0 { Vec::new() } else { vec![b','] };
+        push_json_string(&field.name, &mut lead);
+        lead.push(b':');
+        lead
+    })
+}
+
 /// Spells the rows of one schema as JSON objects.
 #[derive(Clone, Debug)]
 pub struct JsonRows {
-    /// Each column's type, and the text before its value: `"name":`, after a comma unless it is first.
+    /// Each column's type, and the text before its value.
     fields: Vec<(ColumnType, Vec<u8>)>,
 }
 
 impl JsonRows {
     /// Escapes the names, once.
     pub fn new(schema: &[Field]) -> Self {
-        let field = |(index, field): (usize, &Field)| {
-            let mut lead = if index == 0 { Vec::new() } else { vec![b','] };
-            push_json_string(&field.name, &mut lead);
-            lead.push(b':');
-            (field.column_type, lead)
-        };
-        Self { fields: schema.iter().enumerate().map(field).collect() }
+        Self { fields: schema.iter().map(|field| field.column_type).zip(leads(schema)).collect() }
     }
 
     /// Binds the columns of one batch, which must be of the schema.
@@ -139,12 +192,7 @@ pub struct BoundRows<'a>(Vec<(&'a [u8], Cells<'a>)>);
 impl BoundRows<'_> {
     /// Appends one row as an object, with no line break in it or after it.
     pub fn push(&self, row: usize, out: &mut Vec<u8>) {
-        out.push(b'{');
-        for (lead, cells) in &self.0 {
-            out.extend_from_slice(lead);
-            cells.push_json(row, out);
-        }
-        out.push(b'}');
+        push_object(&self.0, row, out);
     }
 
     /// One row as an object.
@@ -158,6 +206,13 @@ impl BoundRows<'_> {
 /// One row as a JSON object. For many rows, use [`JsonRows`].
 pub fn row_json(schema: &[Field], columns: &[ArrayRef], row: usize) -> String {
     JsonRows::new(schema).bind(columns).string(row)
+}
+
+/// A count of days since 1970, as [`push_date`] spells it.
+pub fn date(days: i32) -> String {
+    let mut out = Vec::new();
+    push_date(days, &mut out);
+    out.into_iter().map(char::from).collect()
 }
 
 /// A time in microseconds, as [`push_timestamp`] spells it.

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use serde::{Serialize, Serializer};
 use wasmill_api::config::{Checked, Key, Node, Table};
-use wasmill_api::{ColumnType, Fault, Helpers, SplitReader};
+use wasmill_api::{ColumnType, Fault, Helpers, Schema, SplitReader};
 
-use crate::infer::Found;
 use crate::messages::{FieldReader, MessageDecoding, MessageEncoder, MessageEncoding};
 use crate::text::RecordDecoder;
 use crate::{Compression, Container, DataFile, Decoding, FORMATS, Footer, ReadOptions, SinkSchema, TextEncoder};
@@ -18,7 +17,7 @@ use crate::{Compression, Container, DataFile, Decoding, FORMATS, Footer, ReadOpt
 pub struct Format(pub(crate) &'static Spec);
 
 type Made<T> = Result<Box<T>, Fault>;
-type Infer = fn(&dyn DataFile, Decoding) -> Result<Vec<Found>, Fault>;
+type Infer = fn(&dyn DataFile, Decoding) -> Result<Schema, Fault>;
 type OpenContainer = fn(&dyn DataFile, &Decoding, Range<u64>, Option<&[u8]>) -> Made<dyn SplitReader>;
 type MakeDecoder = fn(&MessageDecoding<'_>) -> Made<dyn FieldReader>;
 type MakeEncoder = fn(&MessageEncoding<'_>) -> Made<dyn MessageEncoder>;

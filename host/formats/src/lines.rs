@@ -3,9 +3,9 @@
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use wasmill_api::text::Cells;
-use wasmill_api::{Batch, ColumnType, Fault, variable};
+use wasmill_api::{Batch, ColumnType, Fault, Field, Schema, variable};
 
-use crate::infer::{Found, lines, plain, scan};
+use crate::infer::{lines, plain, scan};
 use crate::text::{Decoded, Record, RecordDecoder};
 use crate::value::BatchBuilder;
 use crate::{DataFile, Decoding, Format, Reader, Records, Spec, TextEncoder, Writer};
@@ -47,11 +47,11 @@ impl RecordDecoder for Lines {
     }
 }
 
-fn in_lines(file: &dyn DataFile, mut decoding: Decoding) -> Result<Vec<Found>, Fault> {
+fn in_lines(file: &dyn DataFile, mut decoding: Decoding) -> Result<Schema, Fault> {
     decoding.columns = vec![plain("line", ColumnType::Bytes)];
     let mut is_text = true;
     scan(file, Format::LINES, &decoding, |batch| is_text &= lines(batch).all(|line| str::from_utf8(line).is_ok()))?;
-    Ok(vec![Found::new(&["line"], if is_text { ColumnType::String } else { ColumnType::Bytes }, None)])
+    Ok(vec![Field::new("line", if is_text { ColumnType::String } else { ColumnType::Bytes })])
 }
 
 impl TextEncoder for Lines {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use smart_default::SmartDefault;
 use wasmill_api::config::Kind::*;
 use wasmill_api::config::{Checked, Key, MAX_COLUMNS, Node, Table, column_name};
-use wasmill_api::{ColumnType, Field, SourceColumn};
+use wasmill_api::{ColumnType, Field, SourceColumn, Zone};
 
 use crate::{FORMATS, Format};
 
@@ -16,13 +16,18 @@ pub const DECODING: &[Key] = &[
     Key("decimal-mark", OneOf(". ,"), "What parts a number's fraction"),
     Key("date-order", OneOf("day-first month-first"), "For dates that could be either"),
     Key("utc-offset", Text, "For timestamps that state none"),
+    Key("time-zone", Text, "For timestamps that state no offset, such as America/New_York"),
     Key("max-record-size", Size, "A longer record is refused"),
     Key("upsert", Flag, "Each record replaces the row of its `primary-key`"),
 ];
 const COLUMN: &[Key] = &[
-    Key("type", Text, "bool, int64, float64, decimal(p,s), timestamp, string, bytes or json"),
+    Key(
+        "type",
+        Text,
+        "bool, int64, float64, decimal(p,s), timestamp, date, string, bytes, json, list<TYPE> or struct<NAME: TYPE, ...>",
+    ),
     Key("from", Text, "Its name in the data"),
-    Key("unit", OneOf("d s ms us ns"), "Of a timestamp that is given as a number"),
+    Key("unit", OneOf("d s ms us ns"), "Of a timestamp or date that is given as a number"),
     Key("pattern", Text, "A strftime pattern"),
 ];
 
@@ -157,11 +162,15 @@ pub fn columns(
     hint: &str,
     check: impl Fn(&Node, &SourceColumn) -> Checked<()>,
 ) -> Checked<Vec<SourceColumn>> {
+    let zone = step.read("time-zone", Zone::read)?;
+    if zone.is_some() {
+        step.forbid(&["utc-offset"], "beside `time-zone`")?;
+    }
     if let (Some((name, column_type)), None) = (format.and_then(|it| it.sole_column), step.get("columns")) {
         return Ok(vec![Field::new(name, column_type).into()]);
     }
     let checked = |entry| {
-        let mut column = column(entry)?;
+        let mut column = SourceColumn { zone, ..column(entry)? };
         if format.is_some_and(|it| it.has_changes) {
             crate::debezium::imply_unit(&mut column);
         }
@@ -188,6 +197,14 @@ pub fn of_files(step: Table, format: Option<Format>) -> Checked<(ReadOptions, Ve
     Ok((options, columns))
 }
 
+fn has_times(column_type: ColumnType) -> bool {
+    match column_type {
+        ColumnType::List(item) => has_times(*item),
+        ColumnType::Struct(fields) => fields.iter().any(|field| has_times(field.column_type)),
+        plain => matches!(plain, ColumnType::Timestamp | ColumnType::Date),
+    }
+}
+
 fn column(entry: &Node) -> Checked<SourceColumn> {
     let name = column_name(entry)?.text;
     let field = |node: &Node| match node.string()?.parse() {
@@ -199,8 +216,8 @@ fn column(entry: &Node) -> Checked<SourceColumn> {
     }
     let table = entry.table(&[COLUMN])?;
     let field = field(table.need("type")?)?;
-    if field.column_type != ColumnType::Timestamp {
-        table.forbid(&["unit", "pattern"], "to a column that is not a timestamp")?;
+    if !has_times(field.column_type) {
+        table.forbid(&["unit", "pattern"], "to a column that is not a timestamp or date, and holds none")?;
     }
     let unit = table.read("unit", Node::variant)?;
     if unit.is_some() {

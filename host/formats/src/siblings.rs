@@ -55,6 +55,13 @@ impl Siblings {
         Ok(())
     }
 
+    /// Takes note of a struct's field that a file lacks. It may be by evolution or by a slip.
+    pub fn admit_without(&self, file: &str, field: Option<String>) {
+        if let Some(field) = field {
+            self.warn_once(&field, format_args!("{file} has no field {field}, which is null in each such file"));
+        }
+    }
+
     /// Whether a file has `name` beside the first column.
     pub fn is_neighbour(&self, name: &str) -> Result<bool, Fault> {
         let Some((first, _)) = self.columns.first() else { return Ok(false) };

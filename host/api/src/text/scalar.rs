@@ -6,12 +6,10 @@ use crate::calendar;
 
 const MICROS_A_DAY: i64 = 86_400_000_000;
 
-/// Appends a time in RFC 3339, UTC, with 0, 3 or 6 digits of fraction. A year outside 0 to 9999
-/// has a sign and as many digits as it needs, as in ISO 8601.
-pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
-    let (year, month, day) = calendar::date(micros.div_euclid(MICROS_A_DAY));
-    let within_day = micros.rem_euclid(MICROS_A_DAY) as u64;
-    let (seconds, fraction) = ((within_day / 1_000_000) as u32, (within_day % 1_000_000) as u32);
+/// Appends a date as 2024-03-10. A year outside 0 to 9999 has a sign and as many digits as it needs, as in ISO 8601.
+#[inline]
+pub fn push_date(days: i32, out: &mut Vec<u8>) {
+    let (year, month, day) = calendar::date(days.into());
     let year_digits = year.unsigned_abs() as u32;
     if !(0..=9999).contains(&year) {
         out.push(if year < 0 { b'-' } else { b'+' });
@@ -19,19 +17,29 @@ pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
             out.extend_from_slice(itoa::Buffer::new().format(year_digits / 10_000).as_bytes());
         }
     }
-    let mut text = *b"0000-00-00T00:00:00.000000";
-    let mut put =
-        |at: usize, pair: u32| text[at..at + 2].copy_from_slice(&[b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8]);
-    put(0, year_digits / 100 % 100);
-    put(2, year_digits % 100);
-    put(5, month);
-    put(8, day);
-    put(11, seconds / 3600);
-    put(14, seconds / 60 % 60);
-    put(17, seconds % 60);
-    put(20, fraction / 10_000);
-    put(22, fraction / 100 % 100);
-    put(24, fraction % 100);
+    let pairs = [(0, year_digits / 100 % 100), (2, year_digits % 100), (5, month), (8, day)];
+    out.extend_from_slice(&with_pairs(*b"0000-00-00", pairs));
+}
+
+/// `text` with two digits put at each of these places.
+#[inline]
+fn with_pairs<const BYTES: usize, const PAIRS: usize>(
+    mut text: [u8; BYTES],
+    pairs: [(usize, u32); PAIRS],
+) -> [u8; BYTES] {
+    for (at, pair) in pairs {
+        text[at..at + 2].copy_from_slice(&[b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8]);
+    }
+    text
+}
+
+/// Appends a time in RFC 3339, UTC, with 0, 3 or 6 digits of fraction. Its date is as [`push_date`] spells it.
+pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
+    push_date(micros.div_euclid(MICROS_A_DAY) as i32, out);
+    let within_day = micros.rem_euclid(MICROS_A_DAY) as u64;
+    let (seconds, fraction) = ((within_day / 1_000_000) as u32, (within_day % 1_000_000) as u32);
+    let text = with_pairs(*b"T00:00:00.000000", [(1, seconds / 3600), (4, seconds / 60 % 60), (7, seconds % 60)]);
+    let text = with_pairs(text, [(10, fraction / 10_000), (12, fraction / 100 % 100), (14, fraction % 100)]);
     let unneeded = match fraction {
         0 => 7,
         _ if fraction.is_multiple_of(1000) => 3,

@@ -42,6 +42,28 @@ fn the_ends_of_time_have_a_spelling() {
 }
 
 #[test]
+fn dates_are_spelled_as_the_start_of_a_timestamp_is() {
+    assert_eq!(
+        json_values(ColumnType::Date, arrow_array::Date32Array::from(vec![19_792, -1, i32::MIN, i32::MAX])),
+        [r#""2024-03-10""#, r#""1969-12-31""#, r#""-5877641-06-23""#, r#""+5881580-07-11""#]
+    );
+}
+
+#[test]
+fn a_slice_of_lists_of_structs_is_json() {
+    let item: ColumnType = r#"struct<"a b": int64, doc: json>"#.parse().unwrap();
+    let fields: Vec<ArrayRef> =
+        vec![Arc::new(Int64Array::from(vec![0, 1, 2])), Arc::new(StringArray::from(vec![None, Some("[\n1]"), None]))];
+    let items = crate::Buffers::Struct(fields).into_column(item, Some(vec![true, true, false].into())).unwrap();
+    let (list, offsets) = (ColumnType::list(item).unwrap(), arrow_buffer::OffsetBuffer::from_lengths([1, 2, 0, 0]));
+    let lists = crate::Buffers::List(offsets, items).into_column(list, Some(vec![true, true, true, false].into()));
+    assert_eq!(
+        json_values(list, lists.unwrap().as_list::<i32>().slice(1, 3)),
+        [r#"[{"a b":1,"doc":[1]},null]"#, "[]", "null"]
+    );
+}
+
+#[test]
 fn decimals_keep_every_digit() {
     let spell = |scale, values: &[i128]| {
         json_values(ColumnType::Decimal { precision: 38, scale }, Decimal128Array::from(values.to_vec()))

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use itertools::Itertools;
 use serde_json::value::RawValue;
 use wasmill_api::text::Cells;
 use wasmill_api::{ColumnType, Field, TimeUnit};
@@ -68,7 +69,7 @@ impl Conformer {
             let choices = branches.map_or(std::slice::from_ref(id), Vec::as_slice);
             let find = |fits: &dyn Fn(&Type) -> bool| choices.iter().position(|&choice| fits(&types[choice]));
             let as_text = |it: &Type| matches!(it.kind, Kind::String) && column_type != ColumnType::Bytes;
-            let found = (0..choices.len()).filter(|&at| holds(&types[choices[at]], column_type));
+            let found = (0..choices.len()).filter(|&at| holds(types, &types[choices[at]], column_type));
             let found = found.min_by_key(|&at| narrowness(&types[choices[at]])).or_else(|| find(&as_text));
             let found = found.ok_or_else(|| format!("its field {} cannot hold {column_type}", quote(name)))?;
             let null_branch = find(&|it| matches!(it.kind, Kind::Null));
@@ -114,10 +115,10 @@ impl Conformer {
     }
 }
 
-fn holds(own: &Type, column: ColumnType) -> bool {
-    use ColumnType::{Bool, Bytes, Decimal, Float64, Int64, Json, String, Timestamp};
+fn holds(types: &[Type], own: &Type, column: ColumnType) -> bool {
+    use ColumnType::{Bool, Bytes, Date, Decimal, Float64, Int64, Json, List, String, Struct, Timestamp};
     match (&own.kind, own.meaning) {
-        (Kind::Int | Kind::Long, Meaning::Time(..)) => matches!(column, Timestamp | Int64),
+        (Kind::Int | Kind::Long, Meaning::Time(..)) => matches!(column, Timestamp | Date | Int64),
         (Kind::Bytes | Kind::Fixed(_), Meaning::Decimal { .. }) | (Kind::Float | Kind::Double, _) => {
             matches!(column, Int64 | Float64 | Decimal { .. })
         }
@@ -125,8 +126,25 @@ fn holds(own: &Type, column: ColumnType) -> bool {
         (Kind::Int | Kind::Long, _) => column == Int64,
         (Kind::String | Kind::Enum(_), _) => column == String,
         (Kind::Bytes | Kind::Fixed(_), _) => column == Bytes,
+        (Kind::Array(items), _) if let List(item) = column => holds_part(types, *items, *item),
+        (Kind::Map(values), _) if let Struct(parts) = column => {
+            parts.iter().all(|part| holds_part(types, *values, part.column_type))
+        }
+        (Kind::Record(fields), _) if let Struct(parts) = column => parts
+            .iter()
+            .all(|part| fields.iter().any(|(name, id)| *name == part.name && holds_part(types, *id, part.column_type))),
         (Kind::Record(_) | Kind::Array(_) | Kind::Map(_), _) => column == Json,
         (Kind::Null | Kind::Union(_), _) => false,
+    }
+}
+
+/// Whether the JSON of an item or a field may be a value of a type. Among several branches each value finds its own.
+fn holds_part(types: &[Type], id: TypeId, part: ColumnType) -> bool {
+    let choices = if let Kind::Union(branches) = &types[id].kind { &branches[..] } else { &[id] };
+    match choices.iter().map(|&id| &types[id]).filter(|choice| !matches!(choice.kind, Kind::Null)).exactly_one() {
+        Ok(Type { kind: Kind::String, .. }) if matches!(part, ColumnType::Timestamp | ColumnType::Date) => true,
+        Ok(only) => part == ColumnType::Json || holds(types, only, part),
+        Err(_) => true,
     }
 }
 

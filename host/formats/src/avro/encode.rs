@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, ListArray, RecordBatch, StructArray};
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::schema::SCHEMA_METADATA_KEY;
 use arrow_avro::writer::format::AvroOcfFormat;
 use arrow_avro::writer::{AvroWriter, WriterBuilder};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use wasmill_api::{ColumnType, Fault, Field, Values};
@@ -28,8 +29,7 @@ pub struct AvroFormat {
 impl AvroFormat {
     /// `name` is the record's.
     pub fn new(name: &str, columns: &[Field], compression: Option<Compression>) -> Result<Self, Fault> {
-        let fields: Vec<Value> = columns.iter().map(avro_field).collect::<Result<_, _>>()?;
-        let text = json!({"type": "record", "name": name, "namespace": "wasmill", "fields": fields}).to_string();
+        let text = avro_record(name, "wasmill", columns)?.to_string();
         let schema = crate::arrow_schema(columns);
         let codec = compression.map(|compression| match compression {
             Compression::Gzip => CompressionCodec::Deflate,
@@ -53,7 +53,12 @@ impl Container for AvroFormat {
     }
 }
 
-fn avro_field(field: &Field) -> Result<Value, Fault> {
+fn avro_record(name: &str, namespace: &str, fields: &[Field]) -> Result<Value, Fault> {
+    let fields: Vec<Value> = fields.iter().map(|field| avro_field(field, namespace)).collect::<Result<_, _>>()?;
+    Ok(json!({"type": "record", "name": name, "namespace": namespace, "fields": fields}))
+}
+
+fn avro_field(field: &Field, namespace: &str) -> Result<Value, Fault> {
     let name = &field.name;
     if name.starts_with(|first: char| first.is_ascii_digit())
         || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
@@ -63,7 +68,13 @@ fn avro_field(field: &Field) -> Result<Value, Fault> {
              column, or leave it out with `drop`"
         )));
     }
-    let avro_type = match field.column_type {
+    // A struct is named for its place, so that it keeps its name when other columns come and go.
+    let avro_type = avro_type(field.column_type, &format!("{namespace}.{name}"))?;
+    Ok(json!({"name": name, "type": avro_type, "default": null}))
+}
+
+fn avro_type(column_type: ColumnType, namespace: &str) -> Result<Value, Fault> {
+    let avro_type = match column_type {
         ColumnType::Bool => json!("boolean"),
         ColumnType::Int64 => json!("long"),
         ColumnType::Float64 => json!("double"),
@@ -73,9 +84,30 @@ fn avro_field(field: &Field) -> Result<Value, Fault> {
         ColumnType::Timestamp => json!({"type": "long", "logicalType": "timestamp-micros"}),
         ColumnType::String | ColumnType::Json => json!("string"),
         ColumnType::Bytes => json!("bytes"),
-        _ => todo!("TODO(types)"),
+        ColumnType::Date => json!({"type": "int", "logicalType": "date"}),
+        ColumnType::List(item) => json!({"type": "array", "items": avro_type(*item, namespace)?}),
+        ColumnType::Struct(fields) => avro_record("Struct", namespace, &fields)?,
     };
-    Ok(json!({"name": name, "type": ["null", avro_type], "default": null}))
+    Ok(json!(["null", avro_type]))
+}
+
+/// The same values, as arrow-avro can encode them: it reads the wrong items of a list whose booleans are a slice.
+pub(super) fn encodable(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        DataType::List(_) => {
+            let (field, offsets, items, nulls) = column.as_list::<i32>().clone().into_parts();
+            let items = match items.as_boolean_opt().filter(|bits| bits.offset() > 0) {
+                Some(bits) => Arc::new(BooleanArray::from_iter(bits)),
+                None => encodable(&items),
+            };
+            Arc::new(ListArray::new(field, offsets, items, nulls))
+        }
+        DataType::Struct(_) => {
+            let (fields, columns, nulls) = column.as_struct().clone().into_parts();
+            Arc::new(StructArray::new(fields, columns.iter().map(encodable).collect(), nulls))
+        }
+        _ => column.clone(),
+    }
 }
 
 /// The library does not lend out what it writes to.
@@ -115,7 +147,8 @@ impl ContainerFile for AvroFile {
             self.write(&rows.slice(0, count / 2))?;
             return self.write(&rows.slice(count / 2, count - count / 2));
         }
-        self.writer.write(rows).map_err(io::Error::other)?;
+        let rows = RecordBatch::try_new(rows.schema(), rows.columns().iter().map(encodable).collect());
+        self.writer.write(&rows.map_err(io::Error::other)?).map_err(io::Error::other)?;
         // Taken, so that a file that rests keeps no buffer.
         self.encoded.extend(std::mem::take(&mut *self.made.0.lock()));
         Ok(())

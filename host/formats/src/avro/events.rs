@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wasmill_api::{Batch, Fault, SourceColumn};
 
 use super::json::spell;
-use super::records::{Records, Refusal, room_bytes};
+use super::records::{READ_COST_BYTES, Records, Refusal, room_bytes};
 use super::schema::Schema;
 use super::walk::Why;
 use crate::ReadOptions;
@@ -34,7 +34,7 @@ impl Decoder {
         if ["op", "before", "after"].iter().any(|wanted| schema.fields.iter().all(|(name, _)| name != wanted)) {
             return Err(Fault::lasting("its records are not Debezium's events; for plain rows use `avro`"));
         }
-        let mut rows = BatchBuilder::new(columns, options)?;
+        let mut rows = Debezium::rows(columns, options)?;
         debezium.mean(&schema.meanings(), &mut rows);
         Ok(Self::Events {
             schema: Arc::new(schema),
@@ -59,6 +59,14 @@ impl Decoder {
         match self {
             Self::Records(records) => &mut records.cost_bytes,
             Self::Events { cost_bytes, .. } => cost_bytes,
+        }
+    }
+
+    /// Whether one read should end with them.
+    pub fn is_full(&self) -> bool {
+        match self {
+            Self::Records(records) => records.cost_bytes >= READ_COST_BYTES,
+            Self::Events { cost_bytes, rows, .. } => *cost_bytes >= READ_COST_BYTES || rows.is_full(),
         }
     }
 

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::container::{Block, Header, SYNC_BYTES};
 use super::events::Decoder;
-use super::records::{READ_COST_BYTES, Records, decoder};
+use super::records::{Records, decoder};
 use super::schema::Schema;
 use crate::names::{quote, reject};
 use crate::position::{self, Kind};
@@ -73,6 +73,7 @@ impl AvroReader {
             Some(debezium) => Decoder::of_events(schema, debezium, columns, options),
             None => Records::new(Arc::new(schema), columns, options).map_err(Fault::lasting).and_then(|records| {
                 siblings.admit(name, records.has(), |index| records.lacks(&columns[index]))?;
+                siblings.admit_without(name, records.absent_field(columns));
                 Ok(Decoder::Records(Box::new(records)))
             }),
         };
@@ -163,7 +164,7 @@ impl SplitReader for AvroReader {
         self.given.clear();
         // A row may be rejected once its block is gone, so the bytes of each are kept until then.
         let (mut rejects, mut raw, mut raw_ends) = (Vec::new(), Vec::new(), vec![0]);
-        while self.given.len() + rejects.len() < max_rows.max(1) && *self.records.cost_bytes() < READ_COST_BYTES {
+        while self.given.len() + rejects.len() < max_rows.max(1) && !self.records.is_full() {
             if self.done == self.block.records && !self.next_block().map_err(|error| fault(&self.name, &error))? {
                 break;
             }

@@ -90,8 +90,10 @@ impl Framed {
         let cost_before = records.cost_bytes;
         let (pushed, goes_on) = (records.push(&mut rest), !rest.is_empty());
         self.cost_bytes += records.cost_bytes - cost_before;
-        if let Some(absent) = known.is_none().then(|| records.has().position(|has| !has)).flatten() {
-            self.frames.schemas.warn_once(id, &records.lacks(&self.columns[absent]));
+        if known.is_none() {
+            let column = records.has().position(|has| !has).map(|absent| records.lacks(&self.columns[absent]));
+            let field = || records.absent_field(&self.columns).map(|field| format!("there is no field {field}"));
+            column.or_else(field).iter().for_each(|why| self.frames.schemas.warn_once(id, why));
         }
         match pushed {
             Err(Refusal::Value(why) | Refusal::Frame(why)) => Err(id.refuse(why)),

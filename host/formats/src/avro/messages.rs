@@ -12,6 +12,7 @@ use wasmill_api::{Fault, Field};
 
 use super::AvroFormat;
 use super::conform::Conformer;
+use super::encode::encodable;
 use super::schema::Schema;
 use super::schemas::{SchemaRegistry, no_registry};
 use crate::messages::{Bound, MessageEncoder, MessageEncoding, Side};
@@ -68,7 +69,7 @@ impl MessageEncoder for AvroMessages {
             let builder = WriterBuilder::new(own.schema.as_ref().clone());
             let mut encoder =
                 builder.with_fingerprint_strategy(FingerprintStrategy::Id(id)).build_encoder::<AvroSoeFormat>()?;
-            encoder.encode(&RecordBatch::try_new(own.schema.clone(), columns.to_vec())?)?;
+            encoder.encode(&RecordBatch::try_new(own.schema.clone(), columns.iter().map(encodable).collect())?)?;
             Ok(encoder.flush())
         };
         let encoded = match (self.registered.get(), &self.own) {

@@ -19,7 +19,7 @@ mod schemas;
 mod walk;
 
 use arrow_schema::DataType;
-use wasmill_api::Fault;
+use wasmill_api::{Fault, Field};
 
 use self::encode::AvroFormat;
 use self::file::{AvroReader, file_fields};
@@ -33,7 +33,7 @@ pub use self::records::{Records, Refusal};
 #[cfg(fuzzing)]
 pub use self::schema::Schema;
 pub use self::schemas::{Fetched, SchemaRegistry, Schemas};
-use crate::infer::{Found, as_meant, in_fields};
+use crate::infer::{as_meant, in_fields};
 use crate::{DataFile, Format, Reader, Spec, Writer};
 
 impl Format {
@@ -57,7 +57,7 @@ impl Format {
     });
 }
 
-fn in_avro(file: &dyn DataFile, has_events: bool) -> Result<Vec<Found>, Fault> {
+fn in_avro(file: &dyn DataFile, has_events: bool) -> Result<Vec<Field>, Fault> {
     let (fields, meanings) = file_fields(file)?;
     match fields.find("after").map(|(_, field)| field.data_type()) {
         _ if !has_events => Ok(in_fields(&fields)),

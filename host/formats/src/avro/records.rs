@@ -84,6 +84,11 @@ impl Records {
         Finder::new(&self.fields).lacks(column)
     }
 
+    /// See [`Finder::absent_field`].
+    pub fn absent_field(&self, columns: &[SourceColumn]) -> Option<String> {
+        Finder::new(&self.fields).absent_field(columns)
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }

@@ -4,15 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
+use wasmill_api::MAX_NESTING;
 
 use crate::names::quote;
-use crate::value::meaning::{Meaning, Meanings};
+use crate::value::meaning::{ITEMS, Meaning, Meanings};
 
 pub const MAX_SCHEMA_BYTES: usize = 4 << 20;
 /// Bounds every recursion over a schema or a record.
 pub const MAX_DEPTH: usize = 64;
 /// In the fields that are read, with each use of a named type counted anew.
 const MAX_TYPES: usize = 10_000;
+/// In the fields that are read. It allows for the deepest column, with a union around each of its parts.
+const MAX_READ_DEPTH: usize = 2 * MAX_NESTING + 1;
+/// How deep the meanings of a type that holds itself are looked for.
 const MAX_MEANT_DEPTH: usize = 4;
 /// Arrow numbers a union's branches with an `i8`.
 const MAX_BRANCHES: usize = 127;
@@ -96,22 +100,23 @@ impl Schema {
         matches!(&self.types[self.root], Type { kind: Kind::Bytes, meaning: Meaning::Plain, .. })
     }
 
-    /// Those of its fields, through records and unions. The bounds are for a type that holds itself.
+    /// Those of its fields, through records, arrays and unions. The bounds are for a type that holds itself.
     pub fn meanings(&self) -> Meanings {
-        let (mut meanings, mut pending) = (Vec::new(), vec![(Vec::new(), self.root)]);
+        let (mut meanings, mut pending) = (Vec::new(), vec![(Vec::new(), Vec::new(), self.root)]);
         for _ in 0..MAX_TYPES * 10 {
-            let Some((path, id)) = pending.pop() else { break };
+            let Some((path, outer, id)) = pending.pop() else { break };
+            let is_endless = outer.len() > MAX_DEPTH || (path.len() > MAX_MEANT_DEPTH && outer.contains(&id));
+            let part = |key: Option<&str>, part: TypeId| {
+                (Vec::from_iter(path.iter().cloned().chain(key.map(str::to_owned))), [&outer[..], &[id]].concat(), part)
+            };
             match &self.types[id] {
                 Type { meaning, .. } if *meaning != Meaning::Plain => meanings.push((path, *meaning)),
-                _ if path.len() > MAX_MEANT_DEPTH || pending.len() > MAX_TYPES * 10 => {}
-                Type { kind: Kind::Union(branches), .. } => {
-                    pending.extend(branches.iter().map(|&id| (path.clone(), id)))
-                }
+                _ if is_endless || pending.len() > MAX_TYPES * 10 => {}
+                Type { kind: Kind::Union(branches), .. } => pending.extend(branches.iter().map(|&id| part(None, id))),
                 Type { kind: Kind::Record(fields), .. } => {
-                    pending.extend(
-                        fields.iter().map(|(name, id)| ([&path[..], std::slice::from_ref(name)].concat(), *id)),
-                    );
+                    pending.extend(fields.iter().map(|(name, id)| part(Some(name), *id)));
                 }
+                Type { kind: Kind::Array(items), .. } => pending.push(part(Some(ITEMS), *items)),
                 _ => {}
             }
         }
@@ -131,8 +136,8 @@ impl Schema {
     fn expand(&self, id: TypeId, depth: usize, count: &mut usize) -> Result<Value, String> {
         *count += 1;
         // A level takes up to three in JSON, whose parser stops at 128.
-        if depth > MAX_DEPTH / 2 || *count > MAX_TYPES {
-            return Err(format!("holds itself, or more than {} levels or {MAX_TYPES} types", MAX_DEPTH / 2));
+        if depth > MAX_READ_DEPTH || *count > MAX_TYPES {
+            return Err(format!("holds itself, or more than {MAX_READ_DEPTH} levels or {MAX_TYPES} types"));
         }
         // arrow-avro takes these, and then fails on a record in which they are null.
         let is_union = |id: &TypeId| matches!(self.types[*id].kind, Kind::Union(_));

@@ -17,54 +17,17 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chrono::{DateTime, SecondsFormat};
 use uuid::Uuid;
-use wasmill_api::{ColumnType, Fault, MAX_DECIMAL_PRECISION, UTC, arrow_type};
+use wasmill_api::{ColumnType, Fault, UTC, arrow_type};
 
+use super::nested::by_parts;
+use super::types::is_uuid;
+use crate::value::nested::Unfit;
 use crate::value::number::{OUT_OF_RANGE, with_point};
+use crate::value::time::date_at;
 use crate::value::{Column, NOT_UTF8, Why};
 
-/// The metadata of a field whose 16 bytes are a UUID, as arrow-avro sets it.
-pub const UUID: (&str, &str) = ("logicalType", "uuid");
-
-fn is_uuid(field: &Field) -> bool {
-    field.data_type() == &DataType::FixedSizeBinary(16) && field.metadata().get(UUID.0).is_some_and(|it| it == UUID.1)
-}
-
-/// The type that holds all values of a stored column.
-pub fn natural_type(field: &Field) -> Option<ColumnType> {
-    let data_type = field.data_type();
-    Some(match *data_type {
-        _ if is_uuid(field) => ColumnType::String,
-        DataType::Boolean => ColumnType::Bool,
-        DataType::UInt64 => ColumnType::Decimal { precision: 20, scale: 0 },
-        DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => ColumnType::Int64,
-        _ if data_type.is_integer() => ColumnType::Int64,
-        _ if data_type.is_floating() => ColumnType::Float64,
-        DataType::Decimal128(precision @ ..=MAX_DECIMAL_PRECISION, scale @ 0..) => {
-            ColumnType::Decimal { precision, scale: scale as u8 }
-        }
-        DataType::Timestamp(..) | DataType::Date32 => ColumnType::Timestamp,
-        DataType::Utf8 | DataType::Null | DataType::Decimal256(..) | DataType::Dictionary(..) => ColumnType::String,
-        DataType::Union(..) => ColumnType::Json,
-        DataType::Binary | DataType::FixedSizeBinary(_) => ColumnType::Bytes,
-        DataType::Struct(ref fields) if fields.iter().all(|field| natural_type(field).is_some()) => ColumnType::Json,
-        DataType::List(ref item) | DataType::Map(ref item, _) => natural_type(item).and(Some(ColumnType::Json))?,
-        _ => return None,
-    })
-}
-
-/// Whether values of a stored column can be of the declared type.
-pub fn can_read(field: &Field, declared: ColumnType) -> bool {
-    natural_type(field).is_some_and(|natural| match natural {
-        // Each value of a union is tried by itself.
-        _ if matches!(field.data_type(), DataType::Union(..)) => true,
-        _ if natural == declared || declared == ColumnType::Json => true,
-        ColumnType::String => true,
-        ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } => declared != ColumnType::Bytes,
-        ColumnType::Bool | ColumnType::Bytes => declared == ColumnType::String,
-        ColumnType::Timestamp | ColumnType::Json => false,
-        _ => todo!("TODO(types)"),
-    })
-}
+/// The rows whose value does not fit, each with the reason.
+pub type Errors = Vec<(usize, Unfit)>;
 
 /// The column at `path`, or nulls if the data lacks it. A value that does not fit is null, and its row is added to `errors`.
 pub fn column(
@@ -78,15 +41,33 @@ pub fn column(
     let Some([root, inner @ ..]) = path else { return Ok(new_null_array(&arrow_type(column.column_type), rows)) };
     let mut array = batch.columns().get(*root).ok_or_else(missing)?;
     let mut field = batch.schema_ref().field(*root);
-    let mut nulls = array.logical_nulls();
+    let mut outer = None;
     for &place in inner {
         let parent = array.as_struct_opt().filter(|parent| place < parent.num_columns()).ok_or_else(missing)?;
+        outer = NullBuffer::union(outer.as_ref(), parent.nulls());
         (array, field) = (parent.column(place), &parent.fields()[place]);
-        nulls = NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref());
     }
-    if nulls.as_ref().map_or(0, NullBuffer::null_count) == array.null_count()
-        && let Some(whole) = all_at_once(array, column)
-    {
+    let mut unfit = Vec::new();
+    let array = converted(field, array, outer.as_ref(), column, &mut unfit)?;
+    errors.extend(unfit.into_iter().map(|(row, unfit)| (row, unfit.in_column(column))));
+    Ok(array)
+}
+
+/// One array as a column, or as a part of one. `outer` has the nulls of the structs around it.
+pub fn converted(
+    field: &Field,
+    array: &ArrayRef,
+    outer: Option<&NullBuffer>,
+    column: &mut Column,
+    errors: &mut Errors,
+) -> Result<ArrayRef, Fault> {
+    let nulls = NullBuffer::union(outer, array.logical_nulls().as_ref());
+    let whole = match nulls.as_ref().map_or(0, NullBuffer::null_count) {
+        _ if column.column_type.is_nested() => by_parts(array, nulls.as_ref(), column, errors)?,
+        count if count == array.null_count() => all_at_once(array, column),
+        _ => None,
+    };
+    if let Some(whole) = whole {
         return Ok(whole);
     }
     let mut text = Vec::new();
@@ -94,13 +75,18 @@ pub fn column(
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             column.push_null();
         } else if let Err(why) = push(column, field, array, row, &mut text) {
-            text.clear();
-            write_json(field, array, row, &mut text);
-            errors.push((row, column.refusal(&text, why)));
+            errors.push((row, refuse(column, field, array, row, why)));
             column.push_null();
         }
     }
     column.finish()
+}
+
+#[cold]
+pub fn refuse(column: &mut Column, field: &Field, array: &dyn Array, row: usize, why: Why) -> Unfit {
+    let mut text = Vec::new();
+    write_json(field, array, row, &mut text);
+    column.nest.unfit.take().unwrap_or_else(|| column.unfit(&text, why))
 }
 
 /// The conversions that no value can fail.
@@ -113,7 +99,9 @@ fn all_at_once(array: &ArrayRef, column: &Column) -> Option<ArrayRef> {
         (DataType::Float32, ColumnType::Float64) => {
             Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float64Type>(f64::from))
         }
-        (DataType::Timestamp(TimeUnit::Microsecond, zone), _) if zone.is_some() || column.times.offset_seconds == 0 => {
+        (DataType::Timestamp(TimeUnit::Microsecond, zone), ColumnType::Timestamp)
+            if zone.is_some() || column.times.is_utc() =>
+        {
             Arc::new(array.as_primitive::<TimestampMicrosecondType>().clone().with_timezone(UTC))
         }
         (DataType::Decimal128(precision, _), _)
@@ -231,10 +219,10 @@ fn push(column: &mut Column, field: &Field, array: &dyn Array, row: usize, text:
             write_json(field, array, row, text);
             return column.push_raw(text);
         }
-        (Some(Scalar::Time(micros, true)), ColumnType::Timestamp) => micros,
-        (Some(Scalar::Time(micros, false)), ColumnType::Timestamp) => {
-            micros - i128::from(column.times.offset_seconds) * 1_000_000
+        (Some(Scalar::Time(micros, is_utc)), ColumnType::Timestamp) => {
+            column.times.instant(micros, is_utc.then_some(0))?.into()
         }
+        (Some(Scalar::Time(micros, _)), ColumnType::Date) => date_at(micros)?.into(),
         (None | Some(Scalar::Text(_) | Scalar::Bytes(_) | Scalar::Uuid(_) | Scalar::Time(..)), _)
         | (_, ColumnType::Bytes) => {
             return Err("is not of this type");

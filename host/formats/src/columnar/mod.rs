@@ -1,15 +1,19 @@
 //! What the formats that a library decodes into Arrow have in common: Parquet and Avro.
 
 mod convert;
+mod nested;
+mod types;
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use arrow_schema::{DataType, Field, Fields};
-use wasmill_api::{ColumnType, SourceColumn};
+use wasmill_api::SourceColumn;
 
-pub use self::convert::{UUID, column, natural_type, row_as_json};
+pub use self::convert::{column, row_as_json};
+pub use self::nested::field_names;
+pub use self::types::{UUID, natural_columns};
 use crate::names::{Names, name_in_data, path_in_data, quote};
 
 /// The fields of a file or schema, in which columns are looked up.
@@ -20,20 +24,24 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     pub fn new(fields: &'a Fields) -> Self {
-        Self { fields, names: Names::new(fields.iter().map(|field| field.name())) }
+        Self { fields, names: field_names(fields) }
     }
 
     /// The places of the fields that lead to a column. Absent if the data has no such field.
     pub fn resolve(&self, column: &SourceColumn) -> Result<Option<Vec<usize>>, String> {
         let Ok((path, field)) = self.follow(column)? else { return Ok(None) };
-        let (declared, natural) = (column.field.column_type, natural_type(field));
-        if convert::can_read(field, declared) {
-            return Ok(Some(path));
+        match types::misfit(field, column.field.column_type) {
+            None => Ok(Some(path)),
+            Some((part, cause)) => Err(format!("column {} {cause}", quote(name_in_data(column).to_owned() + &part))),
         }
-        let advice = |natural: ColumnType| format!("declare it as {natural}");
-        let advice = natural.map_or_else(|| "wasmill has no type for it, so leave it out".to_owned(), advice);
-        let held = quote(field.data_type().to_string());
-        Err(format!("column {} holds {held}, not {declared}; {advice}", quote(name_in_data(column))))
+    }
+
+    /// Names a field of these columns' structs that the data lacks, if there is one.
+    pub fn absent_field(&self, columns: &[SourceColumn]) -> Option<String> {
+        columns.iter().filter(|column| column.field.column_type.is_nested()).find_map(|column| {
+            let part = types::absent_field(self.follow(column).ok()?.ok()?.1, column.field.column_type)?;
+            Some(quote(name_in_data(column).to_owned() + &part))
+        })
     }
 
     /// The error for a column that [`Self::resolve`] did not find.

@@ -3,11 +3,11 @@
 use std::task::Poll;
 
 use arrow_array::cast::AsArray;
-use wasmill_api::{ColumnType, Fault};
+use wasmill_api::{ColumnType, Fault, Field, Schema};
 
 use super::header;
 use crate::infer::guess::Guess;
-use crate::infer::{Found, plain, scan, too_many_columns};
+use crate::infer::{plain, scan, too_many_columns};
 use crate::json::infer::MAX_KEYS;
 use crate::names::Names;
 use crate::text::input::Input;
@@ -17,7 +17,7 @@ use crate::value::number::{self, Mark};
 use crate::value::time::Times;
 use crate::{DataFile, Decoding, Format, QuotedEmpty, ReadOptions};
 
-pub fn columns(file: &dyn DataFile, mut decoding: Decoding) -> Result<Vec<Found>, Fault> {
+pub fn columns(file: &dyn DataFile, mut decoding: Decoding) -> Result<Schema, Fault> {
     let times = &Times::new(None, None, &decoding.options).map_err(Fault::refused)?;
     let mut input = Input::of(file, &decoding, 0)?;
     while input.data().len() < SAMPLE_BYTES && !input.ended {
@@ -65,7 +65,8 @@ pub fn columns(file: &dyn DataFile, mut decoding: Decoding) -> Result<Vec<Found>
         }
     })?;
     let found = |(name, guess): (&String, Guess)| {
-        Found::new(&[name], guess.column_type().unwrap_or(ColumnType::String), guess.ambiguity())
+        guess.warn_if_ambiguous(name);
+        Field::new(name, guess.column_type().unwrap_or(ColumnType::String))
     };
     Ok(names.into_iter().zip(guesses).map(found).collect())
 }

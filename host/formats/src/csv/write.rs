@@ -50,7 +50,11 @@ impl CsvEncoder {
             let start = out.len();
             cells.push_plain(row, out);
             match field.column_type {
-                ColumnType::String | ColumnType::Json | ColumnType::Bytes => {
+                ColumnType::String
+                | ColumnType::Json
+                | ColumnType::Bytes
+                | ColumnType::List(_)
+                | ColumnType::Struct(_) => {
                     self.disarm(start, out);
                     quote(start, out);
                 }
@@ -58,13 +62,14 @@ impl CsvEncoder {
                     pad_fraction(out);
                     self.disarm(start, out);
                 }
+                ColumnType::Date => self.disarm(start, out),
                 // polars takes a column with `Infinity` for text.
                 ColumnType::Float64 if out.ends_with(b"Infinity") => {
                     out.truncate(out.len() - b"Infinity".len());
                     out.extend_from_slice(b"inf");
                     self.disarm(start, out);
                 }
-                _ => {}
+                ColumnType::Bool | ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } => {}
             }
         }
         // A lone null would be a blank line, which readers skip.

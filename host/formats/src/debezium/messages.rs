@@ -25,7 +25,7 @@ pub(super) fn fields(decoding: &MessageDecoding<'_>) -> Result<Box<dyn FieldRead
     }
     Ok(Box::new(Events {
         debezium: Debezium::new(decoding.columns, decoding.upsert.cloned())?,
-        rows: BatchBuilder::new(decoding.columns, decoding.options)?,
+        rows: Debezium::rows(decoding.columns, decoding.options)?,
         avro: decoding.as_json(Side::Key).zip(decoding.as_json(Side::Value)).map(Into::into),
         deleted: None,
         has_begun: false,
@@ -45,6 +45,10 @@ impl FieldReader for Events {
         }
         self.has_begun = true;
         Ok(self.rows.count - before)
+    }
+
+    fn is_full(&self) -> bool {
+        self.rows.is_full()
     }
 
     fn truncate(&mut self, count: usize) {

@@ -1,13 +1,14 @@
 //! Debezium change events into changelog rows.
 
 use jiter::{Jiter, JiterError};
-use wasmill_api::{Fault, SourceColumn, Upserts, change, is_placeholder};
+use wasmill_api::{Fault, SourceColumn, Upserts, change};
 
+use crate::ReadOptions;
 use crate::json::connect::Envelope;
-use crate::json::read::{Json, NOT_AN_OBJECT, syntax_error};
+use crate::json::read::{Json, NOT_AN_OBJECT, syntax_error, unquoted};
 use crate::names::{path_in_data, quote};
-use crate::value::BatchBuilder;
 use crate::value::meaning::Meanings;
+use crate::value::{BatchBuilder, Column};
 
 const KEYS: [&str; 4] = ["op", "before", "after", "payload"];
 const NULL: &[u8] = b"null";
@@ -48,6 +49,13 @@ impl Debezium {
             is_alone: !upsert.as_ref().is_some_and(|upsert| upsert.is_divided),
             upsert,
         })
+    }
+
+    /// The builder that its rows go into.
+    pub fn rows(columns: &[SourceColumn], options: &ReadOptions) -> Result<BatchBuilder, Fault> {
+        let mut rows = BatchBuilder::new(columns, options)?;
+        rows.columns.iter_mut().for_each(Column::expect_debezium);
+        Ok(rows)
     }
 
     /// Whether it needs this field of an event.
@@ -101,7 +109,7 @@ impl Debezium {
             }
             br#""t""# => self.push(text, b"{}", change::TRUNCATE, rows)?,
             other => {
-                let op = quote(other.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(other));
+                let op = quote(unquoted(other));
                 return Err(format!("`op` is {op}, but only c, r, u, d and t are changes to a table"));
             }
         }
@@ -121,9 +129,10 @@ impl Debezium {
         // The retraction of an upsert counts only by its key.
         let is_checked =
             !self.is_normalized() && (self.upsert.is_none() || matches!(kind, change::INSERT | change::UPDATE_AFTER));
-        match rows.columns.iter().filter(|_| is_checked).find(|column| column.last_bytes().is_some_and(is_placeholder))
-        {
-            Some(column) => Err(format!("Debezium has left out the unchanged value of {}; {KEEP_ROWS}", column.name)),
+        match rows.columns.iter().filter(|_| is_checked).find(|column| column.ends_in_placeholder()) {
+            Some(column) => {
+                Err(format!("Debezium has left out the unchanged value of {}; {KEEP_ROWS}", quote(&column.name)))
+            }
             None => Ok(()),
         }
     }

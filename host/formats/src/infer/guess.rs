@@ -11,6 +11,8 @@ pub struct Guess {
     values: usize,
     booleans: usize,
     timestamps: usize,
+    /// Those of the timestamps that are only a date.
+    dates: usize,
     /// Numbers that an int64, a float64 and a decimal give back as they were.
     integers: usize,
     floats: usize,
@@ -41,6 +43,7 @@ impl Guess {
         let is_cut = fraction.iter().skip(6).any(|&digit| digit != b'0');
         let parsed = times.parse(text, Mark::Unstated);
         self.timestamps += usize::from(!is_cut && parsed.is_ok());
+        self.dates += usize::from(parsed.is_ok() && times.bare_date(text).is_some());
         self.dates_without_order += usize::from(parsed == Err(NEEDS_ORDER));
     }
 
@@ -55,8 +58,15 @@ impl Guess {
         is_ambiguous
     }
 
+    /// Warns if the column or field at `path` is text only for want of an option.
+    pub fn warn_if_ambiguous(&self, path: &str) {
+        if let Some(why) = self.ambiguity() {
+            tracing::warn!("the column {path:?} is left as text, because {why}");
+        }
+    }
+
     /// What is ambiguous about the values, and the option that settles it, if that alone keeps them text.
-    pub fn ambiguity(&self) -> Option<&'static str> {
+    fn ambiguity(&self) -> Option<&'static str> {
         let completes = |unsettled: usize, settled: usize| unsettled > 0 && unsettled + settled == self.values;
         if completes(self.numbers_without_mark, self.floats.max(self.decimals)) {
             Some(
@@ -104,6 +114,7 @@ impl Guess {
             (all(self.integers), ColumnType::Int64),
             (all(self.floats), ColumnType::Float64),
             (all(self.decimals) && self.whole_digits + self.scale <= MAX_DECIMAL_PRECISION.into(), decimal),
+            (all(self.dates), ColumnType::Date),
             (all(self.timestamps), ColumnType::Timestamp),
         ]
         .into_iter()

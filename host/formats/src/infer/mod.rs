@@ -2,66 +2,31 @@
 
 pub mod guess;
 
-use std::collections::HashSet;
-
 use arrow_array::cast::AsArray;
-use arrow_schema::{DataType, Fields};
-use wasmill_api::{Batch, ColumnType, Fault, Field, Read, SourceColumn, SplitReader, refusal};
+use arrow_schema::Fields;
+use wasmill_api::{Batch, ColumnType, Fault, Field, Read, Schema, SourceColumn, SplitReader, refusal};
 
 use crate::json::infer::MAX_KEYS;
 use crate::names::quote;
 use crate::text::TextReader;
 use crate::text::input::Input;
-use crate::value::meaning::Meanings;
+use crate::value::meaning::{ITEMS, Meanings};
 use crate::{DataFile, Decoding, Format, ReadOptions, columnar};
 
 /// Types are inferred from this many records, or this much of their values.
 pub const MAX_RECORDS: usize = 100_000;
 pub const MAX_BYTES: usize = 64 << 20;
-/// Objects that lie deeper stay `json` columns.
-pub const MAX_LEVELS: usize = 6;
 
 /// The columns of a data file, each with the narrowest type that loses nothing of its first records.
 ///
-/// A nested field gets a flat name and a `from`. Every
-/// fault is a refusal.
+/// Every fault is a refusal.
 pub fn infer_columns(file: &dyn DataFile, format: Format, options: &ReadOptions) -> Result<Vec<SourceColumn>, Fault> {
     let infer = format.infer.ok_or_else(|| Fault::refused(format!("`{}` is not a format of files", format.name)))?;
     let found = infer(file, Decoding::of(Vec::new(), options)?).map_err(refusal)?;
     if found.is_empty() {
         return Err(Fault::refused(format!("{} has no columns: it is empty, or `format` is wrong", file.name())));
     }
-    // A top-level name cannot give way, since it may have a dot that `from` cannot spell.
-    let mut taken: HashSet<_> =
-        found.iter().filter(|found| !found.is_nested()).map(|found| found.path[0].clone()).collect();
-    let column = |found: Found| {
-        let mut name = found.path.join("_");
-        while found.is_nested() && !taken.insert(name.clone()) {
-            name.push('_');
-        }
-        if let Some(why) = found.ambiguity {
-            tracing::warn!("the column {name:?} is left as text, because {why}");
-        }
-        SourceColumn { from: found.is_nested().then(|| found.path.join(".")), ..plain(&name, found.column_type) }
-    };
-    Ok(found.into_iter().map(column).collect())
-}
-
-/// A column, and the names that lead to it.
-pub struct Found {
-    path: Vec<String>,
-    column_type: ColumnType,
-    ambiguity: Option<&'static str>,
-}
-
-impl Found {
-    pub fn new(path: &[&str], column_type: ColumnType, ambiguity: Option<&'static str>) -> Self {
-        Self { path: path.iter().map(|&key| key.to_owned()).collect(), column_type, ambiguity }
-    }
-
-    pub fn is_nested(&self) -> bool {
-        self.path.len() > 1
-    }
+    Ok(found.into_iter().map(SourceColumn::from).collect())
 }
 
 pub fn plain(name: &str, column_type: ColumnType) -> SourceColumn {
@@ -100,42 +65,47 @@ pub fn lines(batch: &Batch) -> impl Iterator<Item = &[u8]> {
     batch.columns[0].as_binary::<i32>().iter().flatten()
 }
 
-/// Gives fields the types that their schema does, in which the row lies at `within`.
-pub fn as_meant(mut found: Vec<Found>, meanings: &Meanings, within: Option<&str>) -> Vec<Found> {
-    for (path, meaning) in
-        meanings.iter().filter(|(path, _)| within.is_none_or(|it| path.first().is_some_and(|first| first == it)))
-    {
-        let path = &path[usize::from(within.is_some())..];
-        let Some(column_type) = meaning.column_type().filter(|_| !path.is_empty()) else { continue };
-        for field in found.iter_mut().filter(|field| field.path.starts_with(path)) {
-            (field.path, field.column_type, field.ambiguity) = (path.to_vec(), column_type, None);
+/// Gives columns and their parts the types that their schema does, in which the row lies at `within`.
+pub fn as_meant(mut columns: Schema, meanings: &Meanings, within: Option<&str>) -> Schema {
+    for (path, meaning) in meanings {
+        let mut path = &path[..];
+        if within.is_none_or(|within| path.split_off_first().is_some_and(|first| first == within))
+            && let Some(meant) = meaning.column_type()
+        {
+            retype_field(&mut columns, path, meant);
         }
     }
-    found.dedup_by(|a, b| a.path == b.path);
-    found
+    columns
+}
+
+fn retype_field(fields: &mut [Field], path: &[String], meant: ColumnType) {
+    let [key, rest @ ..] = path else { return };
+    for field in fields.iter_mut().filter(|field| field.name == *key) {
+        field.column_type = retyped(field.column_type, rest, meant);
+    }
+}
+
+fn retyped(found: ColumnType, path: &[String], meant: ColumnType) -> ColumnType {
+    let retyped = match (found, path) {
+        (_, []) => Ok(meant),
+        (ColumnType::List(item), [key, rest @ ..]) if key == ITEMS => ColumnType::list(retyped(*item, rest, meant)),
+        (ColumnType::Struct(fields), _) => {
+            let mut fields = fields.to_vec();
+            retype_field(&mut fields, path, meant);
+            ColumnType::structure(fields)
+        }
+        _ => Ok(found),
+    };
+    retyped.unwrap_or(found)
 }
 
 pub fn too_many_columns(file: &dyn DataFile) -> Fault {
     Fault::refused(format!("{} has more than {} columns; declare those that you need", file.name(), MAX_KEYS))
 }
 
-pub fn in_fields(fields: &Fields) -> Vec<Found> {
-    fn add(fields: &Fields, path: &[&str], found: &mut Vec<Found>) {
-        for field in fields {
-            let path = [path, &[field.name()]].concat();
-            match field.data_type() {
-                DataType::Struct(inner) if !inner.iter().chain([field]).any(|field| field.name().contains('.')) => {
-                    add(inner, &path, found);
-                }
-                _ if let Some(natural) = columnar::natural_type(field) => found.push(Found::new(&path, natural, None)),
-                other => {
-                    let (name, held) = (quote(path.join(".")), quote(other.to_string()));
-                    tracing::warn!("the column {name} is left out, because wasmill has no type for {held}");
-                }
-            }
-        }
-    }
-    let mut found = Vec::new();
-    add(fields, &[], &mut found);
-    found
+pub fn in_fields(fields: &Fields) -> Schema {
+    columnar::natural_columns(fields, &mut |path, held| {
+        let (name, held) = (quote(path), quote(held.to_string()));
+        tracing::warn!("the column {name} is left out, because wasmill has no type for {held}");
+    })
 }

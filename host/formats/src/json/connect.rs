@@ -3,7 +3,7 @@
 use jiter::Jiter;
 use serde_json::Value;
 
-use crate::value::meaning::{Meaning, Meanings};
+use crate::value::meaning::{ITEMS, Meaning, Meanings};
 
 /// What Connect's older releases write for a tombstone.
 pub const NO_VALUE: &[u8] = br#"{"schema":null,"payload":null}"#;
@@ -60,9 +60,11 @@ fn gather(schema: &Value, path: &mut Vec<String>, meanings: &mut Meanings) {
         Meaning::Plain => {}
         meaning => return meanings.push((path.clone(), meaning)),
     }
-    for field in schema["fields"].as_array().into_iter().flatten() {
-        path.push(field["field"].as_str().unwrap_or_default().to_owned());
-        gather(field, path, meanings);
+    let fields = schema["fields"].as_array().into_iter().flatten();
+    let fields = fields.map(|field| (field["field"].as_str().unwrap_or_default(), field));
+    for (key, part) in fields.chain(schema.get("items").map(|items| (ITEMS, items))) {
+        path.push(key.to_owned());
+        gather(part, path, meanings);
         path.pop();
     }
 }

@@ -2,15 +2,15 @@
 
 use indexmap::IndexMap;
 use jiter::{Jiter, JiterError, Peek};
-use wasmill_api::{ColumnType, Fault, Upserts};
+use wasmill_api::{ColumnType, Fault, MAX_NESTING, Schema, Upserts};
 
 use super::connect::Envelope;
 use crate::infer::guess::Guess;
-use crate::infer::{Found, MAX_LEVELS, as_meant, lines, plain, scan, too_many_columns};
+use crate::infer::{as_meant, lines, plain, scan, too_many_columns};
 use crate::value::time::Times;
 use crate::{DataFile, Decoding, Format};
 
-/// An object with more keys than this is a map, and stays one `json` column.
+/// An object with more keys than this is a map, and stays `json`.
 const MAX_NESTED_KEYS: usize = 100;
 /// Of the records themselves.
 pub const MAX_KEYS: usize = 10_000;
@@ -22,8 +22,10 @@ pub struct Field {
     has_strings: bool,
     has_other_scalars: bool,
     has_objects: bool,
-    /// It has held an array, or an object that cannot be divided into columns.
+    /// It has held what is too deep or too wide for a list or struct.
     is_whole: bool,
+    /// Present if it has held an array.
+    items: Option<Box<Field>>,
     children: IndexMap<String, Field>,
 }
 
@@ -31,7 +33,7 @@ impl Field {
     /// Takes in the next value.
     pub fn observe(&mut self, json: &mut Jiter<'_>, level: usize, times: &Times) -> Result<(), JiterError> {
         match json.peek()? {
-            Peek::Object if level < MAX_LEVELS => {
+            Peek::Object if level <= MAX_NESTING => {
                 self.has_objects = true;
                 let most = if level == 0 { MAX_KEYS } else { MAX_NESTED_KEYS };
                 let mut next = json.known_object()?.map(|key| self.place(key, most));
@@ -41,6 +43,13 @@ impl Field {
                         None => json.next_skip()?,
                     }
                     next = json.next_key()?.map(|key| self.place(key, most));
+                }
+            }
+            Peek::Array if level <= MAX_NESTING => {
+                let (items, mut next) = (self.items.get_or_insert_default(), json.known_array()?);
+                while next.is_some() {
+                    items.observe(json, level + 1, times)?;
+                    next = json.array_step()?;
                 }
             }
             peek @ (Peek::Object | Peek::Array) => {
@@ -82,24 +91,34 @@ impl Field {
         self.children.len() == MAX_KEYS && self.is_whole
     }
 
-    /// Adds a column for each field below this one, which lies at `path`.
-    pub fn columns(&self, path: &[&str], found: &mut Vec<Found>) {
-        for (key, field) in &self.children {
-            let path = [path, &[key]].concat();
-            let only_objects = !(field.is_whole || field.has_strings || field.has_other_scalars);
-            // `from` cannot spell a key that has a dot.
-            let has_dots = key.contains('.') || field.children.keys().any(|key| key.contains('.'));
-            if only_objects && !field.children.is_empty() && !has_dots {
-                field.columns(&path, found);
-            } else {
-                found.push(Found::new(&path, field.column_type(), field.guess.ambiguity()));
-            }
-        }
+    /// The fields below this one. `lead` is the path to them.
+    fn fields(&self, lead: &str) -> Schema {
+        let field =
+            |(key, field): (&String, &Self)| wasmill_api::Field::new(key, field.column_type(&format!("{lead}{key}")));
+        self.children.iter().map(field).collect()
     }
 
-    fn column_type(&self) -> ColumnType {
+    fn column_type(&self, path: &str) -> ColumnType {
+        let is_mixed = self.is_whole || self.has_strings || self.has_other_scalars;
+        let nested = match (&self.items, self.has_objects) {
+            (None, false) if !self.is_whole => {
+                self.guess.warn_if_ambiguous(path);
+                return self.plain_type();
+            }
+            (Some(items), false) if !is_mixed && items.has_only_nulls() => ColumnType::list(ColumnType::Json).ok(),
+            (Some(items), false) if !is_mixed => ColumnType::list(items.column_type(path)).ok(),
+            (None, true) if !is_mixed => ColumnType::structure(self.fields(&format!("{path}."))).ok(),
+            _ => None,
+        };
+        nested.unwrap_or(ColumnType::Json)
+    }
+
+    fn has_only_nulls(&self) -> bool {
+        !(self.is_whole || self.has_strings || self.has_other_scalars || self.has_objects || self.items.is_some())
+    }
+
+    fn plain_type(&self) -> ColumnType {
         match self.guess.column_type() {
-            _ if self.is_whole || self.has_objects => ColumnType::Json,
             Some(ColumnType::Float64) if !self.has_other_scalars => ColumnType::String,
             Some(column_type) => column_type,
             None if self.has_other_scalars => ColumnType::Json,
@@ -108,7 +127,7 @@ impl Field {
     }
 }
 
-pub(crate) fn columns(file: &dyn DataFile, format: Format, mut decoding: Decoding) -> Result<Vec<Found>, Fault> {
+pub(crate) fn columns(file: &dyn DataFile, format: Format, mut decoding: Decoding) -> Result<Schema, Fault> {
     let times = &Times::new(None, None, &decoding.options).map_err(Fault::refused)?;
     decoding.upsert = Some(Upserts { is_normalized: true, ..Upserts::default() });
     // This is for its refusals: of an array, and of a file without one good record.
@@ -129,7 +148,5 @@ pub(crate) fn columns(file: &dyn DataFile, format: Format, mut decoding: Decodin
     if root.has_too_many_keys() {
         return Err(too_many_columns(file));
     }
-    let mut found = Vec::new();
-    root.columns(&[], &mut found);
-    Ok(as_meant(found, &envelope.meanings, (format == Format::DEBEZIUM_JSON).then_some("after")))
+    Ok(as_meant(root.fields(""), &envelope.meanings, (format == Format::DEBEZIUM_JSON).then_some("after")))
 }

@@ -2,6 +2,7 @@
 
 pub mod connect;
 pub(crate) mod infer;
+pub(crate) mod nested;
 pub(crate) mod read;
 
 use std::task::Poll;
@@ -92,6 +93,10 @@ impl FieldReader for Fields {
             }
         };
         pushed.map(|()| 1).map_err(|unread| (*side, unread))
+    }
+
+    fn is_full(&self) -> bool {
+        self.rows.is_full()
     }
 
     fn truncate(&mut self, count: usize) {

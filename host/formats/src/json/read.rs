@@ -11,6 +11,7 @@ use serde::Deserialize;
 use wasmill_api::{ColumnType, Fault, SourceColumn, is_placeholder};
 
 use super::connect::Envelope;
+use super::nested;
 use crate::names::{path_in_data, quote};
 use crate::text::Sample;
 use crate::value::meaning::{Meaning, Meanings};
@@ -114,12 +115,14 @@ impl Json {
 
     /// Has its columns go by a schema, in which the records lie at `within`.
     pub fn mean(&self, meanings: &Meanings, within: Option<&str>, columns: &mut [Column]) {
-        self.nodes.iter().flat_map(|node| &node.columns).for_each(|&own| columns[own].mean(Meaning::Plain));
+        self.nodes.iter().flat_map(|node| &node.columns).for_each(|&own| columns[own].mean_nothing());
         for (path, meaning) in meanings {
-            let mut keys = path.iter().map(String::as_str);
-            if within.is_none_or(|within| keys.next() == Some(within)) {
-                let node = keys.fold(ROOT, |node, key| child(&self.nodes, node, key));
-                self.nodes[node].columns.iter().for_each(|&own| columns[own].mean(*meaning));
+            let (mut rest, mut node) = (&path[..], ROOT);
+            if within.is_none_or(|within| rest.split_off_first().is_some_and(|first| first == within)) {
+                while let Some(key) = rest.split_off_first() {
+                    node = child(&self.nodes, node, key);
+                    self.nodes[node].columns.iter().for_each(|&own| columns[own].mean_at(rest, *meaning));
+                }
             }
         }
     }
@@ -169,6 +172,14 @@ impl Json {
                 && columns[only].push_integer(value)
             {
                 rest = &rest[length..];
+                continue;
+            }
+            // An array or object is checked as it is read, which saves a pass.
+            if let (&[only], [b'[' | b'{', ..]) = (readers, rest)
+                && columns[only].column_type.is_nested()
+                && !columns[only].nest.may_be_unchanged
+            {
+                rest = &rest[nested::push_leading(&mut columns[only], rest).ok()?..];
                 continue;
             }
             let (value, after) = rest.split_at(value_length(rest)?);
@@ -236,13 +247,15 @@ impl Json {
         let value = json.slice_to_current(start);
         for &reader in &self.nodes[node].columns {
             let column = &mut columns[reader];
-            push_value(column, value, &mut self.tape).map_err(|why| {
-                let text = value.strip_prefix(b"\"").and_then(|text| text.strip_suffix(b"\""));
-                Failure::Content(column.refusal(text.unwrap_or(value), why))
-            })?;
+            push_value(column, value, &mut self.tape).map_err(|why| column.refusal(unquoted(value), why))?;
         }
         Ok(())
     }
+}
+
+/// A value as a message shows it.
+pub fn unquoted(value: &[u8]) -> &[u8] {
+    if let [b'"', text @ .., b'"'] = value { text } else { value }
 }
 
 fn child(nodes: &[Node], parent: usize, key: &str) -> usize {
@@ -305,7 +318,10 @@ pub fn push_value(column: &mut Column, value: &[u8], tape: &mut Vec<u8>) -> Resu
             *tape = json.into_tape();
             outcome
         }
-        [b'{' | b'[', ..] => Err("is an object or array; declare the column as json, or name a field with `from`"),
+        [b'{' | b'[', ..] if column.column_type.is_nested() => nested::push_whole(column, value),
+        [b'{' | b'[', ..] => {
+            Err("is an object or array; declare the column as json, a struct or a list, or name a field with `from`")
+        }
         [b't' | b'f', ..] if column.column_type == ColumnType::Bytes => Err("is not base64 text"),
         [b't' | b'f', ..] => column.push_text(value),
         _ => column.push_number(value),

@@ -31,7 +31,7 @@ impl Wrapping {
         let bytes = message.side(side);
         let (json, meanings) = match (self, bytes) {
             (Self::Connect(envelope), Some(bytes @ [b'{', ..])) => match envelope.open(bytes) {
-                Some((payload, is_new)) if !matches!(payload, [b'{' | b'[', ..]) => {
+                Some((payload, is_new)) if !matches!(payload, [b'{' | b'[', ..]) || column.column_type.is_nested() => {
                     (payload, is_new.then(|| envelope.meanings.clone()))
                 }
                 _ => return push_bytes(Some(bytes), column),
@@ -43,9 +43,8 @@ impl Wrapping {
             _ => return push_bytes(bytes, column),
         };
         if let Some(meanings) = meanings {
-            column.mean(
-                meanings.iter().find(|(path, _)| path.is_empty()).map(|(_, meaning)| *meaning).unwrap_or_default(),
-            );
+            column.mean_nothing();
+            meanings.iter().rev().for_each(|(path, meaning)| column.mean_at(path, *meaning));
         }
         if matches!(json, [b'{' | b'[', ..]) {
             return push_bytes(Some(json), column);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{Fields, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use wasmill_api::{Fault, Helpers, Piece};
 
@@ -26,6 +26,11 @@ impl Decoders {
             Self { name: name.into(), schema: Arc::new(Schema::new(fields)), helpers, ahead: Vec::new() };
         readers.into_iter().for_each(|reader| decoders.offer(reader));
         decoders
+    }
+
+    /// Those of its batches.
+    pub fn fields(&self) -> &Fields {
+        self.schema.fields()
     }
 
     fn offer(&mut self, mut reader: ParquetRecordBatchReader) {

@@ -2,16 +2,17 @@
 
 mod decoders;
 mod encoders;
+mod leaves;
 mod ranges;
 mod read;
 mod schema;
 mod write;
 
-use wasmill_api::Fault;
+use wasmill_api::{Fault, Schema};
 
 use self::read::ParquetReader;
 use self::write::{ParquetFormat, join};
-use crate::infer::{Found, in_fields};
+use crate::infer::in_fields;
 use crate::{DataFile, Decoding, Footer, Format, Reader, Spec, Whole, Writer};
 
 impl Format {
@@ -38,7 +39,7 @@ impl Format {
     });
 }
 
-fn columns(file: &dyn DataFile, _: Decoding) -> Result<Vec<Found>, Fault> {
+fn columns(file: &dyn DataFile, _: Decoding) -> Result<Schema, Fault> {
     let name = file.name();
     let metadata = match file.open_whole().map_err(|error| Fault::io(format_args!("cannot read {name}"), &error))? {
         Whole::Local(file) => schema::load_metadata(&file, name),

@@ -16,6 +16,7 @@ use wasmill_api::{Batch, Fault, Helpers, Read, SplitReader};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::decoders::Decoders;
+use super::leaves;
 use super::ranges::Ranges;
 pub use super::schema::load_metadata;
 use crate::columnar::{self, Finder};
@@ -74,13 +75,13 @@ impl ParquetReader {
             return Err(position::changed(name, "its content is different"));
         }
         let metadata = load_metadata(&ranges, name).map_err(|fault| ranges.explain(fault))?;
-        let (roots, paths) = project(metadata.schema().fields(), decoding, name).map_err(|fault| fault.within(name))?;
-        let columns: Vec<_> =
-            BatchBuilder::new(&decoding.columns, &decoding.options)?.columns.into_iter().zip(paths).collect();
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
+        let roots = project(metadata.schema().fields(), decoding, name).map_err(|fault| fault.within(name))?;
+        let columns = BatchBuilder::new(&decoding.columns, &decoding.options)?.columns;
+        let mask_of = |roots: &[Vec<usize>]| ProjectionMask::leaves(metadata.parquet_schema(), roots.concat());
+        let mask = guarded(name, || Ok(mask_of(&roots)))?;
         schema::check_codecs(metadata.metadata().row_groups(), &mask, name)?;
         let (batches, rows) = guarded(name, || {
-            let selection = Selection::new(metadata.metadata().row_groups(), &range, done, length)?;
+            let selection = Selection::new(metadata.metadata().row_groups(), &mask, &range, done, length)?;
             // A dictionary stores a value in a few bits.
             let row_bytes = selection.row_bytes.max(8 * columns.len() as u64);
             ranges.expect(metadata.metadata().row_groups(), &selection.groups, &mask);
@@ -88,9 +89,9 @@ impl ParquetReader {
             let is_shared = matches!(ranges, Ranges::File(_)) && length >= SHARED_FILE_BYTES;
             let helpers = if is_shared { decoding.helpers.clone() } else { Helpers::default() };
             let run = roots.len().div_ceil(if helpers.cores() > 1 { RUNS_A_CORE * helpers.cores() } else { 1 }).max(1);
-            let reader = |roots: &[usize]| {
+            let reader = |roots: &[Vec<usize>]| {
                 ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), metadata.clone())
-                    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied()))
+                    .with_projection(mask_of(roots))
                     .with_row_groups(selection.groups.clone())
                     .with_offset(selection.skip as usize)
                     .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, MAX_BATCH_ROWS) as usize)
@@ -102,6 +103,8 @@ impl ParquetReader {
             Ok((batches, selection.rows))
         })
         .map_err(|fault| ranges.explain(fault))?;
+        // What is decoded has fewer fields than the file, so the columns are in other places there.
+        let columns = columns.into_iter().zip(paths(&Finder::new(batches.fields()), decoding)?).collect();
         let (next_row, bytes) = (rows.start + done, length.min(range.end).saturating_sub(range.start));
         let name = name.to_owned();
         Ok(Self { name, ranges, batches, ahead: None, columns, rows, next_row, given: Vec::new(), bytes, digest })
@@ -161,19 +164,20 @@ impl SplitReader for ParquetReader {
     }
 }
 
-type Paths = Vec<Option<Vec<usize>>>;
+/// The places that lead to each column among some fields, if they have it.
+fn paths(finder: &Finder<'_>, decoding: &Decoding) -> Result<Vec<Option<Vec<usize>>>, Fault> {
+    decoding.columns.iter().map(|column| finder.resolve(column).map_err(Fault::lasting)).collect()
+}
 
-/// The top-level fields to decode, and the path to each column among those.
-fn project(fields: &Fields, decoding: &Decoding, name: &str) -> Result<(Vec<usize>, Paths), Fault> {
-    let (finder, columns) = (Finder::new(fields), &decoding.columns);
-    let paths: Result<Paths, _> = columns.iter().map(|column| finder.resolve(column)).collect();
-    let mut paths = paths.map_err(Fault::lasting)?;
-    decoding.siblings.admit(name, paths.iter().map(Option::is_some), |index| finder.lacks(&columns[index]))?;
-    let mut roots: Vec<_> = paths.iter().flatten().map(|path| path[0]).collect();
-    roots.sort_unstable();
-    roots.dedup();
-    paths.iter_mut().flatten().for_each(|path| path[0] = roots.partition_point(|&root| root < path[0]));
-    Ok((roots, paths))
+/// The leaves to decode, for each top-level field that has any.
+fn project(fields: &Fields, decoding: &Decoding, name: &str) -> Result<Vec<Vec<usize>>, Fault> {
+    let (finder, Decoding { columns, siblings, .. }) = (Finder::new(fields), decoding);
+    let paths = paths(&finder, decoding)?;
+    siblings.admit(name, paths.iter().map(Option::is_some), |index| finder.lacks(&columns[index]))?;
+    siblings.admit_without(name, finder.absent_field(columns));
+    let found =
+        paths.iter().zip(columns).filter_map(|(path, column)| Some((path.as_deref()?, column.field.column_type)));
+    Ok(leaves::needed(fields, found))
 }
 
 /// What is left to read of a split.
@@ -188,7 +192,13 @@ struct Selection {
 }
 
 impl Selection {
-    fn new(groups: &[RowGroupMetaData], range: &Range<u64>, done: u64, file_bytes: u64) -> Result<Self, ParquetError> {
+    fn new(
+        groups: &[RowGroupMetaData],
+        mask: &ProjectionMask,
+        range: &Range<u64>,
+        done: u64,
+        file_bytes: u64,
+    ) -> Result<Self, ParquetError> {
         let mut selection = Self { groups: Vec::new(), skip: done, rows: 0..0, row_bytes: 1 };
         let bad = || ParquetError::General("its index points outside the file".to_owned());
         let mut start = 0;
@@ -211,7 +221,11 @@ impl Selection {
                 } else {
                     selection.groups.push(index);
                     let text_bytes = group.columns().iter().filter_map(|chunk| chunk.unencoded_byte_array_data_bytes());
-                    let bytes = group.total_byte_size().max(text_bytes.fold(0, i64::saturating_add));
+                    // A list's items may take no room in the file.
+                    let read = group.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
+                    let word_bytes =
+                        read.map(|(_, chunk)| chunk.num_values().saturating_mul(8)).fold(0, i64::saturating_add);
+                    let bytes = group.total_byte_size().max(text_bytes.fold(0, i64::saturating_add)).max(word_bytes);
                     selection.row_bytes = selection.row_bytes.max(bytes.unsigned_abs() / rows.max(1));
                 }
             }

@@ -3,15 +3,16 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_schema::{FieldRef, Schema, SchemaRef};
-use parquet::arrow::ArrowWriter;
+use arrow_schema::{Schema, SchemaRef};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Compression as Codec;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression as Codec, Type};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::ChunkReader;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnDescPtr;
 use wasmill_api::{Field, Helpers};
 
 use super::encoders::Encoders;
@@ -55,9 +56,12 @@ fn properties(codec: Codec, schema: &Schema) -> WriterProperties {
         .set_compression(codec)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-    let numbers = schema.fields().iter().filter(|field| field.data_type().is_primitive());
-    let limit = |all: WriterPropertiesBuilder, field: &FieldRef| {
-        all.set_column_dictionary_page_size_limit(field.name().as_str().into(), NUMBER_DICTIONARY_BYTES)
+    // The writer reports a schema that cannot be converted.
+    let stored = ArrowSchemaConverter::new().convert(schema);
+    let leaves = stored.iter().flat_map(|stored| stored.columns());
+    let numbers = leaves.filter(|leaf| leaf.physical_type() != Type::BYTE_ARRAY);
+    let limit = |all: WriterPropertiesBuilder, leaf: &ColumnDescPtr| {
+        all.set_column_dictionary_page_size_limit(leaf.path().clone(), NUMBER_DICTIONARY_BYTES)
     };
     numbers.fold(all, limit).build()
 }

@@ -12,6 +12,7 @@ use wasmill_api::{Fault, Read, Reject, SplitReader};
 
 use self::input::Input;
 use self::pieces::Pieces;
+use crate::debezium::read::Debezium;
 use crate::names::reject;
 use crate::position::{self, Kind};
 use crate::value::BatchBuilder;
@@ -112,12 +113,13 @@ impl TextReader {
         let Some(Reader::Text(decoder)) = format.reader else {
             return Err(Fault::refused(format!("{} is not a stream; read it with type = \"file\"", format.title())));
         };
+        let rows = if format.has_changes { Debezium::rows } else { BatchBuilder::new };
         Ok(Self {
             name: name.to_owned(),
             input,
             decoder: decoder(name, decoding)?,
             has_header: format.has_header,
-            rows: BatchBuilder::new(&decoding.columns, &decoding.options)?,
+            rows: rows(&decoding.columns, &decoding.options)?,
             max_record_bytes: decoding.options.max_record_bytes as usize,
             started: false,
             boundary: Boundary::LineStart,
@@ -300,7 +302,11 @@ impl SplitReader for TextReader {
         let mut rejects = Vec::new();
         let stop = self.limit.min(self.input.offset() + READ_BYTES);
         let mut dry = false;
-        while self.rows.count + rejects.len() < max_rows.max(1) && self.input.offset() < stop && !dry {
+        while self.rows.count + rejects.len() < max_rows.max(1)
+            && self.input.offset() < stop
+            && !dry
+            && !self.rows.is_full()
+        {
             dry = !self.step(&mut rejects) && (self.input.ended || !self.fill()?);
         }
         self.input.settle();

@@ -24,6 +24,9 @@ pub enum Meaning {
     Bytes,
 }
 
+/// Leads from an array to its items, in a path of [`Meanings`].
+pub const ITEMS: &str = "[]";
+
 /// Each field of a schema that is not plain, with the names that lead to it.
 pub type Meanings = Vec<(Vec<String>, Meaning)>;
 
@@ -57,6 +60,7 @@ impl Meaning {
                 ColumnType::Decimal { precision, scale: scale as u8 }
             }
             Self::Decimal { .. } | Self::VariableDecimal => ColumnType::String,
+            Self::Time(TimeUnit::D, _) => ColumnType::Date,
             Self::Time(..) => ColumnType::Timestamp,
             Self::Json => ColumnType::Json,
             Self::Bytes => ColumnType::Bytes,
@@ -70,7 +74,8 @@ impl Column {
         self.times.count_in(if let Meaning::Time(unit, is_local) = meaning { Some((unit, is_local)) } else { None });
         self.meaning = match (meaning, self.column_type) {
             (Meaning::Json, ColumnType::Json) => meaning,
-            (Meaning::Time(..) | Meaning::Json | Meaning::Bytes, _) | (_, ColumnType::Bytes) => Meaning::Plain,
+            (Meaning::Time(..) | Meaning::Json | Meaning::Bytes, _)
+            | (_, ColumnType::Bytes | ColumnType::List(_) | ColumnType::Struct(_)) => Meaning::Plain,
             _ => meaning,
         };
     }

@@ -1,24 +1,27 @@
 //! Strict column builders. A value is read exactly, or refused with the reason.
 
 pub mod meaning;
+pub mod nested;
 pub mod number;
 mod pattern;
+mod stamp;
 pub mod time;
 
 use std::mem;
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
+    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, StringArray,
     TimestampMicrosecondArray,
 };
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use jiter::Jiter;
-use wasmill_api::{Batch, ColumnType, Fault, SourceColumn, UTC};
+use wasmill_api::{Batch, ColumnType, Fault, Field, SourceColumn, UTC};
 
 use self::meaning::Meaning;
+use self::nested::Nest;
 use self::number::Mark;
 use self::time::Times;
 use crate::ReadOptions;
@@ -31,18 +34,23 @@ pub type Why = &'static str;
 pub const NOT_UTF8: Why =
     "is not valid text; if the input is not UTF-8, set `encoding`, such as encoding = \"windows-1252\"";
 
-/// One column of a batch that is being built.
+/// A batch is full once the structs in one column's lists take room for this many values.
+const BATCH_VALUES: usize = 1 << 22;
+
+/// One column of a batch that is being built, or one part of such a column.
 pub struct Column {
-    /// In quotes, for messages.
+    /// Of the column, or of the field. A list's items have none.
     pub name: String,
     pub column_type: ColumnType,
     pub mark: Mark,
     pub times: Times,
     /// Only one that changes how a string or an object is read.
     pub meaning: Meaning,
-    /// Integers, timestamps, booleans and the bits of floats.
+    pub nest: Box<Nest>,
+    /// Integers, timestamps, dates, booleans and the bits of floats; and a zero for each struct.
     words: Vec<i64>,
     decimals: Vec<i128>,
+    /// Into `bytes`, or into a list's items.
     offsets: Vec<i32>,
     bytes: Vec<u8>,
     /// The rows that are null, so that a value that is there costs no bookkeeping.
@@ -51,15 +59,21 @@ pub struct Column {
 
 impl Column {
     pub fn new(column: &SourceColumn, options: &ReadOptions) -> Result<Self, Fault> {
-        let name = quote(&column.field.name);
-        let times = Times::new(column.unit, column.pattern.as_deref(), options)
-            .map_err(|why| Fault::refused(format!("column {name}: {why}")))?;
+        let Field { name, column_type } = &column.field;
+        Self::part(name, *column_type, column, options)
+            .map_err(|why| Fault::refused(format!("column {}: {why}", quote(name))))
+    }
+
+    /// What `column` says of times holds for all of its parts.
+    fn part(name: &str, column_type: ColumnType, column: &SourceColumn, options: &ReadOptions) -> Result<Self, Why> {
+        let times = Times::new(column.unit, column.pattern.as_deref(), options)?;
         Ok(Self {
-            name,
-            column_type: column.field.column_type,
+            name: name.to_owned(),
+            column_type,
             mark: Mark::of(options),
-            times,
+            times: if column_type == ColumnType::Date { times.of_dates() } else { times.in_zone(column.zone) },
             meaning: Meaning::Plain,
+            nest: Box::new(Nest::new(column_type, |name, part| Self::part(name, part, column, options))?),
             words: Vec::new(),
             decimals: Vec::new(),
             offsets: vec![0],
@@ -69,7 +83,7 @@ impl Column {
     }
 
     #[inline]
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.words.len() + self.decimals.len() + self.offsets.len() - 1
     }
 
@@ -78,16 +92,10 @@ impl Column {
         self.len() > row && self.nulls.last() != Some(&row)
     }
 
-    /// The last value, if it is of a string, bytes or JSON.
-    pub fn last_bytes(&self) -> Option<&[u8]> {
-        let [start, end] = *self.offsets.last_chunk()?;
-        Some(&self.bytes[start as usize..end as usize])
-    }
-
     /// The error of a record whose `value` this column refused.
     #[cold]
     pub fn refusal(&self, value: &[u8], why: Why) -> String {
-        format!("column {} ({}): {} {why}", self.name, self.column_type, quote(value))
+        self.unfit(value, why).in_column(self)
     }
 
     pub fn push_null(&mut self) {
@@ -95,11 +103,15 @@ impl Column {
         match self.column_type {
             ColumnType::Decimal { .. } => self.decimals.push(0),
             ColumnType::String | ColumnType::Bytes | ColumnType::Json => self.offsets.push(self.bytes.len() as i32),
-            _ => self.words.push(0),
+            ColumnType::List(_) => self.offsets.push(self.offsets[self.offsets.len() - 1]),
+            ColumnType::Struct(_) => self.end_struct(),
+            ColumnType::Bool | ColumnType::Int64 | ColumnType::Float64 | ColumnType::Timestamp | ColumnType::Date => {
+                self.words.push(0)
+            }
         }
     }
 
-    /// Adds the stored form of an integer, timestamp, boolean or float.
+    /// Adds the stored form of an integer, timestamp, date, boolean or float.
     #[inline]
     pub fn push_word(&mut self, word: i64) {
         self.words.push(word);
@@ -173,7 +185,8 @@ impl Column {
                 json.next_skip().and_then(|()| json.finish()).map_err(|_| "is not one JSON value")?;
                 return self.push_raw(text);
             }
-            _ => todo!("TODO(types)"),
+            ColumnType::Date => self.words.push(self.times.parse_date(text, self.mark)?.into()),
+            ColumnType::List(_) | ColumnType::Struct(_) => return crate::json::nested::push_whole(self, text),
         }
         Ok(())
     }
@@ -184,11 +197,13 @@ impl Column {
             ColumnType::Int64 => self.words.push(number::integer(text)?),
             ColumnType::Float64 => self.words.push(number::float(text)?.to_bits() as i64),
             ColumnType::Decimal { precision, scale } => self.decimals.push(number::decimal(text, precision, scale)?),
-            ColumnType::Timestamp if self.times.has_pattern() => return self.push_spelled(text),
+            ColumnType::Timestamp | ColumnType::Date if self.times.has_pattern() => return self.push_spelled(text),
+            ColumnType::Date => self.words.push(self.times.date_of_number(text)?.into()),
             ColumnType::Timestamp => self.words.push(self.times.of_number(text)?),
             ColumnType::Bytes => return Err("is a number, not base64 text"),
-            ColumnType::Bool | ColumnType::String | ColumnType::Json => return self.push_spelled(text),
-            _ => todo!("TODO(types)"),
+            ColumnType::Bool | ColumnType::String | ColumnType::Json | ColumnType::List(_) | ColumnType::Struct(_) => {
+                return self.push_spelled(text);
+            }
         }
         Ok(())
     }
@@ -197,7 +212,11 @@ impl Column {
         self.words.truncate(rows);
         self.decimals.truncate(rows);
         self.offsets.truncate(rows + 1);
-        self.bytes.truncate(self.offsets.last().map_or(0, |&end| end as usize));
+        let end = self.offsets.last().map_or(0, |&end| end as usize);
+        self.bytes.truncate(end);
+        let parts = if let ColumnType::List(_) = self.column_type { end } else { rows };
+        self.nest.parts.iter_mut().for_each(|part| part.truncate(parts));
+        self.nest.unfit = None;
         self.nulls.truncate(self.nulls.partition_point(|&row| row < rows));
     }
 
@@ -231,7 +250,8 @@ impl Column {
                     _ => Arc::new(StringArray::try_new(offsets, bytes, nulls)?),
                 }
             }
-            _ => todo!("TODO(types)"),
+            ColumnType::Date => Arc::new(Date32Array::new(words.iter().map(|&days| days as i32).collect(), nulls)),
+            ColumnType::List(_) | ColumnType::Struct(_) => self.finish_nested(nulls)?,
         })
     }
 }
@@ -266,12 +286,20 @@ pub struct BatchBuilder {
     pub count: usize,
     /// Empty, or one for each row.
     pub changes: Vec<u8>,
+    is_nested: bool,
 }
 
 impl BatchBuilder {
     pub fn new(columns: &[SourceColumn], options: &ReadOptions) -> Result<Self, Fault> {
+        let is_nested = columns.iter().any(|column| column.field.column_type.is_nested());
         let columns = columns.iter().map(|column| Column::new(column, options)).collect::<Result<_, _>>()?;
-        Ok(Self { columns, count: 0, changes: Vec::new() })
+        Ok(Self { columns, count: 0, changes: Vec::new(), is_nested })
+    }
+
+    /// Whether it should be finished, however little text it was made of.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.is_nested && self.columns.iter().any(|column| column.nest.values >= BATCH_VALUES)
     }
 
     /// Ends a row, with null in the columns that got no value.

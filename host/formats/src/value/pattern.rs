@@ -16,20 +16,19 @@ impl Pattern {
         items.map(Self).map_err(|_| "`pattern` is not a strftime pattern such as \"%d.%m.%Y %H:%M\"")
     }
 
-    /// The time in microseconds, if `text` fits.
-    pub fn parse(&self, text: &[u8], default_offset_seconds: i64) -> Option<i64> {
+    /// The time in microseconds as it is written, and its offset in seconds if it states one. Absent unless `text` fits.
+    pub fn parse(&self, text: &[u8]) -> Option<(i64, Option<i64>)> {
         let mut parsed = Parsed::new();
         let rest = self.0.iter().try_fold(str::from_utf8(text).ok()?, |text, item| read(item, text, &mut parsed))?;
         if !rest.is_empty() {
             return None;
         }
-        let mut offset_seconds = 0;
+        let mut offset_seconds = Some(0);
         if parsed.timestamp().is_none() {
             complete(&mut parsed)?;
-            offset_seconds = parsed.offset().map_or(default_offset_seconds, i64::from);
+            offset_seconds = parsed.offset().map(i64::from);
         }
-        let local = parsed.to_naive_datetime_with_offset(0).ok()?.and_utc().timestamp_micros();
-        local.checked_sub(offset_seconds * 1_000_000)
+        Some((parsed.to_naive_datetime_with_offset(0).ok()?.and_utc().timestamp_micros(), offset_seconds))
     }
 }
 

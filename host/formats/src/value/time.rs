@@ -1,46 +1,78 @@
-//! Timestamps in their usual spellings. Digits below a microsecond are cut, towards the past.
+//! Timestamps and dates in their usual spellings. Digits below a microsecond are cut, towards the past.
 
-use chrono::format::{Fixed, Item, Parsed, parse_and_remainder};
-use wasmill_api::{TimeUnit, calendar};
+use wasmill_api::{TimeUnit, Zone, calendar};
 
 use super::Why;
 use super::number::{self, Mark, OUT_OF_RANGE};
 use super::pattern::Pattern;
+use super::stamp::{Scan, rfc3339};
 use crate::{DateOrder, ReadOptions};
 
 const UNKNOWN: Why = "is not a timestamp such as 2024-01-31T09:30:00Z; for another spelling set the column's `pattern`";
-const NO_SUCH_TIME: Why = "is not a date and time that exists";
+const NO_DATE: Why = "is not a date such as 2024-01-31; for another spelling set the column's `pattern`";
 const NEEDS_UNIT: Why =
     "is a number; set the column's `unit` to \"d\", \"s\", \"ms\", \"us\" or \"ns\", or its `pattern`";
 pub const NEEDS_ORDER: Why = "does not say which is the day; set `date-order` to \"day-first\" or \"month-first\"";
 
-/// How one column spells its timestamps.
+const MICROS_A_DAY: i64 = 86_400_000_000;
+
+/// How one column spells its timestamps or dates.
 pub struct Times {
     declared_unit: Option<TimeUnit>,
-    /// What a number counts, and how far its zero lies after that of UTC, in microseconds.
+    /// What a number counts, and whether that is in local time.
     unit: Option<TimeUnit>,
-    shift: i64,
+    counts_local: bool,
     pattern: Option<Pattern>,
     order: Option<DateOrder>,
-    /// Of timestamps that state none.
-    pub offset_seconds: i64,
+    /// Of timestamps that state no offset. The zone comes first.
+    zone: Option<Zone>,
+    offset_seconds: i64,
 }
 
 impl Times {
     pub fn new(unit: Option<TimeUnit>, pattern: Option<&str>, options: &ReadOptions) -> Result<Self, Why> {
         let pattern = pattern.map(Pattern::new).transpose()?;
         let (order, offset_seconds) = (options.date_order, options.utc_offset_seconds.into());
-        let mut times = Self { declared_unit: unit, unit, shift: 0, pattern, order, offset_seconds };
+        let mut times =
+            Self { declared_unit: unit, unit, counts_local: false, pattern, order, zone: None, offset_seconds };
         times.count_in(None);
         Ok(times)
+    }
+
+    pub fn in_zone(self, zone: Option<Zone>) -> Self {
+        Self { zone, ..self }
+    }
+
+    /// A date is the same everywhere.
+    pub fn of_dates(self) -> Self {
+        Self { offset_seconds: 0, ..self }
+    }
+
+    pub fn count_in_days(&mut self) {
+        self.declared_unit = Some(TimeUnit::D);
+        self.count_in(None);
+    }
+
+    /// Whether a time that states no offset is in UTC.
+    pub fn is_utc(&self) -> bool {
+        self.zone.map_or(self.offset_seconds == 0, |zone| zone == Zone::UTC)
+    }
+
+    /// The instant of a time that is written as these microseconds, with this offset or none.
+    #[inline]
+    pub fn instant(&self, written: i128, offset_seconds: Option<i64>) -> Result<i64, Why> {
+        let fit = |micros: i128| i64::try_from(micros).map_err(|_| OUT_OF_RANGE);
+        match (offset_seconds, self.zone) {
+            (None, Some(zone)) => Ok(zone.instant(fit(written)?)),
+            _ => fit(written - i128::from(offset_seconds.unwrap_or(self.offset_seconds) * 1_000_000)),
+        }
     }
 
     /// Goes by the unit that the data's own schema gives, which says too whether it counts local time.
     pub fn count_in(&mut self, stated: Option<(TimeUnit, bool)>) {
         let stated = stated.filter(|(unit, _)| Some(*unit) != self.declared_unit);
         self.unit = stated.map(|(unit, _)| unit).or(self.declared_unit);
-        let is_local = stated.is_some_and(|(_, is_local)| is_local) || self.unit == Some(TimeUnit::D);
-        self.shift = if is_local { -self.offset_seconds * 1_000_000 } else { 0 };
+        self.counts_local = stated.is_some_and(|(_, is_local)| is_local) || self.unit == Some(TimeUnit::D);
     }
 
     pub fn has_pattern(&self) -> bool {
@@ -50,7 +82,8 @@ impl Times {
     /// The time that a count of the column's unit stands for.
     #[inline]
     pub fn of_integer(&self, count: i64) -> Option<i64> {
-        in_micros(count, self.unit?)?.checked_add(self.shift)
+        let micros = in_micros(count, self.unit?)?;
+        if self.counts_local { self.instant(micros.into(), None).ok() } else { Some(micros) }
     }
 
     /// As [`Self::of_integer`], for the text of any number.
@@ -62,22 +95,47 @@ impl Times {
             TimeUnit::Us => 0,
             TimeUnit::Ns => -3,
         };
-        (number::scaled(text, scale)?.0 + i128::from(self.shift)).try_into().map_err(|_| OUT_OF_RANGE)
+        self.instant(number::scaled(text, scale)?.0, (!self.counts_local).then_some(0))
+    }
+
+    /// As [`Self::of_number`], in days.
+    pub fn date_of_number(&self, text: &[u8]) -> Result<i32, Why> {
+        match self.unit {
+            Some(TimeUnit::D) => number::integer(text)?.try_into().map_err(|_| OUT_OF_RANGE),
+            _ => date_at(self.of_number(text)?.into()),
+        }
+    }
+
+    /// The days of a date that has no time beside it. Absent if `text` is not such.
+    pub fn bare_date(&self, text: &[u8]) -> Option<Result<i32, Why>> {
+        let mut scan = Scan(text);
+        let date = scan.date(self.order).filter(|_| scan.0.is_empty() && self.pattern.is_none())?;
+        let days =
+            date.and_then(|[year, month, day]| calendar::days(year, month, day).ok_or("is not a date that exists"));
+        Some(days.and_then(|days| days.try_into().map_err(|_| OUT_OF_RANGE)))
+    }
+
+    /// The days of a date, which may be spelled as the timestamp of its start.
+    pub fn parse_date(&self, text: &[u8], mark: Mark) -> Result<i32, Why> {
+        let of_time =
+            || date_at(self.parse(text, mark).map_err(|why| if why == UNKNOWN { NO_DATE } else { why })?.into());
+        self.bare_date(text).unwrap_or_else(of_time)
     }
 
     pub fn parse(&self, text: &[u8], mark: Mark) -> Result<i64, Why> {
         if let Some(pattern) = &self.pattern {
-            return pattern.parse(text, self.offset_seconds).ok_or("does not fit the column's `pattern`");
+            let (written, offset_seconds) = pattern.parse(text).ok_or("does not fit the column's `pattern`")?;
+            return self.instant(written.into(), offset_seconds);
         }
         if let Some(stamp) = rfc3339(text) {
-            return stamp.micros(self.offset_seconds);
+            return stamp.micros(self);
         }
         if let Some(micros) = number::plain_integer(text).and_then(|count| self.of_integer(count)) {
             return Ok(micros);
         }
         let mut scan = Scan(text);
         match scan.date(self.order) {
-            Some(date) => scan.time(date?).ok_or(UNKNOWN)?.micros(self.offset_seconds),
+            Some(date) => scan.time(date?).ok_or(UNKNOWN)?.micros(self),
             None => match number::canonical(text, mark, false) {
                 Ok(number) if number::scaled(&number, 0) != Err(number::NOT_A_NUMBER) => self.of_number(&number),
                 Err(why) if self.unit.is_some() => Err(why),
@@ -87,184 +145,22 @@ impl Times {
     }
 }
 
+/// The days of the date that starts at these microseconds.
+pub fn date_at(micros: i128) -> Result<i32, Why> {
+    if micros % i128::from(MICROS_A_DAY) != 0 {
+        return Err("is not a midnight in UTC, and is not cut; declare the column as timestamp");
+    }
+    (micros / i128::from(MICROS_A_DAY)).try_into().map_err(|_| OUT_OF_RANGE)
+}
+
 /// A count of `unit` in microseconds, unless that overflows.
 #[inline]
 pub fn in_micros(count: i64, unit: TimeUnit) -> Option<i64> {
     match unit {
-        TimeUnit::D => count.checked_mul(86_400_000_000),
+        TimeUnit::D => count.checked_mul(MICROS_A_DAY),
         TimeUnit::S => count.checked_mul(1_000_000),
         TimeUnit::Ms => count.checked_mul(1000),
         TimeUnit::Us => Some(count),
         TimeUnit::Ns => Some(count.div_euclid(1000)),
-    }
-}
-
-/// A timestamp's fields, not yet checked.
-struct Stamp {
-    date: [i64; 3],
-    time: [i64; 3],
-    micros: i64,
-    offset_seconds: Option<i64>,
-}
-
-impl Stamp {
-    #[inline]
-    fn micros(&self, default_offset_seconds: i64) -> Result<i64, Why> {
-        let ([year, month, day], [hour, minute, second]) = (self.date, self.time);
-        // A leap second counts as the first of the next minute.
-        let days = calendar::days(year, month, day)
-            .filter(|_| hour < 24 && minute < 60 && second <= 60)
-            .ok_or(NO_SUCH_TIME)?;
-        let offset = self.offset_seconds.unwrap_or(default_offset_seconds);
-        let seconds = days * 86_400 + hour * 3600 + minute * 60 + second - offset;
-        (i128::from(seconds) * 1_000_000 + i128::from(self.micros)).try_into().map_err(|_| OUT_OF_RANGE)
-    }
-}
-
-/// The commonest spelling, whose fields are at fixed places. Without a zone it takes a quarter of chrono's time (20 ns
-/// against 84), and half of [`Scan`]'s. With one it takes 0.9 to 1.15 of chrono's.
-#[inline]
-fn rfc3339(text: &[u8]) -> Option<Stamp> {
-    let (head, rest) = text.split_first_chunk::<19>()?;
-    if !matches!(head, [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _]) {
-        return None;
-    }
-    let pair = |at: usize| {
-        let (tens, ones) = (head[at].wrapping_sub(b'0'), head[at + 1].wrapping_sub(b'0'));
-        (tens < 10 && ones < 10).then(|| i64::from(tens * 10 + ones))
-    };
-    let (date, time) = ([pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?], [pair(11)?, pair(14)?, pair(17)?]);
-    let mut scan = Scan(rest);
-    let micros = scan.fraction()?;
-    let offset_seconds = if scan.0 == b"Z" { Some(0) } else { scan.zone()? };
-    Some(Stamp { date, time, micros, offset_seconds })
-}
-
-/// The text that is left to read.
-struct Scan<'a>(&'a [u8]);
-
-impl Scan<'_> {
-    fn eat(&mut self, among: &[u8]) -> Option<u8> {
-        let (&first, rest) = self.0.split_first().filter(|(first, _)| among.contains(first))?;
-        self.0 = rest;
-        Some(first)
-    }
-
-    fn skip(&mut self, among: &[u8]) {
-        while self.eat(among).is_some() {}
-    }
-
-    /// Newer systems put a narrow no-break space before AM and PM.
-    fn skip_spaces(&mut self) {
-        self.skip(b" ");
-        self.0 = self.0.strip_prefix("\u{202f}".as_bytes()).unwrap_or(self.0);
-    }
-
-    fn word(&mut self, word: &str) -> bool {
-        let found = self.0.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()));
-        if found {
-            self.0 = &self.0[word.len()..];
-        }
-        found
-    }
-
-    /// Takes the name of a month or weekday, or its first three letters.
-    fn name(&mut self, kind: Fixed) -> Option<Parsed> {
-        self.0.first().filter(|first| first.is_ascii_alphabetic())?;
-        let (text, mut parsed) = (self.0.utf8_chunks().next()?.valid(), Parsed::new());
-        let rest = parse_and_remainder(&mut parsed, text, [Item::Fixed(kind)].iter()).ok()?;
-        self.0 = &self.0[text.len() - rest.len()..];
-        Some(parsed)
-    }
-
-    fn digits_ahead(&self) -> usize {
-        number::digits(self.0).0.len()
-    }
-
-    fn number(&mut self, fewest: usize, most: usize) -> Option<i64> {
-        let (digits, rest) = self.0.split_at(self.digits_ahead().min(most));
-        self.0 = rest;
-        (digits.len() >= fewest).then(|| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
-    }
-
-    /// Year, month and day. Absent if the text does not start with a date.
-    fn date(&mut self, order: Option<DateOrder>) -> Option<Result<[i64; 3], Why>> {
-        if self.name(Fixed::LongWeekdayName).is_some() {
-            self.skip(b", ");
-        }
-        if let Some(month) = self.name(Fixed::LongMonthName).and_then(|it| it.month()).map(i64::from) {
-            self.skip(b". ");
-            let day = self.number(1, 2)?;
-            self.eat(b", ")?;
-            self.skip(b" ");
-            return Some(Ok([self.number(4, 4)?, month, day]));
-        }
-        let sign = self.eat(b"+-");
-        let width = self.digits_ahead();
-        if width == 8 && sign.is_none() && self.0.get(8) == Some(&b'T') {
-            return Some(Ok([self.number(4, 4)?, self.number(2, 2)?, self.number(2, 2)?]));
-        }
-        let first = self.number(1, 6)?;
-        let separator = [self.eat(b"-/. ")?];
-        let named = self.name(Fixed::LongMonthName).and_then(|it| it.month()).map(i64::from);
-        let second = named.or_else(|| self.number(1, 2))?;
-        self.eat(&separator)?;
-        if width >= 4 {
-            return Some(Ok([if sign == Some(b'-') { -first } else { first }, second, self.number(1, 2)?]));
-        }
-        let year = self.number(4, 4).filter(|_| sign.is_none())?;
-        Some(match (named, order) {
-            (Some(_), _) | (_, Some(DateOrder::DayFirst)) => Ok([year, second, first]),
-            (_, Some(DateOrder::MonthFirst)) => Ok([year, first, second]),
-            (None, None) => Err(NEEDS_ORDER),
-        })
-    }
-
-    /// All that follows the date.
-    fn time(&mut self, date: [i64; 3]) -> Option<Stamp> {
-        if self.0.is_empty() {
-            return Some(Stamp { date, time: [0; 3], micros: 0, offset_seconds: None });
-        }
-        self.eat(b"Tt ,:_")?;
-        self.skip(b" ");
-        let compact = matches!(self.digits_ahead(), 4 | 6);
-        let mut hour = self.number(1, 2)?;
-        if !compact {
-            self.eat(b":")?;
-        }
-        let minute = self.number(2, 2)?;
-        let has_seconds = if compact { self.digits_ahead() > 0 } else { self.eat(b":").is_some() };
-        let (second, micros) = if has_seconds { (self.number(2, 2)?, self.fraction()?) } else { (0, 0) };
-        self.skip_spaces();
-        if let Some(half) = ["am", "pm"].iter().position(|half| self.word(half)) {
-            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as i64)?;
-        }
-        Some(Stamp { date, time: [hour, minute, second], micros, offset_seconds: self.zone()? })
-    }
-
-    #[inline]
-    fn fraction(&mut self) -> Option<i64> {
-        if self.eat(b".,").is_none() {
-            return Some(0);
-        }
-        let width = self.digits_ahead().min(6);
-        let micros = self.number(1, 6)? * 10_i64.pow(6 - width as u32);
-        self.0 = number::digits(self.0).1;
-        Some(micros)
-    }
-
-    /// The offset, if any, with which the text must end.
-    fn zone(&mut self) -> Option<Option<i64>> {
-        self.skip_spaces();
-        let mut offset = ["z", "utc", "gmt"].iter().any(|name| self.word(name)).then_some(0);
-        if let Some(sign) = self.eat(b"+-") {
-            let hours = self.number(2, 2).filter(|&hours| hours < 24)?;
-            let has_minutes = self.eat(b":").is_some() || self.digits_ahead() > 0;
-            let minutes = if has_minutes { self.number(2, 2).filter(|&minutes| minutes < 60)? } else { 0 };
-            offset = Some((hours * 3600 + minutes * 60) * if sign == b'-' { -1 } else { 1 });
-            // Go prints both the offset and the zone's name.
-            self.word(" utc");
-        }
-        self.0.is_empty().then_some(offset)
     }
 }

@@ -6,7 +6,7 @@ mod records;
 
 use serde::Serialize;
 use wasmill_api::config::{Checked, Key, Kind, Table};
-use wasmill_api::{Field, SinkAbilities, SinkInput, Takes, arrow_type};
+use wasmill_api::{Field, SinkAbilities, SinkInput, Takes, arrow_field};
 
 pub use self::container::*;
 pub use self::intake::*;
@@ -69,6 +69,5 @@ impl Format {
 
 /// Any column may hold nulls.
 pub fn arrow_schema(columns: &[Field]) -> arrow_schema::Schema {
-    let field = |field: &Field| arrow_schema::Field::new(&field.name, arrow_type(field.column_type), true);
-    arrow_schema::Schema::new(columns.iter().map(field).collect::<Vec<_>>())
+    arrow_schema::Schema::new(columns.iter().map(arrow_field).collect::<Vec<_>>())
 }

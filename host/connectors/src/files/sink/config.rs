@@ -8,11 +8,11 @@ use wasmill_api::config::Kind::{self, Either, Keys, List, OneOf, Secret, Size, T
 use wasmill_api::config::{Checked, Key, MAX_BYTES, Name, Node, Table, is_plain_name, plain_name_rule};
 use wasmill_api::{
     ColumnType, DeclaredSink, Delivery, Environment, Fault, Field, Footprint, Sink, SinkAbilities, SinkConfig,
-    SinkInput, SinkStep, Text, repeated,
+    SinkInput, SinkStep, Text, Zone, repeated,
 };
 use wasmill_formats::{Compression, Format};
 
-use super::partition::MAX_LEVELS;
+use super::partition::{MAX_LEVELS, check_type};
 use crate::files::{NAME, footprint};
 
 pub(crate) const KEYS: &[Key] = &[
@@ -20,6 +20,7 @@ pub(crate) const KEYS: &[Key] = &[
     Key("compression", OneOf("none gzip zstd"), "Of each file"),
     Key("roll", Keys(&[ROLL]), "Lets a file span checkpoints"),
     Key("partition-by", List(&Either(&[Kind::Text, Keys(&[PARTITION])])), "A level of folders for each entry"),
+    Key("time-zone", Kind::Text, "Of the dates and hours in `partition-by`, such as America/New_York"),
 ];
 const ROLL: &[Key] = &[
     Key("size", Size, "A file is closed once it is this large"),
@@ -29,6 +30,7 @@ const PARTITION: &[Key] = &[
     Key("name", Kind::Text, "The part of a folder's name before ="),
     Key("column", Kind::Text, "A column's name"),
     Key("format", Kind::Text, "A strftime pattern"),
+    Key("time-zone", Kind::Text, "In place of the sink's"),
 ];
 
 /// A sink that writes files.
@@ -65,8 +67,11 @@ pub struct Partition {
     pub name: String,
     /// An index into the sink's input schema.
     pub column: usize,
-    /// A `strftime` pattern, for a timestamp column.
+    /// A `strftime` pattern, for a timestamp or date column.
     pub time_format: Option<String>,
+    /// The zone in which the pattern spells a timestamp. Absent: UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<Zone>,
 }
 
 impl FileSink {
@@ -83,17 +88,22 @@ pub(crate) fn read(step: Table, _job: &str) -> Checked<DeclaredSink> {
     sink.compression = step.read("compression", |node| node.choice(&compressions))?.flatten();
     sink.roll = step.read("roll", roll)?;
     let levels = step.read("partition-by", partitions)?.unwrap_or_default();
+    let zone = step.read("time-zone", Zone::read)?;
+    if levels.iter().all(|level| level.time_format.is_none()) {
+        step.forbid(&["time-zone"], "without a `format` in `partition-by`, since files hold times in UTC")?;
+    }
     Ok(DeclaredSink::new(NAME, Delivery::ExactlyOnce, move |input| {
         let mut sink = sink.clone();
         for level in &levels {
             let (name, column) =
                 (folder_name(level, &levels, &sink.partition_by, input)?, (input.find)(&level.column)?);
             let found = input.schema[column].column_type;
-            if level.time_format.is_some() && found != ColumnType::Timestamp {
-                let why = format!("`format` needs a timestamp, but {} is {found}", level.column);
-                return Err(level.column.place.flaw(why));
-            }
-            sink.partition_by.push(Partition { name, column, time_format: level.time_format.clone() });
+            let time_zone =
+                level.time_zone.or(zone.filter(|_| level.time_format.is_some() && found == ColumnType::Timestamp));
+            let partition = Partition { name, column, time_format: level.time_format.clone(), time_zone };
+            check_type(&partition, found)
+                .map_err(|why| level.column.place.flaw(format!("cannot partition by {}: {why}", level.column)))?;
+            sink.partition_by.push(partition);
         }
         format.check_input(input).map(|()| sink)
     }))
@@ -105,6 +115,7 @@ struct DeclaredPartition {
     is_named: bool,
     column: Name,
     time_format: Option<String>,
+    time_zone: Option<Zone>,
 }
 
 fn roll(node: &Node) -> Checked<Roll> {
@@ -126,6 +137,7 @@ fn partitions(node: &Node) -> Checked<Vec<DeclaredPartition>> {
 }
 
 fn partition(node: &Node) -> Checked<DeclaredPartition> {
+    let time_zone = node.child("time-zone").map(Zone::read).transpose()?;
     let (name, column, time_format) = if node.is_table() {
         let table = node.table(&[PARTITION])?;
         (table.read("name", Node::name)?, table.need("column")?.name()?, table.read("format", Node::time_pattern)?)
@@ -139,7 +151,7 @@ fn partition(node: &Node) -> Checked<DeclaredPartition> {
             format!("write `{{ name = \"NAME\", column = \"COLUMN\" }}`; {}, with no `_` first", plain_name_rule());
         return Err(name.place.flaw(format!("{name} cannot name a folder")).hint(hint));
     }
-    Ok(DeclaredPartition { name, is_named, column, time_format })
+    Ok(DeclaredPartition { name, is_named, column, time_format, time_zone })
 }
 
 /// Readers make a column of each level, with a type that they guess. It replaces the files' column of that name, or

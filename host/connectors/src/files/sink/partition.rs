@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::TimestampMicrosecondType;
-use chrono::DateTime;
+use arrow_array::types::{Date32Type, TimestampMicrosecondType};
 use chrono::format::{Item, StrftimeItems};
+use chrono::{DateTime, FixedOffset};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
-use wasmill_api::text::{Cells, push_timestamp};
-use wasmill_api::{Batch, ColumnType, Fault, Field};
+use wasmill_api::text::{Cells, push_date, push_timestamp};
+use wasmill_api::{Batch, ColumnType, Fault, Field, Zone};
 
 use crate::files::Partition;
 
@@ -24,6 +24,8 @@ pub(super) const MAX_LEVELS: usize = 8;
 const MAX_NAME_BYTES: usize = 80;
 const MAX_VALUE_BYTES: usize = 160;
 const DIGEST_BYTES: usize = 16;
+
+const MICROS_A_DAY: i64 = 86_400_000_000;
 
 pub(super) struct Partitioner(Vec<Level>);
 
@@ -89,6 +91,7 @@ impl Level {
     fn new(partition: &Partition, schema: &[Field]) -> Result<Self, String> {
         let field = schema.get(partition.column).ok_or("there is no such column")?;
         let (column_type, is_hive) = (field.column_type, field.name.eq_ignore_ascii_case(&partition.name));
+        check_type(partition, column_type)?;
         let name = partition.name.as_bytes();
         let mut lead = Vec::new();
         push_escaped(name, matches!(name.first(), Some(b'.' | b'_')), &mut lead);
@@ -97,10 +100,7 @@ impl Level {
         }
         lead.push(b'=');
         let time_format = match &partition.time_format {
-            Some(_) if column_type != ColumnType::Timestamp => {
-                return Err(format!("a time format needs a timestamp column, and this one is {column_type}"));
-            }
-            Some(pattern) => Some(TimeFormat::new(pattern).ok_or_else(|| {
+            Some(pattern) => Some(TimeFormat::new(pattern, partition.time_zone).ok_or_else(|| {
                 format!("{pattern:?} is not a valid time format; write a strftime pattern such as \"%Y-%m-%d\"")
             })?),
             None => None,
@@ -109,20 +109,46 @@ impl Level {
     }
 }
 
+/// Refuses a column that cannot name such folders.
+pub(super) fn check_type(partition: &Partition, found: ColumnType) -> Result<(), String> {
+    match partition {
+        _ if found.is_nested() => {
+            Err("a list or struct cannot name a folder; give a part of it a column of its own, in a transform".into())
+        }
+        Partition { time_format: Some(_), .. } if !matches!(found, ColumnType::Timestamp | ColumnType::Date) => {
+            Err(format!("`format` needs a timestamp or a date, but the column is {found}"))
+        }
+        Partition { time_zone: Some(_), time_format, .. }
+            if time_format.is_none() || found != ColumnType::Timestamp =>
+        {
+            Err("`time-zone` needs a timestamp with a `format`".into())
+        }
+        _ => Ok(()),
+    }
+}
+
+enum Times<'a> {
+    Micros(&'a [i64]),
+    Days(&'a [i32]),
+}
+
 /// One level for one batch.
 struct BoundLevel<'a> {
     level: &'a Level,
     cells: Cells<'a>,
-    times: Option<(&'a TimeFormat, &'a [i64])>,
-    /// The last value, not escaped, and for a time the period that it stands for.
+    times: Option<(&'a TimeFormat, Times<'a>)>,
+    /// The last value, not escaped, and for a time the period and the offset that it stands for.
     value: Vec<u8>,
-    period: Option<i64>,
+    period: Option<(i64, i64)>,
 }
 
 impl<'a> BoundLevel<'a> {
     fn new(level: &'a Level, batch: &'a Batch) -> Self {
         let column = &batch.columns[level.column];
-        let times = |format| (format, &column.as_primitive::<TimestampMicrosecondType>().values()[..]);
+        let times = |format| match column.as_primitive_opt::<Date32Type>() {
+            Some(dates) => (format, Times::Days(dates.values())),
+            None => (format, Times::Micros(column.as_primitive::<TimestampMicrosecondType>().values())),
+        };
         let times = level.time_format.as_ref().map(times);
         Self { level, cells: Cells::new(level.column_type, column), times, value: Vec::new(), period: None }
     }
@@ -146,15 +172,27 @@ impl<'a> BoundLevel<'a> {
     }
 
     fn spell(&mut self, row: usize) {
-        let Some((format, times)) = self.times else {
+        let Some((format, times)) = &self.times else {
             self.value.clear();
             return self.cells.push_plain(row, &mut self.value);
         };
-        let period = times[row].div_euclid(format.period_micros);
-        if self.period.replace(period) != Some(period) {
-            self.value = format.spell(times[row]).unwrap_or_else(|| {
+        let (micros, offset) = match *times {
+            Times::Micros(times) => (times[row], format.zone.map_or(0, |zone| zone.offset_at(times[row]))),
+            Times::Days(days) => (i64::from(days[row]).saturating_mul(MICROS_A_DAY), 0),
+        };
+        let period = match *times {
+            Times::Micros(_) => micros.saturating_add(offset).div_euclid(format.period_micros),
+            Times::Days(days) => days[row].into(),
+        };
+        if self.period.replace((period, offset)) != Some((period, offset)) {
+            self.value = format.spell(micros, offset).unwrap_or_else(|| {
                 let mut beyond_the_calendar = Vec::new();
-                push_timestamp(period.saturating_mul(format.period_micros), &mut beyond_the_calendar);
+                match *times {
+                    Times::Micros(_) => {
+                        push_timestamp(period.saturating_mul(format.period_micros), &mut beyond_the_calendar)
+                    }
+                    Times::Days(days) => push_date(days[row], &mut beyond_the_calendar),
+                }
                 beyond_the_calendar
             });
         }
@@ -163,17 +201,18 @@ impl<'a> BoundLevel<'a> {
 
 struct TimeFormat {
     items: Vec<Item<'static>>,
+    zone: Option<Zone>,
     /// Times within one such period have one spelling, which spares formatting each row.
     period_micros: i64,
 }
 
 impl TimeFormat {
-    fn new(pattern: &str) -> Option<Self> {
-        let mut format = Self { items: StrftimeItems::new(pattern).parse_to_owned().ok()?, period_micros: 1 };
+    fn new(pattern: &str, zone: Option<Zone>) -> Option<Self> {
+        let mut format = Self { items: StrftimeItems::new(pattern).parse_to_owned().ok()?, zone, period_micros: 1 };
         // Some patterns parse but cannot be written.
-        let first = format.spell(0)?;
-        for period_micros in [1_000_000, 60_000_000, 3_600_000_000, 86_400_000_000] {
-            if format.spell(period_micros - 1)? != first {
+        let first = format.spell(0, 0)?;
+        for period_micros in [1_000_000, 60_000_000, 3_600_000_000, MICROS_A_DAY] {
+            if format.spell(period_micros - 1, 0)? != first {
                 break;
             }
             format.period_micros = period_micros;
@@ -181,9 +220,13 @@ impl TimeFormat {
         Some(format)
     }
 
-    fn spell(&self, micros: i64) -> Option<Vec<u8>> {
-        let mut text = String::new();
-        DateTime::from_timestamp_micros(micros)?.format_with_items(self.items.iter()).write_to(&mut text).ok()?;
+    fn spell(&self, micros: i64, offset_micros: i64) -> Option<Vec<u8>> {
+        let (time, mut text) = (DateTime::from_timestamp_micros(micros)?, String::new());
+        let spelled = match FixedOffset::east_opt((offset_micros / 1_000_000) as i32).filter(|_| self.zone.is_some()) {
+            Some(offset) => time.with_timezone(&offset).format_with_items(self.items.iter()),
+            None => time.format_with_items(self.items.iter()),
+        };
+        spelled.write_to(&mut text).ok()?;
         Some(text.into_bytes())
     }
 }

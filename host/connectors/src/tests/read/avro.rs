@@ -8,7 +8,7 @@ use super::*;
 
 const SYNC: &[u8] = b"0123456789abcdef";
 
-fn long(number: i64) -> Vec<u8> {
+pub fn long(number: i64) -> Vec<u8> {
     let (mut bits, mut bytes) = (((number << 1) ^ (number >> 63)) as u64, Vec::new());
     while bits >= 0x80 {
         bytes.push(bits as u8 | 0x80);
@@ -17,11 +17,11 @@ fn long(number: i64) -> Vec<u8> {
     [bytes, vec![bits as u8]].concat()
 }
 
-fn counted(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn counted(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     [&long(bytes.as_ref().len() as i64), bytes.as_ref()].concat()
 }
 
-fn record(fields: &[(&str, Value)]) -> Value {
+pub fn record(fields: &[(&str, Value)]) -> Value {
     let fields: Vec<_> = fields.iter().map(|(name, of)| json!({"name": name, "type": of})).collect();
     json!({"type": "record", "name": "R", "fields": fields})
 }
@@ -35,7 +35,7 @@ fn block(records: usize, bytes: impl AsRef<[u8]>) -> Vec<u8> {
     [&long(records as i64), &counted(bytes), SYNC].concat()
 }
 
-fn file(schema: &Value, records: &[Vec<u8>]) -> Vec<u8> {
+pub fn file(schema: &Value, records: &[Vec<u8>]) -> Vec<u8> {
     let blocks = records.chunks(3).flat_map(|records| block(records.len(), records.concat()));
     header(schema, "null").into_iter().chain(blocks).collect()
 }
@@ -135,7 +135,7 @@ fn schema_proposes_the_columns_of_an_avro_file() {
     let found: Vec<_> = found.iter().map(|it| format!("{}:{}", it.field.name, it.field.column_type)).collect();
     assert_eq!(
         found.join(" "),
-        "u:json e:string d:decimal(6,2) in_x:int64 m:json at:timestamp id:string f:bytes b:bool"
+        "u:json e:string d:decimal(6,2) in:struct<x: int64> m:json at:timestamp id:string f:bytes b:bool"
     );
 }
 

@@ -35,20 +35,39 @@ fn padding_and_quoted_nulls_leave_a_column_of_numbers() {
 }
 
 #[test]
-fn nested_fields_get_a_flat_name_and_from() {
-    let text = r#"{"id":"12","p":{"mag":1,"at":"2024-01-31T00:00:00Z"},"p_mag":true,"tags":[1],"mixed":1,"o":{"a.b":1}}
-        {"p":{"mag":2.5},"mixed":"x","f":"NaN"}
+fn a_column_of_only_dates_is_a_date() {
+    assert_infers(
+        "a.csv",
+        None,
+        "day,at\n2024-01-31,2024-01-31\n1 Feb 2024,2024-02-01 00:00\n",
+        "day:date at:timestamp",
+    );
+}
+
+#[test]
+fn what_is_too_deep_or_too_wide_is_json() {
+    let deep = format!(r#"{{"a":{}1{}}}"#, "[".repeat(17), "]".repeat(17));
+    assert_infers("a.jsonl", None, deep, &format!("a:{}json{}", "list<".repeat(16), ">".repeat(16)));
+    let keys = Vec::from_iter((0..101).map(|key| format!(r#""{key}":1"#))).join(",");
+    let text = format!(r#"{{"a":[{{{keys}}}],"empty":{{}},"unnamed":{{"":1}}}}"#);
+    assert_infers("a.jsonl", None, text, "a:list<json> empty:json unnamed:json");
+}
+
+#[test]
+fn arrays_and_objects_are_lists_and_structs_unless_they_are_mixed() {
+    let text = r#"{"id":"12","p":{"mag":1,"on":["2024-01-31"]},"tags":[1],"mixed":1,"o":{"a.b":1},"none":[],"both":[]}
+        {"p":{"mag":2.5},"mixed":"x","f":"NaN","items":[{"a":1},{"b":[1,"x"]}],"both":{"k":1}}
         {"p":null,"f":1}"#;
-    let expected =
-        "id:string p_mag_:float64:p.mag p_at:timestamp:p.at p_mag:bool tags:json mixed:json o:json f:float64";
+    let expected = r#"id:string p:struct<mag:float64,on:list<date>> tags:list<int64> mixed:json o:struct<"a.b":int64>
+        none:list<json> both:json f:float64 items:list<struct<a:int64,b:list<json>>>"#;
     assert_infers("a.jsonl", None, text, expected);
     assert_infers("a", Some(Format::DEBEZIUM_JSON), r#"{"op":"c","before":null,"after":{"id":1}}"#, "id:int64");
 }
 
 #[test]
 fn parquet_and_lines_state_their_own_types() {
-    let expected = "Small:int64 big:decimal(20,0) real:float64 money:decimal(5,2) at:timestamp day:timestamp word:string \
-        nest_x:int64:nest.x list:json";
+    let expected = "Small:int64 big:decimal(20,0) real:float64 money:decimal(5,2) at:timestamp day:date word:string \
+        nest:struct<x:int64> list:list<int64>";
     assert_infers("a.parquet", None, super::parquet::sample(), expected);
     assert_infers("a.log", None, b"a\n\xff\n", "line:bytes");
 }

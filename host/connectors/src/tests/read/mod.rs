@@ -8,6 +8,8 @@ mod generators;
 mod helpers;
 mod infer;
 mod json;
+mod local_time;
+mod nested;
 mod parquet;
 mod resume;
 mod round_trip;
@@ -36,12 +38,15 @@ use crate::files::FileSource;
 /// Columns from `name:type` or `name:type:from`, with spaces between. The type `millis` is a timestamp with a unit.
 fn columns(declared: &str) -> Vec<SourceColumn> {
     let column = |text: &str| {
-        let parts: Vec<_> = text.split(':').collect();
+        // A struct has colons of its own.
+        let (name, rest) = text.split_once(':').unwrap();
+        let end = rest.rfind('>').map(|last| last + 1).or(rest.find(':')).unwrap_or(rest.len());
+        let (declared, from) = rest.split_at(end);
         SourceColumn {
             zone: None,
-            field: Field::new(parts[0], parts[1].replace("millis", "timestamp").parse().unwrap()),
-            from: parts.get(2).map(|&from| from.to_owned()),
-            unit: (parts[1] == "millis").then_some(TimeUnit::Ms),
+            field: Field::new(name, declared.replace("millis", "timestamp").parse().unwrap()),
+            from: from.strip_prefix(':').map(str::to_owned),
+            unit: (declared == "millis").then_some(TimeUnit::Ms),
             pattern: None,
         }
     };
@@ -171,6 +176,11 @@ fn render(batch: &Batch) -> Vec<String> {
         DataType::Decimal128(..) => column.as_primitive::<Decimal128Type>().value_as_string(row),
         DataType::Timestamp(_, Some(_)) => format!("@{}", column.as_primitive::<TimestampMicrosecondType>().value(row)),
         DataType::Utf8 => column.as_string::<i32>().value(row).to_owned(),
+        DataType::Date32 | DataType::List(_) | DataType::Struct(_) => {
+            let mut text = Vec::new();
+            wasmill_api::text::Cells::new(wasmill_api::type_of(column), column).push_plain(row, &mut text);
+            String::from_utf8(text).unwrap()
+        }
         _ => column.as_binary::<i32>().value(row).escape_ascii().to_string(),
     };
     let row = |row: usize| {

@@ -104,7 +104,7 @@ fn a_uuid_is_its_usual_text_and_an_interval_is_named() {
     let text = "00313233-3435-3637-3839-616263646566";
     assert_eq!(job.rows(), [format!("{text}|\\x00123456789abcdef|{{\"u\":\"{text}\"}}")]);
     let proposed = crate::files::infer_columns(&job.folder.path().join("a.parquet"), None, &job.file.options);
-    assert_eq!(proposed.unwrap(), columns("g_u:string:g.u"));
+    assert_eq!(proposed.unwrap(), columns("g:struct<u:string>"));
     job.columns = columns("i:string");
     assert_fault(job.check(), FaultKind::Refused, "wasmill has no type for it");
 }

@@ -79,7 +79,12 @@ impl Job {
     }
 
     fn partitioned(mut self, name: &str, column: usize, time_format: Option<&str>) -> Self {
-        self.files.partition_by.push(Partition { name: name.into(), column, time_format: time_format.map(Into::into) });
+        self.files.partition_by.push(Partition {
+            name: name.into(),
+            column,
+            time_format: time_format.map(Into::into),
+            time_zone: None,
+        });
         self
     }
 

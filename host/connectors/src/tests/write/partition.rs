@@ -85,12 +85,39 @@ fn times_are_partitioned_as_finely_as_their_pattern() {
 }
 
 #[test]
+fn a_zone_gives_local_days_and_hours() {
+    let in_zone = |zone: &str, pattern, times: &[&str]| {
+        let mut job = Job::new(Format::CSV, &[("t", ColumnType::Timestamp)]).partitioned("k", 0, Some(pattern));
+        job.files.partition_by[0].time_zone = zone.parse().ok();
+        let micros = |time| chrono::DateTime::parse_from_rfc3339(&format!("{time}:00Z")).unwrap().timestamp_micros();
+        let column = TimestampMicrosecondArray::from_iter_values(times.iter().map(micros)).with_timezone("UTC");
+        job.run(&[Batch::new(times.len(), vec![Arc::new(column)])]);
+        folders(&job).join(" ")
+    };
+    let autumn = ["2024-11-03T03:59", "2024-11-03T05:30", "2024-11-03T06:30", "2024-11-04T04:59"];
+    assert_eq!(in_zone("America/New_York", "%F", &autumn), "k=2024-11-02 k=2024-11-03");
+    assert_eq!(in_zone("America/New_York", "%H", &autumn[1..3]), "k=01");
+    assert_eq!(in_zone("America/New_York", "%H%z", &autumn[1..3]), "k=01-0400 k=01-0500");
+    assert_eq!(in_zone("Asia/Kolkata", "%H", &["2024-01-01T00:29", "2024-01-01T00:30"]), "k=05 k=06");
+}
+
+#[test]
+fn a_date_names_a_folder_as_it_is_or_in_a_pattern() {
+    let job =
+        Job::new(Format::CSV, &[("d", ColumnType::Date)]).partitioned("m", 0, Some("%Y-%m")).partitioned("k", 0, None);
+    job.run(&[Batch::new(3, vec![Arc::new(arrow_array::Date32Array::from(vec![Some(-1), None, Some(i32::MIN)]))])]);
+    assert_eq!(folders(&job), ["m=-5877641-06-23/k=-5877641-06-23", "m=1969-12/k=1969-12-31", "m=NULL/k=NULL"]);
+}
+
+#[test]
 fn a_partition_that_cannot_be_named_is_refused() {
     let times = || Job::new(Format::CSV, &[("t", ColumnType::Timestamp)]);
     for pattern in ["%Q", "%", "%#z"] {
         assert!(times().partitioned("t", 0, Some(pattern)).refusal().contains("not a valid time format"));
     }
     assert!(Job::numbers().partitioned("n", 0, Some("%F")).refusal().contains("needs a timestamp"));
+    let lists = Job::new(Format::CSV, &[("l", "list<date>".parse().unwrap())]);
+    assert!(lists.partitioned("k", 0, None).refusal().contains("a list or struct cannot name a folder"));
     assert!(times().partitioned(&"x".repeat(81), 0, None).refusal().contains("80 bytes"));
     assert!((0..9).fold(times(), |job, _| job.partitioned("t", 0, None)).refusal().contains("at most 8"));
 }
