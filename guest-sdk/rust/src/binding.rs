@@ -78,6 +78,8 @@ impl Binding {
     }
 }
 
+#[cold]
+#[inline(never)]
 pub(crate) fn null_message(column: &str, path: &str) -> String {
     format!("column {:?} is null, and the operator needs a value there", [column, path].concat())
 }

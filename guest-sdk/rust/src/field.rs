@@ -72,6 +72,8 @@ impl FieldSpec {
     }
 
     /// Says that `column`, of type `given`, is not one that this field reads.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn mismatch(&self, column: &str, given: impl std::fmt::Display) -> String {
         let or_else = self.also_reads.map(|other| format!(" or {other}")).unwrap_or_default();
         format!("column {column:?} is {given}, but the operator reads it as {}{or_else}", self.column_type)
