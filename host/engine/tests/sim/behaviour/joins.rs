@@ -1,6 +1,5 @@
 //! Joins: a named test for each rule, and seeded ones against a model.
 
-mod model;
 mod seeded;
 
 use wasmill_api::FaultKind;
@@ -8,6 +7,7 @@ use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
 use wasmill_checkpoint::{StartFrom, summarize};
 
 use super::*;
+use crate::check::joins as model;
 use crate::harness::{NULL, Record, STAMPS, Sim, Subject, Swapper};
 
 const WITHIN: &str = "within = { before = '10us', after = '20us' }";
@@ -18,10 +18,9 @@ const RETRACTIONS: &str = "format = 'debezium-json'";
 const UPSERTS: &str = "format = 'debezium-json'; primary-key = ['key']";
 
 /// Adds the join `join` of `l` and `r` on `key`, and the sink `out`.
-fn with_join(mut file: JobFile, keys: &str) -> JobFile {
-    file.text +=
-        &format!("[join.join]\nleft = 'l'; right = 'r'; on = ['key']; prefix = 'r_'; {keys}\n").replace("; ", "\n");
-    file.sink("out", "input = 'join'; change-column = 'change'")
+fn with_join(file: JobFile, keys: &str) -> JobFile {
+    file.join("join", &format!("left = 'l'; right = 'r'; {keys}"))
+        .sink("out", "input = 'join'; change-column = 'change'")
 }
 
 /// Each side is a split and its source's keys.

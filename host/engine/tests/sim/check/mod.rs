@@ -2,6 +2,7 @@
 
 pub mod changelog;
 pub mod exactly_once;
+pub mod joins;
 pub mod late;
 pub mod ledger;
 pub mod model;

@@ -4,8 +4,9 @@
 
 use std::collections::BTreeMap;
 
+use super::joins::{self, Joined};
 use crate::harness::{Record, Row, START_MICROS, Script};
-use crate::random::graph::{Exchange, Input, Kind, STALE, Shape, Step, mix, paired_time};
+use crate::random::graph::{Exchange, Form, Input, Kind, STALE, Shape, Step, mix, paired_time};
 
 /// The default of `max-future`. No run lasts long enough to matter.
 const MAX_FUTURE: i64 = 24 * 3_600_000_000;
@@ -24,6 +25,8 @@ pub struct Expected {
 pub struct Outcome {
     pub main: Vec<Expected>,
     pub side: Vec<Expected>,
+    /// The table that a `join` step gives.
+    pub joined: Vec<Joined>,
     /// The ids of the rows that fail.
     pub errors: Vec<i64>,
     /// Rows have event times that follow from the input alone, and only stale ones may be late.
@@ -68,6 +71,15 @@ pub fn outcome(step: &Step, earlier: &[Outcome], stale_windows: Option<Vec<Row>>
             rows.iter_mut().filter(|it| it.row.time < STALE).for_each(|it| it.lane = None);
         }
         Kind::Join => rows = join(&rows, &arriving(&step.inputs[1], earlier)),
+        &Kind::JoinStep { form, join_type } => {
+            let sides = [std::mem::take(&mut rows), arriving(&step.inputs[1], earlier)];
+            let [left, right] = sides.map(|side| Vec::from_iter(side.iter().map(|it| it.row)));
+            outcome.joined = match form {
+                Form::Within { before, after } => joins::join(&left, &right, join_type, Some((before, after))),
+                Form::AsOf => joins::as_of(&left, &Vec::from_iter(right.iter().map(|&row| (row, false))), join_type),
+                Form::Tables => joins::join(&left, &right, join_type, None),
+            };
+        }
         Kind::Lookup { table, .. } => {
             for Expected { row, .. } in &mut rows {
                 row.value += table.iter().find(|entry| entry.key == row.id % 8).map_or(0, |entry| entry.value);

@@ -70,6 +70,11 @@ impl JobFile {
         self.step("window", name, &format!("{aggregate}; {keys}"))
     }
 
+    /// It joins on `key`, and the right's other columns have the prefix `r_`.
+    pub fn join(self, name: &str, keys: &str) -> Self {
+        self.step("join", name, &format!("on = ['key']; prefix = 'r_'; {keys}"))
+    }
+
     pub fn sink(self, name: &str, keys: &str) -> Self {
         self.step("sink", name, &format!("type = 'file'; path = '{name}'; {keys}"))
     }

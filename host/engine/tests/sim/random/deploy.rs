@@ -4,7 +4,7 @@ use fastrand::Rng;
 use wasmill_engine::sizing::Tuning;
 
 use super::generate::Graph;
-use super::graph::{Exchange, IDLE_MICROS, Input, Kind, Late, Shape, Step};
+use super::graph::{Exchange, Form, IDLE_MICROS, Input, Kind, Late, Shape, Step};
 use super::operators::logic;
 use super::pick;
 use crate::check::model::read;
@@ -101,6 +101,7 @@ fn common_keys(rng: &mut Rng, step: &Step) -> String {
             (Kind::Join | Kind::Lookup { .. }, _) => {
                 format!("; inputs.i{index} = {{ from = {}, key-by = ['key'] }}", edges(input))
             }
+            (Kind::JoinStep { .. }, _) => format!("; {} = {}", ["left", "right"][index], edges(input)),
             (_, Some(Exchange::Hash)) => format!("; input = {}; key-by = ['key']", edges(input)),
             _ => format!("; input = {}", edges(input)),
         };
@@ -181,6 +182,16 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
                 Late::Read => file.sink(&format!("{name}-late"), &format!("input = '{name}.late'; {SELECT}")),
                 Late::Drop | Late::Allow => file.sink(&format!("{name}-out"), &changes_of(name)),
             }
+        }
+        Kind::JoinStep { form, join_type } => {
+            let form = match form {
+                Form::Within { before, after } => format!("within = {{ before = '{before}us', after = '{after}us' }}"),
+                Form::AsOf => "as-of = true".into(),
+                Form::Tables => String::new(),
+            };
+            let keys = keys.replace(SELECT, "select = ['key', 'id', 'value', 'r_id', 'r_value']");
+            let file = file.join(name, &format!("{keys}; type = '{join_type}'; {form}"));
+            file.sink(&format!("{name}-out"), &changes_of(name))
         }
         Kind::Sink => file.sink(name, &keys),
         Kind::Filter | Kind::FlatMap | Kind::Fork if rng.bool() => {

@@ -1,11 +1,13 @@
 //! Makes a random graph and its input.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::deploy::MAX_PARALLELISM;
-use super::graph::{Exchange, Input, Kind, Late, Shape, Step, Stream};
+use super::graph::{Exchange, Form, Input, Kind, Late, Shape, Step, Stream};
 use super::{input, pick, requests};
-use crate::check::model::{Outcome, outcome};
+use crate::check::model::{Outcome, arriving, outcome};
 use crate::harness::{Row, Subject};
 
 /// A step that would give more rows is left out, which keeps every seed quick.
@@ -50,7 +52,7 @@ impl Graph {
 
     fn add(&mut self, step: Step) {
         let outcome = outcome(&step, &self.outcomes, None);
-        if outcome.main.len() <= MAX_ROWS || matches!(step.kind, Kind::Sink) {
+        if outcome.main.len() + outcome.joined.len() / 2 <= MAX_ROWS || matches!(step.kind, Kind::Sink) {
             self.steps.push(step);
             self.outcomes.push(outcome);
         }
@@ -84,7 +86,7 @@ impl Graph {
     }
 
     fn random_step(&self, rng: &mut Rng) -> Step {
-        let choice = rng.u8(..14);
+        let choice = rng.u8(..16);
         let (first, is_keyed) = (self.random_stream(rng), choice >= 4 || rng.u8(..6) == 0);
         let mut inputs = vec![self.input(rng, first, is_keyed)];
         let is_timed = inputs[0].iter().all(|(from, _)| self.outcomes[from.step].is_timed);
@@ -111,6 +113,11 @@ impl Graph {
                 };
                 Kind::Window { shape: shape(rng, late == Drop), in_module: rng.bool(), late }
             }
+            14 | 15 => {
+                let other = self.random_stream(rng);
+                inputs.push(self.input(rng, other, true));
+                self.join_step(rng, &inputs)
+            }
             _ => Kind::Ledger {
                 // A snapshot is encoded a few dozen entries at a time, so only a large one overlaps with rows.
                 entries: pick(rng, [0, 5, 500]) / self.keys_of(first),
@@ -119,6 +126,23 @@ impl Graph {
             },
         };
         Step { kind, inputs }
+    }
+
+    /// A form whose result does not depend on the schedule.
+    fn join_step(&self, rng: &mut Rng, inputs: &[Input]) -> Kind {
+        let mut earlier = inputs.iter().flatten().map(|(from, _)| &self.outcomes[from.step]);
+        let is_on_time = earlier.all(|outcome| outcome.is_timed && !outcome.has_stale_rows);
+        let versions = arriving(&inputs[1], &self.outcomes);
+        let has_ties = BTreeSet::from_iter(versions.iter().map(|it| (it.row.key, it.row.time))).len() < versions.len();
+        let (form, join_type) = match rng.u8(..8) {
+            1..5 if is_on_time && !has_ties => (Form::AsOf, pick(rng, ["inner", "left"])),
+            1.. if is_on_time => {
+                let [before, after] = [(); 2].map(|()| pick(rng, [0, 500, 4_000]));
+                (Form::Within { before, after }, pick(rng, ["inner", "left", "full"]))
+            }
+            _ => (Form::Tables, pick(rng, ["inner", "left", "full"])),
+        };
+        Kind::JoinStep { form, join_type }
     }
 
     fn keys_of(&self, stream: Stream) -> i64 {

@@ -49,6 +49,18 @@ pub enum Late {
     Allow,
 }
 
+/// The form of a `join` step.
+#[derive(Clone, Copy, Debug)]
+pub enum Form {
+    /// In microseconds.
+    Within {
+        before: i64,
+        after: i64,
+    },
+    AsOf,
+    Tables,
+}
+
 /// What a step does. Each takes and gives rows of `key`, `id` and `value`.
 #[derive(Clone, Debug)]
 pub enum Kind {
@@ -91,6 +103,11 @@ pub enum Kind {
     },
     /// Pairs the rows of two inputs that agree in key and in `value % 8`.
     Join,
+    /// A `join` step, which gives both sides' columns to a sink of its own.
+    JoinStep {
+        form: Form,
+        join_type: &'static str,
+    },
     /// Adds to each value an entry of a table, which is broadcast state with a source of its own.
     Lookup {
         table: Vec<Row>,
@@ -106,9 +123,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Whether it gives a changelog, which no other step reads.
+    /// Whether it may give a changelog, which no other step reads.
     pub fn is_changelog(&self) -> bool {
-        matches!(self, Self::Table { .. } | Self::Window { late: Late::Allow, .. })
+        matches!(self, Self::Table { .. } | Self::JoinStep { .. } | Self::Window { late: Late::Allow, .. })
     }
 }
 

@@ -4,10 +4,10 @@ use wasmill_api::change::INSERT;
 
 use super::deploy::has_errors;
 use super::generate::Graph;
-use super::graph::{Kind, Late, STALE, Step};
+use super::graph::{Form, Kind, Late, STALE, Step};
 use crate::check::ledger::{self, Audit};
 use crate::check::model::{Outcome, arriving, outcome};
-use crate::check::{changelog, exactly_once, late, order};
+use crate::check::{changelog, exactly_once, joins, late, order};
 use crate::harness::{Row, Script, Sim, Written};
 
 pub fn verify(graph: &Graph, sim: &Sim) -> Result<(), String> {
@@ -81,6 +81,15 @@ fn verify_step(name: &str, step: &Step, outcome: &Outcome, sim: &Sim) -> Result<
             let committed = sim.committed(&format!("{name}-out"));
             sim.world.add("windows that were revised", committed.iter().any(|row| row.change != INSERT).into());
             return verify_revisions(outcome, &committed);
+        }
+        Kind::JoinStep { form, .. } => {
+            sim.world.count(match form {
+                Form::Within { .. } => "joins within an interval",
+                Form::AsOf => "joins as of a time",
+                Form::Tables => "joins of tables",
+            });
+            let committed = joins::committed(sim.committed(&format!("{name}-out")));
+            return exactly_once::check(&outcome.joined, &committed);
         }
         Kind::Ledger { entries, .. } => {
             let audits: Vec<Audit> = sim.committed(&format!("{name}-audit")).iter().map(audit).collect();

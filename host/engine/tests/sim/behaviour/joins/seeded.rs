@@ -6,7 +6,6 @@ use fastrand::Rng;
 use wasmill_engine::run::Outcome;
 use wasmill_plan::Port;
 
-use super::model::{self, Joined};
 use super::*;
 
 const SEEDS: u64 = 50;
@@ -62,14 +61,6 @@ fn survived(rng: &mut Rng, sources: [(Split, &str); 2], join: &str, more: impl F
     sim
 }
 
-/// The table that `out` has committed.
-fn results(sim: &Sim) -> Vec<Joined> {
-    let mut rows = sim.committed("out");
-    rows.sort_by_key(|row| row.checkpoint);
-    let numbers = |row: &Written| ["key", "id", "value", "r_id", "r_value"].map(|column| row.number(column));
-    model::fold(rows.iter().map(|row| (row.change, (numbers(row), row.time))))
-}
-
 /// Reads the late rows, and adds a window that fails the job if a result is late for it.
 fn watched(file: JobFile) -> JobFile {
     file.sink("late", "input = 'join.late'")
@@ -97,7 +88,11 @@ fn within_agrees_with_the_model() {
         let sources = [&left, &right].map(|rows| (inserts(rng, rows), DISORDERED));
         let sim = survived(rng, sources, &join, watched);
         let (left, right) = (on_time(&left, "left", &sim), on_time(&right, "right", &sim));
-        assert_eq!(results(&sim), model::join(&left, &right, join_type, Some((before, after))), "seed {seed}");
+        assert_eq!(
+            model::committed(sim.committed("out")),
+            model::join(&left, &right, join_type, Some((before, after))),
+            "seed {seed}"
+        );
         assert!(has_late || sim.committed("late").is_empty(), "seed {seed}");
         late_rows += sim.committed("late").len();
     }
@@ -113,7 +108,11 @@ fn as_of_a_stream_of_versions_agrees_with_the_model() {
         let sources = [&left, &right].map(|rows| (inserts(rng, rows), DISORDERED));
         let sim = survived(rng, sources, &format!("type = '{join_type}'; {AS_OF}"), watched);
         let versions = Vec::from_iter(on_time(&right, "right", &sim).into_iter().map(|row| (row, false)));
-        assert_eq!(results(&sim), model::as_of(&on_time(&left, "left", &sim), &versions, join_type), "seed {seed}");
+        assert_eq!(
+            model::committed(sim.committed("out")),
+            model::as_of(&on_time(&left, "left", &sim), &versions, join_type),
+            "seed {seed}"
+        );
         assert!(has_late || sim.committed("late").is_empty(), "seed {seed}");
     }
 }
@@ -138,7 +137,7 @@ fn as_of_a_changing_table_agrees_with_the_model() {
         let sources = [(inserts(rng, &left), DISORDERED), (in_bursts(rng, right), &*table)];
         let sim = survived(rng, sources, &format!("type = '{join_type}'; {AS_OF}"), watched);
         assert_eq!(sim.committed("late"), [], "seed {seed}");
-        assert_eq!(results(&sim), model::as_of(&left, &versions, join_type), "seed {seed}");
+        assert_eq!(model::committed(sim.committed("out")), model::as_of(&left, &versions, join_type), "seed {seed}");
     }
 }
 
@@ -178,7 +177,7 @@ fn tables_agree_with_the_model_and_with_their_primary_key() {
         let (keys, join_type) = (pick(rng, [1, 4, 20]), pick(rng, ["inner", "left", "full"]));
         let [left, right] = [(); 2].map(|()| table(rng, keys));
         let sim = survived(rng, [left.0, right.0], &format!("type = '{join_type}'"), |file| file);
-        let rows = results(&sim);
+        let rows = model::committed(sim.committed("out"));
         assert_eq!(rows, model::join(&left.1, &right.1, join_type, None), "seed {seed}");
 
         let job = sim.running();

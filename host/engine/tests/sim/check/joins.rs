@@ -4,11 +4,16 @@ use std::fmt::Debug;
 
 use wasmill_api::change::{INSERT, UPDATE_AFTER};
 
-use super::sorted;
-use crate::harness::{NULL, Row};
+use crate::harness::{NULL, Row, Written};
 
 /// A result: the key, the left's id and value, the right's, and the event time if it has one.
 pub type Joined = ([i64; 5], Option<i64>);
+
+fn sorted(rows: impl Iterator<Item = Joined>) -> Vec<Joined> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_unstable();
+    rows
+}
 
 fn result(left: Option<&Row>, right: Option<&Row>, is_timed: bool) -> Joined {
     let first = left.or(right).expect("a result has a side");
@@ -50,4 +55,17 @@ pub fn fold<T: Ord + Debug>(changes: impl IntoIterator<Item = (u8, T)>) -> Vec<T
         }
     }
     table
+}
+
+/// The table that a join's sink has committed. The right's columns have the prefix `r_`.
+pub fn committed(mut rows: Vec<Written>) -> Vec<Joined> {
+    rows.sort_by_key(|row| row.checkpoint);
+    let numbers = |row: &Written| ["key", "id", "value", "r_id", "r_value"].map(|column| row.number(column));
+    fold(rows.iter().map(|row| (row.change, (numbers(row), row.time))))
+}
+
+#[test]
+#[should_panic(expected = "is retracted, but is not there")]
+fn a_retraction_before_its_row_is_reported() {
+    fold([(wasmill_api::change::DELETE, 1), (INSERT, 1)]);
 }
