@@ -2,8 +2,10 @@
 //! are part of the format.
 
 use itertools::Itertools;
-use wasmill_api::{Fault, Field};
-use wasmill_plan::{Aggregation, BuiltIn, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec};
+use wasmill_api::{Changes, Fault, Field};
+use wasmill_plan::{
+    Aggregation, BuiltIn, Calendar, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec,
+};
 
 use crate::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
 
@@ -33,7 +35,8 @@ pub fn describe_step(step: &Step) -> StepRecord {
     };
     let layout = match &step.kind {
         StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
-        StepKind::Operator(_) | StepKind::Transform(_) | StepKind::Aggregate(_) => Vec::new(),
+        StepKind::Operator(_) | StepKind::Transform(_) => Vec::new(),
+        StepKind::Aggregate(spec) => vec![("aggregate", built_ins(&spec.aggregates, &spec.identity, &step.inputs[0]))],
         StepKind::Join(join) => join.layout(step),
         StepKind::Window(spec) => window_layout(step, spec),
         StepKind::Normalize | StepKind::Reconcile => vec![("row", step.inputs[0].schema.iter().map(column).join(", "))],
@@ -83,10 +86,14 @@ fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> 
         WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
             format!("size {size_micros}us, slide {slide_micros}us, offset {offset_micros}us")
         }
+        WindowShape::Calendar(Calendar { zone, in_months, size, slide, offset_micros }) => {
+            let unit = if in_months { "mo" } else { "us" };
+            format!("size {size}{unit}, slide {slide}{unit}, offset {offset_micros}us, in {zone}")
+        }
         WindowShape::Session { gap_micros } => format!("session, gap {gap_micros}us"),
     };
     let aggregate = match &spec.aggregation {
-        Aggregation::BuiltIn(all) => all.iter().map(|one| built_in(one, &step.inputs[0].schema)).join(", "),
+        Aggregation::BuiltIn(all) => built_ins(all, &spec.identity, &step.inputs[0]),
         Aggregation::Module(call) => {
             format!("module with state {}", call.manifest.states.iter().map(|state| &state.name).join(", "))
         }
@@ -102,8 +109,14 @@ fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> 
     layout
 }
 
-fn built_in(aggregate: &BuiltIn, input: &[Field]) -> String {
-    format!("{}({})", aggregate.function, aggregate.column.map(|index| column(&input[index])).unwrap_or_default())
+fn built_ins(all: &[BuiltIn], identity: &Option<Vec<usize>>, input: &Input) -> String {
+    let columns = |indices: &[usize]| indices.iter().map(|&index| column(&input.schema[index])).join(", ");
+    let calls = all.iter().map(|it| it.function.call(&columns(it.column.as_slice()))).join(", ");
+    match identity {
+        Some(identity) => format!("{calls} over a changelog of ({})", columns(identity)),
+        None if input.changes != Changes::InsertOnly => format!("{calls} over a changelog"),
+        None => calls,
+    }
 }
 
 fn column(field: &Field) -> String {

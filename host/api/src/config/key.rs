@@ -19,6 +19,8 @@ pub enum Kind {
     Flag,
     /// A length of time, or `off`.
     Time,
+    /// A length of time, or a number of weeks or months.
+    Period,
     /// A number of bytes.
     Size,
     /// One of these words, which have spaces between them.

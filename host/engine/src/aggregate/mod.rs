@@ -1,13 +1,18 @@
-//! The aggregate step.
+//! The aggregates that the host computes, and the step that keeps each key's result so far.
+//!
+//! The rules are in `docs/aggregates.md`.
 
-use std::sync::Arc;
+mod blobs;
+mod built_in;
+mod ledger;
+mod sets;
+mod sortable;
+mod step;
+#[cfg(test)]
+mod tests;
 
-use wasmill_plan::{AggregateSpec, Step};
-use wasmill_state::Scope;
-
-use crate::operator::Operator;
-
-/// One subtask.
-pub(crate) fn operator(_step: &Arc<Step>, _spec: &AggregateSpec, _scope: Scope) -> Box<dyn Operator> {
-    unimplemented!("TODO(aggregate)")
-}
+pub(crate) use self::blobs::Blobs;
+pub(crate) use self::built_in::{BuiltIns, Finished, Rows, Usage};
+pub(crate) use self::ledger::{Entered, Ledger};
+pub(crate) use self::sets::Sets;
+pub(crate) use self::step::operator;

@@ -1,91 +1,13 @@
 //! One face for built-in aggregates and those in modules: pure calls on lists of accumulators.
 
 use arrow_array::{ArrayRef, BinaryArray};
-use arrow_buffer::{NullBuffer, OffsetBuffer};
 use wasmill_api::guest::{CallError, Failure, Guest};
-use wasmill_api::{Field, RejectKind, Schema};
+use wasmill_api::{Field, Schema};
 use wasmill_plan::{Aggregation, StateManifest};
-use wasmill_state::append_bytes;
 
-use super::built_in::BuiltIns;
+use crate::aggregate::{Blobs, BuiltIns, Finished, Rows, Sets, Usage};
 use crate::context::Context;
 use crate::metrics::Phase;
-
-/// A list of byte strings, which may be cut back.
-#[derive(Debug, Default)]
-pub(super) struct Blobs {
-    data: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Blobs {
-    pub fn with_capacity(count: usize) -> Self {
-        Self { data: Vec::with_capacity(count * 16), ends: Vec::with_capacity(count) }
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, blob: &[u8]) {
-        self.push_with(|data| append_bytes(data, blob));
-    }
-
-    /// Adds whatever `write` appends.
-    #[inline(always)]
-    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        write(&mut self.data);
-        self.ends.push(self.data.len());
-    }
-
-    /// Adds some of another list's, with one copy.
-    #[inline]
-    fn extend_from(&mut self, other: &Self, range: std::ops::Range<usize>) {
-        let (from, to) = (other.start(range.start), self.data.len());
-        self.data.extend_from_slice(&other.data[from..other.start(range.end)]);
-        self.ends.extend(other.ends[range].iter().map(|end| end - from + to));
-    }
-
-    pub fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.data.len()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        self.iter_from(0)
-    }
-
-    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = &[u8]> {
-        (first..self.len()).map(|index| &self.data[self.start(index)..self.ends[index]])
-    }
-
-    pub fn truncate(&mut self, len: usize) {
-        self.data.truncate(self.start(len));
-        self.ends.truncate(len);
-    }
-
-    /// The list as a column, unless it is too large for one.
-    pub fn into_array(self, nulls: Option<NullBuffer>) -> Result<BinaryArray, CallError> {
-        if i32::try_from(self.data.len()).is_err() {
-            let message = "the accumulators come to more than 2 GiB; keep less in each".into();
-            return Err(CallError::Failed(Failure { kind: RejectKind::Output, message, row: None }));
-        }
-        let offsets: Vec<i32> = std::iter::once(0).chain(self.ends.iter().map(|&end| end as i32)).collect();
-        Ok(BinaryArray::new(OffsetBuffer::new(offsets.into()), self.data.into(), nulls))
-    }
-
-    fn start(&self, index: usize) -> usize {
-        index.checked_sub(1).map_or(0, |before| self.ends[before])
-    }
-}
-
-impl<'a> FromIterator<&'a [u8]> for Blobs {
-    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(blobs: I) -> Self {
-        let mut list = Self::default();
-        blobs.into_iter().for_each(|blob| list.push(blob));
-        list
-    }
-}
 
 /// Renumbers the row that a failure names.
 pub(super) fn blame(error: CallError, renumber: impl FnOnce(usize) -> Option<usize>) -> CallError {
@@ -101,6 +23,7 @@ pub(super) struct Aggregate {
     pub fields: Schema,
     /// The layout of the accumulators that it writes.
     pub version: u32,
+    usage: Usage,
     code: Code,
 }
 
@@ -110,16 +33,18 @@ enum Code {
 }
 
 impl Aggregate {
-    pub fn new(aggregation: &Aggregation, input: &[Field], guest: Option<Box<dyn Guest>>) -> Self {
+    pub fn new(aggregation: &Aggregation, input: &[Field], usage: Usage, guest: Option<Box<dyn Guest>>) -> Self {
         match aggregation {
             Aggregation::BuiltIn(specs) => Self {
                 fields: specs.iter().map(|spec| spec.field.clone()).collect(),
                 version: 0,
-                code: Code::BuiltIn(BuiltIns::new(specs, input)),
+                usage,
+                code: Code::BuiltIn(BuiltIns::new(specs, input, usage)),
             },
             Aggregation::Module(call) => Self {
                 fields: call.manifest.outputs[0].fields.clone(),
                 version: call.manifest.states[0].version,
+                usage,
                 code: Code::Module {
                     guest: guest.expect("a step with a module is given its guest"),
                     reads: call.reads[0].clone(),
@@ -131,11 +56,11 @@ impl Aggregate {
 
     /// Goes over to `aggregation`, and to a new module's `guest` if given.
     pub fn rebind(&mut self, aggregation: &Aggregation, input: &[Field], guest: Option<Box<dyn Guest>>) {
-        let running = match std::mem::replace(&mut self.code, Code::BuiltIn(BuiltIns::new(&[], input))) {
+        let running = match std::mem::replace(&mut self.code, Code::BuiltIn(BuiltIns::new(&[], input, self.usage))) {
             Code::Module { guest, .. } => Some(guest),
             Code::BuiltIn(_) => None,
         };
-        *self = Self::new(aggregation, input, guest.or(running));
+        *self = Self::new(aggregation, input, self.usage, guest.or(running));
     }
 
     /// A module's accumulator, as its manifest has it.
@@ -147,25 +72,25 @@ impl Aggregate {
         if let Code::Module { guest, .. } = &mut self.code { Some(guest.as_mut()) } else { None }
     }
 
-    /// Adds row `i` of the step's input columns to accumulator `cells[i]`. An absent one starts empty.
+    /// Adds row `i` to accumulator `rows.cells[i]`. An absent one starts empty.
     pub fn add<'a>(
         &mut self,
-        columns: &[ArrayRef],
-        cells: &[u32],
+        rows: &Rows<'_>,
         accumulators: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
+        sets: &mut Sets,
         cx: &mut Context,
     ) -> Result<BinaryArray, CallError> {
         match &mut self.code {
             Code::BuiltIn(built_ins) => {
-                built_ins.add(columns, cells, accumulators.map(Option::unwrap_or_default).collect())
+                built_ins.add(rows, accumulators.map(Option::unwrap_or_default).collect(), sets)
             }
             Code::Module { guest, reads, .. } => {
                 let mut blobs = Blobs::with_capacity(accumulators.len());
                 let present: Vec<bool> =
                     accumulators.inspect(|known| blobs.push(known.unwrap_or_default())).map(|k| k.is_some()).collect();
                 let accumulators = blobs.into_array(Some(present.into()))?;
-                let read: Vec<ArrayRef> = reads.iter().map(|&column| columns[column].clone()).collect();
-                timed(guest.as_mut(), cx, |guest| guest.add(&read, cells, &accumulators))
+                let read: Vec<ArrayRef> = reads.iter().map(|&column| rows.columns[column].clone()).collect();
+                timed(guest.as_mut(), cx, |guest| guest.add(&read, rows.cells, &accumulators))
             }
         }
     }
@@ -194,14 +119,14 @@ impl Aggregate {
         targets: &[u32],
         count: usize,
         cx: &mut Context,
-    ) -> Result<Vec<ArrayRef>, CallError> {
+    ) -> Result<Finished, CallError> {
         let guest = match &mut self.code {
             Code::BuiltIn(built_ins) => return built_ins.results(parts.iter().collect(), targets, count),
             Code::Module { guest, .. } => guest.as_mut(),
         };
         let wholes = if targets.len() == count { parts } else { merge_several(guest, &parts, targets, count, cx)? };
         let wholes = wholes.into_array(None)?;
-        timed(guest, cx, |guest| guest.finish(&wholes))
+        Ok(Finished { columns: timed(guest, cx, |guest| guest.finish(&wholes))?, rows: None })
     }
 }
 

@@ -9,11 +9,12 @@ use wasmill_api::Fault;
 use wasmill_api::guest::CallError;
 use wasmill_state::{EntryId, Small};
 
-use super::aggregate::{Aggregate, Blobs};
+use super::aggregate::Aggregate;
 use super::grid::Grid;
 use super::shape::Window;
 use super::spans::FEW;
 use super::state::State;
+use crate::aggregate::Blobs;
 use crate::context::Context;
 
 /// The smallest block spans 16 to 32 slides, and each level 16 blocks of the one below.
@@ -39,7 +40,8 @@ pub(super) struct Gathering<'a> {
 
 impl Blocks {
     pub fn new(grid: &Grid) -> Self {
-        let shifts = (grid.slide.ilog2() + FIRST_LEVEL_BITS..grid.size.ilog2()).step_by(LEVEL_BITS).rev().collect();
+        let (size, slide) = grid.lengths();
+        let shifts = (slide.ilog2() + FIRST_LEVEL_BITS..size.ilog2()).step_by(LEVEL_BITS).rev().collect();
         Self { shifts, merged: HashMap::new() }
     }
 

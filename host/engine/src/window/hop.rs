@@ -9,12 +9,13 @@ use wasmill_api::guest::CallError;
 use wasmill_state::{EntryId, Slots, Value};
 
 use super::agenda::Agenda;
-use super::aggregate::{Aggregate, Blobs};
+use super::aggregate::Aggregate;
 use super::blocks::{Blocks, Gathering};
 use super::grid::{Grid, NoPane, Pane, Panes};
 use super::shape::{Aside, OnTime, Shape, Triage, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
+use crate::aggregate::Blobs;
 use crate::context::Context;
 
 /// A run of this many rows in one pane gets a call of its own, which costs less than sorting them into cells.
@@ -125,14 +126,14 @@ impl Hops {
         }
         let grid = &self.panes.grid;
         let first = grid.end_after(watermark.saturating_sub(self.lateness - 1))?.max(pane.first_end);
-        let last_fired = grid.first_open_end(watermark).map_or(i64::MAX, |open| open - grid.slide);
+        let last_fired = grid.first_open_end(watermark).map_or(i64::MAX, |open| grid.previous_end(open));
         Some((first, last_fired.min(pane.last_end))).filter(|(first, last)| first <= last)
     }
 
-    /// The end of the first window that holds one of `spans` and ends at `end` or later.
+    /// The end of the first window that holds one of `spans` and is not before the one given.
     #[inline]
-    fn next_end(&self, spans: &Spans, end: i64) -> Option<i64> {
-        let (pane, _) = spans.first_from(end.saturating_sub(self.panes.grid.size))?;
+    fn next_end(&self, spans: &Spans, (start, end): (i64, i64)) -> Option<i64> {
+        let (pane, _) = spans.first_from(start)?;
         if pane < end { Some(end) } else { self.panes.grid.end_after(pane) }
     }
 
@@ -153,9 +154,9 @@ impl Hops {
     }
 
     fn queue_again(&self, key: EntryId, (first, last): (i64, i64), due: &mut VecDeque<Window>) {
-        let Grid { size, slide, .. } = self.panes.grid;
-        let ends = std::iter::successors(Some(first), |end| end.checked_add(slide)).take_while(|&end| end <= last);
-        due.extend(ends.map(|end| Window { key, start: end - size, end }));
+        let grid = &self.panes.grid;
+        let ends = std::iter::successors(Some(first), |&end| grid.next_end(end)).take_while(|&end| end <= last);
+        due.extend(ends.map(|end| Window { key, start: grid.start_of(end), end }));
     }
 
     fn pane_of_kept_row(&mut self, time: i64) -> Pane {
@@ -205,7 +206,7 @@ impl Shape for Hops {
         due: &mut VecDeque<Window>,
         cx: &mut Context,
     ) -> Result<(), CallError> {
-        let OnTime { columns, times, slots, watermark } = *rows;
+        let OnTime { times, slots, watermark, .. } = *rows;
         let first_pane = self.pane_of_kept_row(times[0]).start;
         self.cells.assign(slots, first_pane);
         let mut keys = state.find_all(&slots.keys);
@@ -213,7 +214,8 @@ impl Shape for Hops {
         let find = |&(slot, pane): &(u32, i64)| state.spans(keys[slot as usize]?).get(pane);
         let known: Vec<Option<EntryId>> = self.cells.list.iter().map(find).collect();
         let of_rows = if self.cells.row_panes.is_empty() { &slots.of_rows } else { &self.cells.of_rows };
-        let added = aggregate.add(columns, of_rows, known.iter().map(|id| id.map(|id| state.value(id))), cx)?;
+        let accumulators = known.iter().map(|id| id.map(|id| state.accumulators.get(id).value().bytes));
+        let added = aggregate.add(&rows.in_cells(of_rows, &self.cells.list), accumulators, &mut state.sets, cx)?;
 
         let first_open_end = self.panes.grid.first_open_end(watermark);
         for (cell, id) in known.into_iter().enumerate() {
@@ -249,17 +251,18 @@ impl Shape for Hops {
     }
 
     fn plan(&mut self, until: i64, mut limit: usize, state: &mut State, due: &mut VecDeque<Window>) {
-        let Grid { size, slide, .. } = self.panes.grid;
         while let Some((time, keys)) = self.firings.take(until, &mut limit) {
+            let (start, following) = (self.panes.grid.start_of(time + 1), self.panes.grid.next_end(time + 1));
+            let following = following.map(|end| (self.panes.grid.start_of(end), end));
             for key in keys {
                 let Some(end) = self.next_ends[key as usize].take_if(|end| *end - 1 == time) else { continue };
                 // A pane that came from disk while this window was queued has asked for it again.
                 if !state.accumulators.uses_disk()
                     || Progress::of(key, state).is_none_or(|progress| progress.fired < time)
                 {
-                    due.push_back(Window { key, start: end - size, end });
+                    due.push_back(Window { key, start, end });
                 }
-                if let Some(next) = end.checked_add(slide).and_then(|next| self.next_end(state.spans(key), next)) {
+                if let Some(next) = following.and_then(|next| self.next_end(state.spans(key), next)) {
                     self.schedule(key, next);
                 }
             }
@@ -280,7 +283,7 @@ impl Shape for Hops {
     fn settle(&mut self, window: &Window, state: &mut State) {
         let progress = match Progress::of(window.key, state) {
             Some(Progress { fired, again: Some((_, last)) }) => {
-                let next = window.end.checked_add(self.panes.grid.slide).filter(|&next| next <= last);
+                let next = self.panes.grid.next_end(window.end).filter(|&next| next <= last);
                 Progress { fired, again: next.map(|next| (next, last)) }
             }
             _ => Progress { fired: window.end - 1, again: None },
@@ -297,7 +300,8 @@ impl Shape for Hops {
             for key in keys {
                 let (oldest, _) = state.spans(key).first_from(i64::MIN).expect("each expiry stands for one pane");
                 self.blocks.forget(key, oldest);
-                state.remove_span(key, oldest);
+                let last = if state.sets.is_used() { self.pane_of_kept_row(oldest).last } else { oldest };
+                state.retire_span(key, oldest, last);
                 state.release_key(key);
             }
         }
@@ -337,7 +341,7 @@ impl Shape for Hops {
     }
 
     fn shares_spans(&self) -> bool {
-        self.panes.grid.size > self.panes.grid.slide
+        self.panes.grid.reach() > 0
     }
 
     fn forget_keys(&mut self) {

@@ -6,7 +6,7 @@
 mod agenda;
 mod aggregate;
 mod blocks;
-mod built_in;
+mod changelog;
 mod closed;
 mod grid;
 mod hop;
@@ -24,15 +24,14 @@ mod wall;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{CallError, Failure, Guest};
 use wasmill_api::text::timestamp;
-use wasmill_api::{Batch, Fault, RejectKind, Schema, TimeDomain, gather};
-use wasmill_plan::{Step, StepKind, WindowShape, WindowSpec};
+use wasmill_api::{Batch, Fault, RejectKind, Schema, TimeDomain, gather, take_column};
+use wasmill_plan::{Aggregation, Step, StepKind, WindowShape, WindowSpec};
 use wasmill_state::{Overflow, Scope, Slots, Store, decode};
 
-use self::aggregate::{Aggregate, Blobs};
+use self::aggregate::Aggregate;
 use self::grid::Grid;
 use self::hop::Hops;
 use self::paging::Paging;
@@ -42,6 +41,7 @@ use self::session::Sessions;
 use self::shape::{Aside, OnTime, Shape, Triage, Window};
 use self::state::State;
 use self::wall::Wall;
+use crate::aggregate::{Blobs, BuiltIns, Finished, Ledger, Sets, Usage};
 use crate::context::Context;
 use crate::migration::Migration;
 use crate::operator::Operator;
@@ -50,22 +50,35 @@ use crate::sizing::{Narrowed, Narrowing};
 /// A call takes no further window once it has this many bytes of accumulators.
 const CALL_BYTES: usize = 8 << 20;
 
+/// The rows of a call, and its result.
+type Tried = (usize, Result<(), CallError>);
+
 /// One subtask of a window step. `guest` is present if its aggregate is a module.
 pub(crate) fn window(step: &Step, spec: &WindowSpec, scope: Scope, guest: Option<Box<dyn Guest>>) -> Box<dyn Operator> {
     let lateness = if spec.domain == TimeDomain::Event { spec.allowed_lateness_micros } else { 0 };
-    let (shape, kept_past_end): (Box<dyn Shape>, _) = match spec.shape {
+    let hops = |grid: Grid| (Box::new(Hops::new(grid, lateness)) as Box<dyn Shape>, lateness - 1, grid.reach());
+    let (shape, kept_past_end, reach) = match spec.shape {
         WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
-            (Box::new(Hops::new(Grid::new(size_micros, slide_micros, offset_micros), lateness)), lateness - 1)
+            hops(Grid::new(size_micros, slide_micros, offset_micros))
         }
-        WindowShape::Session { gap_micros } => (Box::new(Sessions::new(gap_micros, lateness, spec.domain)), lateness),
+        WindowShape::Calendar(calendar) => hops(Grid::of_calendar(calendar)),
+        WindowShape::Session { gap_micros } => {
+            (Box::new(Sessions::new(gap_micros, lateness, spec.domain)) as _, lateness, i64::MAX)
+        }
     };
-    let aggregate = Aggregate::new(&spec.aggregation, &step.inputs[0].schema, guest);
+    let usage = Usage { retracts: spec.identity.is_some(), is_running: false, reach };
+    let aggregate = Aggregate::new(&spec.aggregation, &step.inputs[0].schema, usage, guest);
+    let keeps_values = matches!(&spec.aggregation, Aggregation::BuiltIn(all) if BuiltIns::need_sets(all, false));
+    let sets = Sets::new(&scope, true, keeps_values || usage.retracts);
     let results = (lateness > 0).then(|| Results::new(scope.clone(), aggregate.fields.clone(), kept_past_end));
     Box::new(WindowOperator {
         key_columns: step.inputs[0].key.clone(),
         key_fields: step.key_fields(),
+        identity: spec.identity.clone(),
+        ledger: Ledger::default(),
+        uncounted: Vec::new(),
         shape,
-        state: State::new(&scope, aggregate.version, results),
+        state: State::new(&scope, aggregate.version, sets, results),
         slots: Slots::new(scope.hasher()),
         wall: (spec.domain == TimeDomain::Processing).then(|| Wall::new(scope)),
         aggregate,
@@ -81,6 +94,11 @@ pub(crate) fn window(step: &Step, spec: &WindowSpec, scope: Scope, guest: Option
 struct WindowOperator {
     key_columns: Vec<usize>,
     key_fields: Schema,
+    /// Present over a changelog: see [`WindowSpec::identity`].
+    identity: Option<Vec<usize>>,
+    ledger: Ledger,
+    /// The rows of the last call that no window took, if it set any aside.
+    uncounted: Vec<u32>,
     shape: Box<dyn Shape>,
     state: State,
     /// Present on processing time.
@@ -104,6 +122,14 @@ impl WindowOperator {
         self.wall.as_ref().map_or(watermark, Wall::watermark)
     }
 
+    /// Tries some of the first `limit` rows, unless they are not ready.
+    fn try_rows(&mut self, batch: &Batch, limit: usize, cx: &mut Context) -> Result<Option<Tried>, Fault> {
+        self.page_in_rows(batch, limit, cx.clocks.now)?;
+        let limit @ 1.. = self.ready_rows(batch, limit, cx)? else { return Ok(None) };
+        let taken = self.take_rows(&batch.slice(0, limit), cx);
+        Ok(Some(taken.map_or_else(|(rows, error)| (rows, Err(error)), |rows| (rows, Ok(())))))
+    }
+
     /// Takes some of the first rows of `batch`, or none of them if the aggregate fails.
     fn take_rows(&mut self, batch: &Batch, cx: &mut Context) -> Result<usize, (usize, CallError)> {
         let times: ScalarBuffer<i64> = match &mut self.wall {
@@ -116,8 +142,9 @@ impl WindowOperator {
         let added = if aside.is_empty() {
             self.add(&batch.slice(0, rows), &times[..rows], watermark, cx)
         } else {
-            let mut skipped = aside.iter().filter(|(_, why)| *why != Aside::PartlyLate).map(|&(row, _)| row).peekable();
-            let kept: ScalarBuffer<u32> = (0..rows as u32).filter(|row| skipped.next_if_eq(row).is_none()).collect();
+            self.uncounted = aside.iter().filter(|(_, why)| *why != Aside::PartlyLate).map(|&(row, _)| row).collect();
+            let mut skipped = self.uncounted.iter().peekable();
+            let kept: ScalarBuffer<u32> = (0..rows as u32).filter(|row| skipped.next_if_eq(&row).is_none()).collect();
             let added = batch.take(&kept).map_err(CallError::from);
             added
                 .and_then(|batch| self.add(&batch, &gather(&times, &kept), watermark, cx))
@@ -132,7 +159,8 @@ impl WindowOperator {
             return Ok(());
         }
         self.slots.assign(&batch.project(&self.key_columns).columns, batch.rows);
-        let rows = OnTime { columns: &batch.columns, times, slots: &self.slots, watermark };
+        let rows =
+            OnTime { columns: &batch.columns, times, changes: batch.changes.as_deref(), slots: &self.slots, watermark };
         self.shape.add(&rows, &mut self.state, &mut self.aggregate, &mut self.due, cx)?;
         if let Some(results) = &mut self.state.results {
             results.flush(&self.key_fields, cx)?;
@@ -210,7 +238,7 @@ impl WindowOperator {
         Ok((parts, targets, count))
     }
 
-    fn emit(&mut self, count: usize, made: Vec<ArrayRef>, cx: &mut Context) -> Result<(), Fault> {
+    fn emit(&mut self, count: usize, made: Finished, cx: &mut Context) -> Result<(), Fault> {
         let windows = self.due.range(..count);
         let keys = windows.clone().map(|window| self.state.keys.store().get(window.key).key());
         match &mut self.state.results {
@@ -218,7 +246,14 @@ impl WindowOperator {
                 results.revise(keys.zip(windows), &made)?;
                 results.flush(&self.key_fields, cx)
             }
-            None => emit(&decode(&self.key_fields, keys)?, windows, made, None, cx),
+            None if made.rows.is_none() => emit(&decode(&self.key_fields, keys)?, windows, made.columns, None, cx),
+            None => {
+                let shown: ScalarBuffer<u32> = (0..count as u32).filter(|&at| !made.is_void(at as usize)).collect();
+                let windows = shown.iter().map(|&at| &self.due[at as usize]);
+                let keys = decode(&self.key_fields, windows.clone().map(|window| self.state.key(window.key)))?;
+                let made = made.columns.iter().map(|column| take_column(column, &shown)).collect::<Result<_, _>>()?;
+                emit(&keys, windows, made, None, cx)
+            }
         }
     }
 
@@ -239,7 +274,11 @@ impl WindowOperator {
     /// When something next fires or expires.
     fn next_work(&self) -> Option<i64> {
         let results = self.state.results.as_ref().and_then(Results::next_expiry);
-        [self.shape.next_due(), self.shape.next_expiry(), results, self.next_page_in()].into_iter().flatten().min()
+        let spent = self.state.sets.has_spent().then_some(i64::MIN);
+        [self.shape.next_due(), self.shape.next_expiry(), results, spent, self.next_page_in()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn has_work(&self, until: i64) -> bool {
@@ -253,13 +292,9 @@ impl Operator for WindowOperator {
             self,
             |own| &mut own.row_narrowing,
             batch.rows,
-            |own, limit| {
-                own.page_in_rows(batch, limit, cx.clocks.now)?;
-                let limit @ 1.. = own.ready_rows(batch, limit, cx)? else { return Ok(None) };
-                Ok(Some(
-                    own.take_rows(&batch.slice(0, limit), cx)
-                        .map_or_else(|(rows, error)| (rows, Err(error)), |rows| (rows, Ok(()))),
-                ))
+            |own, limit| match own.identity {
+                None => own.try_rows(batch, limit, cx),
+                Some(_) => own.try_changes(&batch.slice(0, limit), cx),
             },
         )?;
         Ok(match narrowed {
@@ -277,6 +312,11 @@ impl Operator for WindowOperator {
             wall.read(cx.clocks.now);
         }
         let until = if cx.ending { i64::MAX } else { self.until(cx.clocks.watermark) };
+        // This comes first, so that few ranges ever wait for it.
+        if self.due.is_empty() && self.state.sets.has_spent() {
+            self.state.sets.clear_spent(cx.max_rows)?;
+            return Ok(!self.has_work(until));
+        }
         if self.due.is_empty() {
             self.page_in_due(until, cx.max_rows)?;
         }
@@ -317,6 +357,7 @@ impl Operator for WindowOperator {
         let StepKind::Window(spec) = &step.kind else { unreachable!("a swap keeps each step's kind") };
         let has_new_module = guest.is_some();
         self.key_columns.clone_from(&step.inputs[0].key);
+        self.identity.clone_from(&spec.identity);
         self.aggregate.rebind(&spec.aggregation, &step.inputs[0].schema, guest);
         if has_new_module {
             (self.state.version, self.row_narrowing, self.window_narrowing) =

@@ -30,6 +30,7 @@ impl WindowOperator {
     pub(super) fn start_paging(&mut self, overflow: &Overflow) {
         self.state.keys.store_mut().use_disk(overflow, Order::ByKey);
         self.state.accumulators.use_disk(overflow, Order::ByKeyAndTime);
+        self.state.sets.use_disk(overflow);
         self.state.results.iter_mut().for_each(|results| results.store_mut().use_disk(overflow, Order::ByTime));
         self.paging.get_or_insert_with(|| Paging {
             agenda: DiskAgenda::new(overflow),
@@ -66,6 +67,7 @@ impl WindowOperator {
         paging.agenda.add(items)?;
         self.shape.forget_keys();
         self.state.evict()?;
+        self.state.sets.evict()?;
         self.state.results.as_mut().map_or(Ok(()), Results::evict)
     }
 

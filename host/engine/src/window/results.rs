@@ -9,9 +9,9 @@ use wasmill_plan::Port;
 use wasmill_state::{Encoder, EntryId, Scope, Store, Table, Value, decode};
 
 use super::agenda::Agenda;
-use super::aggregate::Blobs;
 use super::shape::Window;
 use super::state::{at, stored_time};
+use crate::aggregate::{Blobs, Finished};
 use crate::context::{Context, Sources};
 
 /// Gives the main output a row for each of `windows`.
@@ -68,14 +68,18 @@ impl Results {
         Self { table: Table::new("window:results", scope), fields, kept_past_end, agenda, expiries, changelog }
     }
 
-    /// Inserts or updates the rows of windows that have fired, each with its key.
+    /// Inserts, updates or deletes the rows of windows that have fired, each with its key.
     pub fn revise<'a>(
         &mut self,
         windows: impl Iterator<Item = (&'a [u8], &'a Window)>,
-        aggregates: &[ArrayRef],
+        finished: &Finished,
     ) -> Result<(), Fault> {
-        let (encoder, mut new) = (Encoder::values(aggregates), Vec::new());
+        let (encoder, mut new) = (Encoder::values(&finished.columns), Vec::new());
         for (row, (key, window)) in windows.enumerate() {
+            if finished.is_void(row) {
+                self.retract(key, window)?;
+                continue;
+            }
             encoder.encode(row, &mut new);
             if let Some(id) = self.find(key, window.end)? {
                 self.changelog.push(change::UPDATE_BEFORE, key, window, self.table.store().get(id).value().bytes);

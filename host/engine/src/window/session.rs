@@ -8,11 +8,12 @@ use wasmill_api::guest::CallError;
 use wasmill_api::{Fault, TimeDomain};
 use wasmill_state::{Encoder, EntryId, PREFETCH_RUN, TimeQueue, Value, prefetch};
 
-use super::aggregate::{Aggregate, Blobs, blame};
+use super::aggregate::{Aggregate, blame};
 use super::closed::{Closed, closed_end};
 use super::shape::{Aside, OnTime, Shape, Triage, Window};
 use super::spans::{Span, Spans};
 use super::state::{State, at, malformed};
+use crate::aggregate::Blobs;
 use crate::context::Context;
 
 /// A stored session starts with its end, then a byte that is 1 if it has fired since its last row.
@@ -82,7 +83,7 @@ impl Sessions {
 
     /// Removes a session that takes no more rows.
     fn close(&mut self, Window { key, start, end }: Window, state: &mut State) {
-        state.remove_span(key, start);
+        state.retire_span(key, start, end - self.gap);
         match &mut self.closed {
             Some(closed) => closed.note(key, end, state),
             None => state.release_key(key),
@@ -258,10 +259,12 @@ impl Shape for Sessions {
         let mut merged = merged.iter().flatten().flatten();
         let known = self.cells.iter().map(|cell| match self.absorbed[cell.absorbed.clone()] {
             [] => None,
-            [(_, id)] => Some(&state.value(id)[HEADER_BYTES..]),
+            [(_, id)] => Some(&state.accumulators.get(id).value().bytes[HEADER_BYTES..]),
             _ => merged.next(),
         });
-        let added = aggregate.add(rows.columns, &self.cell_of_rows, known, cx)?;
+        let homed = if state.sets.is_used() { &self.cells[..] } else { &[] };
+        let homes = Vec::from_iter(homed.iter().map(|cell| (cell.slot, cell.start)));
+        let added = aggregate.add(&rows.in_cells(&self.cell_of_rows, &homes), known, &mut state.sets, cx)?;
         for cell in 0..self.cells.len() {
             let slot = self.cells[cell].slot as usize;
             let key = *keys[slot].get_or_insert_with(|| state.insert_key(&rows.slots.keys, slot, &[]));

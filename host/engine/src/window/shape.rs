@@ -7,9 +7,10 @@ use wasmill_api::Fault;
 use wasmill_api::guest::CallError;
 use wasmill_state::{EntryId, Slots};
 
-use super::aggregate::{Aggregate, Blobs};
+use super::aggregate::Aggregate;
 use super::spans::Span;
 use super::state::State;
+use crate::aggregate::{Blobs, Rows};
 use crate::context::Context;
 
 /// One key's window.
@@ -46,8 +47,16 @@ pub(super) struct Triage {
 pub(super) struct OnTime<'a> {
     pub columns: &'a [ArrayRef],
     pub times: &'a [i64],
+    pub changes: Option<&'a [u8]>,
     pub slots: &'a Slots,
     pub watermark: i64,
+}
+
+impl OnTime<'_> {
+    /// The rows, each with its accumulator, and those each with its slot and start.
+    pub fn in_cells<'a>(&'a self, cells: &'a [u32], homes: &'a [(u32, i64)]) -> Rows<'a> {
+        Rows { columns: self.columns, cells, times: self.times, changes: self.changes, keys: &self.slots.keys, homes }
+    }
 }
 
 /// Hops or sessions. Whatever one holds itself is derived from the [`State`].

@@ -5,6 +5,7 @@ use wasmill_state::{Entry, EntryId, Keys, NEVER, PREFETCH_FROM_ENTRIES, Scope, S
 
 use super::results::Results;
 use super::spans::{Span, Spans};
+use crate::aggregate::Sets;
 
 /// About what the lists beside the stores take for a key and for an accumulator, with their room to grow.
 const KEY_BYTES: u64 = 180;
@@ -18,6 +19,8 @@ pub(super) struct State {
     pub keys: Table,
     /// An entry for each pane or session, whose start is the subkey.
     pub accumulators: Store,
+    /// What aggregates keep beside their accumulators, if any does.
+    pub sets: Sets,
     /// Present with allowed lateness.
     pub results: Option<Results>,
     /// Indexed by the entries of `keys`.
@@ -47,10 +50,11 @@ impl Default for Loaded {
 
 impl State {
     /// Empty state, whose accumulators will be of layout `version`.
-    pub fn new(scope: &Scope, version: u32, results: Option<Results>) -> Self {
+    pub fn new(scope: &Scope, version: u32, sets: Sets, results: Option<Results>) -> Self {
         Self {
             keys: Table::new("window:keys", scope.clone()),
             accumulators: Store::new("window:accumulators", scope.clone()),
+            sets,
             results,
             spans: Vec::new(),
             loaded: Vec::new(),
@@ -140,9 +144,18 @@ impl State {
         self.accumulators.remove(id);
     }
 
+    /// Removes a span for good, with the values that it has under the times from `start` to `last`.
+    #[inline]
+    pub fn retire_span(&mut self, key: EntryId, start: i64, last: i64) {
+        self.remove_span(key, start);
+        if self.sets.is_used() {
+            self.sets.retire(self.keys.store().get(key).key(), start, last);
+        }
+    }
+
     pub fn stores(&mut self) -> impl Iterator<Item = &mut Store> {
         let results = self.results.as_mut().map(Results::store_mut);
-        [self.keys.store_mut(), &mut self.accumulators].into_iter().chain(results)
+        [self.keys.store_mut(), &mut self.accumulators].into_iter().chain(results).chain(self.sets.stores())
     }
 
     /// About how much memory it takes, with what a shape derives from it.
@@ -152,6 +165,7 @@ impl State {
         keys.memory_bytes()
             + accumulators.memory_bytes()
             + derived
+            + self.sets.memory_bytes()
             + self.results.as_ref().map_or(0, Results::memory_bytes)
     }
 
@@ -245,6 +259,7 @@ impl State {
     /// Rebuilds the indexes after a restore.
     pub fn reindex(&mut self) -> Result<(), Fault> {
         self.keys.reindex();
+        self.sets.reindex();
         self.spans.clear();
         self.spans.resize_with(self.keys.store().len_in_memory(), Spans::default);
         for (id, entry) in self.accumulators.iter() {

@@ -72,6 +72,9 @@ fn of_kind(kind: Kind) -> Value {
         Kind::Time => {
             or_variable(json!({ "type": "string", "pattern": r"^(off|-?\s*([0-9._]+\s*(us|ms|s|m|h|d)\s*)+)$" }))
         }
+        Kind::Period => {
+            either([of_kind(Kind::Time), json!({ "type": "string", "pattern": r"^\s*[0-9]+\s*(w|mo)\s*$" })])
+        }
         Kind::Size => either([of_type("integer"), of_type("string")]),
         Kind::OneOf(words) => one_of(words.split(' ').collect()),
         Kind::Named(words) => one_of(words()),

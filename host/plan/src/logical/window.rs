@@ -1,11 +1,16 @@
-//! A window step, and the aggregates that the host computes.
+//! A window step.
+
+mod calendar;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, IntoStaticStr, VariantArray};
-use wasmill_api::{Field, TimeDomain};
+use strum::{IntoStaticStr, VariantArray};
+use wasmill_api::TimeDomain;
 
-use super::{Input, ModuleCall};
-use crate::render::{column_names, span};
+pub use self::calendar::Calendar;
+pub(crate) use self::calendar::DAY_MICROS;
+use super::aggregate::{built_in_columns, summaries};
+use super::{BuiltIn, Input, ModuleCall};
+use crate::render::span;
 
 /// A window step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +27,9 @@ pub struct WindowSpec<A = Aggregation> {
     pub late: Late,
     /// What is computed. Never pruned, since it defines the stored accumulators.
     pub aggregation: A,
+    /// Over a changelog, the columns that with the key tell which row a retraction takes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Vec<usize>>,
 }
 
 /// What becomes of late rows that no step reads.
@@ -49,6 +57,8 @@ pub enum WindowShape {
         /// From the epoch to some window's start.
         offset_micros: i64,
     },
+    /// The same by a calendar.
+    Calendar(Calendar),
     /// Runs of rows with no long pause.
     Session {
         /// The longest pause within a session.
@@ -66,64 +76,36 @@ pub enum Aggregation {
     Module(Box<ModuleCall>),
 }
 
-/// One built-in aggregate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BuiltIn {
-    /// The result. `count` is int64 and `avg` float64; `sum` of a decimal has the greatest
-    /// precision; otherwise it has its argument's type.
-    pub field: Field,
-    /// Which aggregate.
-    pub function: Function,
-    /// The argument, an index into [`Input::schema`]. A `count` of rows has none.
-    pub column: Option<usize>,
-}
-
-/// The built-in aggregates. Each skips nulls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Function {
-    /// Of rows, or of values of any type.
-    Count,
-    /// Of int64, float64 or decimal.
-    Sum,
-    /// Of int64, float64, decimal, timestamp or string.
-    Min,
-    /// As `Min`.
-    Max,
-    /// As `Sum`.
-    Avg,
-}
-
 impl WindowSpec {
     /// The columns of its input that it reads, for pruning to renumber.
     pub(crate) fn columns_read(&mut self) -> Vec<&mut usize> {
         match &mut self.aggregation {
-            Aggregation::BuiltIn(all) => all.iter_mut().filter_map(|aggregate| aggregate.column.as_mut()).collect(),
+            Aggregation::BuiltIn(all) => built_in_columns(all, &mut self.identity),
             Aggregation::Module(call) => call.reads[0].iter_mut().collect(),
         }
     }
 
     /// What it does, in a line.
     pub(crate) fn summary(&self, input: &Input) -> String {
-        let mut parts = Vec::new();
-        match self.shape {
-            WindowShape::Session { gap_micros } => parts.push(format!("session {}", span(gap_micros))),
+        let hops = |size: String, slide: String, offset_micros: i64| {
+            let lengths = if size == slide { format!("tumble {size}") } else { format!("hop {size} every {slide}") };
+            std::iter::once(lengths).chain((offset_micros != 0).then(|| format!("offset {}", span(offset_micros))))
+        };
+        let mut parts: Vec<String> = match self.shape {
+            WindowShape::Session { gap_micros } => vec![format!("session {}", span(gap_micros))],
             WindowShape::Hop { size_micros, slide_micros, offset_micros } => {
-                let (size, slide) = (span(size_micros), span(slide_micros));
-                parts.push(if size == slide { format!("tumble {size}") } else { format!("hop {size} every {slide}") });
-                parts.extend((offset_micros != 0).then(|| format!("offset {}", span(offset_micros))));
+                hops(span(size_micros), span(slide_micros), offset_micros).collect()
             }
-        }
+            WindowShape::Calendar(it) => hops(it.spell(it.size), it.spell(it.slide), it.offset_micros)
+                .chain([format!("in {}", it.zone)])
+                .collect(),
+        };
         parts.extend((self.domain == TimeDomain::Processing).then(|| "processing time".to_owned()));
         let lateness = self.allowed_lateness_micros;
         parts.extend((lateness > 0).then(|| format!("allowed lateness {}", span(lateness))));
         match &self.aggregation {
             Aggregation::Module(call) => parts.push(call.summary()),
-            Aggregation::BuiltIn(all) => parts.extend(all.iter().map(|aggregate| {
-                let argument = column_names(input, aggregate.column.as_slice());
-                format!("{} = {}({argument})", aggregate.field.name, aggregate.function)
-            })),
+            Aggregation::BuiltIn(all) => parts.extend(summaries(all, input)),
         }
         parts.join(", ")
     }

@@ -68,7 +68,7 @@ fn what_would_corrupt_a_table_is_refused() {
         &retracting(),
         "
         operator.op.config={} => module `op.wasm` takes only inserts
-        window.w={input='op',session='1s',time='processing',aggregate.n='count'} => a window takes only inserts
+        window.w={input='op',session='1s',time='processing',aggregate.n='count'} => a window on processing time takes only inserts
         sink.out.input={from='op',exchange='rebalance'} => would reorder
         sink.out.input={from='op',exchange='rescale'} => would reorder
         sink.out.input=op.errors => `errors-on-changelog = true` on `op`

@@ -97,6 +97,11 @@ fn holds_output(shape: Option<WindowShape>, held: i64, due: i64) -> bool {
             let last_fired = |watermark: i64| (i128::from(watermark) + 1 - first_end).div_euclid(slide_micros.into());
             last_fired(due) > last_fired(held) && is_behind_by(slide_micros)
         }
+        Some(WindowShape::Calendar(it)) => {
+            let last_fired =
+                |watermark: i64| it.reading(watermark.saturating_add(1)).saturating_sub(it.size).div_euclid(it.slide);
+            last_fired(due) > last_fired(held) && is_behind_by(it.micros(it.slide))
+        }
         Some(WindowShape::Session { gap_micros }) => is_behind_by(gap_micros),
         None => is_behind_by(FAR_BEHIND_MICROS),
     }

@@ -1,98 +1,149 @@
-//! Each built-in aggregate on each type.
+//! Edge cases of the aggregate step, of retractions and of large sets.
 
-use std::sync::Arc;
+use serde_json::{Value, json};
+use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
+use wasmill_plan::Port;
 
-use arrow_array::{Array, ArrayRef, Decimal128Array, Float64Array, Int64Array, StringArray, TimestampMicrosecondArray};
-use wasmill_api::guest::CallError;
-use wasmill_api::text::row_json;
-use wasmill_api::{ColumnType, Field, UTC, arrow_type};
-use wasmill_plan::Function::{Avg, Count, Max, Min, Sum};
-use wasmill_plan::{BuiltIn, Function};
+use super::job::{CHANGELOG, Change, Job, Row, TABLE};
 
-use crate::window::built_in::BuiltIns;
+const HOUR: i64 = 3_600_000_000;
 
-const CENTS: ColumnType = ColumnType::Decimal { precision: 38, scale: 2 };
-
-/// The aggregates of a column as JSON. Its rows go one at a time to two accumulators, which are then merged.
-fn aggregate(
-    column_type: ColumnType,
-    column: impl Array + 'static,
-    functions: &[Function],
-) -> Result<String, CallError> {
-    let spec = |&function: &Function| {
-        let result = match function {
-            Count => ColumnType::Int64,
-            Avg => ColumnType::Float64,
-            _ => column_type,
-        };
-        BuiltIn { field: Field::new(format!("{function:?}"), result), function, column: Some(0) }
-    };
-    let specs: Vec<BuiltIn> = functions.iter().map(spec).collect();
-    let mut built_ins = BuiltIns::new(&specs, &[Field::new("value", column_type)]);
-    let (column, mut known): (ArrayRef, _) = (Arc::new(column), vec![Vec::new(); 2]);
-    for row in 0..column.len() {
-        let added = built_ins.add(&[column.slice(row, 1)], &[row as u32 % 2], vec![&known[0], &known[1]])?;
-        known = added.iter().flatten().map(Vec::from).collect();
-    }
-    let merged = built_ins.merge(vec![&known[0], &known[1]], &[0, 0], 1)?;
-    let results = built_ins.results(vec![merged.value(0)], &[0], 1)?;
-    let fields: Vec<Field> = specs.into_iter().map(|spec| spec.field).collect();
-    assert!(results.iter().zip(&fields).all(|(result, field)| *result.data_type() == arrow_type(field.column_type)));
-    Ok(row_json(&fields, &results, 0).trim_end().replace('"', ""))
+fn number(kind: u8, id: i64, n: i64) -> Change {
+    (kind, Row { id, n: Some(n), ..Row::default() })
 }
 
-fn all_five(column_type: ColumnType, column: impl Array + 'static) -> String {
-    aggregate(column_type, column, &[Count, Sum, Min, Max, Avg]).unwrap()
+fn at(time: i64, (kind, row): Change) -> Change {
+    (kind, Row { time, ..row })
 }
 
-fn cents(values: &[i128]) -> Decimal128Array {
-    Decimal128Array::from(values.to_vec()).with_data_type(arrow_type(CENTS))
+/// The change kind and the result `it` of each row.
+fn results(job: &Job) -> Vec<(u8, Value)> {
+    job.emitted(Port::Main).iter().map(|emitted| (emitted.change, emitted.row["it"].clone())).collect()
+}
+
+/// The id in each row that failed, all with this in their message.
+#[track_caller]
+fn failed(job: &Job, message: &str) -> Vec<i64> {
+    let errors = job.emitted(Port::Errors).into_iter().map(|emitted| emitted.row);
+    let errors = errors.inspect(|row| assert!(row["error"].as_str().unwrap().contains(message), "{row}"));
+    errors
+        .map(|row| serde_json::from_str::<Value>(row["record"].as_str().unwrap()).unwrap()["id"].as_i64().unwrap())
+        .collect()
 }
 
 #[test]
-fn nulls_are_skipped_and_nothing_but_nulls_gives_null() {
-    let of = |values: Vec<Option<i64>>| all_five(ColumnType::Int64, Int64Array::from(values));
-    assert_eq!(of(vec![None, Some(4), Some(-1), None]), "{Count:2,Sum:3,Min:-1,Max:4,Avg:1.5}");
-    assert_eq!(of(vec![None, None]), "{Count:0,Sum:null,Min:null,Max:null,Avg:null}");
-    assert_eq!(of(vec![Some(2); 300]), "{Count:300,Sum:600,Min:2,Max:2,Avg:2.0}");
-}
-
-#[test]
-fn nan_of_either_sign_is_the_greatest_float_and_spreads_to_sums() {
-    let of = |values: [f64; 3]| all_five(ColumnType::Float64, Float64Array::from(values.to_vec()));
-    assert_eq!(of([f64::NAN, 1.5, f64::INFINITY]), "{Count:3,Sum:NaN,Min:1.5,Max:NaN,Avg:NaN}");
-    assert_eq!(of([1.5, -f64::NAN, -2.0]), "{Count:3,Sum:NaN,Min:-2.0,Max:NaN,Avg:NaN}");
-    assert_eq!(of([0.0, -0.0, 1.5]), "{Count:3,Sum:1.5,Min:-0.0,Max:1.5,Avg:0.5}");
-}
-
-#[test]
-fn decimal_sums_are_exact_and_fail_past_38_digits() {
-    assert_eq!(all_five(CENTS, cents(&[110, -35])), "{Count:2,Sum:0.75,Min:-0.35,Max:1.10,Avg:0.375}");
-    let most = 10i128.pow(38) - 1;
-    assert_eq!(aggregate(CENTS, cents(&[most, -most, most, -most, 1]), &[Sum]).unwrap(), "{Sum:0.01}");
-    let Err(CallError::Failed(failure)) = aggregate(CENTS, cents(&[most, 1]), &[Sum]) else { panic!("it wrapped") };
-    assert!(failure.message.contains("`Sum` does not fit in decimal(38,2)"), "{}", failure.message);
-    assert_eq!(aggregate(CENTS, cents(&[-most; 4]), &[Avg]), aggregate(CENTS, cents(&[-most]), &[Avg]));
-}
-
-#[test]
-fn strings_and_timestamps_have_a_least_and_a_greatest() {
-    let long = "é".repeat(100);
-    let texts = StringArray::from(vec![Some("b"), None, Some(&long), Some(""), Some("z")]);
+fn a_call_gives_one_change_for_a_key_and_none_if_its_result_stays() {
+    let mut job = Job::new(CHANGELOG, "aggregate.it = 'max(n)'");
+    job.feed(&[number(INSERT, 1, 5), number(INSERT, 2, 7)]);
+    job.feed(&[number(INSERT, 3, 6), number(UPDATE_BEFORE, 2, 7), number(UPDATE_AFTER, 2, 7)]);
+    job.feed(&[number(DELETE, 2, 7)]);
+    job.feed(&[number(DELETE, 1, 5), number(DELETE, 3, 6)]);
+    job.feed(&[number(INSERT, 4, 1), number(DELETE, 4, 1)]);
     assert_eq!(
-        aggregate(ColumnType::String, texts, &[Min, Max, Count]).unwrap(),
-        format!("{{Min:,Max:{long},Count:4}}")
+        results(&job),
+        [(INSERT, json!(7)), (UPDATE_BEFORE, json!(7)), (UPDATE_AFTER, json!(6)), (DELETE, json!(6))]
     );
-    let times = TimestampMicrosecondArray::from(vec![0, -1_000_000, 1_000_000]).with_timezone(UTC);
-    let wanted = "{Min:1969-12-31T23:59:59Z,Max:1970-01-01T00:00:01Z}";
-    assert_eq!(aggregate(ColumnType::Timestamp, times, &[Min, Max]).unwrap(), wanted);
+    job.rig.drain();
 }
 
 #[test]
-fn an_accumulator_of_other_aggregates_stops_the_job() {
-    let count = BuiltIn { field: Field::new("rows", ColumnType::Int64), function: Count, column: None };
-    for stored in [&[0x80][..], &[1, 2]] {
-        let result = BuiltIns::new(std::slice::from_ref(&count), &[]).results(vec![stored], &[0], 1);
-        assert!(matches!(result, Err(CallError::Fatal(_))));
+fn a_result_has_the_greatest_time_of_its_key_and_is_never_late() {
+    let mut job = Job::new("", "aggregate.it = 'count'");
+    for (watermark, time) in [(0, 50), (10, 20), (100, 30)] {
+        job.rig.tick(watermark);
+        job.feed(&[at(time, number(INSERT, 0, 0))]);
     }
+    assert_eq!(Vec::from_iter(job.emitted(Port::Main).iter().filter_map(|row| row.time)), [50, 50, 50, 101, 101]);
+}
+
+#[test]
+fn the_row_that_overflows_a_running_sum_fails_alone_at_any_size_of_call() {
+    for max_rows in [1, 2, 100] {
+        let mut job = Job::new("", "aggregate = { values = 'count(distinct n)', it = 'sum(n)' }");
+        job.rig.max_rows = max_rows;
+        job.feed(&[number(INSERT, 1, i64::MAX - 1), number(INSERT, 2, 2), number(INSERT, 3, -9), number(INSERT, 4, 2)]);
+        assert_eq!(failed(&job, "`it` does not fit in int64"), [2]);
+        assert_eq!(Vec::from_iter(job.table().into_values()), [json!({ "values": 3, "it": i64::MAX - 8 })]);
+    }
+}
+
+#[test]
+fn a_retraction_of_what_was_never_counted_fails_alone() {
+    for aggregate in ["min(n)", "count(distinct n)", "last(n)", "approx_percentile(n, 0.5)"] {
+        let mut job = Job::new(CHANGELOG, &format!("aggregate.it = '{aggregate}'"));
+        job.feed(&[number(DELETE, 9, 1)]);
+        job.feed(&[number(INSERT, 1, 1), number(DELETE, 8, 2), number(INSERT, 2, 1), number(DELETE, 2, 1)]);
+        assert_eq!(failed(&job, "never counted"), [9, 8], "{aggregate}");
+        assert_eq!(Vec::from_iter(job.table().into_values()), [json!({ "it": 1 })], "{aggregate}");
+    }
+}
+
+#[test]
+fn a_retracted_float_leaves_no_trace() {
+    let float = |kind, x| (kind, Row { x: Some(x), ..Row::default() });
+    let mut job =
+        Job::new(CHANGELOG, "aggregate = { sum = 'sum(x)', mean = 'avg(x)', spread = 'stddev(x)', most = 'max(x)' }");
+    job.feed(&[float(INSERT, 0.5), float(INSERT, 1.5), float(INSERT, 2.5)]);
+    for poison in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f64::MAX, -1e300, 5e-324] {
+        job.feed(&[float(INSERT, poison), float(INSERT, poison)]);
+        job.rig.restore(1);
+        job.feed(&[float(DELETE, poison), float(DELETE, poison)]);
+        assert_eq!(
+            Vec::from_iter(job.table().into_values()),
+            [json!({ "sum": 4.5, "mean": 1.5, "spread": 1.0, "most": 2.5 })]
+        );
+    }
+}
+
+#[test]
+fn a_retraction_undoes_its_row_in_that_rows_window_and_is_late_once_that_has_closed() {
+    let mut job = Job::new(TABLE, "tumble = '1h'; aggregate.it = 'sum(n)'");
+    job.feed(&[at(0, number(INSERT, 1, 5)), at(0, number(INSERT, 2, 5)), at(HOUR, number(INSERT, 3, 5))]);
+    job.feed(&[at(2 * HOUR, number(UPDATE_BEFORE, 1, 5)), at(2 * HOUR, number(UPDATE_AFTER, 1, 6))]);
+    job.feed(&[at(0, number(DELETE, 3, 5))]);
+    job.rig.tick(2 * HOUR);
+    job.feed(&[at(2 * HOUR + 1, number(DELETE, 2, 5))]);
+    job.rig.drain();
+    assert_eq!(results(&job), [(INSERT, json!(5)), (INSERT, json!(6))], "the second hour is left without rows");
+    assert_eq!(
+        Vec::from_iter(job.emitted(Port::Late).iter().map(|it| (it.change, it.row["id"].clone()))),
+        [(DELETE, json!(2))]
+    );
+}
+
+#[test]
+fn a_value_too_long_for_the_disk_costs_only_its_row() {
+    let text = |id, bytes| (INSERT, Row { id, s: Some("x".repeat(bytes)), ..Row::default() });
+    for (source, shape) in [("", ""), ("", "session = '1h'"), (TABLE, "tumble = '1h'")] {
+        let mut job = Job::new(source, &format!("{shape}; aggregate.it = 'count(distinct s)'"));
+        job.rig.disk_budget_bytes = Some(0);
+        job.rig.restore(1);
+        job.feed(&[text(1, 64_900), text(2, 65_000), text(3, 1)]);
+        job.rig.tick(2 * HOUR);
+        assert_eq!(failed(&job, "the disk back end allows 65000"), [2]);
+        assert_eq!(results(&job).last().unwrap().1, 2);
+    }
+}
+
+#[test]
+fn a_row_writes_little_of_a_large_set_and_a_call_clears_little_of_it() {
+    let mut job = Job::new("", "hop = { size = '2h', slide = '1h' }; aggregate.it = 'count(distinct n)'");
+    for first in (0..3000).step_by(100) {
+        job.feed(&Vec::from_iter((first..first + 100).map(|n| number(INSERT, n, n))));
+    }
+    job.rig.restore(1);
+    job.feed(&[at(HOUR, number(INSERT, 0, 7)), at(HOUR, number(INSERT, 0, -7))]);
+    let entries = |job: &mut Job| job.rig.subtasks[0].operator.stores().iter().map(|store| store.len()).sum::<usize>();
+    let (mut held, written) = (entries(&mut job), job.rig.take_checkpoint());
+    assert!(held > 6000 && written < 300, "{written} bytes of {held} entries");
+    job.rig.max_rows = 50;
+    job.rig.end_input();
+    while !job.rig.advance(0) {
+        let before = std::mem::replace(&mut held, entries(&mut job));
+        assert!(before.saturating_sub(held) <= 110, "{before} to {held}");
+    }
+    assert_eq!(
+        (results(&job), entries(&mut job)),
+        (vec![(INSERT, json!(3000)), (INSERT, json!(3001)), (INSERT, json!(2))], 0)
+    );
 }

@@ -8,7 +8,7 @@ use super::fake::{FAILS_ADD, FAILS_MERGE, TRAPS_ADD};
 use super::rig::{Outcome, Rig, Row, Setup, hop, row_error, session, window_error};
 
 fn setup(shape: WindowShape) -> Setup {
-    Setup { shape, domain: TimeDomain::Event, lateness: 0, module: true, global: false }
+    Setup { shape, module: true, ..Setup::default() }
 }
 
 fn row(key: i64, time: i64, value: i64) -> Row {
@@ -281,7 +281,7 @@ fn one_key_with_very_many_open_sessions_merges_each_once() {
 #[test]
 fn the_same_run_gives_the_same_order() {
     let order = || {
-        let mut rig = Rig::shaken(setup(hop(30, 10, 0)), 1);
+        let mut rig = Rig::new(setup(hop(30, 10, 0))).shaken(1);
         rig.rows(&(0..300).map(|index| row(index % 70, index * 7 % 100, 1)).collect::<Vec<_>>());
         rig.tick(1000);
         rig.outcome.windows

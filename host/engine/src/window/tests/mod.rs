@@ -1,8 +1,11 @@
-//! The window step against a plain model, and its edge cases by name.
+//! The window and aggregate steps against plain models, and their edge cases by name.
 
 mod aggregates;
+mod calendars;
+mod changes;
 mod edges;
 mod fake;
+mod job;
 mod model;
 mod rig;
 
@@ -20,8 +23,9 @@ fn check_against_model(seeds: u64, domain: TimeDomain, shape: impl Fn(&mut Rng) 
     for seed in 0..seeds {
         let rng = &mut Rng::with_seed(seed);
         let lateness = if domain == TimeDomain::Event && rng.bool() { rng.i64(1..40) } else { 0 };
-        let setup = Setup { shape: shape(rng), domain, lateness, module: rng.bool(), global: rng.u8(..5) == 0 };
-        let (mut rig, mut model) = (Rig::shaken(setup, seed), Model::new(setup));
+        let (shape, module, global) = (shape(rng), rng.bool(), rng.u8(..5) == 0);
+        let setup = Setup { shape, domain, lateness, module, global, distinct: !module && seed % 3 > 0 };
+        let (mut rig, mut model) = (Rig::new(setup).shaken(seed), Model::new(setup));
         let (keys, disorder, pace) = (rng.i64(1..6), rng.i64(1..120), rng.i64(2..40));
         let (fails, mut now) = (setup.module && rng.bool(), rng.i64(-300..0));
         for _ in 0..rng.usize(1..25) {
@@ -31,7 +35,7 @@ fn check_against_model(seeds: u64, domain: TimeDomain, shape: impl Fn(&mut Rng) 
                 value: match rng.u8(..60) {
                     choice @ 0..3 if fails => Some([FAILS_ADD, TRAPS_ADD, FAILS_FINISH][usize::from(choice)]),
                     3..10 => None,
-                    _ => Some(rng.i64(-50..50)),
+                    _ => Some(rng.i64(-50..50) / if setup.distinct { 12 } else { 1 }),
                 },
             };
             let rows: Vec<Row> = (0..20 - seed % 20).map(row).collect();

@@ -1,6 +1,6 @@
 //! The rules, written plainly: each window keeps its rows, which come one at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wasmill_api::TimeDomain;
 use wasmill_api::change::{DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE};
@@ -53,6 +53,7 @@ impl Model {
                 .filter(|start| (start - offset_micros) % slide_micros == 0)
                 .map(|start| (row.key, start + size_micros, start))
                 .collect(),
+            WindowShape::Calendar(_) => unreachable!("calendars have a model of their own"),
             WindowShape::Session { gap_micros } => {
                 let near = |&(key, end, start): &Name| key == row.key && start - gap_micros <= time && time <= end;
                 joined.extend(self.windows.keys().copied().filter(near));
@@ -113,7 +114,9 @@ impl Model {
             } else if window.values.contains(&Some(FAILS_FINISH)) {
                 self.outcome.errors.push(window_error(self.setup, name.0, name.2, name.1));
             } else {
-                let new = (window.values.len() as i64, window.values.iter().flatten().copied().reduce(|a, b| a + b));
+                let distinct = BTreeSet::from_iter(window.values.iter().flatten());
+                let count = if self.setup.distinct { distinct.len() } else { window.values.len() };
+                let new = (count as i64, window.values.iter().flatten().copied().reduce(|a, b| a + b));
                 let old = window.shown.replace(new);
                 old.into_iter().for_each(|old| self.show(UPDATE_BEFORE, name, old));
                 self.show(if old.is_some() { UPDATE_AFTER } else { INSERT }, name, new);

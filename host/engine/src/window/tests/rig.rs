@@ -1,4 +1,4 @@
-//! Drives the subtasks of one window step as tasks would, with checkpoints and rescales.
+//! Drives the subtasks of one window or aggregate step as tasks would, with checkpoints and rescales.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -21,7 +21,6 @@ use crate::backend::{Backend, Lease};
 use crate::context::Context;
 use crate::metrics::StepMetrics;
 use crate::operator::Budgeted;
-use crate::window::window;
 
 const GROUPS: usize = 8;
 pub const VERSION: u32 = 7;
@@ -42,6 +41,21 @@ pub struct Setup {
     pub lateness: i64,
     pub module: bool,
     pub global: bool,
+    /// Without a module, it counts distinct values and not rows.
+    pub distinct: bool,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            shape: session(1),
+            domain: TimeDomain::Event,
+            lateness: 0,
+            module: false,
+            global: false,
+            distinct: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,8 +113,9 @@ fn step(setup: Setup) -> Step {
         };
         Aggregation::Module(Box::new(ModuleCall { manifest, reads: vec![vec![1]], ..Default::default() }))
     } else {
+        let function = if setup.distinct { Function::CountDistinct } else { Function::Count };
         Aggregation::BuiltIn(vec![
-            BuiltIn { field: number("count"), function: Function::Count, column: None },
+            BuiltIn { field: number("count"), function, column: setup.distinct.then_some(1) },
             BuiltIn { field: number("sum"), function: Function::Sum, column: Some(1) },
         ])
     };
@@ -118,6 +133,7 @@ fn step(setup: Setup) -> Step {
             allowed_lateness_micros: lateness,
             late: Late::Fail,
             aggregation,
+            identity: None,
         }),
         outputs: vec![
             output(Port::Main, (0..4).map(Origin::Made).chain(key.iter().copied().map(Origin::Key)).collect()),
@@ -149,6 +165,8 @@ pub struct Subtask {
 pub struct Rig {
     pub subtasks: Vec<Subtask>,
     pub outcome: Outcome,
+    /// In place of that, for a step that no [`Setup`] made.
+    pub emitted: Option<Vec<(Port, Batch)>>,
     pub work: Arc<Work>,
     /// The most rows or windows in a call.
     pub max_rows: usize,
@@ -168,11 +186,21 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(setup: Setup) -> Self {
+        Self::running(setup, step(setup), None)
+    }
+
+    /// Any step on event time, without a module.
+    pub fn of(step: Step) -> Self {
+        Self::running(Setup::default(), step, Some(Vec::new()))
+    }
+
+    fn running(setup: Setup, step: Step, emitted: Option<Vec<(Port, Batch)>>) -> Self {
         let (subtasks, outcome, work, metrics, checkpoint, disk_budget_bytes) = Default::default();
-        let (step, shaker, time, ending) = (Arc::new(step(setup)), None, i64::MIN, false);
+        let (step, shaker, time, ending) = (Arc::new(step), None, i64::MIN, false);
         let mut rig = Self {
             subtasks,
             outcome,
+            emitted,
             work,
             max_rows: 4096,
             disk_budget_bytes,
@@ -188,10 +216,9 @@ impl Rig {
         rig
     }
 
-    pub fn shaken(setup: Setup, seed: u64) -> Self {
+    pub fn shaken(self, seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
-        let mut rig =
-            Self { max_rows: 1 << rng.u32(0..8), disk_budget_bytes: any_budget(&mut rng), ..Self::new(setup) };
+        let mut rig = Self { max_rows: 1 << rng.u32(0..8), disk_budget_bytes: any_budget(&mut rng), ..self };
         rig.restore(rng.usize(1..5));
         Self { shaker: Some(rng), ..rig }
     }
@@ -212,13 +239,17 @@ impl Rig {
     }
 
     pub fn rows(&mut self, rows: &[Row]) {
-        let keys = batch(rows.iter()).project(&self.step.inputs[0].key);
+        self.feed(&batch(rows.iter()));
+    }
+
+    pub fn feed(&mut self, rows: &Batch) {
+        let keys = rows.project(&self.step.inputs[0].key);
         let (encoder, mut key, groups) = (Encoder::keys(&keys.columns), Vec::new(), KeyGroups::new(GROUPS));
         let mut group = |row| {
             encoder.encode(row, &mut key);
             groups.group(hash_key(&key))
         };
-        let mut waiting: VecDeque<(u32, Row)> = rows.iter().enumerate().map(|(at, &row)| (group(at), row)).collect();
+        let mut waiting: VecDeque<(u32, u32)> = (0..rows.rows).map(|row| (group(row), row as u32)).collect();
         self.catch_up();
         while let Some(&(first, _)) = waiting.front() {
             let owner = |group| groups.owner(group, self.subtasks.len());
@@ -226,7 +257,7 @@ impl Rig {
             let own = (0..waiting.len()).filter(|&at| owner(waiting[at].0) == index);
             let offered: Vec<usize> = own.take(self.max_rows).collect();
             let offered = &offered[..offered.len().min(self.call_size())];
-            let batch = batch(offered.iter().map(|&at| &waiting[at].1));
+            let batch = rows.take(&offered.iter().map(|&at| waiting[at].1).collect()).unwrap();
             let Subtask { operator, cx, behind } = self.enter(index);
             let used = operator.process(0, &batch, cx).unwrap();
             *behind = operator.is_behind(cx.clocks.watermark);
@@ -243,6 +274,7 @@ impl Rig {
         let Subtask { operator, cx, behind } = self.enter(index);
         let caught_up = operator.advance(cx).unwrap();
         *behind = !caught_up;
+        cx.passed_watermark = cx.clocks.watermark;
         self.leave(index, 0);
         caught_up
     }
@@ -254,19 +286,23 @@ impl Rig {
 
     /// Ends the input, and checks that no state is left.
     pub fn finish(mut self) -> Outcome {
+        self.drain();
+        Outcome { between_windows: self.metrics.between_windows.get(), ..self.outcome.sorted() }
+    }
+
+    /// Likewise, and keeps the rig.
+    pub fn drain(&mut self) {
         self.end_input();
         self.catch_up();
         for store in self.subtasks.iter_mut().flat_map(|subtask| subtask.operator.stores()) {
             assert!(store.is_empty() || store.name() == "window:clock", "{} is not empty", store.name());
         }
-        Outcome { between_windows: self.metrics.between_windows.get(), ..self.outcome.sorted() }
     }
 
     /// Takes a checkpoint, and starts new subtasks from it.
     pub fn restore(&mut self, parallelism: usize) {
         self.take_checkpoint();
         let watermark = self.subtasks.iter().map(|subtask| subtask.cx.clocks.watermark).max().unwrap_or(i64::MIN);
-        let StepKind::Window(spec) = &self.step.kind else { unreachable!() };
         let backend = Arc::new(match self.disk_budget_bytes {
             Some(bytes) => Backend::disk(Arc::new(SimulatedDisk::new(|| Ok(()))), bytes),
             None => Backend::memory(u64::MAX),
@@ -275,7 +311,7 @@ impl Rig {
             let scope = Scope::keyed(KeyGroups::new(GROUPS), index, parallelism);
             let guest = self.setup.module.then(|| Box::new(Fake(self.work.clone())) as Box<dyn Guest>);
             let lease = Lease::new(backend.clone(), parallelism);
-            let mut operator = Budgeted::with(lease, window(&self.step, spec, scope.clone(), guest));
+            let mut operator = Budgeted::with(lease, crate::build::operator(&self.step, scope.clone(), guest).unwrap());
             for store in operator.stores() {
                 for group in scope.owned.clone() {
                     let runs = self.checkpoint.get(&(store.name().into(), group)).into_iter().flatten();
@@ -290,13 +326,15 @@ impl Rig {
             }
             operator.restored(watermark).unwrap();
             let mut cx = Context::new(self.step.clone(), self.metrics.clone(), Arc::new(SystemClock::default()), false);
-            cx.clocks.watermark = watermark;
+            (cx.clocks.watermark, cx.passed_watermark) = (watermark, watermark);
             Subtask { operator, cx, behind: true }
         };
         self.subtasks = (0..parallelism).map(start).collect();
     }
 
-    fn take_checkpoint(&mut self) {
+    /// Returns how many bytes it wrote.
+    pub fn take_checkpoint(&mut self) -> usize {
+        let mut bytes = 0;
         for store in self.subtasks.iter_mut().flat_map(|subtask| subtask.operator.stores()) {
             store.seal(false);
             let delta = store.take_snapshot(usize::MAX).unwrap();
@@ -305,9 +343,10 @@ impl Rig {
             for (index, group) in delta.scope.owned.clone().enumerate() {
                 let runs = self.checkpoint.entry((delta.store.clone(), group)).or_default();
                 runs.retain(|_| !delta.complete);
-                runs.push(delta.run(index).unwrap());
+                bytes += runs.push_mut(delta.run(index).unwrap()).len();
             }
         }
+        bytes
     }
 
     /// Advances the subtasks in any order, so that a restore finds their bursts at different points.
@@ -339,14 +378,17 @@ impl Rig {
 
     fn leave(&mut self, index: usize, rows: usize) {
         for (port, batch) in self.subtasks[index].cx.finish_call(rows).unwrap() {
-            (0..batch.rows).for_each(|row| self.collect(port, &batch, row));
+            match &mut self.emitted {
+                Some(emitted) => emitted.push((port, batch)),
+                None => (0..batch.rows).for_each(|row| self.collect(port, &batch, row)),
+            }
         }
         match self.shaker.as_mut().map(|rng| (rng.u8(..30), rng.usize(1..5), any_budget(rng))) {
             Some((0, parallelism, budget)) => {
                 self.disk_budget_bytes = budget;
                 self.restore(parallelism);
             }
-            Some((1, ..)) => self.take_checkpoint(),
+            Some((1, ..)) => _ = self.take_checkpoint(),
             _ => {}
         }
     }

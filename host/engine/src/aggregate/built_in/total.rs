@@ -1,18 +1,19 @@
 //! `count`, `sum` and `avg`.
 
 use std::marker::PhantomData;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, Float64Array, Int64Array, PrimitiveArray};
 use arrow_buffer::i256;
-use wasmill_api::guest::Failure;
+use wasmill_api::guest::{CallError, Failure};
 use wasmill_api::{Field, MAX_DECIMAL_PRECISION, RejectKind, arrow_type};
-use wasmill_plan::Function;
+use wasmill_plan::{BuiltIn, Function};
 
-use super::{Fold, Stored, for_each_value, read_count, write_count};
+use super::stored::{Stored, read_count, write_count};
+use super::{Fold, Rows, for_each_value, tally};
 
 /// The number of rows, or of those whose argument is not null.
 pub(super) struct Count;
@@ -20,8 +21,13 @@ pub(super) struct Count;
 impl Fold for Count {
     type State = u64;
 
-    fn add(&self, states: &mut [u64], argument: Option<&ArrayRef>, cells: &[u32]) {
-        for_each_value(states, argument.and_then(|column| column.nulls()), cells, |count, _| *count += 1);
+    fn add(&self, states: &mut [u64], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+        let nulls = argument.and_then(|column| column.nulls());
+        if rows.changes.is_some() {
+            return rows.try_for_each(nulls, |row, cell, retracts| tally(&mut states[cell], row, retracts));
+        }
+        for_each_value(states, nulls, rows.cells, |count, _| *count += 1);
+        Ok(())
     }
 
     fn absorb(&self, state: &mut u64, rest: &mut &[u8]) -> Option<()> {
@@ -32,7 +38,7 @@ impl Fold for Count {
         write_count(*state, out);
     }
 
-    fn finish(&self, states: &[u64], _: &Field) -> Result<ArrayRef, Failure> {
+    fn finish(&self, states: &[u64], _: &Field) -> Result<ArrayRef, CallError> {
         Ok(Arc::new(Int64Array::from_iter_values(states.iter().map(|&count| count as i64))))
     }
 }
@@ -40,7 +46,7 @@ impl Fold for Count {
 /// A type that can be summed.
 pub(super) trait Summed: ArrowPrimitiveType + Send {
     /// For exact types, so wide that no number of rows overflows it.
-    type Wide: Stored + Add<Output = Self::Wide>;
+    type Wide: Stored + Add<Output = Self::Wide> + Sub<Output = Self::Wide>;
 
     fn widen(value: Self::Native) -> Self::Wide;
     fn narrow(sum: Self::Wide) -> Option<Self::Native>;
@@ -96,29 +102,51 @@ impl Summed for Decimal128Type {
     }
 }
 
-/// A sum or an average.
+/// A sum or an average. Floats are not retracted from it.
 pub(super) struct Total<T> {
     function: Function,
     /// What the stored number is for a value of 1.
     one: f64,
+    /// The result, if it must fit after every row.
+    running: Option<Field>,
     argument: PhantomData<T>,
 }
 
 impl<T> Total<T> {
-    pub fn new(function: Function, scale: u8) -> Self {
-        Self { function, one: 10u128.pow(scale.into()) as f64, argument: PhantomData }
+    pub fn new(spec: &BuiltIn, scale: u8, is_running: bool) -> Self {
+        let running = (is_running && spec.function == Function::Sum).then(|| spec.field.clone());
+        Self { function: spec.function, one: 10u128.pow(scale.into()) as f64, running, argument: PhantomData }
     }
+}
+
+#[cold]
+fn overflow(Field { name, column_type }: &Field, row: usize, or_else: &str) -> Failure {
+    let message =
+        format!("the sum `{name}` does not fit in {column_type}; declare its column as a wider type{or_else}");
+    Failure { kind: RejectKind::Error, message, row: Some(row) }
 }
 
 impl<T: Summed> Fold for Total<T> {
     type State = (u64, T::Wide);
 
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, cells: &[u32]) {
-        let Some(column) = argument.map(|column| column.as_primitive::<T>()) else { return };
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+        let Some(column) = argument.map(|column| column.as_primitive::<T>()) else { return Ok(()) };
         let values = &column.values()[..];
-        for_each_value(states, column.nulls(), cells, |state, row| {
-            *state = (state.0 + 1, state.1 + T::widen(values[row]));
-        });
+        if rows.changes.is_none() && self.running.is_none() {
+            for_each_value(states, column.nulls(), rows.cells, |state, row| {
+                *state = (state.0 + 1, state.1 + T::widen(values[row]));
+            });
+            return Ok(());
+        }
+        rows.try_for_each(column.nulls(), |row, cell, retracts| {
+            let ((count, sum), value) = (&mut states[cell], T::widen(values[row]));
+            *sum = if retracts { *sum - value } else { *sum + value };
+            tally(count, row, retracts)?;
+            match &self.running {
+                Some(field) if T::narrow(*sum).is_none() => Err(overflow(field, row, "")),
+                _ => Ok(()),
+            }
+        })
     }
 
     fn absorb(&self, state: &mut Self::State, rest: &mut &[u8]) -> Option<()> {
@@ -131,7 +159,7 @@ impl<T: Summed> Fold for Total<T> {
         sum.write(out);
     }
 
-    fn finish(&self, states: &[Self::State], field: &Field) -> Result<ArrayRef, Failure> {
+    fn finish(&self, states: &[Self::State], field: &Field) -> Result<ArrayRef, CallError> {
         if self.function == Function::Avg {
             let average =
                 |&(count, sum): &Self::State| (count > 0).then(|| T::to_float(sum) / (count as f64 * self.one));
@@ -139,14 +167,8 @@ impl<T: Summed> Fold for Total<T> {
         }
         let mut sums = PrimitiveArray::<T>::builder(states.len());
         for (row, &(count, sum)) in states.iter().enumerate() {
-            let sum = T::narrow(sum).ok_or_else(|| Failure {
-                kind: RejectKind::Error,
-                message: format!(
-                    "the sum `{}` does not fit in {}; declare its column as a wider type, or use shorter windows",
-                    field.name, field.column_type
-                ),
-                row: Some(row),
-            })?;
+            let sum =
+                T::narrow(sum).ok_or_else(|| CallError::Failed(overflow(field, row, ", or use shorter windows")))?;
             sums.append_option((count > 0).then_some(sum));
         }
         Ok(Arc::new(sums.finish().with_data_type(arrow_type(field.column_type))))

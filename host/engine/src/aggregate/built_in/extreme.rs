@@ -1,4 +1,4 @@
-//! `min` and `max`.
+//! `min` and `max` of rows that are never retracted.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, StringArray};
-use wasmill_api::guest::Failure;
+use wasmill_api::guest::{CallError, Failure};
 use wasmill_api::{Field, arrow_type};
 use wasmill_state::Small;
 
-use super::{Fold, Stored, for_each_value, read_count, write_count};
+use super::stored::{Stored, read_bytes, write_bytes};
+use super::{Fold, Rows, for_each_value};
 
-/// The least or greatest number or timestamp.
+/// The least or greatest number, timestamp or date.
 pub(super) struct Extreme<T> {
     /// How a better value compares with a worse.
     wanted: Ordering,
@@ -38,10 +39,11 @@ impl<T: ArrowPrimitiveType> Extreme<T> {
 impl<T: ArrowPrimitiveType<Native: Stored> + Send> Fold for Extreme<T> {
     type State = Option<T::Native>;
 
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, cells: &[u32]) {
-        let Some(column) = argument.map(|column| column.as_primitive::<T>()) else { return };
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+        let Some(column) = argument.map(|column| column.as_primitive::<T>()) else { return Ok(()) };
         let values = &column.values()[..];
-        for_each_value(states, column.nulls(), cells, |best, row| self.offer(best, values[row]));
+        for_each_value(states, column.nulls(), rows.cells, |best, row| self.offer(best, values[row]));
+        Ok(())
     }
 
     fn absorb(&self, state: &mut Self::State, rest: &mut &[u8]) -> Option<()> {
@@ -58,7 +60,7 @@ impl<T: ArrowPrimitiveType<Native: Stored> + Send> Fold for Extreme<T> {
         }
     }
 
-    fn finish(&self, states: &[Self::State], field: &Field) -> Result<ArrayRef, Failure> {
+    fn finish(&self, states: &[Self::State], field: &Field) -> Result<ArrayRef, CallError> {
         let column: PrimitiveArray<T> = states.iter().copied().collect();
         Ok(Arc::new(column.with_data_type(arrow_type(field.column_type))))
     }
@@ -78,24 +80,24 @@ impl TextExtreme {
 impl Fold for TextExtreme {
     type State = Option<Small>;
 
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, cells: &[u32]) {
-        let Some(column) = argument.map(|column| column.as_string::<i32>()) else { return };
-        for_each_value(states, column.nulls(), cells, |best, row| self.offer(best, column.value(row).as_bytes()));
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+        let Some(column) = argument.map(|column| column.as_string::<i32>()) else { return Ok(()) };
+        for_each_value(states, column.nulls(), rows.cells, |best, row| self.offer(best, column.value(row).as_bytes()));
+        Ok(())
     }
 
     fn absorb(&self, state: &mut Self::State, rest: &mut &[u8]) -> Option<()> {
-        if let Some(len) = read_count(rest)?.checked_sub(1) {
-            self.offer(state, rest.split_off(..len as usize)?);
+        if let Some(text) = read_bytes(rest)? {
+            self.offer(state, text);
         }
         Some(())
     }
 
     fn write(&self, state: &Self::State, out: &mut Vec<u8>) {
-        write_count(state.as_ref().map_or(0, |text| text.len() as u64 + 1), out);
-        out.extend_from_slice(state.as_deref().unwrap_or_default());
+        write_bytes(state.as_deref(), out);
     }
 
-    fn finish(&self, states: &[Self::State], _: &Field) -> Result<ArrayRef, Failure> {
+    fn finish(&self, states: &[Self::State], _: &Field) -> Result<ArrayRef, CallError> {
         let texts = states.iter().map(|best| best.as_deref().map(String::from_utf8_lossy));
         Ok(Arc::new(texts.collect::<StringArray>()))
     }
