@@ -142,3 +142,22 @@ fn changes_that_outgrow_the_state_give_way_to_a_complete_snapshot() {
         assert_eq!((delta.complete, count), (complete, 100));
     }
 }
+
+#[test]
+fn ranked_rows_of_the_longest_key_fall_due_in_order_from_disk_and_memory() {
+    let (mut rows, key) = (Ranked::timed("r", whole_scope()), vec![7; MAX_KEY_BYTES]);
+    rows.use_disk(&Overflow { disk: Arc::new(SimulatedDisk::new(|| Ok(()))), buffer_bytes: 100, index_bytes: 300 });
+    for (arrival, time) in (0..).zip([5, -3, 5, 9, 5, -4, 7]) {
+        rows.push(rows.hashed(&key), time, &[arrival]).unwrap();
+        if arrival % 2 == 1 && arrival < 4 {
+            rows.evict().unwrap();
+        }
+    }
+    let (mut ids, mut due) = (Vec::new(), Vec::new());
+    while rows.has_due(7) {
+        rows.take_due(7, 2, &mut ids).unwrap();
+        due.extend(ids.iter().map(|&id| rows.store().get(id).value().bytes[0]));
+        rows.remove_all(&ids);
+    }
+    assert_eq!((due, rows.store().len()), (vec![5, 1, 0, 2, 4, 6], 1));
+}

@@ -2,6 +2,7 @@
 
 mod faults;
 mod health;
+mod joins;
 mod kafka;
 mod large_rows;
 mod operations;
