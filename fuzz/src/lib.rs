@@ -3,7 +3,24 @@
 use arrow_array::ArrayRef;
 use wasmill_api::{ColumnType, Field, SourceColumn};
 
-const TYPES: [&str; 8] = ["json", "string", "int64", "float64", "decimal(38,4)", "timestamp", "bool", "bytes"];
+const TYPES: [&str; 16] = [
+    "json",
+    "string",
+    "int64",
+    "float64",
+    "decimal(38,4)",
+    "timestamp",
+    "bool",
+    "bytes",
+    "date",
+    "list<int64>",
+    "list<json>",
+    "list<list<string>>",
+    "struct<f0: int64, f1: string>",
+    "struct<f1: list<bool>, f2: struct<f0: date>>",
+    "list<struct<f0: decimal(38,4), f1: timestamp>>",
+    "list<struct<key: string, value: float64>>",
+];
 
 /// The choice that the low bits of `byte` make.
 pub fn pick<T: Clone>(byte: u8, among: &[T]) -> T {

@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         ..ReadOptions::default()
     };
     check_cells(text, options.delimiter.unwrap_or(';') as u8);
-    let columns = [column("a", column_type(types)), column("b", column_type(types >> 3))];
+    let columns = [column("a", column_type(types)), column("b", column_type(types >> 4))];
     let columns = &columns[..pick(limits >> 3, &[2, 1])];
     assert_eq!(read(text, columns, &options, None), read(text, columns, &options, Some(stop % 4)));
 });

@@ -86,16 +86,24 @@ impl Choices<'_> {
             ColumnType::Bool => buffers.push(self.buffer(rows.div_ceil(8))),
             ColumnType::Decimal { .. } => buffers.push(self.buffer(16 * rows)),
             ColumnType::Int64 | ColumnType::Float64 | ColumnType::Timestamp => buffers.push(self.buffer(8 * rows)),
-            ColumnType::String | ColumnType::Bytes | ColumnType::Json => {
-                let (mut offsets, mut end) = (Vec::new(), 0);
+            ColumnType::Date => buffers.push(self.buffer(4 * rows)),
+            ColumnType::Struct(fields) => {
+                fields.iter().for_each(|it| buffers.extend(self.column(it.column_type, rows)))
+            }
+            ColumnType::String | ColumnType::Bytes | ColumnType::Json | ColumnType::List(_) => {
+                let (mut offsets, mut end, longest) = (Vec::new(), 0, if column_type.is_nested() { 4 } else { 32 });
                 for row in 0..=self.usually(rows) % 64 {
-                    end += if row > 0 { usize::from(self.byte() % 32) } else { 0 };
+                    end += if row > 0 { usize::from(self.byte() % longest) } else { 0 };
                     offsets.extend((self.usually(end) as u32).to_le_bytes());
                 }
-                buffers.extend([offsets, self.buffer(end)]);
+                buffers.push(offsets);
+                match column_type {
+                    ColumnType::List(item) => buffers.extend(self.column(*item, end)),
+                    _ => buffers.push(self.buffer(end)),
+                }
             }
         }
-        buffers.resize(self.usually(buffers.len()) % 8, Vec::new());
+        buffers.resize(self.usually(buffers.len()) % 32, Vec::new());
         buffers
     }
 }

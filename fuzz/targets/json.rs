@@ -13,8 +13,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut columns = [
         column("s", ColumnType::String),
         column("a", column_type(first)),
-        column("b.c", column_type(first >> 3)),
-        column(pick(second >> 3, &["d.0", "d.1.c", "a", "b"]), column_type(second)),
+        column("b.c", column_type(first >> 4)),
+        column(pick(second >> 4, &["d.0", "d.1.c", "a", "b"]), column_type(second)),
     ];
     columns[1].unit = Some(TimeUnit::Ms);
     let decoder = || Json::new(&columns, false).unwrap();

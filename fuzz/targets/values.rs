@@ -3,9 +3,9 @@
 
 use arrow_array::ArrowPrimitiveType;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use chrono::{DateTime, NaiveDateTime};
-use wasmill_api::text::timestamp;
+use wasmill_api::text::{date, timestamp};
 use wasmill_api::{ColumnType, SourceColumn, TimeUnit};
 use wasmill_formats::fuzzing::Column;
 use wasmill_formats::{DateOrder, ReadOptions};
@@ -24,6 +24,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     times.pattern = str::from_utf8(pattern).ok().filter(|pattern| !pattern.is_empty()).map(Into::into);
     check_numbers(text, &options);
     check_time(text, &times, &options);
+    check_date(text, &times, &options);
 });
 
 fn read<T: ArrowPrimitiveType>(text: &[u8], column: &SourceColumn, options: &ReadOptions) -> Option<T::Native> {
@@ -49,6 +50,15 @@ fn check_numbers(text: &[u8], options: &ReadOptions) {
     if let Some(decimal) = decimal {
         assert_eq!(float, format!("{decimal}e-4").parse().ok());
     }
+}
+
+/// A date reads back from its spelling, and starts at the timestamp that the same text gives.
+fn check_date(text: &[u8], times: &SourceColumn, options: &ReadOptions) {
+    let plain = column("d", ColumnType::Date);
+    let dates = SourceColumn { field: plain.field.clone(), zone: "Asia/Tokyo".parse().ok(), ..times.clone() };
+    let Some(days) = read::<Date32Type>(text, &dates, options) else { return };
+    assert_eq!(read::<Date32Type>(date(days).as_bytes(), &plain, options), Some(days));
+    assert_eq!(read::<TimestampMicrosecondType>(text, times, options), i64::from(days).checked_mul(86_400_000_000));
 }
 
 fn check_time(text: &[u8], times: &SourceColumn, options: &ReadOptions) {

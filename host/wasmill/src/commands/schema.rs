@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use wasmill_api::SourceColumn;
 use wasmill_connectors::files::FileSource;
 use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec};
 use wasmill_toolkit::refuse;
@@ -59,6 +58,9 @@ struct Options {
     /// The offset of times that state none, such as -05:00
     #[arg(long, value_name = "OFFSET", allow_hyphen_values = true)]
     utc_offset: Option<String>,
+    /// The zone of times that state no offset, such as America/New_York
+    #[arg(long, value_name = "ZONE")]
+    time_zone: Option<String>,
     /// The longest record, such as 16MiB
     #[arg(long, value_name = "SIZE")]
     max_record_size: Option<String>,
@@ -71,7 +73,10 @@ pub fn execute(Args { file, mut options, json }: Args) -> Done {
     let source = plan_source(&keys)?;
     let columns = wasmill_connectors::files::infer_columns(&file, source.format, &source.options)?;
     if json {
-        keys.insert("columns".into(), columns.iter().map(|it| (it.field.name.clone(), declaration(it))).collect());
+        keys.insert(
+            "columns".into(),
+            columns.iter().map(|it| (it.field.name.clone(), json!(it.field.column_type))).collect(),
+        );
         return terminal::report(&keys);
     }
     let mut text = String::new();
@@ -79,7 +84,7 @@ pub fn execute(Args { file, mut options, json }: Args) -> Done {
         text += &format!("{key} = {}\n", toml(value)?);
     }
     for column in &columns {
-        text += &format!("columns.{} = {}\n", toml_key(&column.field.name)?, toml(&declaration(column))?);
+        text += &format!("columns.{} = {}\n", toml_key(&column.field.name)?, toml(&json!(column.field.column_type))?);
     }
     terminal::stdout(&text)
 }
@@ -105,22 +110,10 @@ fn plan_source(keys: &Map<String, Value>) -> Result<FileSource> {
     Ok(source.expect("the job has a file source"))
 }
 
-/// A column's entry in `columns`.
-fn declaration(SourceColumn { field, from, unit, pattern, .. }: &SourceColumn) -> Value {
-    let details = [("from", json!(from)), ("unit", json!(unit)), ("pattern", json!(pattern))];
-    let details: Vec<_> = details.into_iter().filter(|(_, value)| !value.is_null()).collect();
-    let column_type = json!(field.column_type);
-    if details.is_empty() { column_type } else { [("type", column_type)].into_iter().chain(details).collect() }
-}
-
-/// A string, a list of strings or a table of them. TOML spells the first two as JSON does.
+/// A string or a list of strings, which TOML spells as JSON does.
 fn toml(value: &Value) -> Result<String> {
-    let Value::Object(entries) = value else {
-        // In a job file's values, `${` would read a variable.
-        return Ok(terminal::json(value)?.replace("${", "$${"));
-    };
-    let entries = entries.iter().map(|(key, value)| Ok(format!("{key} = {}", toml(value)?)));
-    Ok(format!("{{ {} }}", entries.collect::<Result<Vec<_>>>()?.join(", ")))
+    // In a job file's values, `${` would read a variable.
+    Ok(terminal::json(value)?.replace("${", "$${"))
 }
 
 fn toml_key(name: &str) -> Result<String> {

@@ -21,6 +21,7 @@ PARSERS: dict[str, typing.Callable[[str], object]] = {
     "f": float,
     "d": decimal.Decimal,
     "t": datetime.datetime.fromisoformat,
+    "day": datetime.date.fromisoformat,
     "y": base64.b64decode,
 }
 
@@ -62,17 +63,17 @@ def check_text() -> None:
     columns = ["id", "b", "i", "f", "t"]
     frame = pandas.read_csv(csv)
     check("pandas on CSV", of_pandas(frame.assign(t=pandas.to_datetime(frame["t"]))), columns)
-    check("pyarrow on CSV", pyarrow.csv.read_csv(csv), columns)
-    check("polars on CSV", polars.read_csv(csv, try_parse_dates=True).to_arrow(), [*columns, "s"])
-    check("DuckDB on CSV", of_duckdb(csv), columns)
+    check("pyarrow on CSV", pyarrow.csv.read_csv(csv), [*columns, "day"])
+    check("polars on CSV", polars.read_csv(csv, try_parse_dates=True).to_arrow(), [*columns, "s", "day"])
+    check("DuckDB on CSV", of_duckdb(csv), [*columns, "day"])
 
     columns = ["id", "i", "s"]
     frame = pandas.read_json(jsonl, lines=True)
     frame = frame.assign(t=pandas.to_datetime(frame["t"], format="ISO8601"))
     check("pandas on JSON", of_pandas(frame), [*columns, "t"])
     check("pyarrow on JSON", pyarrow.json.read_json(jsonl), columns)
-    check("polars on JSON", polars.read_ndjson(jsonl).to_arrow(), columns)
-    check("DuckDB on JSON", of_duckdb(jsonl), columns)
+    check("polars on JSON", polars.read_ndjson(jsonl).to_arrow(), [*columns, "l"])
+    check("DuckDB on JSON", of_duckdb(jsonl), [*columns, "day", "l"])
 
     check("DuckDB on folders of JSON", of_duckdb("jsonl-by-id/*/*.jsonl"), ["id", "s"])
     folders = pyarrow.dataset.dataset("jsonl-by-id", format="json", partitioning="hive")

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::support::{Folder, Process, checkout};
 
 const COLUMNS: &str = "{ id = 'int64', b = 'bool', i = 'int64', f = 'float64', d = 'decimal(9,2)', t = 'timestamp', \
-                       s = 'string', y = 'bytes', j = 'json', code = 'string', none = 'string' }";
+                       s = 'string', y = 'bytes', j = 'json', code = 'string', none = 'string', day = 'date', \
+                       l = 'list<struct<k: int64, tags: list<string>>>' }";
 
 fn rows() -> Vec<Value> {
     let long = "Государственный университет имени Ломоносова";
@@ -20,6 +21,8 @@ fn rows() -> Vec<Value> {
         ("j", json!([null, 1])),
         ("code", json!(["007", "7", "0x7", "0", "-0"])),
         ("none", json!([null])),
+        ("day", json!(["2024-03-10", null, "1969-12-31"])),
+        ("l", json!([[{"k": 1, "tags": ["a", null]}, null, {"k": 2, "tags": []}], [], null])),
     ];
     let row = |id: usize| {
         let cells = columns.iter().map(|(name, values)| (*name, values[id % values.as_array().unwrap().len()].clone()));
@@ -30,7 +33,7 @@ fn rows() -> Vec<Value> {
 
 #[test]
 fn four_tools_read_the_right_values_from_partitions_of_every_type_and_from_text() {
-    let levels = ["'b'", "'i'", "'f'", "'d'", "'t'", "'s'", "'y'", "'j'", "'code'", "'none'"];
+    let levels = ["'b'", "'i'", "'f'", "'d'", "'t'", "'s'", "'y'", "'j'", "'code'", "'none'", "'day'"];
     let levels =
         [&levels[..], &["{ column = 't', format = '%F' }", "{ name = 'hour', column = 't', format = '%H' }, 'b'"]]
             .concat();

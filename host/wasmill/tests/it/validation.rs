@@ -101,12 +101,13 @@ fn what_schema_prints_can_be_pasted_into_a_source() {
     for (name, data, flags, row) in [
         (
             "legacy.csv",
-            &b"caf\xe9 price;a.b;day\n1,5;x;01/02/2024\n"[..],
+            &b"caf\xe9 price;a.b;day;at\n1,5;x;01/02/2024;01/02/2024 0:00\n"[..],
             "--encoding windows-1252 --decimal-mark , --date-order day-first --utc-offset -05:00",
-            json!({ "caf\u{e9} price": 1.5, "a.b": "x", "day": "2024-02-01T05:00:00Z" }),
+            json!({ "caf\u{e9} price": 1.5, "a.b": "x", "day": "2024-02-01", "at": "2024-02-01T05:00:00Z" }),
         ),
         ("bare.data", b"1\t-\n", "--format csv --delimiter \\t --header a,b --nulls -", json!({ "a": 1, "b": null })),
-        ("nested.jsonl", br#"{"${x}": 1, "p": {"${y}\"": true}}"#, "", json!({ "${x}": 1, "p_${y}\"": true })),
+        ("nested.jsonl", br#"{"${x}": 1, "p": {"${y}\"": true}}"#, "", json!({ "${x}": 1, "p": { "${y}\"": true } })),
+        ("local.csv", b"at\n2024-07-01 12:00\n", "--time-zone Europe/Oslo", json!({ "at": "2024-07-01T10:00:00Z" })),
     ] {
         let folder = Folder::new();
         folder.write(name, data);

@@ -135,6 +135,18 @@ fn parquet_decodes_only_the_declared_leaves() {
 }
 
 #[test]
+fn damage_to_parquets_lists_is_a_lasting_fault_and_never_a_panic() {
+    let (whole, mut random) = (orders(), fastrand::Rng::with_seed(9));
+    let job = Job::new("a.parquet", "items:list<struct<day:date,qty:int64>>");
+    for _ in 0..1000 {
+        let mut bytes = whole.clone();
+        bytes[random.usize(..whole.len())] = random.u8(..) >> random.u8(..8);
+        job.write("a.parquet", bytes);
+        assert!(job.read().err().is_none_or(|fault| fault.kind == FaultKind::Lasting));
+    }
+}
+
+#[test]
 fn other_writers_lists_and_maps_are_lists() {
     let mut large = LargeListBuilder::new(Int32Builder::new());
     large.append_value([Some(1), None]);

@@ -158,10 +158,7 @@ fn files_of_java_are_read_in_every_codec() {
     );
     let rows = folder.call("run job.toml", 0).rows();
     assert_eq!(numbers(&rows), (0..400).collect::<Vec<_>>());
-    assert_eq!(
-        in_order(&rows[..1], &["day", "price", "tags"]),
-        json!([["1970-01-02T00:00:00Z", -12.34, {"a": 0.5, "b": null}]])
-    );
+    assert_eq!(in_order(&rows[..1], &["day", "price", "tags"]), json!([["1970-01-02", -12.34, {"a": 0.5, "b": null}]]));
 }
 
 pub const EVERY_COLUMN: &str = "columns = { n = 'int64', b = 'bool', f = 'float64', d = 'decimal(6,2)', t = 'timestamp', \

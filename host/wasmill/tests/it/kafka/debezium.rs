@@ -97,9 +97,18 @@ fn json_from_a_file_and_a_topic() {
     assert_read(&folder);
     let proposed = folder.call("schema in --format debezium-json --json", 0).json()["columns"].take();
     let types = ["price", "weight", "day", "seen", "extra", "photo"].map(|column| proposed[column].as_str().unwrap());
-    assert_eq!(types, ["decimal(10,2)", "string", "timestamp", "timestamp", "json", "bytes"]);
+    assert_eq!(types, ["decimal(10,2)", "string", "date", "timestamp", "json", "bytes"]);
     let messages = events().iter().map(|event| message(event, |side| side.to_string().into())).collect();
     assert_read_from_topic(messages, "format = 'debezium-json'");
+}
+
+#[test]
+fn a_list_that_an_update_leaves_out_is_the_stored_one() {
+    let columns =
+        COLUMNS.replace("tags = 'json'", "tags = 'list<string>'").replace("codes = 'json'", "codes = 'list<int64>'");
+    let folder = file_job(&format!("format = 'debezium-json'\n{columns}"));
+    folder.write("in", lines(events().into_iter().map(|event| event["value"].clone())));
+    assert_read(&folder);
 }
 
 /// A schema of Connect's as Confluent's converter gives it in Avro. `defined` has the records' names so far.
@@ -161,7 +170,7 @@ fn avro_from_a_file_and_a_topic() {
         events().iter().map(|it| &it["value"]).filter(|it| !it.is_null()).map(in_avro).unzip();
     Broker::shared().ask(json!({"do": "avro-write", "schema": schemas[0], "records": records, "codec": "null", "path": folder.path("in")}));
     assert_read(&folder);
-    assert_eq!(folder.call("schema in --format debezium-avro --json", 0).json()["columns"]["day"], "timestamp");
+    assert_eq!(folder.call("schema in --format debezium-avro --json", 0).json()["columns"]["day"], "date");
 
     let registry = Registry::start();
     let spell = |side: &Value| {

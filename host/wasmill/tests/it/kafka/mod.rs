@@ -8,6 +8,7 @@ mod formats;
 pub mod http;
 mod identity;
 pub mod managed;
+mod nested;
 mod proxy;
 mod registry;
 mod shapes;
