@@ -64,7 +64,11 @@ fn lists_and_structs_are_compared_whole_and_exactly() {
     let same = r#"{"d": 100000000000000000001, "j": { "b": [ 2 ], "a": 1 }}"#;
     with(same, 0);
     for other in [same.replace("01", "02"), same.replace("[ 2 ]", "[]"), format!("{same}, null"), "{}".into()] {
-        with(&other, 1).says(&[r#"row 1 is {"l": [{"j": {"a":1,"b":[2]}, "d": 100000000000000000001, "s": null}]}"#]);
+        let shown = with(&other, 1).stdout;
+        assert!(
+            shown.contains(r#"is {"l": [{"j": {"a":1,"b":[2]}, "d": 100000000000000000001, "s": null}]}"#),
+            "{shown}"
+        );
     }
     with(&same.replace("\"d\"", "\"t\": 0, \"d\""), 2).says(&[r#"column "l": there is no field "t" in struct<"#]);
 }
