@@ -36,7 +36,7 @@ pub enum ColumnType {
 }
 
 impl ColumnType {
-    /// `None` for a type that is newer than this SDK. The parts of a list or struct are never freed, so this is for set-up.
+    /// `None` for a type that is newer than this SDK. Its parts are never freed, so this is for set-up.
     pub(crate) fn parse(mut text: &str) -> Option<Self> {
         Self::take(&mut text).filter(|_| text.is_empty())
     }
