@@ -14,6 +14,9 @@ macro_rules! again {
 }
 
 again! {
+    aggregates:
+        the_next_value_takes_over_from_a_retracted_one_after_a_rescale
+        an_update_moves_its_row_from_the_window_that_counted_it;
     migration:
         a_value_is_migrated_once_whether_a_row_or_the_sweep_reaches_it_through_crashes_and_rescales
         output_flows_while_a_slow_module_migrates

@@ -1,5 +1,6 @@
 //! The checkers. None uses engine code, and each has a test that it can fail.
 
+pub mod aggregates;
 pub mod changelog;
 pub mod exactly_once;
 pub mod joins;

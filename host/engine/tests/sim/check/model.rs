@@ -20,7 +20,7 @@ pub struct Expected {
     pub lane: Option<i64>,
 }
 
-/// What one step gives. A sink's rows are its `main`.
+/// What one step gives. The rows that a sink or an aggregate step takes are its `main`.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub main: Vec<Expected>,
@@ -90,7 +90,7 @@ pub fn outcome(step: &Step, earlier: &[Outcome], stale_windows: Option<Vec<Row>>
             results.retain(|window| window.time >= STALE || stale_windows.is_none());
             rows = in_time_order(results.into_iter().chain(stale_windows.into_iter().flatten()).collect());
         }
-        Kind::Table { .. } | Kind::Sink => {}
+        Kind::Table { .. } | Kind::Aggregate { .. } | Kind::Sink => {}
     }
     Outcome { main: rows, ..outcome }
 }

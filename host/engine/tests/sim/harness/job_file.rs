@@ -75,6 +75,11 @@ impl JobFile {
         self.step("join", name, &format!("on = ['key']; prefix = 'r_'; {keys}"))
     }
 
+    /// An aggregate step or, given a `tumble`, a window with the aggregates that the keys say.
+    pub fn aggregate(self, name: &str, keys: &str) -> Self {
+        self.step(if keys.contains("tumble") { "window" } else { "aggregate" }, name, keys)
+    }
+
     pub fn sink(self, name: &str, keys: &str) -> Self {
         self.step("sink", name, &format!("type = 'file'; path = '{name}'; {keys}"))
     }

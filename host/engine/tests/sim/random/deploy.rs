@@ -193,6 +193,19 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
             let file = file.join(name, &format!("{keys}; type = '{join_type}'; {form}"));
             file.sink(&format!("{name}-out"), &changes_of(name))
         }
+        Kind::Aggregate { then_window } => {
+            let (sizes, shape) =
+                (format!("{name}-sizes"), if *then_window { "tumble = '2d'; offset = '1d'" } else { "" });
+            let totals = |most| {
+                format!("aggregate = {{ rows = 'count', kinds = 'count(distinct {most})', most = 'max({most})' }}")
+            };
+            let regrouped =
+                format!("input = '{name}'; key-by = ['rows']; {shape}; {}", totals("most").replace("rows =", "keys ="));
+            file.aggregate(name, &keys.replace(SELECT, &totals("value")))
+                .aggregate(&sizes, &regrouped)
+                .sink(&format!("{name}-out"), &changes_of(name))
+                .sink(&format!("{sizes}-out"), &changes_of(&sizes))
+        }
         Kind::Sink => file.sink(name, &keys),
         Kind::Filter | Kind::FlatMap | Kind::Fork if rng.bool() => {
             file.operator(name, module().cost(std::time::Duration::from_micros(200)), &keys)

@@ -119,13 +119,24 @@ pub enum Kind {
         in_module: bool,
         late: Late,
     },
+    /// Gives each key's totals to a sink of its own. A second step groups that changelog by the count, which changes.
+    Aggregate {
+        /// The second is a window that spans all time, and not an aggregate step.
+        then_window: bool,
+    },
     Sink,
 }
 
 impl Kind {
     /// Whether it may give a changelog, which no other step reads.
     pub fn is_changelog(&self) -> bool {
-        matches!(self, Self::Table { .. } | Self::JoinStep { .. } | Self::Window { late: Late::Allow, .. })
+        matches!(
+            self,
+            Self::Table { .. }
+                | Self::JoinStep { .. }
+                | Self::Aggregate { .. }
+                | Self::Window { late: Late::Allow, .. }
+        )
     }
 }
 

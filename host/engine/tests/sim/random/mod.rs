@@ -72,6 +72,8 @@ const EXERCISED: &[(&str, u64)] = &[
     ("joins within an interval", 50),
     ("joins as of a time", 200),
     ("joins of tables", 20),
+    ("aggregates of a changelog", 20),
+    ("windows over a changelog", 50),
     ("windows that were revised", 200),
 ];
 

@@ -23,7 +23,12 @@ pub fn logic(kind: &Kind) -> Option<Logic> {
         Kind::Join => replacing(Logic::new(join)).state(StateKind::Map, None).state(StateKind::Map, None),
         Kind::Lookup { .. } => replacing(Logic::new(lookup)).state(StateKind::Broadcast, None),
         Kind::Window { in_module: true, .. } => Logic::aggregate(),
-        Kind::Window { .. } | Kind::JoinStep { .. } | Kind::Source { .. } | Kind::Table { .. } | Kind::Sink => {
+        Kind::Window { .. }
+        | Kind::Aggregate { .. }
+        | Kind::JoinStep { .. }
+        | Kind::Source { .. }
+        | Kind::Table { .. }
+        | Kind::Sink => {
             return None;
         }
     })

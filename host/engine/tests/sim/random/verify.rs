@@ -7,7 +7,7 @@ use super::generate::Graph;
 use super::graph::{Form, Kind, Late, STALE, Step};
 use crate::check::ledger::{self, Audit};
 use crate::check::model::{Outcome, arriving, outcome};
-use crate::check::{changelog, exactly_once, joins, late, order};
+use crate::check::{aggregates, changelog, exactly_once, joins, late, order};
 use crate::harness::{Row, Script, Sim, Written};
 
 pub fn verify(graph: &Graph, sim: &Sim) -> Result<(), String> {
@@ -90,6 +90,17 @@ fn verify_step(name: &str, step: &Step, outcome: &Outcome, sim: &Sim) -> Result<
             });
             let committed = joins::committed(sim.committed(&format!("{name}-out")));
             return exactly_once::check(&outcome.joined, &committed);
+        }
+        Kind::Aggregate { then_window } => {
+            sim.world.count(if then_window { "windows over a changelog" } else { "aggregates of a changelog" });
+            let totals = aggregates::totals(outcome.main.iter().map(|it| (it.row.key, it.row.value)));
+            aggregates::check(&totals, sim.committed(&format!("{name}-out")), ["key", "rows", "kinds", "most"])?;
+            let sizes = aggregates::totals(totals.iter().map(|&[_, rows, _, most]| (rows, most)));
+            return aggregates::check(
+                &sizes,
+                sim.committed(&format!("{name}-sizes-out")),
+                ["rows", "keys", "kinds", "most"],
+            );
         }
         Kind::Ledger { entries, .. } => {
             let audits: Vec<Audit> = sim.committed(&format!("{name}-audit")).iter().map(audit).collect();
