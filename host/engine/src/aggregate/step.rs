@@ -124,7 +124,7 @@ impl Running {
                 self.ledger.withdraw(if added.is_ok() { entered.rows } else { 0 }, &[], &mut self.sets)?;
                 (entered.rows, added)
             }
-            Ok(Entered::Unknown) => (1, Err(CallError::Failed(never_counted(Some(0))))),
+            Ok(Entered::Unknown) => (1, Err(never_counted(Some(0)))),
             Err(error) => (1, Err(error)),
         })
     }

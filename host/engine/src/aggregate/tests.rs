@@ -203,11 +203,12 @@ fn an_approximate_percentile_is_within_a_hundredth_of_the_value_of_its_rank() {
     let rng = &mut Rng::with_seed(2);
     for (decades, retracts) in [(3.0, false), (3.0, true), (290.0, false), (290.0, true)] {
         let sign = |rng: &mut Rng| [0.0, -1.0, 1.0, 1.0][rng.usize(..4)];
-        let values = Vec::from_iter((0..1001).map(|_| sign(rng) * 10f64.powf((rng.f64() * 2.0 - 1.0) * decades)));
+        let values = Vec::from_iter((0..4001).map(|_| sign(rng) * 10f64.powf((rng.f64() * 2.0 - 1.0) * decades)));
         let mut sorted = values.clone();
         sorted.sort_by(f64::total_cmp);
         for rank in [0, 125, 375, 500, 875, 1000] {
-            let (found, wanted) = (of_floats(&values, ApproxPercentile(rank as f64 / 1000.0), retracts), sorted[rank]);
+            let (found, wanted) =
+                (of_floats(&values, ApproxPercentile(rank as f64 / 1000.0), retracts), sorted[rank * 4]);
             assert!((found - wanted).abs() <= wanted.abs() / 100.0, "{found} for {wanted}");
         }
     }

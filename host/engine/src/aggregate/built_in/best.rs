@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use arrow_array::ArrayRef;
-use wasmill_api::guest::{CallError, Failure};
+use wasmill_api::guest::CallError;
 use wasmill_api::{ColumnType, Fault, Field};
 use wasmill_state::{Encoder, Small, decode};
 
@@ -35,7 +35,7 @@ impl Fold for Best {
     type State = Option<Small>;
 
     /// For `first` and `last` of inserts. Rows of one time are in order of arrival.
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError> {
         let Some(column) = argument else { return Ok(()) };
         let known = |best: &Self::State| (best.as_deref().and_then(sortable::read_time), None);
         let mut leaders: Vec<(Option<i64>, Option<usize>)> = states.iter().map(known).collect();

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array};
-use wasmill_api::guest::{CallError, Failure};
+use wasmill_api::guest::CallError;
 use wasmill_api::{ColumnType, Fault, Field};
 use wasmill_state::Encoder;
 
@@ -44,7 +44,7 @@ impl Counts {
 impl Fold for Distinct {
     type State = Counts;
 
-    fn add(&self, _: &mut [Counts], _: Option<&ArrayRef>, _: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, _: &mut [Counts], _: Option<&ArrayRef>, _: &Rows<'_>) -> Result<(), CallError> {
         unreachable!("a distinct count is told which values come and go")
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, StringArray};
-use wasmill_api::guest::{CallError, Failure};
+use wasmill_api::guest::CallError;
 use wasmill_api::{Field, arrow_type};
 use wasmill_state::Small;
 
@@ -39,7 +39,7 @@ impl<T: ArrowPrimitiveType> Extreme<T> {
 impl<T: ArrowPrimitiveType<Native: Stored> + Send> Fold for Extreme<T> {
     type State = Option<T::Native>;
 
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError> {
         let Some(column) = argument.map(|column| column.as_primitive::<T>()) else { return Ok(()) };
         let values = &column.values()[..];
         for_each_value(states, column.nulls(), rows.cells, |best, row| self.offer(best, values[row]));
@@ -80,7 +80,7 @@ impl TextExtreme {
 impl Fold for TextExtreme {
     type State = Option<Small>;
 
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError> {
         let Some(column) = argument.map(|column| column.as_string::<i32>()) else { return Ok(()) };
         for_each_value(states, column.nulls(), rows.cells, |best, row| self.offer(best, column.value(row).as_bytes()));
         Ok(())

@@ -92,7 +92,7 @@ impl<F: SetFold> Folding for Members<F> {
             } else {
                 values.truncate(new);
             }
-            tally(&mut list[at].after, row, retracts).map_err(CallError::Failed)
+            tally(&mut list[at].after, row, retracts)
         })
     }
 

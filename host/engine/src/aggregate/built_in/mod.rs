@@ -7,6 +7,7 @@ mod exact;
 mod extreme;
 mod members;
 mod moments;
+mod pending;
 mod sketches;
 mod stored;
 mod total;
@@ -80,7 +81,7 @@ trait Fold: Send {
     type State: Default + Send;
 
     /// Adds row `i` of the argument to `states[rows.cells[i]]`, or takes it out.
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure>;
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError>;
 
     /// Takes a written state from the front of `rest`, and merges it into `state`.
     fn absorb(&self, state: &mut Self::State, rest: &mut &[u8]) -> Option<()>;
@@ -112,7 +113,7 @@ impl<F: Fold> Folding for States<F> {
     }
 
     fn add(&mut self, argument: Option<&ArrayRef>, rows: &Rows<'_>, _: &mut Sets) -> Result<(), CallError> {
-        self.0.add(&mut self.1, argument, rows).map_err(CallError::Failed)
+        self.0.add(&mut self.1, argument, rows)
     }
 
     fn write(&self, cell: usize, out: &mut Vec<u8>) {
@@ -216,15 +217,16 @@ pub(super) fn malformed() -> Fault {
 }
 
 /// The failure of a retraction that matches no row.
-pub(super) fn never_counted(row: Option<usize>) -> Failure {
+#[cold]
+pub(super) fn never_counted(row: Option<usize>) -> CallError {
     let message = "it retracts a row that was never counted; a changelog must begin with the rows that it later \
                    changes, and each retraction must equal its row";
-    Failure { kind: RejectKind::Error, message: message.into(), row }
+    CallError::Failed(Failure { kind: RejectKind::Error, message: message.into(), row })
 }
 
 /// Counts a row in, or out.
 #[inline(always)]
-fn tally(count: &mut u64, row: usize, retracts: bool) -> Result<(), Failure> {
+fn tally(count: &mut u64, row: usize, retracts: bool) -> Result<(), CallError> {
     *count = count.checked_add_signed(if retracts { -1 } else { 1 }).ok_or_else(|| never_counted(Some(row)))?;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array};
-use wasmill_api::guest::{CallError, Failure};
+use wasmill_api::guest::CallError;
 use wasmill_api::{ColumnType, Field};
 use wasmill_plan::Function;
 
@@ -49,7 +49,7 @@ impl Moments {
 impl Fold for Moments {
     type State = Sums;
 
-    fn add(&self, states: &mut [Sums], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, states: &mut [Sums], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError> {
         let Some(column) = argument else { return Ok(()) };
         let values = floats(column, self.argument);
         rows.try_for_each(column.nulls(), |row, cell, retracts| {

@@ -19,7 +19,7 @@ macro_rules! stored {
         }
     )*};
 }
-stored!(i32, i64, i128, f64, arrow_buffer::i256);
+stored!(i32, i64, u64, i128, f64, arrow_buffer::i256);
 
 /// Counts are LEB128, which keeps the commonest accumulators small enough to need no allocation.
 pub fn write_count(mut count: u64, out: &mut Vec<u8>) {

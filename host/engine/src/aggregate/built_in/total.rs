@@ -21,7 +21,7 @@ pub(super) struct Count;
 impl Fold for Count {
     type State = u64;
 
-    fn add(&self, states: &mut [u64], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, states: &mut [u64], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError> {
         let nulls = argument.and_then(|column| column.nulls());
         if rows.changes.is_some() {
             return rows.try_for_each(nulls, |row, cell, retracts| tally(&mut states[cell], row, retracts));
@@ -120,16 +120,16 @@ impl<T> Total<T> {
 }
 
 #[cold]
-fn overflow(Field { name, column_type }: &Field, row: usize, or_else: &str) -> Failure {
+fn overflow(Field { name, column_type }: &Field, row: usize, or_else: &str) -> CallError {
     let message =
         format!("the sum `{name}` does not fit in {column_type}; declare its column as a wider type{or_else}");
-    Failure { kind: RejectKind::Error, message, row: Some(row) }
+    CallError::Failed(Failure { kind: RejectKind::Error, message, row: Some(row) })
 }
 
 impl<T: Summed> Fold for Total<T> {
     type State = (u64, T::Wide);
 
-    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), Failure> {
+    fn add(&self, states: &mut [Self::State], argument: Option<&ArrayRef>, rows: &Rows<'_>) -> Result<(), CallError> {
         let Some(column) = argument.map(|column| column.as_primitive::<T>()) else { return Ok(()) };
         let values = &column.values()[..];
         if rows.changes.is_none() && self.running.is_none() {
@@ -167,8 +167,7 @@ impl<T: Summed> Fold for Total<T> {
         }
         let mut sums = PrimitiveArray::<T>::builder(states.len());
         for (row, &(count, sum)) in states.iter().enumerate() {
-            let sum =
-                T::narrow(sum).ok_or_else(|| CallError::Failed(overflow(field, row, ", or use shorter windows")))?;
+            let sum = T::narrow(sum).ok_or_else(|| overflow(field, row, ", or use shorter windows"))?;
             sums.append_option((count > 0).then_some(sum));
         }
         Ok(Arc::new(sums.finish().with_data_type(arrow_type(field.column_type))))
