@@ -1,6 +1,7 @@
 //! Where hopping windows start and end.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use wasmill_plan::Calendar;
 
@@ -172,11 +173,13 @@ pub(super) struct Panes {
     recent: [Option<Pane>; 2],
     /// By their starts, for a calendar. So rows in any order are spared its look-ups.
     known: BTreeMap<i64, Pane>,
+    /// Likewise the last time between two windows that a row fell in.
+    gap: Range<i64>,
 }
 
 impl Panes {
     pub fn new(grid: Grid) -> Self {
-        Self { grid, recent: [None; 2], known: BTreeMap::new() }
+        Self { grid, recent: [None; 2], known: BTreeMap::new(), gap: 0..0 }
     }
 
     #[inline]
@@ -194,9 +197,20 @@ impl Panes {
         if let Some((_, pane)) = self.known.range(..=time).next_back().filter(|(_, pane)| pane.contains(time)) {
             return Ok(*pane);
         }
+        if self.gap.contains(&time) {
+            return Err(NoPane::BetweenWindows);
+        }
         if self.known.len() == REMEMBERED_PANES {
             self.known.clear();
         }
-        self.grid.pane(time).inspect(|pane| _ = self.known.insert(pane.start, *pane))
+        let (grid, pane) = (&self.grid, self.grid.pane(time));
+        match pane {
+            Ok(pane) => _ = self.known.insert(pane.start, pane),
+            Err(NoPane::BetweenWindows) => {
+                self.gap = grid.end_after(time).map_or(0..0, |end| grid.previous_end(end)..grid.start_of(end));
+            }
+            Err(NoPane::OutOfRange) => {}
+        }
+        pane
     }
 }

@@ -111,3 +111,12 @@ fn a_time_beyond_the_calendar_costs_only_its_row() {
         assert_eq!([Port::Main, Port::Errors].map(|port| job.emitted(port).len()), [3, 3], "{keys}");
     }
 }
+
+#[test]
+fn local_opening_hours_leave_out_the_nights() {
+    let hours = Vec::from_iter((0..72).map(|hour| instant("2024-03-09T00:00") + hour * 3_600_000_000));
+    let job = run("hop = { size = '8h', slide = '1d' }; offset = '9h'; time-zone = 'America/New_York'", &hours);
+    let days = job.emitted(Port::Main).into_iter().map(|it| format!("{} {}", it.row["window_start"], it.row["rows"]));
+    let wanted = ["09T14", "10T13", "11T13"].map(|start| format!("\"2024-03-{start}:00:00Z\" 8"));
+    assert_eq!(Vec::from_iter(days), wanted);
+}
