@@ -35,11 +35,11 @@ pub fn describe_step(step: &Step) -> StepRecord {
     };
     let layout = match &step.kind {
         StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
-        StepKind::Operator(_) | StepKind::Transform(_) => Vec::new(),
         StepKind::Aggregate(spec) => vec![("aggregate", built_ins(&spec.aggregates, &spec.identity, &step.inputs[0]))],
         StepKind::Join(join) => join.layout(step),
         StepKind::Window(spec) => window_layout(step, spec),
         StepKind::Normalize | StepKind::Reconcile => vec![("row", step.inputs[0].schema.iter().map(column).join(", "))],
+        _ => Vec::new(),
     };
     let key_by =
         |input: &Input| (input.name.clone(), input.key.iter().map(|&at| input.schema[at].name.clone()).collect());
