@@ -12,6 +12,8 @@ use crate::Format;
 pub struct SinkSchema {
     /// The input's columns, then the change column if there is one.
     pub schema: Schema,
+    /// How many plain columns those are made of, counting each field of a struct.
+    pub leaves: usize,
     pub format: Format,
     /// Every update has both halves, so an update-after alone adds a row and replaces none.
     pub retracts: bool,
@@ -36,12 +38,21 @@ impl SinkSchema {
                 Err(Fault::refused("this format needs at least one column; name one in `select`"))
             }
             _ => Ok(Self {
+                leaves: schema.iter().map(|field| leaves(field.column_type)).sum(),
                 schema,
                 format,
                 retracts: step.changes == Changes::Retract,
                 change_column: change_column.is_some(),
             }),
         }
+    }
+}
+
+fn leaves(column_type: ColumnType) -> usize {
+    match column_type {
+        ColumnType::List(item) => leaves(*item),
+        ColumnType::Struct(fields) => fields.iter().map(|field| leaves(field.column_type)).sum(),
+        _ => 1,
     }
 }
 

@@ -100,14 +100,14 @@ impl FileWriter {
     }
 
     fn accept(&mut self, batch: Batch) -> Result<(), Fault> {
-        let is_wide = self.sink.layout.format.footer().is_some() && batch.columns.len() > MAX_NARROW_COLUMNS;
+        let is_wide = self.sink.layout.format.footer().is_some() && self.sink.layout.leaves > MAX_NARROW_COLUMNS;
         if self.backlog.is_empty() && !is_wide {
             let shares = self.sink.partitioner.split(&batch);
             if !self.is_crowded(&shares) {
                 return self.deal(&batch, shares);
             }
         }
-        self.backlog_bytes += batch.bytes() + batch.columns.len() * ARRAY_BYTES;
+        self.backlog_bytes += batch.bytes() + self.sink.layout.leaves * ARRAY_BYTES;
         self.backlog.push(batch);
         if self.backlog_bytes >= MAX_BACKLOG_BYTES { self.deal_backlog() } else { Ok(()) }
     }
@@ -149,7 +149,7 @@ impl FileWriter {
                 None => self.with_part(subfolder, PartFile::rest)?,
             }
         }
-        let columns = batch.columns.len() as u64;
+        let columns = self.sink.layout.leaves as u64;
         let most_bytes = MAX_ROW_GROUP_MEMORY_BYTES.max(columns * COLUMN_MEMORY_BYTES);
         for subfolder in self.largest(most_bytes, |part| part.row_group_bytes()) {
             self.with_part(&subfolder, PartFile::end_row_group)?;
