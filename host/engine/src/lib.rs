@@ -24,11 +24,11 @@ pub mod revision;
 pub mod control;
 mod operator;
 
+mod aggregate;
 mod feed;
 mod join;
-mod window;
 
-mod aggregate;
+mod window;
 
 mod build;
 pub mod dry_run;

@@ -37,7 +37,15 @@ pub(crate) fn apply(job: &mut DeclaredJob, revisions: &Revisions) -> Checked<()>
     for (name, revision) in &revisions.modules {
         let step = find(&mut job.steps, name)?;
         let refuse = |problem: &str| Place::Job.flaw(format!("step {} {problem}", quoted(name)));
+        if let DeclaredKind::Transform(transform) = &mut step.kind
+            && transform.module.spec.config != revision.config
+        {
+            transform.places.clear();
+        }
         let module = module_of(step).ok_or_else(|| refuse("has no module"))?;
+        if module.spec.is_transform() != revision.path.as_os_str().is_empty() {
+            return Err(refuse("cannot change between a transform and a module while the job runs"));
+        }
         if !revision.config.is_object() {
             return Err(refuse("needs a table as its config"));
         }

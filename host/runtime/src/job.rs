@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use wasmill_api::{Clock, Environment, Fault, Helpers, SystemClock, TaskShare, Text};
 use wasmill_engine::job::{Binding, JobGraph};
-use wasmill_plan::{Plan, Step};
+use wasmill_plan::{Plan, Step, StepKind};
 use wasmill_sandbox::Sandbox;
 use wasmill_sandbox::saved_call::{self, FailedCalls};
 
@@ -140,8 +140,8 @@ impl Job {
 
     /// The files of the job's modules, by SHA-256.
     pub(crate) fn modules(&self) -> BTreeMap<String, Bytes> {
-        let hashes = self.plan.logical.steps.iter().filter_map(Step::module_call).map(|call| &call.manifest.sha256);
-        hashes.filter_map(|sha256| Some((sha256.clone(), self.sandbox.module_bytes(sha256)?))).collect()
+        let hashes = self.plan.logical.steps.iter().filter_map(Step::module_hash);
+        hashes.filter_map(|sha256| Some((sha256.to_owned(), self.sandbox.module_bytes(sha256)?))).collect()
     }
 
     /// `share` is given if it is for one task of a cluster, which has the job checked already.
@@ -167,6 +167,8 @@ impl Job {
             Binding::Source(source.connector.open(source, environment)?)
         } else if let Some(sink) = step.sink() {
             Binding::Sink(self.pipe.guard(&self.plan, sink, sink.spec.connector.open(sink, environment)?))
+        } else if let StepKind::Transform(call) = &step.kind {
+            Binding::Module(wasmill_relational::module(call)?)
         } else if let Some(call) = step.module_call() {
             Binding::Module(saved_call::module(&self.sandbox, self.failed_calls.as_ref(), &step.name, call)?)
         } else {

@@ -8,10 +8,11 @@ use std::{env, thread};
 use wasmill_api::{Connectors, Storage};
 use wasmill_checkpoint::JobPlace;
 use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec};
-use wasmill_sandbox::{Profile, Sandbox, SandboxOptions};
+use wasmill_sandbox::{ModuleFile, Profile, Sandbox, SandboxOptions};
 
 use crate::embedded::{self, Release};
 use crate::state_folder::StateFolder;
+use crate::swaps::Replan;
 use crate::{Error, Job, Run, RunOptions, Sink, Source};
 
 /// A job file that has been read, but not checked.
@@ -76,7 +77,7 @@ impl JobFile {
     /// A refusal that gives each problem with its line.
     pub fn load(&self) -> Result<Job, Error> {
         let sandbox = self.sandbox()?;
-        let plan = self.with_text(|text| wasmill_plan::plan(text, &*sandbox))?;
+        let plan = Replan::new(self, &sandbox).plan()?;
         Ok(Job::new(self.clone(), plan, sandbox))
     }
 
@@ -103,9 +104,18 @@ impl JobFile {
         self
     }
 
-    /// The modules that it names, by step.
+    /// The modules that it names, and its transforms, by step.
     pub(crate) fn declared_modules(&self) -> Result<BTreeMap<String, ModuleSpec>, Error> {
         Ok(self.with_text(wasmill_plan::declared_modules)?)
+    }
+
+    /// The SHA-256 of a module's file as it is now. That of a transform is empty.
+    pub(crate) fn hash_of(&self, module: &ModuleSpec) -> Result<String, String> {
+        if module.is_transform() {
+            Ok(String::new())
+        } else {
+            Ok(ModuleFile::read(&self.folder().join(&module.path))?.sha256)
+        }
     }
 
     #[doc(hidden)]

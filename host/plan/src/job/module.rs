@@ -47,7 +47,7 @@ fn sha256(node: &Node) -> Checked<String> {
     Ok(digest.to_ascii_lowercase())
 }
 
-fn limits(node: &Node) -> Checked<Limits> {
+pub(super) fn limits(node: &Node) -> Checked<Limits> {
     let table = node.table(&[keys::LIMITS])?;
     let mut limits = Limits::default();
     table.update("memory", &mut limits.memory_bytes, |node| node.size(64 << 10..=64 << 30))?;

@@ -1,10 +1,11 @@
 //! Reads a transform step.
 
-use wasmill_api::config::Kind::{Map, Text};
+use wasmill_api::config::Kind::{Keys, Map, Size, Text};
 use wasmill_api::config::{Checked, Key, MAX_COLUMNS, Name, Node, Place, Table, column_name};
 
 use super::DeclaredModule;
 use super::keys::{INPUT, REJECTS, STEP};
+use super::module::limits;
 use crate::{Part, Transform};
 
 pub(super) const KEYS: &[&[Key]] = &[&[INPUT], OF_TRANSFORM, STEP, REJECTS];
@@ -12,7 +13,9 @@ const OF_TRANSFORM: &[Key] = &[
     Key("unnest", Text, "A list column, each of whose items makes a row"),
     Key("columns", Map(&Text), "Columns to add or replace, each a SQL expression"),
     Key("where", Text, "A SQL expression that must be true of a row that goes on"),
+    Key("limits", Keys(&[OUTPUT_LIMIT]), "What one call may give"),
 ];
+const OUTPUT_LIMIT: &[Key] = &[Key("output", Size, "The copies of its other columns that unnesting a row makes")];
 
 pub(crate) struct DeclaredTransform {
     /// Its config is the [`Transform`].
@@ -43,7 +46,9 @@ pub(super) fn read(step: Table) -> Checked<DeclaredTransform> {
     let column = |entry: &Node| Ok((column_name(entry)?.text, expression(entry)?));
     let columns = step.read("columns", |node| node.some_entries(MAX_COLUMNS)?.iter().map(column).collect())?;
     let (unnest, condition) = (step.read("unnest", Node::name)?, step.read("where", expression)?);
-    Ok(DeclaredTransform::new(&step.name(), unnest, columns.unwrap_or_default(), condition))
+    let mut transform = DeclaredTransform::new(&step.name(), unnest, columns.unwrap_or_default(), condition);
+    step.update("limits", &mut transform.module.spec.limits, |node| node.table(&[OUTPUT_LIMIT]).and(limits(node)))?;
+    Ok(transform)
 }
 
 fn expression(node: &Node) -> Checked<Name> {

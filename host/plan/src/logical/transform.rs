@@ -57,6 +57,13 @@ pub enum Part {
     Condition,
 }
 
+impl ModuleSpec {
+    /// Whether it is a transform's, which has no file.
+    pub fn is_transform(&self) -> bool {
+        self.path.as_os_str().is_empty()
+    }
+}
+
 impl Transform {
     /// The one in a step's config.
     pub fn of(module: &ModuleSpec) -> Result<Self, String> {

@@ -15,7 +15,7 @@ pub(crate) fn steps(window: &Window) -> Vec<StepStatus> {
             name: step.name.clone(),
             kind: <&str>::from(&step.kind).into(),
             parallelism: totals.len(),
-            sha256: step.module_call().map(|call| call.manifest.sha256.clone()),
+            sha256: step.module_hash().map(str::to_owned),
             rows_in: window.total(id, |own| &own.rows_in, |reading| reading.rows_in),
             rows_out: window.total(id, |own| &own.rows_out, |reading| reading.rows_out),
             errors: window.total(id, |own| &own.errors, |reading| reading.errors),

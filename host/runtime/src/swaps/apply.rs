@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_api::short_hash;
 use wasmill_control::{Migration, Report, SwapAnswer, SwapMode, SwapRequest, Swapped};
 use wasmill_engine::job::{JobGraph, Probation};
 use wasmill_engine::revision::Switch;
@@ -163,8 +162,7 @@ impl Swaps {
     }
 
     fn announce(&self, target: &Target, candidate: &Candidate, migration: Option<Migration>) -> Result<Swapped, Error> {
-        let choice = &candidate.choice;
-        tracing::info!("step `{}` now runs {:?} ({})", target.name, choice.module, short_hash(&choice.sha256));
+        tracing::info!("step `{}` now runs {}", target.name, candidate.choice.label());
         self.answer(migration)
     }
 

@@ -14,7 +14,8 @@ use crate::running::step_id;
 /// A compiled module with its config.
 pub(crate) struct Candidate {
     pub choice: Choice,
-    pub loaded: Loaded,
+    /// Absent for a transform.
+    pub loaded: Option<Loaded>,
     /// What it overrules in the job file.
     pub file: InFile,
 }
@@ -30,7 +31,9 @@ pub(crate) struct Target<'a> {
 impl Swaps {
     pub(crate) fn target<'a>(&self, job: &'a JobGraph, name: &'a str) -> Result<Target<'a>, Error> {
         let call = job.plan.logical.steps[step_id(&job.plan, name)?].module_call().ok_or_else(|| {
-            Error::refused(format!("step `{name}` has no module to swap; to change it, edit the job file and restart"))
+            Error::refused(format!(
+                "step `{name}` is no transform and has no module to swap; to change it, edit the job file and restart"
+            ))
         })?;
         let swaps = self.note(job)?.steps.remove(name).unwrap_or_else(|| StepSwaps {
             file: InFile::of(&call.module, call.manifest.sha256.clone()),
@@ -61,6 +64,12 @@ impl Swaps {
             let loaded = load_stored(&self.run.planned.sandbox, &choice, &target.job.history.modules, Cores::Half)?;
             return Ok(Candidate { choice, loaded, file });
         };
+        if choice.is_transform() {
+            return Err(Error::refused(format!(
+                "step `{}` is a transform, which takes no module; give --config, or edit it in the job file",
+                target.name
+            )));
+        }
         if choice.pinned && module.sha256 != choice.sha256 {
             return Err(about_module(&name)(format!(
                 "has SHA-256 {}, but the step's `sha256` is {}; change `module` and `sha256` in the job file, and \
@@ -70,13 +79,21 @@ impl Swaps {
         }
         file = InFile { config: file.config.clone(), ..self.overruled(file, now.as_ref()) };
         let loaded = self.run.planned.sandbox.load_file(module, Cores::Half).map_err(about_module(&name))?;
-        Ok(Candidate { choice: Choice { module: name, sha256: loaded.file().sha256.clone(), ..choice }, loaded, file })
+        Ok(Candidate {
+            choice: Choice { module: name, sha256: loaded.file().sha256.clone(), ..choice },
+            loaded: Some(loaded),
+            file,
+        })
     }
 
     /// The step's module, pin and config in the job file as it now is.
     pub(crate) fn in_job_file(&self, target: &Target) -> Result<Candidate, Error> {
         let spec = self.declared_now(target.name)?;
         let name = spec.path.to_string_lossy().into_owned();
+        if spec.is_transform() {
+            let choice = Choice { module: name, sha256: String::new(), pinned: false, config: spec.config.clone() };
+            return Ok(Candidate { choice, loaded: None, file: InFile::of(&spec, String::new()) });
+        }
         let load = || {
             let module = ModuleFile::read(&self.run.planned.file.folder().join(&spec.path))?;
             if let Some(pin) = spec.sha256.as_ref().filter(|pin| **pin != module.sha256) {
@@ -88,7 +105,7 @@ impl Swaps {
         let sha256 = loaded.file().sha256.clone();
         let file = InFile::of(&spec, sha256.clone());
         let choice = Choice { module: name, sha256, pinned: spec.sha256.is_some(), config: spec.config };
-        Ok(Candidate { choice, loaded, file })
+        Ok(Candidate { choice, loaded: Some(loaded), file })
     }
 
     /// What the step ran before its last swap.
@@ -110,8 +127,7 @@ impl Swaps {
     /// What the job file says of the step now. Where it cannot be read, `known` stands.
     fn overruled(&self, known: InFile, now: Option<&ModuleSpec>) -> InFile {
         let Some(spec) = now else { return known };
-        let own = ModuleFile::read(&self.run.planned.file.folder().join(&spec.path));
-        InFile::of(spec, own.map_or(known.sha256, |own| own.sha256))
+        InFile::of(spec, self.run.planned.file.hash_of(spec).unwrap_or(known.sha256))
     }
 
     fn check_secrets(&self, target: &Target, config: &Value, now: Option<&ModuleSpec>) -> Result<(), Error> {

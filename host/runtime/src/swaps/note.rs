@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wasmill_api::display_size;
+use wasmill_api::{display_size, quoted, short_hash};
 use wasmill_checkpoint::History;
 use wasmill_plan::{ModuleCall, ModuleSpec};
 
@@ -114,6 +114,20 @@ impl Choice {
             config: call.module.config.clone(),
         }
     }
+
+    /// Whether it is a config alone, without a module's name or hash.
+    pub fn is_transform(&self) -> bool {
+        self.sha256.is_empty()
+    }
+
+    /// What a message calls it.
+    pub fn label(&self) -> String {
+        if self.is_transform() {
+            quoted(&self.config.to_string())
+        } else {
+            format!("{:?} ({})", self.module, short_hash(&self.sha256))
+        }
+    }
 }
 
 impl StepSwaps {
@@ -194,7 +208,11 @@ impl Note {
     }
 
     fn hashes(&self) -> impl Iterator<Item = &String> {
-        self.steps.values().flat_map(StepSwaps::choices).map(|choice| &choice.sha256)
+        self.steps
+            .values()
+            .flat_map(StepSwaps::choices)
+            .filter(|choice| !choice.is_transform())
+            .map(|choice| &choice.sha256)
     }
 
     /// Adds the record of a step's going over to `choice`.

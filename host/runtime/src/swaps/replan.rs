@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use wasmill_api::Text;
+use wasmill_api::{Field, Text};
 use wasmill_checkpoint::History;
-use wasmill_plan::{Describe, InputDescription, Manifest, ModuleRevision, ModuleSpec, Plan, Revisions};
+use wasmill_plan::{
+    Describe, InputDescription, Manifest, Mistake, ModuleRevision, ModuleSpec, Plan, Revisions, Signature, Transform,
+};
 use wasmill_sandbox::{Cores, Loaded, ModuleFile, Sandbox};
 
 use super::note::{Choice, Note};
@@ -32,21 +34,23 @@ impl<'a> Replan<'a> {
         replan.revisions.parallelism = parallelism;
         for step in &running.logical.steps {
             if let Some(call) = step.module_call() {
-                let loaded = job.sandbox.loaded(&call.manifest.sha256).expect("a job keeps its modules loaded");
+                let loaded =
+                    step.module_hash().map(|it| job.sandbox.loaded(it).expect("a job keeps its modules loaded"));
                 replan.choose(&step.name, &Choice::of(call), loaded);
             }
         }
         replan
     }
 
-    pub fn choose(&mut self, step: &str, choice: &Choice, loaded: Loaded) {
+    /// A transform has nothing `loaded`.
+    pub fn choose(&mut self, step: &str, choice: &Choice, loaded: Option<Loaded>) {
         let revision = ModuleRevision {
             path: choice.module.clone().into(),
             sha256: choice.pinned.then(|| choice.sha256.clone()),
             config: choice.config.clone(),
         };
         self.revisions.modules.insert(step.into(), revision);
-        self.loaded.insert(step.into(), loaded);
+        self.loaded.extend(loaded.map(|loaded| (step.into(), loaded)));
     }
 
     /// With the modules that run by this note.
@@ -80,6 +84,10 @@ impl Describe for Replan<'_> {
             _ => self.sandbox.describe_loaded(step, loaded, module, inputs),
         }
     }
+
+    fn check(&self, transform: &Transform, input: &[Field]) -> Result<Signature, Mistake> {
+        wasmill_relational::check(transform, input)
+    }
 }
 
 /// A refusal, from words that go on from "the module NAME".
@@ -87,16 +95,19 @@ pub(crate) fn about_module(name: &str) -> impl Fn(String) -> Error {
     move |problem| Error::refused(format!("the module {name:?} {problem}"))
 }
 
-/// Compiles a module of the history, unless it is loaded.
+/// Compiles a module of the history, unless it is loaded. A transform has none.
 pub(crate) fn load_stored(
     sandbox: &Sandbox,
     choice: &Choice,
     stored: &BTreeMap<String, Bytes>,
     cores: Cores,
-) -> Result<Loaded, Error> {
+) -> Result<Option<Loaded>, Error> {
+    if choice.is_transform() {
+        return Ok(None);
+    }
     let bytes = stored.get(&choice.sha256).ok_or_else(|| "is no longer stored".to_owned());
     let load = || sandbox.load_file(ModuleFile::new(bytes?.clone())?, cores);
-    sandbox.loaded(&choice.sha256).map_or_else(load, Ok).map_err(about_module(&choice.module))
+    sandbox.loaded(&choice.sha256).map_or_else(load, Ok).map(Some).map_err(about_module(&choice.module))
 }
 
 /// Refuses a config that names a secret which none of `given` has in its config or variables.

@@ -4,11 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_api::{display_duration, short_hash};
+use wasmill_api::display_duration;
 use wasmill_checkpoint::History;
 use wasmill_engine::job::{JobGraph, Probation};
 use wasmill_plan::ModuleSpec;
-use wasmill_sandbox::ModuleFile;
 
 use super::note::{InFile, Note, Outcome, StepSwaps};
 use super::replan::Replan;
@@ -84,17 +83,26 @@ fn reconcile(note: &mut Note, file: &JobFile, drop_swap: &[String]) -> Result<()
 
 fn stands(step: &str, swaps: &mut StepSwaps, spec: &ModuleSpec, file: &JobFile) -> Result<bool, Error> {
     let before = swaps.file.clone();
-    let read = ModuleFile::read(&file.folder().join(&spec.path));
+    let read = file.hash_of(spec);
     let is_unreadable = read.is_err();
-    let own = read.map(|own| own.sha256).unwrap_or_else(|problem| {
+    let own = read.unwrap_or_else(|problem| {
         tracing::warn!("step `{step}`: the job file's module {:?} {problem}", spec.path);
         before.sha256.clone()
     });
     swaps.file = InFile::of(spec, own.clone());
     let choice = swaps.active();
-    let swapped = format!("{:?} ({})", choice.module, short_hash(&choice.sha256));
+    let swapped = choice.label();
     let other_pin = spec.sha256.as_ref().filter(|pin| **pin != choice.sha256);
 
+    if choice.is_transform() || spec.is_transform() {
+        let stands = own == choice.sha256 && (spec.config == before.config || spec.config == choice.config);
+        if !stands {
+            tracing::warn!("step `{step}` was edited in the job file since its swap, so it runs as the file has it");
+        } else if spec.config != choice.config {
+            tracing::warn!("step `{step}` keeps the swapped {swapped}, not the job file's; {}", way_back(step));
+        }
+        return Ok(stands);
+    }
     if own != choice.sha256 && (own != before.sha256 || (other_pin.is_some() && spec.sha256 != before.pin)) {
         tracing::warn!(
             "step `{step}`: the job file's module has changed since the swap to {swapped}, so {:?} runs, with the \
@@ -117,9 +125,13 @@ fn stands(step: &str, swaps: &mut StepSwaps, spec: &ModuleSpec, file: &JobFile) 
         );
     } else if is_unreadable || own != choice.sha256 || spec.config != choice.config {
         tracing::warn!(
-            "step `{step}` keeps the swapped module {swapped} and its config, not the job file's; \
-             `wasmill swap JOB {step}` goes over to those, and so does `run --drop-swap {step}`"
+            "step `{step}` keeps the swapped module {swapped} and its config, not the job file's; {}",
+            way_back(step)
         );
     }
     Ok(true)
+}
+
+fn way_back(step: &str) -> String {
+    format!("`wasmill swap JOB {step}` goes over to those, and so does `run --drop-swap {step}`")
 }

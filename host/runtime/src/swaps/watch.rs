@@ -70,7 +70,14 @@ impl Swaps {
                 step,
             })
         };
-        self.run.planned.file.declared_modules()?.into_iter().map(watch).collect()
+        self.run
+            .planned
+            .file
+            .declared_modules()?
+            .into_iter()
+            .filter(|(_, spec)| !spec.is_transform())
+            .map(watch)
+            .collect()
     }
 
     fn follow(&self, file: &mut Watched) -> Result<(), Error> {
