@@ -59,6 +59,8 @@ pub(crate) fn place(
                         }
                     }
                 }
+                // An added step has as many subtasks as its largest producer, and keeps each one's order.
+                None if !input.broadcast => Ok(Route::Forward),
                 _ => Ok(Route::Broadcast),
             };
             routes.push(input.edges.iter().enumerate().map(route).collect::<Checked<Vec<_>>>()?);

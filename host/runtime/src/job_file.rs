@@ -12,7 +12,7 @@ use wasmill_sandbox::{ModuleFile, Profile, Sandbox, SandboxOptions};
 
 use crate::embedded::{self, Release};
 use crate::state_folder::StateFolder;
-use crate::swaps::Replan;
+use crate::swaps::replan::Replan;
 use crate::{Error, Job, Run, RunOptions, Sink, Source};
 
 /// A job file that has been read, but not checked.

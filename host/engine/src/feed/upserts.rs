@@ -22,7 +22,7 @@ pub(super) fn null_keys(upserts: &Upserts, schema: &[Field], batch: &Batch) -> F
 }
 
 /// A retraction may hold only its key, with null or 1970 for its time. So a delete is no earlier than the rows before
-/// it, whose times have reached `greatest`, and a before-image may take its update's. Times after `latest` do not count.
+/// it, whose times have reached `greatest`, and a before-image takes its update's. Times after `latest` do not count.
 pub(super) fn times(
     column: &TimestampMicrosecondArray,
     batch: &Batch,
@@ -34,7 +34,7 @@ pub(super) fn times(
         let earlier = Some(greatest).filter(|&time| time > i64::MIN);
         let time = match batch.change(row) {
             change::INSERT | change::UPDATE_AFTER => own(row),
-            change::UPDATE_BEFORE => own(row).or(own(row + 1)),
+            change::UPDATE_BEFORE => own(row + 1).or(own(row)),
             _ => own(row).max(earlier).or(Some(0)),
         };
         greatest = greatest.max(time.filter(|&time| time <= latest).unwrap_or(i64::MIN));
