@@ -53,6 +53,8 @@ pub trait Links: Send + Sync {
 pub enum Awaited {
     /// Every subtask of this step has its bootstrap inputs.
     Bootstrap(StepId),
+    /// This source has ended.
+    Ended(StepId),
     /// Every source but the lookup tables has ended.
     InputsEnded,
 }

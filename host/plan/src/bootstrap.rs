@@ -23,6 +23,7 @@ pub(crate) fn check(drafts: &[Draft]) -> Checked<()> {
     for (id, Draft { step, .. }) in drafts.iter().enumerate() {
         if step.inputs.is_empty() {
             waits[node(id, LOADED)].push(node(id, UNPAUSED));
+            waits[node(id, LOADED)].extend(drafts[id].after(drafts).map(|earlier| node(earlier, LOADED)));
         }
         for input in &step.inputs {
             for edge in &input.edges {

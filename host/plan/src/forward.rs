@@ -21,7 +21,7 @@ pub(crate) struct UnevenEdge<'a> {
 impl UnevenEdge<'_> {
     /// The route, and why.
     pub fn route(&self, job_mode: ForwardMismatch, warnings: &mut Vec<Flaw>) -> Checked<(Route, String)> {
-        let Self { declared: DeclaredEdge { from, exchange, forward_mismatch }, producers, consumers, .. } = *self;
+        let Self { declared: DeclaredEdge { from, exchange, forward_mismatch, .. }, producers, consumers, .. } = *self;
         let ends = format!("{from} has parallelism {producers} and {} has {consumers}", quoted(self.consumer));
         let mode = forward_mismatch.unwrap_or(job_mode);
         let (route, reason) = match mode {

@@ -43,6 +43,7 @@ mod revise;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::collections::BTreeMap;
 

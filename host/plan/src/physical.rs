@@ -83,6 +83,12 @@ pub struct Placement {
     pub mismatches: Vec<Mismatch>,
     /// The most rows a second, over all subtasks.
     pub rate: Option<f64>,
+    /// The source that must end before this one starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<StepId>,
+    /// How much later than it arrives the watermark leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holds_back_micros: Option<i64>,
 }
 
 /// Why a forward edge between unequal parallelisms has the route that it has.

@@ -36,8 +36,12 @@ pub(crate) fn place(
                 _ if input.keyed => Ok(Route::Hash(input.key.clone())),
                 Some(declared) if !input.broadcast => {
                     let output = drafts[edge.from].step.output(edge.port).expect("a draft has all its outputs");
-                    let Some(declared) = declared.inputs[index].edges.get(position) else {
-                        return Ok(Route::Rebalance);
+                    let Some(declared) = declared.inputs[index].edges.get(position).filter(|it| !it.is_wildcard) else {
+                        return Ok(if output.changes == Changes::InsertOnly {
+                            Route::Rebalance
+                        } else {
+                            Route::Forward
+                        });
                     };
                     let producers = parallelism_of(edge);
                     match dealt_route(declared, output)? {
@@ -83,7 +87,9 @@ pub(crate) fn place(
             plan.chains.len() - 1
         };
         plan.chains[chain].steps.push(id);
-        plan.steps.push(Placement { chain, routes, mismatches, rate: declared.and_then(|step| step.rate) });
+        let (rate, time) = (declared.and_then(|step| step.rate), declared.map(|step| &step.time));
+        let holds_back_micros = time.and_then(|time| time.holds_back_micros);
+        plan.steps.push(Placement { chain, routes, mismatches, rate, after: draft.after(drafts), holds_back_micros });
     }
     Ok(plan)
 }

@@ -31,6 +31,7 @@ static FUNCTIONS: LazyLock<BTreeMap<&'static str, Arc<ScalarUDF>>> = LazyLock::n
         ("upper", string::upper()),
         ("initcap", unicode::initcap()),
         ("btrim", string::btrim()),
+        ("trim", string::btrim()),
         ("ltrim", string::ltrim()),
         ("rtrim", string::rtrim()),
         ("lpad", unicode::lpad()),

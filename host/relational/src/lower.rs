@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Schema, TimeUnit};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
 use datafusion_common::{DataFusionError, Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
-use datafusion_expr::expr::{Between, BinaryExpr, Cast, ScalarFunction, TryCast};
+use datafusion_expr::expr::{Between, BinaryExpr, Case, Cast, ScalarFunction, TryCast};
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion_expr::{Expr, ExprSchemable, Operator, binary_expr, cast, lit};
@@ -65,8 +65,14 @@ fn settle_node(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
             let within = binary((*expr).clone(), Operator::GtEq, *low)?.and(binary(*expr, Operator::LtEq, *high)?);
             if negated { !within } else { within }
         }
+        Expr::Case(Case { expr: Some(value), when_then_expr, else_expr }) => {
+            let branch =
+                |(when, then): (Box<Expr>, _)| Ok((Box::new(binary((*value).clone(), Operator::Eq, *when)?), then));
+            Expr::Case(Case::new(None, when_then_expr.into_iter().map(branch).collect::<Result<_>>()?, else_expr))
+        }
         other => other,
     };
+    let expr = prefer_floats(expr, scope)?;
     let coerced = TypeCoercionRewriter::new(scope.schema).f_up(expr.clone()).and_then(|coerced| {
         coerced.data.get_type(scope.schema)?;
         Ok(coerced.data)
@@ -94,6 +100,29 @@ fn settle_node(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     })?;
     try_constants(&expr, scope)?;
     fold(widen(expr, scope)?, scope)
+}
+
+/// Where a float meets a decimal, DataFusion makes both decimals, which fails on large floats and rounds small ones.
+fn prefer_floats(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
+    let number = |child: &Expr| {
+        Ok::<_, DataFusionError>(match child.get_type(scope.schema)? {
+            DataType::List(item) => (item.data_type().clone(), DataType::new_list(DataType::Float64, true)),
+            plain => (plain, DataType::Float64),
+        })
+    };
+    let mut has_float = false;
+    expr.apply_children(|child| {
+        has_float |= number(child)?.0.is_floating();
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if !has_float || matches!(&expr, Expr::ScalarFunction(call) if call.name() == "named_struct") {
+        return Ok(expr);
+    }
+    let floated = expr.map_children(|child| {
+        let (found, float) = number(&child)?;
+        Ok(Transformed::yes(if found.is_decimal() { fold(cast(child, float), scope)? } else { child }))
+    });
+    Ok(floated?.data)
 }
 
 /// Refuses what DataFusion would take, with a result that nobody meant.
@@ -153,6 +182,7 @@ fn widen(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     let found = expr.get_type(scope.schema)?;
     let wanted = match &found {
         DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        DataType::UInt64 if expr.as_literal().is_some() => DataType::Decimal128(20, 0),
         other if !other.is_nested() => holding(other).map_or_else(|| found.clone(), arrow_type),
         _ => return Ok(expr),
     };

@@ -194,7 +194,7 @@ fn columns_see_the_input_and_earlier_columns_and_where_sees_the_results() {
 fn unnest_gives_a_row_for_each_item_and_reads_only_the_fields_in_use() {
     let item = "named_struct('id', n, 'more', named_struct('a', 1, 'b', n))";
     let lists = format!(
-        "case when n = 1 then [{item}, null, {item}] when n = 2 then [{item}][2:] when n = 4 then [{item}] end"
+        "case when n = 1 then [{item}, null, {item}] when n = 2 then [{item}][2:2] when n = 4 then [{item}] end"
     );
     let input = run(json!({ "columns": { "items": lists, "n": "n" } }), &integers([1, 2, 3, 4]));
     let config = json!({ "unnest": "items", "columns": { "x": "items.more.b + n" }, "where": "n > 0" });

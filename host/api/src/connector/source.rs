@@ -115,17 +115,20 @@ pub enum TimeUnit {
     Ns,
 }
 
-/// A source's event time and watermarks.
+/// How a step gives rows their event time, and makes watermarks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct EventTime {
-    /// A timestamp column: an index into [`SourceSpec::columns`].
+    /// A timestamp column: an index into [`SourceSpec::columns`], or into another step's input.
     pub column: usize,
     /// How far a row may lie behind its split's greatest time without being late.
     pub max_out_of_order_micros: i64,
     /// A split without rows for this long holds no watermark back.
     pub idle_after: Option<Duration>,
-    /// A split this far ahead of the source's slowest is paused.
+    /// Once all is idle, event time moves on with the wall clock.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub advances_when_idle: bool,
+    /// A split this far ahead of the slowest is paused.
     pub max_drift_micros: Option<i64>,
     /// A time this far past the wall clock is an error.
     pub max_future_micros: Option<i64>,

@@ -107,6 +107,7 @@ fn has_come_about<'a>(
             state.pointer.as_ref().map_or((false, false), |it| (it.finished, it.bootstrapped));
         match (awaited, &plan.logical.steps[first].kind) {
             (Awaited::Bootstrap(step), _) => step != first || bootstrapped || finished,
+            (Awaited::Ended(source), _) => source != first || finished,
             (Awaited::InputsEnded, StepKind::Source(source)) => source.abilities().is_lookup || finished,
             (Awaited::InputsEnded, _) => true,
         }

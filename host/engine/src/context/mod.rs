@@ -5,11 +5,11 @@ pub(crate) mod late;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::{ArrayRef, BinaryArray, StringArray};
+use arrow_array::{ArrayRef, BinaryArray, StringArray, new_null_array};
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{Clocks, Failure};
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, Clock, Fault, Reject, take_column};
+use wasmill_api::{Batch, Clock, Fault, Field, Reject, arrow_type, take_column};
 use wasmill_plan::{Origin, Output, Port, Step};
 
 use self::late::LateRows;
@@ -25,6 +25,8 @@ pub(crate) struct Sources<'a> {
     pub input: &'a [ArrayRef],
     /// The columns of each of several inputs, a value for each output row.
     pub sides: &'a [&'a [ArrayRef]],
+    /// The names of those, for an output that finds them by name.
+    pub named: &'a [Field],
     /// The parents' keys.
     pub keys: &'a [ArrayRef],
     /// Each output row's parent. Absent if they are one to one.
@@ -34,16 +36,27 @@ pub(crate) struct Sources<'a> {
 }
 
 impl Sources<'_> {
-    /// The columns of `output`.
-    pub fn compose(&self, output: &Output) -> Result<Vec<ArrayRef>, Fault> {
+    /// The columns of `output`, for `rows` rows.
+    pub fn compose(&self, output: &Output, rows: usize) -> Result<Vec<ArrayRef>, Fault> {
         let carry = |column: &ArrayRef| self.parents.map_or_else(|| Ok(column.clone()), |at| take_column(column, at));
-        let column = |origin: &Origin| match *origin {
-            Origin::Input(index) => carry(&self.input[index]),
-            Origin::Of(input, index) => Ok(self.sides[input][index].clone()),
-            Origin::Key(index) => carry(&self.keys[index]),
+        let column = |(field, origin): (&Field, &Origin)| match *origin {
             Origin::Made(index) => Ok(self.made[index].clone()),
+            Origin::Of(input, index) => Ok(self.sides[input][index].clone()),
+            _ => self
+                .carried(field, *origin)
+                .map_or_else(|| Ok(new_null_array(&arrow_type(field.column_type), rows)), carry),
         };
-        output.origins.iter().map(column).collect()
+        output.schema.iter().zip(&output.origins).map(column).collect()
+    }
+
+    /// The parents' column that an output's column is copied from, if it is.
+    pub fn carried(&self, field: &Field, origin: Origin) -> Option<&ArrayRef> {
+        match origin {
+            Origin::Input(index) => Some(&self.input[index]),
+            Origin::Parent => self.named.iter().position(|it| it == field).map(|index| &self.input[index]),
+            Origin::Key(index) => Some(&self.keys[index]),
+            Origin::Made(_) | Origin::Of(..) => None,
+        }
     }
 }
 
@@ -55,6 +68,8 @@ pub(crate) struct Context {
     pub clocks: Clocks,
     /// No earlier than the last watermark that has gone on to later steps.
     pub passed_watermark: i64,
+    /// Set by a step that makes the watermark in `clocks` itself, to have it sent on: whether it is then idle.
+    pub announces: Option<bool>,
     pub late: LateRows,
     /// All input has ended, so what waits for the wall clock is due now.
     pub ending: bool,
@@ -83,6 +98,7 @@ impl Context {
             step,
             clocks: Clocks { watermark: i64::MIN, now: clock.now_micros() },
             passed_watermark: i64::MIN,
+            announces: None,
             late: LateRows::default(),
             ending: false,
             latest_time: i64::MIN,
@@ -116,7 +132,7 @@ impl Context {
         if let Some(output) = self.step.output(port).filter(|_| rows > 0) {
             let times = times.filter(|_| output.timed);
             debug_assert_eq!(times.is_some(), output.timed, "{}: a timed output needs times", self.step.name);
-            self.emitted.push((port, Batch { rows, columns: sources.compose(output)?, times, changes }));
+            self.emitted.push((port, Batch { rows, columns: sources.compose(output, rows)?, times, changes }));
         }
         Ok(())
     }

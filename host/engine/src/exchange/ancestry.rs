@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use wasmill_api::SourceSpec;
 use wasmill_plan::{Plan, StepId, StepKind};
 
 use super::consumers_of;
@@ -24,7 +25,12 @@ pub(crate) struct Ancestries {
 impl Ancestries {
     pub fn of(plan: &Plan) -> Self {
         let (mut all, mut known) = (Self::default(), BTreeMap::new());
-        let may_idle = |kind: &StepKind| matches!(kind, StepKind::Source(spec) if spec.event_time.as_ref().is_some_and(|it| it.idle_after.is_some()));
+        let may_idle = |kind: &StepKind| match kind {
+            StepKind::Source(SourceSpec { event_time: Some(rule), .. }) | StepKind::EventTime(rule) => {
+                rule.idle_after.is_some()
+            }
+            _ => false,
+        };
         // In a cluster, a task without a split is idle.
         if plan.stages.is_empty() && !plan.logical.steps.iter().any(|step| may_idle(&step.kind)) {
             return all;

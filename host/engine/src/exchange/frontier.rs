@@ -13,11 +13,19 @@ enum Status {
     Resuming,
 }
 
+/// Channels whose sources start once those of other channels have ended. Until then they hold nothing back.
+#[derive(Debug)]
+pub(crate) struct Succession {
+    pub earlier: Vec<usize>,
+    pub later: Vec<usize>,
+}
+
 /// The least watermark of the active channels. It never goes back.
 #[derive(Debug)]
 pub(super) struct Frontier {
     channels: Vec<(Status, i64)>,
     families: Vec<Family>,
+    pub successions: Vec<Succession>,
     watermark: i64,
     idle: bool,
 }
@@ -25,7 +33,7 @@ pub(super) struct Frontier {
 impl Frontier {
     pub fn new(timed: impl Iterator<Item = bool>, families: Vec<Family>, restored_watermark: i64) -> Self {
         let channels = timed.map(|timed| (if timed { Status::Active } else { Status::Untimed }, i64::MIN)).collect();
-        Self { channels, families, watermark: restored_watermark, idle: false }
+        Self { channels, families, successions: Vec::new(), watermark: restored_watermark, idle: false }
     }
 
     /// The combined watermark, and whether every channel that has not finished is idle.
@@ -89,8 +97,12 @@ impl Frontier {
     }
 
     fn combine(&mut self) {
-        let with_kin = self.with_kin();
-        let channels = with_kin.as_ref().unwrap_or(&self.channels);
+        let mut counted = self.with_kin();
+        self.successions.retain(|it| it.earlier.iter().any(|&channel| self.channels[channel].1 != i64::MAX));
+        for &channel in self.successions.iter().flat_map(|it| &it.later) {
+            counted.get_or_insert_with(|| self.channels.clone())[channel].0 = Status::Untimed;
+        }
+        let channels = counted.as_ref().unwrap_or(&self.channels);
         let of = |wanted| channels.iter().filter(move |(status, _)| *status == wanted).map(|&(_, own)| own);
         let active = of(Status::Active).filter(|&own| own != i64::MAX).min();
         let resuming = of(Status::Resuming).next().is_some();
@@ -164,6 +176,20 @@ mod tests {
         assert_eq!(frontier.status(), (10, true));
         frontier.advance(1, 50);
         assert_eq!(frontier.status(), (50, false));
+    }
+
+    #[test]
+    fn a_later_source_counts_once_the_earlier_has_ended_on_every_channel() {
+        let mut frontier = frontier(&[true; 4]);
+        frontier.successions = vec![Succession { earlier: vec![0, 1], later: vec![2, 3] }];
+        frontier.advance(0, 10);
+        frontier.advance(1, i64::MAX);
+        frontier.advance(2, 50);
+        assert_eq!(frontier.status(), (10, false));
+        frontier.advance(0, i64::MAX);
+        assert_eq!(frontier.status(), (10, false));
+        frontier.advance(3, 40);
+        assert_eq!(frontier.status(), (40, false));
     }
 
     #[test]

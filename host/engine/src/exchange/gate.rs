@@ -10,7 +10,7 @@ use std::time::Duration;
 use wasmill_api::{Batch, Fault};
 use wasmill_plan::{EdgeId, Route};
 
-use super::frontier::Frontier;
+use super::frontier::{Frontier, Succession};
 use super::inbox::Debts;
 use super::{Ancestries, COALESCED_BYTES, Inbox, Message, Rows, consumers_of, is_small};
 use crate::barrier::Barrier;
@@ -86,6 +86,11 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
+    /// Says which of its channels carry on from which.
+    pub fn set_successions(&mut self, successions: Vec<Succession>) {
+        self.frontier.successions = successions;
+    }
+
     pub fn new(
         inbox: Arc<Inbox>,
         specs: Vec<ChannelSpec>,

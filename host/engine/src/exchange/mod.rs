@@ -14,6 +14,7 @@ use std::time::Duration;
 use wasmill_api::Batch;
 
 pub(crate) use self::ancestry::Ancestries;
+pub(crate) use self::frontier::Succession;
 pub(crate) use self::gate::{Arrival, ChannelSpec, Gate, number_channels};
 pub(crate) use self::inbox::{Credit, Inbox};
 pub use self::lane::Lane;

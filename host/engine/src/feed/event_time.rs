@@ -15,6 +15,11 @@ pub(super) fn watermark_of(rule: &EventTime, greatest: i64) -> i64 {
     greatest.saturating_sub(rule.max_out_of_order_micros).saturating_sub(1)
 }
 
+/// How often a step without rows looks at the clock.
+pub(super) fn idle_tick(rule: &EventTime) -> Duration {
+    (rule.idle_after.unwrap_or_default() / 4).clamp(Duration::from_millis(10), Duration::from_millis(250))
+}
+
 /// Sets the times of a batch, and notes the rows without a usable one. `greatest` is given for upserts: the split's.
 pub(super) fn assign_times(
     rule: &EventTime,

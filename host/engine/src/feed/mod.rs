@@ -7,6 +7,8 @@
 mod board;
 mod event_time;
 mod flaws;
+mod parsed;
+mod peers;
 mod queue;
 mod signals;
 mod splits;
@@ -17,6 +19,7 @@ use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use wasmill_api::{Batch, EventTime, Fault, Read, Reject, Schema, Source, SourceSpec, SplitState, Upserts};
 use wasmill_plan::Port;
 
@@ -24,6 +27,8 @@ pub(crate) use self::board::Board;
 use self::board::Dealt;
 use self::event_time::{assign_times, cuts, watermark_of};
 use self::flaws::{Flaws, set_aside};
+pub(crate) use self::parsed::{ParsedTime, Passing};
+pub(crate) use self::peers::{Beacon, Peers};
 use self::splits::{Split, Splits};
 use crate::context::{Context, Sources};
 use crate::control::{Control, Events};
@@ -40,14 +45,25 @@ pub(crate) struct FeedContext {
     pub board: Arc<Board>,
     pub waker: Waker,
     pub throttle: Option<Arc<Throttle>>,
-    /// Nothing is read until these bootstrap inputs are loaded.
-    pub bootstraps: Vec<Arc<Latch>>,
+    /// Nothing is read until these open: bootstrap inputs are loaded, and the source that it comes after has ended.
+    pub awaited: Vec<Arc<Latch>>,
+    /// Present if another source comes after this one.
+    pub ended: Option<Arc<Latch>>,
+    pub peers: Peers,
+    /// Present if a later step of its chain gives the rows their event time.
+    pub parsed: Option<(EventTime, Arc<Mutex<Passing>>)>,
     /// Opens when every source but the lookup tables has ended.
     pub inputs_ended: Arc<Latch>,
     /// This is a lookup table, which never ends by itself.
     pub is_lookup: bool,
     pub control: Arc<Control>,
     pub events: Events,
+}
+
+impl FeedContext {
+    fn rule(&self, spec: &SourceSpec) -> Option<EventTime> {
+        spec.event_time.as_ref().or(self.parsed.as_ref().map(|(rule, _)| rule)).cloned()
+    }
 }
 
 /// What one poll came to.
@@ -74,11 +90,16 @@ pub(crate) struct Feed {
     /// The board's, until a swap asks for other columns.
     source: Arc<dyn Source>,
     schema: Schema,
+    /// Its own, or that of the step that parses its times.
     rule: Option<EventTime>,
+    /// The split whose last rows that step has yet to report on.
+    passing: Option<String>,
     upserts: Option<Upserts>,
     splits: Splits,
     /// The last watermark sent.
     watermark: i64,
+    /// The greatest that rows have justified. The last sent is greater while time moves on with the wall clock.
+    reached: i64,
     idle: bool,
     /// No subtask has a split that counts, so the source as a whole holds the watermark.
     has_run_dry: bool,
@@ -93,12 +114,14 @@ impl Feed {
     pub fn new(spec: &SourceSpec, shared: FeedContext, cx: &Context) -> Self {
         let mut feed = Self {
             source: shared.board.source.clone(),
+            rule: shared.rule(spec),
+            passing: None,
             shared,
             schema: schema_of(spec),
-            rule: spec.event_time.clone(),
             upserts: spec.upsert.clone(),
             splits: Splits { greatest_time: i64::MIN, ..Splits::default() },
             watermark: i64::MIN,
+            reached: i64::MIN,
             idle: false,
             has_run_dry: false,
             last_active: cx.clock.elapsed(),
@@ -126,14 +149,15 @@ impl Feed {
         self.hindrance
     }
 
-    pub fn snapshot(&self) -> Vec<SplitState> {
+    pub fn snapshot(&mut self) -> Vec<SplitState> {
+        self.hear_parsed();
         self.splits.snapshot()
     }
 
     /// Goes on from the same positions with a source that decodes other columns.
     pub fn reopen(&mut self, spec: &SourceSpec, source: Arc<dyn Source>) {
         self.source.memory().into_iter().for_each(|memory| source.take_over(memory));
-        (self.source, self.schema, self.rule) = (source, schema_of(spec), spec.event_time.clone());
+        (self.source, self.schema, self.rule) = (source, schema_of(spec), self.shared.rule(spec));
         self.upserts.clone_from(&spec.upsert);
         self.splits.close_all();
     }
@@ -148,8 +172,10 @@ impl Feed {
     /// Reads at most once.
     pub fn poll(&mut self, now: Duration, cx: &mut Context, out: &mut Outbox) -> Result<Polled, Fault> {
         self.hindrance = None;
-        self.shared.bootstraps.retain(|latch| !latch.is_open());
-        if self.ended || !(self.shared.bootstraps.is_empty() || self.has_nothing_to_read()) {
+        self.hear_parsed();
+        self.shared.awaited.retain(|latch| !latch.is_open());
+        if self.ended || !(self.shared.awaited.is_empty() || self.has_nothing_to_read()) {
+            self.shared.peers.show(None, false);
             return Ok(Polled::Nothing(None));
         }
         let mut alarm = None;
@@ -163,14 +189,27 @@ impl Feed {
             None => {}
         }
         let mut wait_for = None;
-        let read = self.read_next(now, cx, out, &mut alarm, &mut wait_for)?;
+        let is_held = self.shared.peers.hold_back(&self.shared.waker);
+        let read = if is_held { None } else { self.read_next(now, cx, out, &mut alarm, &mut wait_for)? };
         self.send_time(now, wait_for, out, &mut alarm);
+        self.shared.peers.note(read.unwrap_or(0), self.watermark);
+        let is_busy = is_held || read.is_some() || self.hindrance.is_some();
+        self.shared.peers.show((!self.idle).then_some(self.watermark), is_busy);
         self.send_progress(out);
         self.show(cx);
         Ok(match read {
             None if out.is_empty() => Polled::Nothing(alarm),
             read => Polled::Read(read.unwrap_or(0)),
         })
+    }
+
+    /// Takes in how far the last rows have brought their split. They have left the chain by now.
+    fn hear_parsed(&mut self) {
+        let (Some(name), Some((rule, passing))) = (self.passing.take(), &self.shared.parsed) else { return };
+        let greatest = passing.lock().greatest;
+        if let Some(index) = self.splits.open.iter().position(|split| split.state.name == name) {
+            self.splits.reach(index, greatest, watermark_of(rule, greatest) >= self.watermark);
+        }
     }
 
     fn collect(&mut self, at_start: bool, cx: &Context) {
@@ -200,7 +239,8 @@ impl Feed {
 
     /// Looks up the first event time of one waiting split, and says whether it has come. Absent if none lacks it.
     fn probe(&mut self, cx: &Context) -> Result<Option<bool>, Fault> {
-        let Some(rule) = self.rule.as_ref().filter(|_| !self.source.prefetches()) else { return Ok(None) };
+        let can_probe = !self.source.prefetches() && self.shared.parsed.is_none();
+        let Some(rule) = self.rule.as_ref().filter(|_| can_probe) else { return Ok(None) };
         if self.splits.open.is_empty() {
             self.splits.open.extend(self.splits.queue.pop());
         }
@@ -237,12 +277,17 @@ impl Feed {
         let drift = self.rule.as_ref().and_then(|rule| rule.max_drift_micros);
         let slowest = drift.and_then(|_| self.report(None).slowest);
         // The watermark that the source's slowest split must reach before one at this time may be read.
-        let limit = self.rule.clone().zip(drift.zip(slowest));
-        let mut is_paused = |time: i64| {
-            let needed = limit.as_ref().and_then(|(rule, (drift, slowest))| {
-                Some(watermark_of(rule, time).saturating_sub(*drift)).filter(|needed| needed > slowest)
-            });
-            needed.map(|needed| *wait_for = Some(wait_for.map_or(needed, |other| other.min(needed)))).is_some()
+        let limit = self.rule.clone().zip(drift);
+        let mut is_paused = |time: i64, shared: &FeedContext| {
+            let Some(needed) = limit.as_ref().map(|(rule, drift)| watermark_of(rule, time).saturating_sub(*drift))
+            else {
+                return false;
+            };
+            let is_ahead = slowest.is_some_and(|slowest| needed > slowest);
+            if is_ahead {
+                *wait_for = Some(wait_for.map_or(needed, |other| other.min(needed)));
+            }
+            is_ahead || shared.peers.are_short_of(needed, &shared.waker)
         };
         if self.source.interleaves() {
             self.splits.open.extend(std::iter::from_fn(|| self.splits.queue.pop()));
@@ -250,7 +295,7 @@ impl Feed {
         for index in 0.. {
             if index == self.splits.open.len() {
                 match self.splits.queue.slowest_time() {
-                    Some(time) if !is_paused(time) => self.splits.open.extend(self.splits.queue.pop()),
+                    Some(time) if !is_paused(time, &self.shared) => self.splits.open.extend(self.splits.queue.pop()),
                     _ => break,
                 }
             }
@@ -260,7 +305,7 @@ impl Feed {
                 set_alarm(alarm, at);
                 continue;
             }
-            if is_paused(split.state.greatest_time) {
+            if is_paused(split.state.greatest_time, &self.shared) {
                 continue;
             }
             let (throttle, subtask) = (self.shared.throttle.as_ref(), self.shared.subtask);
@@ -348,7 +393,7 @@ impl Feed {
         if self.rule.is_some() || self.upserts.is_some() {
             let mut flaws =
                 self.upserts.as_ref().map_or(Flaws::new(), |it| upserts::null_keys(it, &self.schema, &batch));
-            if let Some(rule) = &self.rule {
+            if let Some(rule) = self.rule.as_ref().filter(|_| self.shared.parsed.is_none()) {
                 let greatest = self.upserts.as_ref().map(|_| split.state.greatest_time);
                 assign_times(rule, cx.clocks.now, greatest, &self.schema, &mut batch, &mut flaws);
             }
@@ -366,15 +411,20 @@ impl Feed {
     fn send_rows(&mut self, index: usize, rows: Rows, cx: &Context, out: &mut Outbox) -> Result<(), Fault> {
         cx.count_out(rows.batch.rows);
         let mut watermarks = Vec::new();
-        if let (Some(rule), Some(times)) = (&self.rule, &rows.batch.times) {
+        if let Some(rule) = &self.rule {
             let ceiling = self.splits.slowest_time(Some(index)).map_or(i64::MAX, |time| watermark_of(rule, time));
-            let Split { state, resuming, .. } = &mut self.splits.open[index];
-            watermarks = cuts(rule, times, &mut state.greatest_time, self.watermark, ceiling);
-            *resuming &= watermark_of(rule, state.greatest_time) < self.watermark;
-            self.splits.greatest_time = self.splits.greatest_time.max(state.greatest_time);
+            let SplitState { name, greatest_time, .. } = &self.splits.open[index].state;
+            let mut greatest = *greatest_time;
+            if let Some((_, passing)) = &self.shared.parsed {
+                (*passing.lock(), self.passing) = (Passing { greatest, ceiling }, Some(name.clone()));
+            } else {
+                watermarks =
+                    cuts(rule, rows.batch.times.as_deref().unwrap_or_default(), &mut greatest, self.watermark, ceiling);
+                self.splits.reach(index, greatest, watermark_of(rule, greatest) >= self.watermark);
+            }
         }
         let Some(output) = cx.step.output(Port::Main) else { return Ok(()) };
-        let columns = Sources { made: &rows.batch.columns, ..Sources::default() }.compose(output)?;
+        let columns = Sources { made: &rows.batch.columns, ..Sources::default() }.compose(output, rows.batch.rows)?;
         let batch = Batch { columns, times: rows.batch.times.filter(|_| output.timed), ..rows.batch };
         let mut start = 0;
         for (end, watermark) in watermarks.into_iter().map(|(row, at)| (row, Some(at))).chain([(batch.rows, None)]) {

@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use wasmill_api::EventTime;
+use wasmill_api::config::micros;
 
 use super::board::Standing;
-use super::event_time::watermark_of;
+use super::event_time::{idle_tick, watermark_of};
 use super::{Feed, Outbox, set_alarm};
 use crate::context::Context;
 use crate::control::Event;
@@ -55,15 +56,15 @@ impl Feed {
         let watches = self.source.watch_interval().is_some();
         let own = self.own_standing(rule);
         self.has_run_dry = false;
-        let (watermark, idle) = if watches && self.splits.are_all_finished() && self.source.has_splits_elsewhere() {
+        let (mut watermark, idle) = if watches && self.splits.are_all_finished() && self.source.has_splits_elsewhere() {
             (own.furthest, true)
         } else if watches && self.splits.are_all_finished() {
             // Going idle instead would let another subtask race ahead of a file just dealt to this one.
             let all = self.report(None);
             self.has_run_dry = all.slowest.is_none();
             let watermark = all.slowest.unwrap_or(all.furthest);
-            wait_for = Some(watermark.max(self.watermark).saturating_add(1));
-            if all.slowest.is_some() || watermark > self.watermark {
+            wait_for = Some(watermark.max(self.reached).saturating_add(1));
+            if all.slowest.is_some() || watermark > self.reached {
                 self.last_active = now;
             }
             let idle_at = rule.idle_after.map(|after| self.last_active + after);
@@ -74,6 +75,14 @@ impl Feed {
         };
         if watches || rule.max_drift_micros.is_some() {
             self.report(wait_for);
+        }
+        self.reached = self.reached.max(watermark);
+        if let Some(after) = rule.idle_after.filter(|_| rule.advances_when_idle && idle && watermark > i64::MIN) {
+            // Whole ticks, or each poll would have a watermark to send.
+            let (tick, idle_at) = (idle_tick(rule), self.last_active + after);
+            let passed = tick.saturating_mul(now.saturating_sub(idle_at).div_duration_f64(tick) as u32);
+            watermark = watermark.saturating_add(micros(passed));
+            set_alarm(alarm, idle_at + passed + tick);
         }
         let advances = watermark > self.watermark;
         if advances || (self.idle && !idle) {
@@ -117,6 +126,8 @@ impl Feed {
         out.push((None, Message::Watermark(i64::MAX)));
         self.send_loaded(out);
         out.push((None, Message::End));
+        self.shared.peers.show(None, false);
+        self.shared.ended.iter().for_each(|latch| latch.count_down());
         if !self.shared.is_lookup {
             self.shared.inputs_ended.count_down();
         }

@@ -99,6 +99,13 @@ impl Splits {
         counted.map(|(_, split)| split.state.greatest_time).chain(self.queue.slowest_time()).min()
     }
 
+    /// Notes an open split's greatest time, and whether that has caught up with the subtask's watermark.
+    pub fn reach(&mut self, index: usize, greatest: i64, has_caught_up: bool) {
+        let split = &mut self.open[index];
+        (split.state.greatest_time, split.resuming) = (greatest, split.resuming && !has_caught_up);
+        self.greatest_time = self.greatest_time.max(greatest);
+    }
+
     pub fn finish(&mut self, index: usize) {
         if let Some(split) = self.open.remove(index) {
             let state = SplitState { finished: true, ..split.current_state() };

@@ -189,7 +189,7 @@ impl GuestOperator {
             return Ok(false);
         }
 
-        let (parents, mut outputs) = (Parents { batch, keys: &key_columns }, std::mem::take(&mut effects.outputs));
+        let (parents, mut outputs) = (Parents::of(spec, batch, &key_columns), std::mem::take(&mut effects.outputs));
         if let Some(picked) = self.rounds.as_ref().map(|rounds| &rounds.rest()[..rows]) {
             for rows in &mut outputs {
                 let in_batch = rows.parents.as_ref().map_or_else(|| picked.to_vec().into(), |at| gather(picked, at));

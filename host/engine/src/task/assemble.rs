@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use parking_lot::Mutex;
 use wasmill_api::{Fault, SourceSpec};
 use wasmill_plan::{Chain, Edge, Input, Route, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
 use super::intake::Intake;
+use super::pacing::Pacing;
 use super::{Head, Node, Outlet, SourceHead, Target, Task, Wait, in_step};
 use crate::context::Context;
 use crate::control::{Control, Launch};
 use crate::exchange::{Ancestries, ChannelSpec, Credit, Gate, Inbox, Lane, Writer, consumers_of, number_channels};
-use crate::feed::{Board, Feed, FeedContext};
+use crate::feed::{Board, Feed, FeedContext, ParsedTime, Passing};
 use crate::job::{Binding, JobGraph};
 use crate::latch::Latch;
 use crate::metrics::Presence;
@@ -43,6 +45,8 @@ struct Shared {
     board: Option<Arc<Board>>,
     /// Opens when every subtask has its bootstrap inputs.
     bootstrap: Option<Arc<Latch>>,
+    /// Opens when every subtask has ended, if a source comes after this one.
+    ended: Option<Arc<Latch>>,
     /// For a step with timers, the latest event time that the restored job had read.
     latest_time: i64,
 }
@@ -58,7 +62,10 @@ struct Assembler<'a> {
     /// By chain, then subtask, for the tasks that run here. Unused by a chain that starts with a source.
     inboxes: Vec<Vec<(Arc<Inbox>, Vec<ChannelSpec>)>>,
     ancestries: Ancestries,
+    pacing: Pacing,
     inputs_ended: Arc<Latch>,
+    /// For the task being built: the step that gives its source's rows event time, and what the two share.
+    parsed: Option<(StepId, Arc<Mutex<Passing>>)>,
 }
 
 /// The job's tasks, chain by chain, with their state restored; and what steers them. It writes nothing.
@@ -77,6 +84,8 @@ pub fn assemble<'a>(job: &'a JobGraph, launch: &'a Launch<'a>) -> Result<(Vec<Ta
         links: steps.iter().map(|_| Vec::new()).collect(),
         inboxes: Vec::new(),
         ancestries: Ancestries::of(&job.plan),
+        pacing: Pacing::of(job),
+        parsed: None,
         inputs_ended: latch(job, ending_sources.map(|(step, _)| job.parallelism(step)).sum()),
     };
     assembler.connect();
@@ -124,6 +133,7 @@ fn share(job: &JobGraph, launch: &Launch<'_>, id: StepId) -> Result<Shared, Faul
         step: Arc::new(step.clone()),
         throttle: rate.map(|rate| Arc::new(Throttle::new(rate))),
         board: board.map(Arc::new),
+        ended: job.plan.physical.steps.iter().any(|other| other.after == Some(id)).then(|| latch(job, parallelism)),
         bootstrap: step.inputs.iter().any(|input| input.bootstrap).then(|| latch(job, parallelism)),
     })
 }
@@ -176,6 +186,7 @@ impl<'a> Assembler<'a> {
         let first = chain.steps[0];
         let source =
             if let StepKind::Source(spec) = &self.job.plan.logical.steps[first].kind { Some(spec) } else { None };
+        self.parsed = self.job.plan.timed_by(first).map(|step| (step, Arc::default()));
         let node_steps = &chain.steps[usize::from(source.is_some())..];
         let nodes: Vec<Node> = node_steps.iter().map(|&step| self.node(step, subtask)).collect::<Result<_, _>>()?;
         let mut intake = None;
@@ -191,14 +202,11 @@ impl<'a> Assembler<'a> {
                     let step = &self.steps[first].step;
                     intake = Some(Intake::open(&**links, step, inbox.clone(), specs, &restored, mailbox, waker)?);
                 }
-                Head::Gate(Box::new(Gate::new(
-                    inbox.clone(),
-                    std::mem::take(specs),
-                    &self.ancestries,
-                    watermark,
-                    &self.job.tuning,
-                    latch,
-                )))
+                let successions = self.pacing.successions(&self.job.plan, first, specs);
+                let (specs, tuning) = (std::mem::take(specs), &self.job.tuning);
+                let mut gate = Gate::new(inbox.clone(), specs, &self.ancestries, watermark, tuning, latch);
+                gate.set_successions(successions);
+                Head::Gate(Box::new(gate))
             }
         };
         let outlets_of = |&from: &StepId| {
@@ -252,12 +260,15 @@ impl<'a> Assembler<'a> {
             });
             Target::Exchange(Writer::new(link.route, self.groups, producer, channels.collect(), credit.clone()))
         };
+        let physical = &self.job.plan.physical;
+        let head = physical.chains[physical.steps[link.edge.from].chain].steps[0];
         let edge = (link.to, link.place.0, link.place.1);
         let mut outlet = Outlet {
             edge,
             sent: self.job.metrics[link.edge.from].subtask(producer).edge(edge),
             port: link.edge.port,
             timed: link.input.timed,
+            leads_to_time: self.job.plan.time_path(head).any(|step| step == link.to),
             crosses: self.job.portion.is_some() && *link.route != Route::Chained,
             columns: link.edge.columns.clone(),
             stored_key: Vec::new(),
@@ -282,9 +293,11 @@ impl<'a> Assembler<'a> {
     fn source(&self, step: StepId, spec: &SourceSpec, subtask: usize, number: usize) -> SourceHead {
         let waker = &self.launch.wakers[number];
         let (bootstraps, here) = (self.awaited_bootstraps(step), self.job.subtasks(step));
-        let latches = bootstraps.iter().map(|(step, latch)| (Awaited::Bootstrap(*step), latch));
+        let earlier = self.job.plan.physical.steps[step].after;
+        let earlier = earlier.and_then(|source| Some((Awaited::Ended(source), self.steps[source].ended.as_ref()?)));
+        let latches = bootstraps.iter().map(|(step, latch)| (Awaited::Bootstrap(*step), latch)).chain(earlier);
         for (awaited, latch) in
-            latches.chain(spec.abilities().is_lookup.then_some((Awaited::InputsEnded, &self.inputs_ended)))
+            latches.clone().chain(spec.abilities().is_lookup.then_some((Awaited::InputsEnded, &self.inputs_ended)))
         {
             latch.subscribe(waker);
             self.job.portion.iter().for_each(|portion| portion.links.add_latch(awaited, latch.clone()));
@@ -294,7 +307,10 @@ impl<'a> Assembler<'a> {
             board: self.steps[step].board.clone().expect("a source step's part is a source"),
             waker: waker.clone(),
             throttle: self.steps[step].throttle.clone(),
-            bootstraps: bootstraps.into_values().collect(),
+            awaited: latches.map(|(_, latch)| latch.clone()).collect(),
+            ended: self.steps[step].ended.clone(),
+            peers: self.pacing.peers(step, subtask),
+            parsed: self.job.plan.time_rule(step).cloned().zip(self.parsed.as_ref().map(|(_, it)| it.clone())),
             inputs_ended: self.inputs_ended.clone(),
             is_lookup: spec.abilities().is_lookup,
             control: self.control.clone(),
@@ -354,6 +370,7 @@ impl<'a> Assembler<'a> {
         let operator = restored.map_err(|fault| in_step(fault, &cx))?;
         let ration = self.steps[step].throttle.clone().map(|it| Ration::new(it, subtask, here.len()));
         let mut node = Node::new(step, subtask, operator, cx, ration, self.job.tuning.batch_rows);
+        node.holds_back = self.job.plan.physical.steps[step].holds_back_micros.unwrap_or(0);
         node.keeps_replicas = subtask == here.start;
         Ok(node)
     }
@@ -369,6 +386,9 @@ impl<'a> Assembler<'a> {
                 let is_change_feed =
                     self.job.plan.normalized_by(id).is_some_and(|source| source.abilities().is_change_feed);
                 Box::new(Normalize::new(scope, is_change_feed, self.launch.restore.history(id)))
+            }
+            (StepKind::EventTime(rule), _) => {
+                Box::new(ParsedTime::new(rule, self.parsed.clone().filter(|(step, _)| *step == id).map(|(_, it)| it)))
             }
             (StepKind::Reconcile, ..) => Box::new(Reconcile::new(scope)),
             (_, Binding::Sink(sink)) => {

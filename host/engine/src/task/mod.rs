@@ -9,6 +9,7 @@ mod node;
 mod outlet;
 mod oversized;
 mod overtaking;
+mod pacing;
 mod sampler;
 mod waiting;
 mod yielding;

@@ -56,6 +56,8 @@ pub(super) struct Node {
     pub behind: bool,
     pub ended: bool,
     pub subtask: usize,
+    /// Its `holds-back`, in microseconds.
+    pub holds_back: i64,
     /// It snapshots the stores that every subtask has a copy of.
     pub keeps_replicas: bool,
     /// Behind an intake, what to store with each barrier that is on its way.
@@ -101,6 +103,7 @@ impl Node {
             behind: true,
             ended: false,
             subtask,
+            holds_back: 0,
             keeps_replicas: false,
             splits: VecDeque::new(),
             operator,
@@ -198,7 +201,11 @@ impl Node {
             if watermark {
                 self.cx.passed_watermark = self.cx.clocks.watermark;
             }
-            let lag = if self.cx.clocks.watermark == i64::MAX { 0 } else { self.operator.watermark_lag() };
+            let lag = if self.cx.clocks.watermark == i64::MAX {
+                0
+            } else {
+                self.operator.watermark_lag().saturating_add(self.holds_back)
+            };
             let time = Message::Watermark(self.cx.clocks.watermark.saturating_sub(lag));
             let signals = [(watermark, time), (idle, Message::Idle), (loaded, Message::Loaded), (end, Message::End)];
             out.extend(signals.into_iter().filter(|(due, _)| *due).map(|(_, message)| (None, message)));
@@ -301,6 +308,10 @@ impl Node {
     fn finish_call(&mut self, rows: usize, read_at: Option<Duration>, out: &mut Outbox) -> Result<(), Fault> {
         let state_bytes = self.operator.stores().iter().map(|store| store.live_bytes()).sum();
         self.cx.own.state_bytes.store(state_bytes, Relaxed);
+        if let Some(idle) = self.cx.announces.take() {
+            (self.withheld.watermark, self.withheld.idle, self.behind) = (true, idle, true);
+            self.cx.own.show_watermark(self.cx.clocks.watermark);
+        }
         let emitted = self.cx.finish_call(rows)?.into_iter();
         out.extend(emitted.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, read_at)))));
         Ok(())

@@ -24,6 +24,8 @@ pub(super) struct Outlet {
     pub edge: (StepId, usize, usize),
     pub port: Port,
     pub timed: bool,
+    /// It leads to the step that gives its source's rows event time, which hears the source's watermark by it.
+    pub leads_to_time: bool,
     /// It leads to another stage of a cluster.
     pub crosses: bool,
     pub columns: Vec<usize>,
@@ -77,7 +79,7 @@ impl Task {
                         outlet.sent.bytes.add(batch.bytes() as u64);
                         Message::Rows(Rows { batch, read_at: rows.read_at, is_table: rows.is_table })
                     }
-                    Message::Watermark(_) | Message::Idle if !outlet.timed => continue,
+                    Message::Watermark(_) | Message::Idle if !outlet.timed && !outlet.leads_to_time => continue,
                     other => other.clone(),
                 };
                 match &mut outlet.target {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use wasmill_api::config::{Checked, Flaw};
 use wasmill_api::{Changes, Schema, SourceSpec, error_schema, quoted, suggest};
 
@@ -53,7 +54,17 @@ impl<'a> Graph<'a> {
         let mut streams = Vec::new();
         // An added step's errors come with those of the step that it is named after. Their edges follow the declared ones.
         let mut added = Vec::new();
-        for edge in &input.edges {
+        let declared = Vec::from_iter(input.edges.iter().filter(|edge| !edge.is_wildcard || self.output(edge).is_ok()));
+        if declared.is_empty() {
+            let (edge, hint) = (&input.edges[0], "windows and joins on event time have `late`");
+            let output = quoted(edge.producer().1.unwrap_or_default());
+            return Err(edge
+                .from
+                .place
+                .flaw(format!("no step has an output {output} for `*` to stand for"))
+                .hint(hint));
+        }
+        for &edge in &declared {
             let (mut from, output) = self.output(edge)?;
             let port = self.drafts[from].step.outputs[output].port;
             let mut stream = self.drafts[from].stream(output);
@@ -79,7 +90,10 @@ impl<'a> Graph<'a> {
             streams.push(stream);
         }
         let changelog = streams.iter().position(|stream| stream.changes != Changes::InsertOnly);
-        let mut stream = union(&streams, &input.edges);
+        if declared.iter().any(|edge| edge.is_wildcard) {
+            self.widen(step, &producers, &mut streams)?;
+        }
+        let mut stream = union(&streams, &declared);
         stream.timed &= !input.broadcast;
         let edge = |((from, port), given): ((StepId, Port), &Stream)| {
             let positions = positions(&given.schema);
@@ -87,13 +101,33 @@ impl<'a> Graph<'a> {
         };
         let mut edges: Vec<Edge> = producers.into_iter().zip(&streams).map(edge).collect();
         added.into_iter().for_each(|(from, beside)| edges.push(Edge { from, ..edges[beside].clone() }));
-        Ok(Arrival {
-            declared: input,
-            edges,
-            key: stream.find_all(input.key.as_deref().unwrap_or_default())?,
-            changelog: changelog.map(|index| &input.edges[index]),
-            stream,
-        })
+        let key_names = input.key.as_deref().unwrap_or_default();
+        let key = stream.find_all(key_names)?;
+        if let Some((name, _)) = key_names.iter().zip(&key).find(|(_, at)| stream.schema[**at].column_type.is_nested())
+        {
+            let flaw = name.place.flaw(format!("{name} is a list or struct, and a list or struct is no key"));
+            return Err(flaw.hint("give the part to go by a column of its own, in a transform"));
+        }
+        Ok(Arrival { declared: input, edges, key, changelog: changelog.map(|index| declared[index]), stream })
+    }
+
+    /// Gives each `late` output the columns that only others have, as nulls.
+    fn widen(&mut self, step: &Declared, producers: &[(StepId, Port)], streams: &mut [Stream]) -> Checked<()> {
+        let all =
+            streams.iter().flat_map(|stream| &stream.schema).unique_by(|field| &field.name).cloned().collect_vec();
+        for (&(from, _), stream) in producers.iter().zip(streams).filter(|((_, port), _)| *port == Port::Late) {
+            let draft = &mut self.drafts[from];
+            let output = draft.step.outputs.iter_mut().find(|it| it.port == Port::Late).expect("it was found before");
+            // An earlier `*` may have added some.
+            stream.schema.clone_from(&output.schema);
+            let own = positions(&stream.schema);
+            output.schema.extend(all.iter().filter(|field| !own.contains_key(&*field.name)).cloned());
+            output.origins.resize(output.schema.len(), Origin::Parent);
+            stream.schema.clone_from(&output.schema);
+            stream.origins = (0..stream.schema.len()).map(Origin::Input).collect();
+            self.spend(stream, step)?;
+        }
+        Ok(())
     }
 
     /// The edge's producer, and the index of its output.
@@ -113,8 +147,13 @@ impl<'a> Graph<'a> {
             let hint = suggest(wanted, "side outputs", names().flatten());
             return Err(flaw(format!("{} has no output {}", quoted(name), quoted(wanted))).hint(hint));
         };
+        if let Some(&timed) = self.timed.get(&from).filter(|_| wanted.is_none()) {
+            return Ok((timed, 0));
+        }
+        let is_on_changelog =
+            draft.is_on_changelog() || self.timed.get(&from).is_some_and(|&it| self.drafts[it].is_on_changelog());
         let opted_in = draft.declared.is_some_and(|step| step.errors_on_changelog);
-        if draft.step.outputs[index].port == Port::Errors && draft.is_on_changelog() && !opted_in {
+        if draft.step.outputs[index].port == Port::Errors && is_on_changelog && !opted_in {
             let message =
                 format!("{} handles a changelog, and setting one change aside corrupts a table", quoted(name));
             return Err(flaw(message).hint(format!("to accept that, set `errors-on-changelog = true` on `{name}`")));
@@ -159,7 +198,7 @@ fn misplaced_table(DeclaredEdge { from, .. }: &DeclaredEdge) -> Flaw {
 }
 
 /// The columns that all `streams` have with one type, in the first one's order. The others become gaps.
-fn union(streams: &[Stream], edges: &[DeclaredEdge]) -> Stream {
+fn union(streams: &[Stream], edges: &[&DeclaredEdge]) -> Stream {
     if let [only] = streams {
         return only.clone();
     }

@@ -9,6 +9,7 @@ mod operator;
 mod reconcile;
 mod sink;
 mod stream;
+mod time;
 mod transform;
 mod window;
 
@@ -49,6 +50,8 @@ struct Graph<'a> {
     ids: HashMap<String, StepId>,
     /// By the name of the step that they help.
     helpers: HashMap<String, Vec<StepId>>,
+    /// For a step with `event-time`, the added one that gives its main output.
+    timed: HashMap<StepId, StepId>,
     columns_used: usize,
 }
 
@@ -58,8 +61,7 @@ pub(crate) fn infer<'a>(steps: &'a [Declared], modules: &dyn Describe) -> Result
     let mut flaws = Vec::new();
     for index in sorted(steps)? {
         let step = &steps[index];
-        let mut edges = step.inputs.iter().flat_map(|input| &input.edges);
-        if edges.all(|edge| graph.ids.contains_key(edge.producer().0)) {
+        if step.needs().all(|(needed, _)| graph.ids.contains_key(needed)) {
             flaws.extend(graph.add(step, modules).err());
         }
         if flaws.len() == MAX_PROBLEMS || graph.columns_used > MAX_PLAN_COLUMNS {
@@ -73,18 +75,16 @@ pub(crate) fn infer<'a>(steps: &'a [Declared], modules: &dyn Describe) -> Result
 fn sorted(steps: &[Declared]) -> Result<Vec<usize>, Vec<Flaw>> {
     let names = || steps.iter().map(|step| step.name.text.as_str());
     let indices: HashMap<&str, usize> = names().zip(0..).collect();
-    let edges = |index: usize| steps[index].inputs.iter().flat_map(|input| &input.edges);
     let mut flaws = Vec::new();
     let mut needs = vec![Vec::new(); steps.len()];
     for (index, needs) in needs.iter_mut().enumerate() {
-        for edge in edges(index) {
-            let (producer, _) = edge.producer();
+        for (producer, place) in steps[index].needs() {
             match indices.get(producer) {
                 Some(&producer) => needs.push(producer),
                 None if flaws.len() == MAX_PROBLEMS => return Err(flaws),
                 None => {
                     let others = names().filter(|name| *name != steps[index].name.text);
-                    let flaw = edge.from.place.flaw(format!("unknown step {}", quoted(producer)));
+                    let flaw = place.flaw(format!("unknown step {}", quoted(producer)));
                     flaws.push(flaw.hint(suggest(producer, "steps", others)));
                 }
             }
@@ -95,10 +95,10 @@ fn sorted(steps: &[Declared]) -> Result<Vec<usize>, Vec<Flaw>> {
         Ok(_) => {}
         Err(cycle) => {
             let (reader, read) = (&steps[cycle[0]], &steps[cycle[1 % cycle.len()]]);
-            let edge = edges(cycle[0]).find(|edge| edge.producer().0 == read.name.text);
+            let edge = reader.needs().find(|(needed, _)| *needed == read.name.text);
             let flow: Vec<&str> = cycle.iter().rev().map(|&index| steps[index].name.text.as_str()).collect();
             let message = format!("the steps form a cycle: {} -> {}", reader.name.text, flow.join(" -> "));
-            let place = edge.map_or(reader.name.place, |edge| edge.from.place);
+            let place = edge.map_or(reader.name.place, |(_, place)| place);
             flaws.push(place.flaw(message).hint("rows flow one way, from sources to sinks"));
         }
     }
@@ -119,7 +119,9 @@ impl<'a> Graph<'a> {
             DeclaredKind::Sink(sink) => sink::infer(declared, sink, arrivals, self)?,
         };
         if let Some((Port::Main, main)) = inferred.outputs.first_mut() {
-            main.narrow(declared)?;
+            if declared.time.event_time.is_none() {
+                main.narrow(declared)?;
+            }
             inferred.outputs.push((Port::Errors, Stream::made(error_schema())));
         }
         for (_, stream) in &inferred.outputs {
@@ -129,8 +131,9 @@ impl<'a> Graph<'a> {
             }
             self.spend(stream, declared)?;
         }
-        self.push(declared.name.text.clone(), Some(declared), inferred);
-        Ok(())
+        self.check_time(declared, &inferred)?;
+        let id = self.push(declared.name.text.clone(), Some(declared), inferred);
+        declared.time.event_time.iter().try_for_each(|time| self.add_event_time(declared, id, time))
     }
 
     fn push(&mut self, name: String, declared: Option<&'a Declared>, inferred: Inferred) -> StepId {
@@ -179,6 +182,12 @@ impl Draft<'_> {
         Stream { origins: (0..stream.schema.len()).map(Origin::Input).collect(), ..stream }
     }
 
+    /// The source that it waits for.
+    pub fn after(&self, drafts: &[Self]) -> Option<StepId> {
+        let name = self.declared?.time.after.as_ref()?;
+        drafts.iter().position(|other| other.step.name == name.text)
+    }
+
     pub fn source(&self) -> Option<&DeclaredSource> {
         if let DeclaredKind::Source(source) = &self.declared?.kind { Some(source) } else { None }
     }
@@ -199,6 +208,9 @@ pub(crate) fn unread_steps(drafts: &[Draft]) -> Vec<Flaw> {
         read[edge.from] = true;
     }
     let unread = drafts.iter().zip(read).filter(|(draft, read)| !read && draft.step.output(Port::Main).is_some());
-    let names = unread.filter_map(|(draft, _)| draft.declared).map(|step| &step.name);
+    let timed_by =
+        |draft: &Draft| matches!(draft.step.kind, StepKind::EventTime(_)).then(|| draft.step.inputs[0].edges[0].from);
+    let declared = unread.filter_map(|(draft, _)| timed_by(draft).map_or(draft.declared, |step| drafts[step].declared));
+    let names = declared.map(|step| &step.name);
     names.map(|name| name.place.flaw(format!("no step reads {name}; it runs, and its rows go nowhere"))).collect()
 }

@@ -1,14 +1,16 @@
 //! Checks an operator's manifest against its step, and works out its outputs.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use wasmill_api::config::Checked;
 use wasmill_api::{Changes, TimeDomain, listed, quoted};
 
 use super::input::Arrival;
-use super::stream::Stream;
+use super::stream::{Gap, Stream};
 use super::{Inferred, module};
 use crate::job::{Declared, DeclaredModule};
-use crate::{Describe, Keeps, Manifest, OutputChanges, OutputManifest, Port, Role, StateKind, StepKind};
+use crate::{Describe, Keeps, Manifest, Origin, OutputChanges, OutputManifest, Port, Role, StateKind, StepKind};
 
 pub(super) fn infer(
     step: &Declared,
@@ -25,7 +27,7 @@ pub(super) fn infer(
     let mut outputs = Vec::new();
     for (index, declared) in call.manifest.outputs.iter().enumerate() {
         let mut stream = match (declared.keeps, keyed) {
-            (Keeps::Row, _) => arrivals[0].stream.clone(),
+            (Keeps::Row, _) => kept_row(&arrivals),
             (Keeps::Key, Some(keyed)) => Stream::of_key(keyed.key_fields()),
             _ => Stream::default(),
         };
@@ -43,6 +45,33 @@ pub(super) fn infer(
     }
     let inputs = arrivals.into_iter().map(Arrival::into_input).collect();
     Ok(Inferred { kind: StepKind::Operator(call), inputs, outputs })
+}
+
+/// The columns of every input that is not broadcast, unless that is the only one.
+fn kept_row(arrivals: &[Arrival]) -> Stream {
+    if let [only] = arrivals {
+        return only.stream.clone();
+    }
+    let parents = Vec::from_iter(arrivals.iter().filter(|arrival| !arrival.declared.broadcast));
+    let mut kept = Stream { gaps: parents.iter().flat_map(|it| it.stream.gaps.clone()).collect(), ..Stream::default() };
+    let mut seen = HashMap::new();
+    for (arrival, field) in parents.iter().flat_map(|it| it.stream.schema.iter().map(move |field| (it, field))) {
+        let (name, this) = (&arrival.declared.name, field.column_type);
+        match seen.insert(&field.name, (name, this)) {
+            None => kept.schema.push(field.clone()),
+            Some((other, that)) if that != this => {
+                let reason = format!("it is {that} in the input {other} and {this} in {name}");
+                kept.gaps.push(Gap { column: field.name.as_str().into(), reason: reason.into() });
+            }
+            Some(_) => {}
+        }
+    }
+    kept.schema.retain(|field| kept.gaps.iter().all(|gap| *gap.column != field.name));
+    kept.origins = vec![Origin::Parent; kept.schema.len()];
+    if let [only] = parents[..] {
+        kept.primary_key.clone_from(&only.stream.primary_key);
+    }
+    kept
 }
 
 fn changes(output: &OutputManifest, arrivals: &[Arrival]) -> Changes {
@@ -100,8 +129,8 @@ fn check_needs(
         let hint = "under `inputs`, add `NAME = { from = \"STEP\", exchange = \"broadcast\" }`";
         return Err(lacks("keeps broadcast state", "broadcast input").hint(hint));
     }
-    if keeps(Keeps::Row) && (manifest.sets_timers || arrivals.len() > 1) {
-        let flaw = module.flaw("keeps its input's row, which an operator with timers or several inputs cannot");
+    if keeps(Keeps::Row) && manifest.sets_timers {
+        let flaw = module.flaw("keeps its input's row, which an operator with timers cannot");
         return Err(flaw.hint("its outputs must keep the key, or nothing"));
     }
     let on_event_time =

@@ -16,12 +16,15 @@ pub(crate) struct DeclaredInput {
     pub edges: Vec<DeclaredEdge>,
 }
 
+#[derive(Clone)]
 pub(crate) struct DeclaredEdge {
     /// `STEP` or `STEP.OUTPUT`.
     pub from: Name,
     pub exchange: Option<Exchange>,
     /// Absent: the job's.
     pub forward_mismatch: Option<ForwardMismatch>,
+    /// It stands for a `*`, and is left out if its step has no such output. Such edges come last.
+    pub is_wildcard: bool,
 }
 
 impl DeclaredEdge {
@@ -99,7 +102,7 @@ fn edges(node: &Node, defaults: EdgeKeys) -> Checked<Vec<DeclaredEdge>> {
         } else {
             (item, defaults)
         };
-        Ok(DeclaredEdge { from: from.name()?, exchange, forward_mismatch })
+        Ok(DeclaredEdge { from: from.name()?, exchange, forward_mismatch, is_wildcard: false })
     };
     match node.items(MAX_UNION_EDGES)? {
         [] => Err(node.must_be("at least one step")),
@@ -109,7 +112,7 @@ fn edges(node: &Node, defaults: EdgeKeys) -> Checked<Vec<DeclaredEdge>> {
 
 fn input(name: Name, key: Option<Vec<Name>>, bootstrap: bool, edges: Vec<DeclaredEdge>) -> Checked<DeclaredInput> {
     let broadcast = edges.iter().any(|edge| edge.exchange == Some(Exchange::Broadcast));
-    for DeclaredEdge { from, exchange, forward_mismatch } in &edges {
+    for DeclaredEdge { from, exchange, forward_mismatch, .. } in &edges {
         if forward_mismatch.is_some() && (key.is_some() || exchange.is_some_and(|it| it != Exchange::Forward)) {
             return Err(from.place.flaw("`forward-mismatch` applies only to a forward edge"));
         }

@@ -95,18 +95,22 @@ pub const SOURCE: &[&[Key]] = &[OF_SOURCE, STEP, REJECTS];
 const OF_SOURCE: &[Key] = &[
     Key("type", Text, "Where rows come from"),
     RATE,
-    Key("event-time", Keys(&[EVENT_TIME]), "How rows get their event time"),
+    TIMED,
+    Key("after", Text, "A source that must end before this one starts"),
     Key("primary-key", COLUMNS, "The columns that identify a row"),
 ];
+pub const TIMED: Key = Key("event-time", Keys(&[EVENT_TIME]), "How rows get their event time");
 pub const EVENT_TIME: &[Key] = &[
     Key("column", Text, "A column's name"),
     Key("max-out-of-order", Time, "How far a row may lie behind its split's greatest time"),
     Key("idle-after", Time, "A split without rows for this long holds no watermark back"),
+    Key("advance-when-idle", Time, "After this long without rows, event time moves on with the wall clock"),
     Key("max-drift", Time, "A split this far ahead of the slowest is paused"),
     Key("max-future", Time, "A time this far past the wall clock is an error, or \"off\""),
 ];
 
-pub const OPERATOR: &[&[Key]] = &[CONSUMER, &[INPUTS], MODULE, STEP, REJECTS];
+pub const OPERATOR: &[&[Key]] = &[CONSUMER, &[INPUTS, TIMED, HOLDS_BACK], MODULE, STEP, REJECTS];
+const HOLDS_BACK: Key = Key("holds-back", Time, "Its watermark leaves this much later");
 const INPUTS: Key =
     Key("inputs", Map(&List(&Either(&[Text, Keys(&[EDGE, NAMED_INPUT])]))), "Named inputs, in the module's order");
 pub const MODULE: &[Key] = &[

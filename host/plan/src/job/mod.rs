@@ -9,8 +9,10 @@ pub(crate) mod keys;
 mod module;
 mod settings;
 mod source;
+mod time;
 mod transform;
 mod tree;
+mod wildcard;
 mod window;
 
 use std::sync::Arc;
@@ -27,6 +29,7 @@ pub use json_schema::job_schema;
 pub(crate) use module::DeclaredModule;
 use settings::Header;
 pub(crate) use source::DeclaredSource;
+pub(crate) use time::{DeclaredEventTime, DeclaredTime};
 pub(crate) use transform::DeclaredTransform;
 pub(crate) use tree::MAX_DEPTH;
 pub use tree::MAX_JOB_BYTES;
@@ -56,6 +59,15 @@ pub(crate) struct Declared {
     pub rate: Option<f64>,
     pub error_ceiling: ErrorCeiling,
     pub errors_on_changelog: bool,
+    pub time: DeclaredTime,
+}
+
+impl Declared {
+    /// The steps that it reads or waits for, and where it names each.
+    pub fn needs(&self) -> impl Iterator<Item = (&str, Place)> {
+        let edges = self.inputs.iter().flat_map(|input| &input.edges).map(|edge| (edge.producer().0, edge.from.place));
+        edges.chain(self.time.after.iter().map(|name| (&*name.text, name.place)))
+    }
 }
 
 pub(crate) enum DeclaredKind {
@@ -118,6 +130,7 @@ pub(crate) fn read(job: &JobText) -> Result<DeclaredJob, Vec<Flaw>> {
         let flaw = Place::Job.flaw("the job has no sink");
         return Err(flaw.hint("add `[sink.NAME]` with an `input` and a `type`").into());
     }
+    wildcard::expand(&mut steps)?;
     Ok(DeclaredJob { header, steps })
 }
 
@@ -227,6 +240,7 @@ fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) 
         drop: table.read("drop", Node::names)?.unwrap_or_default(),
         rate: table.read("rate", |rate| rate.number(0.001..=1e12))?,
         errors_on_changelog: table.read("errors-on-changelog", Node::boolean)?.unwrap_or(false),
+        time: time::read(table, matches!(kind, DeclaredKind::Source(_)))?,
         name,
         node: node.clone(),
         kind,

@@ -1,14 +1,9 @@
 //! Reads a source step.
 
-use std::time::Duration;
+use wasmill_api::config::{Checked, Name, Node, Table};
+use wasmill_api::{Changes, SourceColumn, SourceSpec, Upserts, suggest};
 
-use wasmill_api::config::{Checked, Name, Node, Table, micros};
-use wasmill_api::{Changes, ColumnType, EventTime, SourceColumn, SourceSpec, Upserts, suggest};
-
-use super::keys;
-
-/// More than any time zone puts a clock ahead.
-const DEFAULT_MAX_FUTURE: Duration = Duration::from_secs(24 * 60 * 60);
+use super::time;
 
 pub(crate) struct DeclaredSource {
     /// With every declared column.
@@ -36,12 +31,19 @@ pub(super) fn read(step: Table, mut spec: SourceSpec) -> Checked<DeclaredSource>
         let place = step.need("upsert")?.key_place;
         return Err(place.flaw("`upsert` needs `primary-key`, which says what a row replaces"));
     }
+    let nested = |name: &Name| find(&spec.columns, name).is_ok_and(|it| spec.columns[it].field.column_type.is_nested());
+    if let Some(name) = primary_key.iter().find(|name| nested(name)) {
+        return Err(name.place.flaw(format!("{name} is a list or struct, which cannot be a key")));
+    }
     let key_columns = primary_key.iter().map(|name| find(&spec.columns, name)).collect::<Checked<_>>()?;
     let is_divided = step.get("parallelism").is_some_and(|node| node.integer(1..=1).is_err());
     spec.upsert =
         (changes == Changes::Upsert).then_some(Upserts { primary_key: key_columns, is_normalized: false, is_divided });
-    let max_future = (!abilities.invents_time).then_some(DEFAULT_MAX_FUTURE);
-    spec.event_time = step.read("event-time", |node| event_time(node, &spec.columns, max_future))?;
+    if let Some(declared) = step.read("event-time", |node| time::event_time(node, abilities.invents_time))? {
+        let column = find(&spec.columns, &declared.column)?;
+        let hint = "a number is read as a time with `{ type = \"timestamp\", unit = \"ms\" }`";
+        spec.event_time = Some(declared.on(column, &spec.columns[column].field, hint)?);
+    }
     Ok(DeclaredSource {
         reads_in_order: abilities.mixes_keys && spec.upsert.is_some() && step.get("parallelism").is_none(),
         primary_key: primary_key.into_iter().map(|name| name.text).collect(),
@@ -62,26 +64,5 @@ fn find(columns: &[SourceColumn], name: &Name) -> Checked<usize> {
     let names = || columns.iter().map(|column| column.field.name.as_str());
     names().position(|column| column == name.text).ok_or_else(|| {
         name.place.flaw(format!("the source has no column {name}")).hint(suggest(&name.text, "columns", names()))
-    })
-}
-
-fn event_time(node: &Node, columns: &[SourceColumn], max_future: Option<Duration>) -> Checked<EventTime> {
-    let table = node.table(&[keys::EVENT_TIME])?;
-    let name = table.need("column")?.name()?;
-    let column = find(columns, &name)?;
-    let found = columns[column].field.column_type;
-    if found != ColumnType::Timestamp {
-        let flaw = name.place.flaw(format!("event time must be a timestamp, but {name} is {found}"));
-        return Err(flaw.hint("a number is read as a time with `{ type = \"timestamp\", unit = \"ms\" }`"));
-    }
-    Ok(EventTime {
-        column,
-        max_out_of_order_micros: table.read("max-out-of-order", Node::duration)?.map_or(0, micros),
-        idle_after: table.read("idle-after", Node::period)?,
-        max_drift_micros: table.read("max-drift", Node::period)?.map(micros),
-        max_future_micros: table
-            .read("max-future", |node| node.or_off(Node::duration))?
-            .unwrap_or(max_future)
-            .map(micros),
     })
 }

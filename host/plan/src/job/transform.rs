@@ -4,11 +4,11 @@ use wasmill_api::config::Kind::{Keys, Map, Size, Text};
 use wasmill_api::config::{Checked, Key, MAX_COLUMNS, Name, Node, Place, Table, column_name};
 
 use super::DeclaredModule;
-use super::keys::{INPUT, REJECTS, STEP};
+use super::keys::{INPUT, REJECTS, STEP, TIMED};
 use super::module::limits;
 use crate::{Part, Transform};
 
-pub(super) const KEYS: &[&[Key]] = &[&[INPUT], OF_TRANSFORM, STEP, REJECTS];
+pub(super) const KEYS: &[&[Key]] = &[&[INPUT, TIMED], OF_TRANSFORM, STEP, REJECTS];
 const OF_TRANSFORM: &[Key] = &[
     Key("unnest", Text, "A list column, each of whose items makes a row"),
     Key("columns", Map(&Text), "Columns to add or replace, each a SQL expression"),

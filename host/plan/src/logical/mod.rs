@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use strum::IntoStaticStr;
-use wasmill_api::{Changes, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
+use wasmill_api::{Changes, EventTime, Schema, SinkSpec, SinkStep, SourceSpec, Text, TimeDomain};
 
 pub use self::aggregate::*;
 pub use self::join::*;
@@ -170,6 +170,8 @@ pub enum StepKind {
     Join(JoinSpec),
     /// Makes the aggregates.
     Aggregate(AggregateSpec),
+    /// Added by the planner after a step with `event-time`: gives rows their times, and makes the watermark.
+    EventTime(EventTime),
     /// Added by the planner: keeps each key's last row, and so turns upserts into a full changelog.
     Normalize,
     /// Added by the planner: keeps each key's rows until they are retracted, and passes on the newest. So
@@ -261,6 +263,8 @@ pub enum Origin {
     Input(usize),
     /// Of several inputs: this one's column at this index.
     Of(usize, usize),
+    /// The column of this name in the input of the row's parent. Null if that has none, is broadcast, or is not named.
+    Parent,
     /// This column of the key.
     Key(usize),
     /// This one of the columns that the step makes: see [`StepKind`] and [`Port`].

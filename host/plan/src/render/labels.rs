@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use wasmill_api::{Delivery, Field, SinkSpec, SourceSpec, display_duration};
+use wasmill_api::{Delivery, EventTime, Field, SinkSpec, SourceSpec, display_duration};
 
 use crate::{Chain, Edge, Input, ModuleCall, Plan, Port, Route, StateKind, Step, StepId, StepKind, Transform};
 
@@ -96,6 +96,7 @@ pub(super) fn summary(step: &Step) -> String {
         StepKind::Transform(call) => Transform::of(&call.module).unwrap_or_default().summary(),
         StepKind::Join(join) => join.summary(step),
         StepKind::Aggregate(aggregate) => aggregate.summary(&step.inputs[0]),
+        StepKind::EventTime(time) => time_summary(time, &step.inputs[0].schema[time.column]),
         StepKind::Normalize => "restores the before-images of upserts".to_owned(),
         StepKind::Reconcile => "keeps a late delete from removing a live row".to_owned(),
         StepKind::Sink(sink) => sink_summary(sink, &step.inputs[0]),
@@ -110,7 +111,7 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
         [format!("stateful: {state}")].into_iter().chain(is_unread.then(|| late.to_owned())).collect()
     };
     match &step.kind {
-        StepKind::Source(_) | StepKind::Transform(_) => Vec::new(),
+        StepKind::Source(_) | StepKind::Transform(_) | StepKind::EventTime(_) => Vec::new(),
         StepKind::Operator(ModuleCall { manifest, .. }) => {
             let states = manifest.states.iter().map(|state| match state.kind {
                 StateKind::Value => format!("value {}", state.name),
@@ -138,11 +139,14 @@ pub(crate) fn span(micros: i64) -> String {
 
 fn source_summary(source: &SourceSpec) -> String {
     let mut parts = source.connector.summary();
-    parts.extend(source.event_time.as_ref().map(|time| {
-        let column = &source.columns[time.column].field.name;
-        format!("event time {column} ({} out of order)", span(time.max_out_of_order_micros))
-    }));
+    parts.extend(source.event_time.as_ref().map(|time| time_summary(time, &source.columns[time.column].field)));
     parts.join(", ")
+}
+
+fn time_summary(time: &EventTime, column: &Field) -> String {
+    let advance = time.idle_after.filter(|_| time.advances_when_idle);
+    let advance = advance.map(|after| format!(", advances after {} idle", display_duration(after))).unwrap_or_default();
+    format!("event time {} ({} out of order{advance})", column.name, span(time.max_out_of_order_micros))
 }
 
 fn sink_summary(sink: &SinkSpec, input: &Input) -> String {

@@ -108,6 +108,7 @@ fn every_key_of_a_file_source_reaches_the_plan() {
         connector: SourceConnector::new("file", file, |it| it),
         columns: vec![SourceColumn { from: Some("t".into()), unit: Some(TimeUnit::Ms), ..field.into() }],
         event_time: Some(EventTime {
+            advances_when_idle: false,
             column: 0,
             max_out_of_order_micros: 1000,
             idle_after: Some(Duration::from_secs(2)),

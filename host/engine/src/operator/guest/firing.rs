@@ -144,7 +144,7 @@ impl GuestOperator {
         let batch = Batch { rows: count, times: Some(times), ..Batch::default() };
         let of_timers = |key| if due.has_groups() { take_column(&key, &due.slots) } else { Ok(key) };
         let keys = keys.into_iter().map(of_timers).collect::<Result<Vec<_>, _>>()?;
-        let parents = Parents { batch: &batch, keys: &keys };
+        let parents = Parents { batch: &batch, keys: &keys, named: &[] };
         self.carried_bytes(&effects.outputs, &parents)?;
         for rows in effects.outputs.drain(..) {
             self.complete(rows, &batch, cx).emit(&parents, cx)?;

@@ -3,8 +3,8 @@
 use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{CallError, Failure, OutputRows};
-use wasmill_api::{Batch, Fault, RejectKind, Values, gather, variable};
-use wasmill_plan::{Origin, OutputChanges, Port};
+use wasmill_api::{Batch, Fault, Field, RejectKind, Values, gather};
+use wasmill_plan::{Input, OutputChanges, Port};
 
 use super::GuestOperator;
 use crate::context::{Context, Sources};
@@ -13,6 +13,19 @@ use crate::context::{Context, Sources};
 pub(super) struct Parents<'a> {
     pub batch: &'a Batch,
     pub keys: &'a [ArrayRef],
+    /// The fields of `batch`, if an output may take its columns by name.
+    pub named: &'a [Field],
+}
+
+impl<'a> Parents<'a> {
+    /// Rows of `input`, with their key's columns.
+    pub fn of(input: &'a Input, batch: &'a Batch, keys: &'a [ArrayRef]) -> Self {
+        Self { batch, keys, named: if input.broadcast { &[] } else { &input.schema } }
+    }
+
+    fn sources(&self) -> Sources<'_> {
+        Sources { input: &self.batch.columns, named: self.named, keys: self.keys, ..Sources::default() }
+    }
 }
 
 /// Rows for one output, with their times and change kinds, but only the columns that the guest made.
@@ -25,13 +38,7 @@ pub(super) struct Made {
 impl Made {
     pub fn emit(self, parents: &Parents<'_>, cx: &mut Context) -> Result<(), Fault> {
         let Batch { rows, columns, times, changes } = self.batch;
-        let sources = Sources {
-            input: &parents.batch.columns,
-            keys: parents.keys,
-            parents: self.parents.as_ref(),
-            made: &columns,
-            ..Sources::default()
-        };
+        let sources = Sources { parents: self.parents.as_ref(), made: &columns, ..parents.sources() };
         cx.emit(port_of(self.output), rows, sources, times, changes)
     }
 }
@@ -90,18 +97,10 @@ impl GuestOperator {
         let (mut total, mut growth) = (0, 0);
         for rows in outputs {
             let (Some(at), Some(output)) = (&rows.parents, self.step.output(port_of(rows.output))) else { continue };
-            for origin in &output.origins {
-                let column = match *origin {
-                    Origin::Input(index) => &parents.batch.columns[index],
-                    Origin::Key(index) => &parents.keys[index],
-                    Origin::Made(_) | Origin::Of(..) => continue,
-                };
-                let copied: usize = match variable(column).map(|(offsets, _)| offsets) {
-                    Some(ends) => {
-                        at.iter().map(|&row| 4 + (ends[row as usize + 1] - ends[row as usize]) as usize).sum()
-                    }
-                    None => Values::of(column).bytes() / column.len() * at.len(),
-                };
+            let sources = parents.sources();
+            for column in output.schema.iter().zip(&output.origins).filter_map(|(it, from)| sources.carried(it, *from))
+            {
+                let copied = copied_bytes(column, at);
                 total += copied;
                 growth += copied.saturating_sub(Values::of(column).bytes()) as u64;
             }
@@ -114,6 +113,20 @@ impl GuestOperator {
             "the call's rows come to {growth} bytes with the columns they keep, past `limits.output` of {limit}"
         );
         Err(CallError::Failed(Failure { kind: RejectKind::Output, message, row: None }))
+    }
+}
+
+/// The size of a copy of the rows `at`, or for lists and structs at least that.
+fn copied_bytes(column: &ArrayRef, at: &[u32]) -> usize {
+    match Values::of(column) {
+        Values::Variable(ends, _) => {
+            at.iter().map(|&row| 4 + (ends[row as usize + 1] - ends[row as usize]) as usize).sum()
+        }
+        nested @ (Values::List(..) | Values::Struct(_)) if at.is_sorted_by(|a, b| a < b) => nested.bytes(),
+        Values::List(..) | Values::Struct(_) => {
+            at.chunk_by(u32::eq).map(|run| Values::of(&column.slice(run[0] as usize, 1)).bytes() * run.len()).sum()
+        }
+        fixed => fixed.bytes() / column.len() * at.len(),
     }
 }
 

@@ -194,7 +194,7 @@ impl GuestOperator {
     fn play_rounds(&mut self, input: usize, cx: &mut Context) -> Result<(), Fault> {
         let Some(batch) = self.rounds.as_ref().map(|rounds| rounds.batch.clone()) else { return Ok(()) };
         let key_columns = batch.project(&self.step.inputs[input].key).columns;
-        let parents = Parents { batch: &batch, keys: &key_columns };
+        let parents = Parents::of(&self.step.inputs[input], &batch, &key_columns);
         // A module that sees keys or sets timers could tell that two slots are of one key.
         let is_blind = !self.call.manifest.reads_key && !self.call.manifest.sets_timers;
         let mut last_call: Option<(usize, bool)> = None;

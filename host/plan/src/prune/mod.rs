@@ -1,6 +1,8 @@
 //! Removes the columns and outputs that no later step needs, from the sinks back to the decoders.
 
-use std::collections::HashMap;
+mod fields;
+
+use std::collections::{HashMap, HashSet};
 
 use wasmill_api::SourceSpec;
 
@@ -65,6 +67,7 @@ pub(crate) fn prune(steps: &mut [Step], placements: &mut [Placement]) {
         let renumbering = &renumberings[&(edge.from, edge.port)];
         edge.columns.iter_mut().for_each(|column| *column = renumbering[*column]);
     }
+    fields::prune(steps);
 }
 
 /// Narrows the inputs, or a source's decoder, to what the step and its pruned outputs need.
@@ -77,8 +80,11 @@ fn prune_step(step: &mut Step, placement: &mut Placement) {
         let main = outputs.iter_mut().filter(|output| output.port == Port::Main);
         return prune_source(source, main.flat_map(|output| &mut output.origins), whole_rows);
     }
+    let columns = outputs.iter().flat_map(|output| output.schema.iter().zip(&output.origins));
+    let by_name: HashSet<String> =
+        columns.filter(|(_, origin)| **origin == Origin::Parent).map(|(field, _)| field.name.clone()).collect();
     for (index, (input, routes)) in inputs.iter_mut().zip(&mut placement.routes).enumerate() {
-        let Input { schema, key, edges, .. } = input;
+        let Input { schema, key, edges, broadcast, .. } = input;
         let mut references = columns_read(kind, index);
         references.extend(key);
         for route in routes {
@@ -90,10 +96,13 @@ fn prune_step(step: &mut Step, placement: &mut Placement) {
             match origin {
                 Origin::Input(column) => references.push(column),
                 Origin::Of(input, column) if *input == index => references.push(column),
-                Origin::Of(..) | Origin::Key(_) | Origin::Made(_) => {}
+                Origin::Of(..) | Origin::Parent | Origin::Key(_) | Origin::Made(_) => {}
             }
         }
         let mut needed = Needed::new(schema.len(), whole_rows);
+        (0..schema.len())
+            .filter(|&it| !*broadcast && by_name.contains(&schema[it].name))
+            .for_each(|it| needed.mark(it));
         needed.settle(references);
         needed.retain(schema);
         edges.iter_mut().for_each(|edge| needed.retain(&mut edge.columns));
@@ -122,6 +131,7 @@ fn columns_read(kind: &mut StepKind, input: usize) -> Vec<&mut usize> {
         StepKind::Window(window) => window.columns_read(),
         StepKind::Join(join) => join.columns_read(input),
         StepKind::Aggregate(aggregate) => aggregate.columns_read(),
+        StepKind::EventTime(time) => vec![&mut time.column],
         StepKind::Source(_) | StepKind::Normalize | StepKind::Reconcile | StepKind::Sink(_) => Vec::new(),
     }
 }
