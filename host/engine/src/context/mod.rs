@@ -218,7 +218,7 @@ impl Context {
             self.own.errors.add(rejects.len() as u64);
             rejects.iter().rev().take(MAX_RECENT_ERRORS).rev().for_each(|reject| self.remember(reject));
             self.check_tolerated(first, rejects.len() as u64)?;
-            let made = error_columns(&self.step.name, &rejects);
+            let made = error_columns(self.declared_name(), &rejects);
             self.emit(Port::Errors, rejects.len(), Sources { made: &made, ..Sources::default() }, None, None)?;
         }
         if self.stretch.0 >= self.step.error_ceiling.rows {
@@ -233,9 +233,13 @@ impl Context {
         self.metrics.note_error(RecentError { time: self.clocks.now, kind: reject.kind.name(), location, details });
     }
 
+    /// The errors of a step that the planner has added come with those of the step that it is named after.
+    fn declared_name(&self) -> &str {
+        self.step.name.split('.').next().unwrap_or_default()
+    }
+
     fn check_tolerated(&mut self, first: &Reject, count: u64) -> Result<(), Fault> {
-        // The errors of a step that the planner has added come with those of the step that it is named after.
-        let name = self.step.name.split('.').next().unwrap_or_default();
+        let name = self.declared_name();
         if self.is_on_trial {
             return Err(Fault::lasting(self.describe(first)));
         }

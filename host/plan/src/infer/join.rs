@@ -8,15 +8,9 @@ use super::input::Arrival;
 use super::stream::{Gap, Stream, positions};
 use super::{Graph, Inferred};
 use crate::job::{Declared, DeclaredJoin};
-use crate::{Describe, Input, JoinForm, JoinSpec, JoinType, Origin, Port, StepKind, columns_of};
+use crate::{Input, JoinForm, JoinSpec, JoinType, Origin, Port, StepKind, columns_of};
 
-pub(super) fn infer(
-    step: &Declared,
-    join: &DeclaredJoin,
-    arrivals: Vec<Arrival>,
-    _modules: &dyn Describe,
-    graph: &mut Graph,
-) -> Checked<Inferred> {
+pub(super) fn infer(step: &Declared, join: &DeclaredJoin, arrivals: Vec<Arrival>, graph: &Graph) -> Checked<Inferred> {
     let (left, right) = (&arrivals[JoinSpec::LEFT], &arrivals[JoinSpec::RIGHT]);
     check_keys(left, right)?;
     check_form(step, join.form, left, right)?;

@@ -113,7 +113,7 @@ impl<'a> Graph<'a> {
             DeclaredKind::Source(source) => infer_source(source),
             DeclaredKind::Operator(module) => operator::infer(declared, module, arrivals, modules)?,
             DeclaredKind::Transform(transform) => transform::infer(declared, transform, arrivals.remove(0), modules)?,
-            DeclaredKind::Join(join) => join::infer(declared, join, arrivals, modules, self)?,
+            DeclaredKind::Join(join) => join::infer(declared, join, arrivals, self)?,
             DeclaredKind::Aggregate(aggregate) => aggregate::infer(declared, aggregate, arrivals, modules, self)?,
             DeclaredKind::Window(window) => window::infer(declared, window, arrivals, modules, self)?,
             DeclaredKind::Sink(sink) => sink::infer(declared, sink, arrivals, self)?,

@@ -109,11 +109,6 @@ impl JoinSpec {
         self.selected[input].iter_mut().collect()
     }
 
-    /// Whether pruning must leave its inputs whole.
-    pub(crate) fn needs_whole_rows(&self) -> bool {
-        false
-    }
-
     /// What it does, in a line.
     pub(crate) fn summary(&self, step: &Step) -> String {
         let [left, right] = [Self::LEFT, Self::RIGHT].map(|side| step.inputs[side].key_fields());

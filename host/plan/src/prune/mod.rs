@@ -73,7 +73,6 @@ pub(crate) fn prune(steps: &mut [Step], placements: &mut [Placement]) {
 /// Narrows the inputs, or a source's decoder, to what the step and its pruned outputs need.
 fn prune_step(step: &mut Step, placement: &mut Placement) {
     let whole_rows = matches!(step.kind, StepKind::Sink(_) | StepKind::Normalize | StepKind::Reconcile)
-        || matches!(&step.kind, StepKind::Join(join) if join.needs_whole_rows())
         || step.outputs.iter().any(|output| matches!(output.port, Port::Errors | Port::Late));
     let Step { kind, inputs, outputs, .. } = step;
     if let StepKind::Source(source) = kind {

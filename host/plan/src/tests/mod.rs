@@ -14,7 +14,7 @@ mod reference;
 mod rendering;
 mod revisions;
 mod scale;
-mod transforms;
+mod time;
 mod units;
 
 use wasmill_api::*;

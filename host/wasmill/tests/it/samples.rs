@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
+use wasmill_api::text::timestamp;
 
+use crate::kafka::broker::{Broker, Message};
 use crate::support::flights::{self, Flight};
-use crate::support::{Folder, Printed, checkout, columns, samples, sorted};
+use crate::support::{Folder, Printed, Process, checkout, columns, samples, sorted};
 
 /// Runs a copy of a sample job, so that its state and output stay out of the checkout.
 fn run(name: &str) -> (Printed, Folder) {
@@ -192,4 +196,69 @@ fn the_misbehaving_operator_loses_one_flight() {
     let rejected = run("misbehave").0.rows();
     let record = r#"{"carrier":"MQ","flight":3944,"dep_delay":853}"#;
     assert_eq!(columns(&rejected, &["kind", "record"]), [json!(["timeout", record])]);
+}
+
+#[test]
+fn orders_are_priced_as_they_were_placed_and_totalled_by_new_yorks_days() {
+    let (printed, folder) = run("orders");
+    let (saturday, sunday, monday) = ("2024-03-09T05:00:00Z", "2024-03-10T05:00:00Z", "2024-03-11T04:00:00Z");
+    let expected = [
+        json!(["kitchen", saturday, 1, 30.0]),
+        json!(["pantry", saturday, 2, 5.0 * 4.25]),
+        json!(["kitchen", sunday, 1, 2.0 * 24.0 + 45.5]),
+        json!(["pantry", sunday, 2, 9.0 + 4.25]),
+        json!(["gifts", monday, 1, 5.0 * 5.0]),
+        json!(["kitchen", monday, 1, 2.0 * 6.5]),
+    ];
+    assert_eq!(columns(&printed.rows(), &["category", "window_start", "orders", "revenue"]), sorted(expected));
+    let expected = [
+        json!([3, { "name": "Linus", "city": "Buffalo" }, [{ "sku": "toaster", "qty": 1 }]]),
+        json!([5, { "name": "Edsger", "city": "Troy" }, [{ "sku": "coffee", "qty": 4 }]]),
+    ];
+    assert_eq!(columns(&folder.committed("samples/jobs/out/unpaid"), &["order_id", "customer", "items"]), expected);
+    let job = fs::read_to_string(folder.path("samples/jobs/orders.toml")).unwrap();
+    assert!(job.lines().count() < 60 && !job.contains("module ="));
+}
+
+#[test]
+fn a_live_logs_last_minute_is_reported_although_the_log_goes_quiet() {
+    let folder = copy("live-log");
+    let line = |(time, path, status): (&str, &str, u16)| {
+        format!("192.0.2.1 - - [04/Mar/2024:{time} +0100] \"GET {path} HTTP/1.1\" {status} 5 \"-\" \"curl/8\"\n")
+    };
+    let first =
+        [("10:00:05", "/", 200), ("10:00:06", "/healthz", 200), ("10:01:00", "/a", 404), ("10:00:59", "/", 200)];
+    folder.write("access.log", first.map(line).concat() + "cut sh\n" + &line(("10:01:10", "/b", 404)));
+    let mut job =
+        Process::start(folder.command("run samples/jobs/live-log.toml").env("LOG", folder.path("access.log")));
+    job.wait_until("the first minute", |job| job.printed().stdout.ends_with('\n'));
+    let mut log = fs::File::options().append(true).open(folder.path("access.log")).unwrap();
+    log.write_all(line(("10:01:59", "/", 500)).as_bytes()).unwrap();
+    job.wait_until("the last minute", |job| job.printed().stdout.matches('\n').count() == 3);
+    job.signal(Signal::TERM);
+    let (first, last) = ("2024-03-04T09:00:00Z", "2024-03-04T09:01:00Z");
+    let expected = [json!([first, 200, 2]), json!([last, 404, 2]), json!([last, 500, 1])];
+    assert_eq!(columns(&job.finish(0).rows(), &["window_start", "status", "requests"]), expected);
+    let unparsed = folder.committed("samples/jobs/out/unparsed-live");
+    assert!(unparsed.len() == 1 && unparsed[0]["record"].as_str().unwrap().contains("cut sh"), "{unparsed:?}");
+}
+
+#[test]
+fn a_year_of_files_is_followed_by_kafka_in_one_run() {
+    const HOUR: i64 = 3_600_000_000;
+    let (folder, broker, start) = (copy("backfill"), Broker::shared(), 19_358 * 24);
+    let order = |hour: i64| json!({ "order_id": hour, "placed": timestamp((start + hour) * HOUR) }).to_string();
+    let (cut, topic) = (364 * 24 + 12, broker.topic(3));
+    for day in 0..365 {
+        let lines = (day * 24..cut.min(day * 24 + 24)).map(|hour| order(hour) + "\n");
+        folder.write(&format!("history/{day:03}.jsonl"), lines.collect::<String>());
+    }
+    broker.produce(&topic, (cut..367 * 24 + 6).map(|hour| Message::new(order(hour)).on((hour % 3) as i32)));
+    let mut command = folder.command("run samples/jobs/backfill.toml");
+    command.env("HISTORY", folder.path("history")).env("BROKERS", broker.address()).env("TOPIC", topic);
+    let mut job = Process::start(&mut command);
+    job.wait_until("every whole day", |job| job.printed().stdout.matches('\n').count() == 367);
+    job.signal(Signal::TERM);
+    let expected = (0..367).map(|day| json!([timestamp((start + day * 24) * HOUR), 24, day * 24 + 23]));
+    assert_eq!(columns(&job.finish(0).rows(), &["window_start", "orders", "newest"]), sorted(expected));
 }

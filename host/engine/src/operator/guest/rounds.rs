@@ -193,8 +193,9 @@ impl GuestOperator {
     /// Makes calls until the batch is done, or until one has gone amiss, since the next may be as slow.
     fn play_rounds(&mut self, input: usize, cx: &mut Context) -> Result<(), Fault> {
         let Some(batch) = self.rounds.as_ref().map(|rounds| rounds.batch.clone()) else { return Ok(()) };
-        let key_columns = batch.project(&self.step.inputs[input].key).columns;
-        let parents = Parents::of(&self.step.inputs[input], &batch, &key_columns);
+        let step = self.step.clone();
+        let key_columns = batch.project(&step.inputs[input].key).columns;
+        let parents = Parents::of(&step.inputs[input], &batch, &key_columns);
         // A module that sees keys or sets timers could tell that two slots are of one key.
         let is_blind = !self.call.manifest.reads_key && !self.call.manifest.sets_timers;
         let mut last_call: Option<(usize, bool)> = None;

@@ -12,6 +12,8 @@ mod late;
 mod migration;
 mod normalize;
 mod on_disk;
+mod pacing;
+mod parsed_time;
 mod shadow;
 mod shipped_faults;
 mod swaps;
