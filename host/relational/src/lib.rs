@@ -5,6 +5,7 @@
 
 mod arrays;
 mod expression;
+mod floats;
 mod functions;
 mod guest;
 mod json;

@@ -19,7 +19,7 @@ use wasmill_api::{ColumnType, arrow_type, quoted};
 
 use crate::types::{Scope, holding};
 use crate::vocabulary::JSON_FIELD;
-use crate::{cause, functions, json};
+use crate::{cause, floats, functions, json};
 
 /// `coalesce` and `between` repeat their arguments, so nesting them doubles the work each time.
 const MAX_NODES: usize = 20_000;
@@ -72,13 +72,13 @@ fn settle_node(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
         }
         other => other,
     };
-    let expr = prefer_floats(expr, scope)?;
+    let expr = floats::prefer_floats(expr, scope)?;
     let coerced = TypeCoercionRewriter::new(scope.schema).f_up(expr.clone()).and_then(|coerced| {
         coerced.data.get_type(scope.schema)?;
         Ok(coerced.data)
     });
     let coerced = coerced.map_err(|error| mismatch(&expr, scope).unwrap_or(error))?;
-    let expr = match coerced.map_children(|child| Ok(Transformed::yes(fold_cast(child, scope)?)))?.data {
+    let expr = match fold_children(floats::order_nans(fold_children(coerced, scope)?, scope)?, scope)? {
         // It has no other implementation.
         Expr::ScalarFunction(ScalarFunction { func, args }) if func.name() == "coalesce" => {
             let context = SimplifyContext::builder().with_schema(Arc::new(scope.schema.clone())).build();
@@ -100,29 +100,6 @@ fn settle_node(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     })?;
     try_constants(&expr, scope)?;
     fold(widen(expr, scope)?, scope)
-}
-
-/// Where a float meets a decimal, DataFusion makes both decimals, which fails on large floats and rounds small ones.
-fn prefer_floats(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
-    let number = |child: &Expr| {
-        Ok::<_, DataFusionError>(match child.get_type(scope.schema)? {
-            DataType::List(item) => (item.data_type().clone(), DataType::new_list(DataType::Float64, true)),
-            plain => (plain, DataType::Float64),
-        })
-    };
-    let mut has_float = false;
-    expr.apply_children(|child| {
-        has_float |= number(child)?.0.is_floating();
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    if !has_float || matches!(&expr, Expr::ScalarFunction(call) if call.name() == "named_struct") {
-        return Ok(expr);
-    }
-    let floated = expr.map_children(|child| {
-        let (found, float) = number(&child)?;
-        Ok(Transformed::yes(if found.is_decimal() { fold(cast(child, float), scope)? } else { child }))
-    });
-    Ok(floated?.data)
 }
 
 /// Refuses what DataFusion would take, with a result that nobody meant.
@@ -189,9 +166,9 @@ fn widen(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     Ok(if wanted == found { expr } else { cast(fold(expr, scope)?, wanted) })
 }
 
-/// Coercion has put casts around some children.
-fn fold_cast(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
-    if matches!(expr, Expr::Cast(_)) { fold(expr, scope) } else { Ok(expr) }
+/// Folds what has been put around constant children.
+fn fold_children(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
+    Ok(expr.map_children(|child| Ok(Transformed::yes(fold(child, scope)?)))?.data)
 }
 
 fn fold(expr: Expr, scope: Scope<'_>) -> Result<Expr> {

@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use wasmill_api::{Connectors, Storage};
 use wasmill_checkpoint::JobPlace;
-use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec};
+use wasmill_plan::{JobText, MAX_JOB_BYTES, ModuleSpec, Plan};
 use wasmill_sandbox::{ModuleFile, Profile, Sandbox, SandboxOptions};
 
 use crate::embedded::{self, Release};
@@ -77,8 +77,13 @@ impl JobFile {
     /// A refusal that gives each problem with its line.
     pub fn load(&self) -> Result<Job, Error> {
         let sandbox = self.sandbox()?;
-        let plan = Replan::new(self, &sandbox).plan()?;
+        let plan = self.plan(&sandbox)?;
         Ok(Job::new(self.clone(), plan, sandbox))
+    }
+
+    #[doc(hidden)]
+    pub fn plan(&self, sandbox: &Sandbox) -> Result<Plan, Error> {
+        Replan::new(self, sandbox).plan()
     }
 
     /// As [`Self::load`] and then [`Job::prepare`], but a module that a swap has replaced is not loaded, and so

@@ -16,8 +16,10 @@ pub(super) fn reopen(job: &JobGraph, manifest: &mut Manifest) -> Result<(), Faul
     }
     let (mut refusals, mut gets_more) = (Vec::new(), Vec::new());
     for (id, (step, stored)) in job.plan.logical.steps.iter().zip(&mut manifest.steps).enumerate() {
-        let mut timed =
-            step.inputs.iter().filter(|input| input.timed && !input.broadcast).flat_map(|input| &input.edges);
+        // Rows without event time may be on their way to the step that gives it.
+        let is_timed = step.inputs.iter().any(|input| input.timed);
+        let counted = step.inputs.iter().filter(|input| input.timed == is_timed && !input.broadcast);
+        let mut timed = counted.flat_map(|input| &input.edges);
         gets_more.push(match &job.bindings[id] {
             Binding::Source(source) if source.watch_interval().is_some() => true,
             Binding::Source(source) => {
@@ -36,6 +38,13 @@ pub(super) fn reopen(job: &JobGraph, manifest: &mut Manifest) -> Result<(), Faul
                 "the input of step `{name}` had finished, so it has given all its windows and every new row would be late. \
                  Pass `--drop-state {name}` to start its windows anew: one that has rows from before and after then \
                  gives two results. Or start over with --fresh",
+                name = step.name
+            ));
+        }
+        if matches!(step.kind, StepKind::Join(_)) && step.late().is_some() {
+            refusals.push(format!(
+                "the input of step `{name}` had finished, so it has let go of the rows that new ones might match. Pass \
+                 `--drop-state {name}` to join only new rows, or start over with --fresh",
                 name = step.name
             ));
         }

@@ -105,7 +105,7 @@ impl Scrape<'_> {
             let values = self.subtasks().map(|(step, subtask, it)| ([step, subtask], value(it) as f64));
             Family::new(name, help, ["step", "subtask"], values)
         };
-        let is_window = |id: StepId| matches!(plan.logical.steps[id].kind, StepKind::Window(_));
+        let has_late = |id: StepId| matches!(plan.logical.steps[id].kind, StepKind::Window(_) | StepKind::Join(_));
         let progress = |id: StepId| {
             let (read, size) = (metrics[id].input_read.get(), metrics[id].input_size.get());
             (size > 0).then(|| (read as f64 / size as f64).min(1.0))
@@ -118,11 +118,11 @@ impl Scrape<'_> {
             self.by_step("errors_total", "Rows that failed, in a guest or elsewhere.", |id| {
                 Some(metrics[id].errors.get() as f64)
             }),
-            self.by_step("late_rows_total", "Rows that came too late for a window.", |id| {
-                is_window(id).then(|| metrics[id].late.get() as f64)
+            self.by_step("late_rows_total", "Rows that came too late for a window or a join.", |id| {
+                has_late(id).then(|| metrics[id].late.get() as f64)
             }),
             self.by_step("late_rows_dropped", "The late rows that the run has dropped, across restarts.", |id| {
-                is_window(id).then(|| self.window.sum(id, |reading| reading.late_dropped) as f64)
+                has_late(id).then(|| self.window.sum(id, |reading| reading.late_dropped) as f64)
             }),
             by_edge("edge_rows_total", "Rows sent along an edge.", |sent| sent.rows),
             by_edge("edge_bytes_total", "Their size in memory.", |sent| sent.bytes),

@@ -89,7 +89,7 @@ impl Prepared {
 
 /// The steps that have a module. `flag` needs at least one.
 fn module_steps<'a>(job: &'a Job, flag: &str) -> Result<Vec<&'a Step>> {
-    let steps: Vec<_> = job.plan().logical.steps.iter().filter(|step| step.module_call().is_some()).collect();
+    let steps: Vec<_> = job.plan().logical.steps.iter().filter(|step| step.module_hash().is_some()).collect();
     if steps.is_empty() {
         return Err(refuse(format!("{flag} needs a step with a `module`, and the job `{}` has none", job.name())));
     }

@@ -12,7 +12,7 @@ pub(super) struct TestFile {
     /// The text before the first turn, so that the planner's messages give the file's own lines.
     pub steps: JobFile,
     pub sources: Vec<String>,
-    /// `operator` or `window`, and the step's name.
+    /// `operator`, `transform` or `window`, and the step's name.
     pub tested: (&'static str, String),
     /// Each with its line.
     pub turns: Vec<(usize, Turn)>,
@@ -23,6 +23,7 @@ pub(super) struct TestFile {
 struct Outline {
     source: BTreeMap<String, Spanned<IgnoredAny>>,
     operator: BTreeMap<String, Spanned<IgnoredAny>>,
+    transform: BTreeMap<String, Spanned<IgnoredAny>>,
     window: BTreeMap<String, Spanned<IgnoredAny>>,
     turn: Vec<Spanned<Turn>>,
 }
@@ -67,14 +68,15 @@ impl TestFile {
         let Some(first_turn) = outline.turn.first().map(|turn| turn.span().start) else {
             return Err(refuse(text.len(), "a test needs at least one `[[turn]]`"));
         };
-        let steps = outline.source.values().chain(outline.operator.values()).chain(outline.window.values());
+        let kinds = [("operator", &outline.operator), ("transform", &outline.transform), ("window", &outline.window)];
+        let steps = outline.source.values().chain(kinds.iter().flat_map(|(_, steps)| steps.values()));
         if !text[first_turn..].starts_with("[[") || steps.map(|step| step.span().start).max() > Some(first_turn) {
             return Err(refuse(first_turn, "write the steps first, and then each turn under a `[[turn]]`"));
         }
-        let operators = outline.operator.into_keys().map(|name| ("operator", name));
-        let tested: Vec<_> = operators.chain(outline.window.into_keys().map(|name| ("window", name))).collect();
+        let tested =
+            Vec::from_iter(kinds.iter().flat_map(|(kind, steps)| steps.keys().map(|name| (*kind, name.clone()))));
         let Ok([tested]) = <[_; 1]>::try_from(tested) else {
-            return Err(refuse(0, "a test has exactly one `[operator.NAME]` or `[window.NAME]`"));
+            return Err(refuse(0, "a test has exactly one `[operator.NAME]`, `[transform.NAME]` or `[window.NAME]`"));
         };
         for turn in &outline.turn {
             turn.get_ref().check().map_err(|problem| refuse(turn.span().start, problem))?;

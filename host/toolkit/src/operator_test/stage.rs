@@ -34,7 +34,7 @@ impl Stage {
         }
         file = with_sink(file, 0, name);
 
-        let first = plan(&file, &sandbox)?;
+        let first = file.plan(&sandbox)?;
         // The step runs alone, so it gets each event's own rows.
         let upserts = |step: &&Step| step.source().is_some_and(|spec| spec.upsert.is_some());
         for source in first.logical.steps.iter().filter(upserts) {
@@ -49,7 +49,7 @@ impl Stage {
         for (index, side) in sides.iter().enumerate() {
             file = with_sink(file, index + 1, &format!("{name}.{side}"));
         }
-        let job = assemble(plan(&file, &sandbox)?, &sandbox)?;
+        let job = assemble(file.plan(&sandbox)?, &sandbox)?;
         let id = find(&job.plan, name);
         let solo = Solo::new(job, id, FIRST_WALL_CLOCK_MICROS)?;
         Ok(Self { solo, id, table: format!("{kind}.{}", quoted(name)), file, sandbox })
@@ -69,7 +69,7 @@ impl Stage {
         let changes = values.into_iter().filter_map(|(key, value)| Some(format!("{}.{key}={}", self.table, value?)));
         let file = changes.fold(self.file.clone(), JobFile::set);
         let messages = |error: Error| error.problems().iter().map(|it| &it.message[..]).collect::<Vec<_>>().join("\n");
-        let revised = plan(&file, &self.sandbox).map_err(messages)?;
+        let revised = file.plan(&self.sandbox).map_err(messages)?;
         assemble(revised, &self.sandbox).and_then(|job| self.solo.swap(job)).map_err(|fault| fault.message)?;
         self.file = file;
         Ok(())
@@ -93,7 +93,8 @@ impl Stage {
                     continue;
                 };
                 let column = |&column: &usize| match output.origins[column] {
-                    Origin::Made(index) | Origin::Of(_, index) | Origin::Input(index) | Origin::Key(index) => index,
+                    Origin::Made(index) => index,
+                    _ => unreachable!("a source makes all its columns"),
                 };
                 let batch = decoded.project(&edge.columns.iter().map(column).collect::<Vec<_>>());
                 batches.push((index, Batch { times: batch.times.clone().filter(|_| input.timed), ..batch }));
@@ -115,17 +116,14 @@ fn with_sink(file: JobFile, number: usize, output: &str) -> JobFile {
     file.set(format!("sink.test-output-{number}={{ type = \"discard\", input = {} }}", quoted(output)))
 }
 
-fn plan(file: &JobFile, sandbox: &Sandbox) -> Result<Plan, Error> {
-    Ok(file.with_text(|text| wasmill_plan::plan(text, sandbox))?)
-}
-
 fn find(plan: &Plan, name: &str) -> StepId {
     plan.logical.steps.iter().position(|step| step.name == name).expect("a plan has every step of its file")
 }
 
 fn assemble(plan: Plan, sandbox: &Sandbox) -> Result<JobGraph, Fault> {
-    let part = |step: &Step| {
-        step.module_call().map_or(Ok(Binding::None), |call| sandbox.module(&step.name, call).map(Binding::Module))
+    let part = |step: &Step| match (&step.kind, step.module_call()) {
+        (StepKind::Transform(call), _) => wasmill_relational::module(call).map(Binding::Module),
+        (_, call) => call.map_or(Ok(Binding::None), |call| sandbox.module(&step.name, call).map(Binding::Module)),
     };
     let bindings = plan.logical.steps.iter().map(part).collect::<Result<_, _>>()?;
     Ok(JobGraph::new(plan, bindings, Arc::new(SystemClock::default())))

@@ -159,10 +159,10 @@ fn describe(summary: &Summary) -> String {
     let mut rows = vec![["step", "", "rows in", "rows out", "errors", "late"].map(String::from).to_vec()];
     for step in steps {
         let rows_out = if step.kind == "sink" { String::new() } else { count(step.rows_out) };
-        let late = if step.kind == "window" { count(step.late) } else { String::new() };
+        let late = if matches!(step.kind, "window" | "join") { count(step.late) } else { String::new() };
         rows.push(vec![step.name.clone(), step.kind.into(), count(step.rows_in), rows_out, count(step.errors), late]);
     }
-    if steps.iter().all(|step| step.kind != "window") {
+    if steps.iter().all(|step| !matches!(step.kind, "window" | "join")) {
         rows[0].pop();
     }
     lines.push(terminal::table(&rows, 2));

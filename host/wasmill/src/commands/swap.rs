@@ -59,7 +59,7 @@ impl Args {
 
     /// The same `--set` as for `run` is harmless, so this is no refusal.
     fn warn_of_overrides(&self) {
-        let keys = ["operator", "window"].map(|kind| format!("{kind}.{}.", self.step));
+        let keys = ["operator", "transform", "window"].map(|kind| format!("{kind}.{}.", self.step));
         if self.target.job.overrides.iter().any(|set| keys.iter().any(|key| set.starts_with(key))) {
             tracing::warn!("here --set only finds the job; to change `{}`, give a module or --config", self.step);
         }
