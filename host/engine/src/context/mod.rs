@@ -39,21 +39,20 @@ impl Sources<'_> {
     /// The columns of `output`, for `rows` rows.
     pub fn compose(&self, output: &Output, rows: usize) -> Result<Vec<ArrayRef>, Fault> {
         let carry = |column: &ArrayRef| self.parents.map_or_else(|| Ok(column.clone()), |at| take_column(column, at));
-        let column = |(field, origin): (&Field, &Origin)| match *origin {
-            Origin::Made(index) => Ok(self.made[index].clone()),
-            Origin::Of(input, index) => Ok(self.sides[input][index].clone()),
-            _ => self
-                .carried(field, *origin)
-                .map_or_else(|| Ok(new_null_array(&arrow_type(field.column_type), rows)), carry),
+        let column = |(at, origin): (usize, &Origin)| match (*origin, self.carried(output, at)) {
+            (_, Some(column)) => carry(column),
+            (Origin::Made(index), _) => Ok(self.made[index].clone()),
+            (Origin::Of(input, index), _) => Ok(self.sides[input][index].clone()),
+            _ => Ok(new_null_array(&arrow_type(output.schema[at].column_type), rows)),
         };
-        output.schema.iter().zip(&output.origins).map(column).collect()
+        output.origins.iter().enumerate().map(column).collect()
     }
 
     /// The parents' column that an output's column is copied from, if it is.
-    pub fn carried(&self, field: &Field, origin: Origin) -> Option<&ArrayRef> {
-        match origin {
+    pub fn carried(&self, output: &Output, column: usize) -> Option<&ArrayRef> {
+        match output.origins[column] {
             Origin::Input(index) => Some(&self.input[index]),
-            Origin::Parent => self.named.iter().position(|it| it == field).map(|index| &self.input[index]),
+            Origin::Parent => self.named.iter().position(|it| *it == output.schema[column]).map(|at| &self.input[at]),
             Origin::Key(index) => Some(&self.keys[index]),
             Origin::Made(_) | Origin::Of(..) => None,
         }

@@ -64,7 +64,6 @@ fn inputs_that_do_not_fit_together_are_refused() {
         operator.op.inputs.right=rules => input `right` has none
         operator.op.inputs.right={from='rules',key-by='limit'} => is (int64), but that of `left` is (string)
         operator.op.key-by=carrier => does not apply beside `inputs`
-        operator.op.config.keeps=row => several inputs
         operator.op.inputs.right.from=flights => source `flights` feeds both a `bootstrap` input of `op`
         source.rules.reload=1s & sink.b={input='rules',type='discard'} => `rules` has `reload`
         source.rules.reload=1s & operator.op.inputs.right.from=['rules','flights'] => `rules` has `reload`

@@ -98,8 +98,7 @@ impl GuestOperator {
         for rows in outputs {
             let (Some(at), Some(output)) = (&rows.parents, self.step.output(port_of(rows.output))) else { continue };
             let sources = parents.sources();
-            for column in output.schema.iter().zip(&output.origins).filter_map(|(it, from)| sources.carried(it, *from))
-            {
+            for column in (0..output.origins.len()).filter_map(|column| sources.carried(output, column)) {
                 let copied = copied_bytes(column, at);
                 total += copied;
                 growth += copied.saturating_sub(Values::of(column).bytes()) as u64;
