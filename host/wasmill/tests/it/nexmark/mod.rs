@@ -81,33 +81,37 @@ fn awkward_events() -> Folder {
 
 fn queries() -> Vec<String> {
     let paths = fs::read_dir(checkout("benches/nexmark")).unwrap().map(|entry| entry.unwrap().path());
-    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "toml"));
     let jobs = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml"));
     let mut queries: Vec<_> = jobs.map(|path| path.file_stem().unwrap().to_string_lossy().into_owned()).collect();
     queries.sort();
-    assert_eq!(queries.len(), 15);
+    assert_eq!(queries.len(), 27);
     queries
 }
 
-/// Runs a query's job with some settings changed, and compares all its output, folded, with the view of that name.
+/// Runs a query's job with some settings changed, and compares all its output, folded, with the query's view.
 fn check(folder: &Folder, events: Events, query: &str, settings: &[&str]) {
     static BUILT: LazyLock<()> = LazyLock::new(|| build_guests(&["benches"]));
     LazyLock::force(&BUILT);
 
     let job = fs::read_to_string(checkout(&format!("benches/nexmark/{query}.toml"))).unwrap();
     let job = TABLES.iter().fold(job, |job, table| job.replace(&endless_source(table), &events.source(table)));
-    let sink = format!("type = 'file'\nformat = 'parquet'\npath = '{query}'\nchange-column = 'change'");
-    let job = job.replace("type = \"discard\"", &sink).replace("../../target", checkout("target").to_str().unwrap());
-    folder.write(&format!("{query}.toml"), job);
+    folder.write(&format!("{query}.toml"), job.replace("../../target", checkout("target").to_str().unwrap()));
+    let sink = ["type=file", "format=parquet", &format!("path={query}"), "change-column=change"];
+    let sink: String = sink.iter().flat_map(|key| [" --set sink.out.", key]).collect();
     let settings: String = settings.iter().flat_map(|setting| [" --set ", setting]).collect();
-    folder.call(&format!("run {query}.toml --fresh --earlier-output delete{settings}"), 0);
+    folder.call(&format!("run {query}.toml --fresh --earlier-output delete{sink}{settings}"), 0);
 
+    let (view, files) = (query.trim_end_matches("-steps"), format!("'{query}/**/*.parquet'"));
+    let output = match query {
+        "q12" => format!("(SELECT bidder, change, sum(bid_count) AS bid_count FROM {files} GROUP BY ALL)"),
+        _ => files,
+    };
     let comparison = format!(
         "WITH weighed AS (
-            SELECT * EXCLUDE (change), if(change IN ('insert', 'update-after'), 1, -1) AS weight FROM '{query}/*.parquet'
-            UNION ALL BY NAME SELECT *, -1 AS weight FROM {query}
+            SELECT * EXCLUDE (change), if(change IN ('insert', 'update-after'), 1, -1) AS weight FROM {output}
+            UNION ALL BY NAME SELECT *, -1 AS weight FROM {view}
         ), wrong AS (SELECT * EXCLUDE (weight), sum(weight) AS surplus FROM weighed GROUP BY ALL HAVING surplus <> 0)
-        SELECT (SELECT count(*) FROM {query}) AS expected, (SELECT list(wrong)[:5] FROM wrong) AS wrong_rows"
+        SELECT (SELECT count(*) FROM {view}) AS expected, (SELECT list(wrong)[:5] FROM wrong) AS wrong_rows"
     );
     let found = &duckdb(folder, events.folder(), &[include_str!("queries.sql"), &comparison].concat())[0];
     assert_ne!(found["expected"], 0, "{query} has no result on these events");

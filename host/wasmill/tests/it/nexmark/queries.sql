@@ -43,6 +43,8 @@ WHERE EXISTS (
     FROM auction WHERE seller = person.id AND floor_to(auction.date_time, 10) = floor_to(person.date_time, 10)
 );
 
+CREATE VIEW q10 AS SELECT *, date_time::DATE AS dt, strftime(date_time, '%H:%M') AS hm FROM q0;
+
 CREATE VIEW q11 AS
 WITH gaps AS (
     SELECT bidder, date_time,
@@ -55,6 +57,53 @@ SELECT bidder, count(*) AS value, min(date_time) AS window_start, max(date_time)
 FROM sessions
 GROUP BY bidder, session;
 
+-- Its windows depend on the clock, so this is their total.
+CREATE VIEW q12 AS SELECT bidder, count(*) AS bid_count FROM bid GROUP BY bidder;
+
+CREATE VIEW q13 AS SELECT auction, bidder, price, date_time, (auction % 10000)::TEXT AS value FROM bid;
+
+CREATE VIEW q14 AS
+SELECT *,
+    CASE WHEN hour(date_time) IN (7, 19) THEN 'otherTime' WHEN hour(date_time) BETWEEN 8 AND 18 THEN 'dayTime' ELSE 'nightTime' END
+        AS bid_time_type,
+    len(string_split(extra, 'c')) - 1 AS c_counts
+FROM q1
+WHERE price > 1000000 AND price < 50000000;
+
+CREATE VIEW ranked AS
+SELECT *, strftime(date_time, '%Y-%m-%d') AS day, 1 + (price >= 10000)::INT + (price >= 1000000)::INT AS rank FROM bid;
+
+-- The rows without a channel are those of whole days.
+CREATE VIEW statistics AS
+SELECT channel, day, strftime(max(date_time), '%H:%M') AS minute,
+    count(*) AS total_bids,
+    count(*) FILTER (rank = 1) AS rank1_bids,
+    count(*) FILTER (rank = 2) AS rank2_bids,
+    count(*) FILTER (rank = 3) AS rank3_bids,
+    count(DISTINCT bidder) AS total_bidders,
+    count(DISTINCT bidder) FILTER (rank = 1) AS rank1_bidders,
+    count(DISTINCT bidder) FILTER (rank = 2) AS rank2_bidders,
+    count(DISTINCT bidder) FILTER (rank = 3) AS rank3_bidders,
+    count(DISTINCT auction) AS total_auctions,
+    count(DISTINCT auction) FILTER (rank = 1) AS rank1_auctions,
+    count(DISTINCT auction) FILTER (rank = 2) AS rank2_auctions,
+    count(DISTINCT auction) FILTER (rank = 3) AS rank3_auctions
+FROM ranked
+GROUP BY day, ROLLUP (channel);
+
+CREATE VIEW q15 AS SELECT * EXCLUDE (channel, minute) FROM statistics WHERE channel IS NULL;
+
+CREATE VIEW q16 AS FROM statistics WHERE channel IS NOT NULL;
+
+CREATE VIEW q17 AS
+SELECT auction, day, count(*) AS total_bids,
+    count(*) FILTER (rank = 1) AS rank1_bids,
+    count(*) FILTER (rank = 2) AS rank2_bids,
+    count(*) FILTER (rank = 3) AS rank3_bids,
+    min(price) AS min_price, max(price) AS max_price, sum(price) // count(*) AS avg_price, sum(price) AS sum_price
+FROM ranked
+GROUP BY auction, day;
+
 CREATE VIEW q18 AS
 FROM bid
 QUALIFY row_number() OVER (
@@ -66,6 +115,11 @@ SELECT *,
     row_number() OVER (PARTITION BY auction ORDER BY price DESC, date_time, bidder, channel, url, extra) AS rank_number
 FROM bid
 QUALIFY rank_number <= 10;
+
+CREATE VIEW q20 AS
+SELECT b.*, a.* EXCLUDE (auction_id)
+FROM bid b JOIN (SELECT COLUMNS('(.*)') AS 'auction_\1' FROM auction) a ON auction = auction_id
+WHERE auction_category = 10;
 
 CREATE VIEW q21 AS
 SELECT auction, bidder, price, channel,
