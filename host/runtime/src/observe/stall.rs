@@ -1,10 +1,10 @@
 //! Finds the quiet sources and splits that hold a watermark back.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use itertools::Itertools;
 use wasmill_api::text::timestamp;
-use wasmill_api::{EventTime, TimeDomain, display_duration};
+use wasmill_api::{EventTime, display_duration};
 use wasmill_engine::metrics::SlowestSplit;
 use wasmill_plan::{Step, StepId, StepKind, WindowShape};
 
@@ -31,13 +31,7 @@ pub(super) struct Stall<'a> {
 
 /// In the order of the steps that wait.
 pub(super) fn stalls<'a>(window: &'a Window) -> impl Iterator<Item = Stall<'a>> {
-    // For each step, the sources whose event time reaches it.
-    let mut feeding: Vec<Vec<StepId>> = Vec::new();
-    for (id, step) in window.steps() {
-        let edges = step.inputs.iter().filter(|input| input.timed && !input.broadcast).flat_map(|input| &input.edges);
-        let sources = edges.flat_map(|edge| &feeding[edge.from]).copied().chain(step.inputs.is_empty().then_some(id));
-        feeding.push(sources.sorted_unstable().dedup().collect());
-    }
+    let feeding = window.job.plan.time_origins();
     let has_ended = |id: StepId| window.totals[id].iter().all(|reading| reading.watermark == Some(i64::MAX));
     let waiting = window.steps().filter(move |&(id, step)| waits_for_event_time(step) && !has_ended(id));
     waiting.filter_map(move |(id, step)| stall(window, step, &feeding[id]))
@@ -45,15 +39,19 @@ pub(super) fn stalls<'a>(window: &'a Window) -> impl Iterator<Item = Stall<'a>> 
 
 fn waits_for_event_time(step: &Step) -> bool {
     match &step.kind {
-        StepKind::Window(window) => window.domain == TimeDomain::Event,
         StepKind::Operator(call) => call.manifest.sets_timers,
-        _ => false,
+        _ => step.late().is_some(),
     }
 }
 
-fn stall<'a>(window: &'a Window, waiting: &'a Step, sources: &[StepId]) -> Option<Stall<'a>> {
-    let steps = &window.job.plan.logical.steps;
-    let timed = sources.iter().filter_map(|&id| Some((id, steps[id].source()?.event_time.as_ref()?)));
+fn stall<'a>(window: &'a Window, waiting: &'a Step, sources: &BTreeSet<StepId>) -> Option<Stall<'a>> {
+    let (plan, steps) = (&window.job.plan, &window.job.plan.logical.steps);
+    // One that waits for another to end is quiet on purpose.
+    let has_started = |id: StepId| {
+        let mut readings = window.totals[id].iter().filter_map(|reading| reading.source.as_ref());
+        plan.physical.steps[id].after.is_none() || readings.any(|reading| reading.greatest_time.is_some())
+    };
+    let timed = sources.iter().filter(|&&id| has_started(id)).filter_map(|&id| Some((id, plan.time_rule(id)?)));
     let subtasks = timed.flat_map(|(id, rule)| {
         window.totals[id].iter().filter_map(move |reading| Some((&steps[id], rule, reading.source.as_ref()?)))
     });
