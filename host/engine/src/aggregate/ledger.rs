@@ -31,7 +31,7 @@ pub(crate) enum Entered {
 }
 
 impl Ledger {
-    /// Enters some of the first rows, which are told apart by the columns `identity`. It stops after one at or before `until`.
+    /// Enters some of the first rows, which `identity` tells apart. It stops after one at or before `until`.
     pub fn enter(
         &mut self,
         batch: &Batch,

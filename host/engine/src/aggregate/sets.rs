@@ -126,7 +126,7 @@ impl Sets {
         Ok((before.unwrap_or(NO_NEIGHBOURS.0), after.unwrap_or(NO_NEIGHBOURS.1)))
     }
 
-    /// The first or last span that has a value, from `first` up to but not including `end`, unless that is the end of time.
+    /// The first or last span that has a value, from `first` and before `end`, unless that is the end of time.
     pub(super) fn nearest_span(
         &mut self,
         set: Set<'_>,

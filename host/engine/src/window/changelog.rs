@@ -39,7 +39,7 @@ fn dispose_unknown(row: Batch, cx: &mut Context) -> Result<(), Fault> {
         false => format!("The row, in the columns that the job uses: {}", quote(&row_json(schema, &row.columns, 0))),
     };
     Err(Fault::lasting(format!(
-        "a row has been updated or deleted that no open window holds: its windows have closed, or it was never counted\n\
+        "a row that no open window holds has been retracted: its windows have closed, or it was never counted\n\
          {shown}\n\
          To go on, do one of these and run the job again:\n\
          - to keep windows open for such changes, raise `allowed-lateness`, and start over with --fresh\n\

@@ -41,7 +41,7 @@ pub(super) fn infer(
     })
 }
 
-/// The aggregates; the input, now with a column for each expression; and for a changelog the columns that tell its rows apart.
+/// The aggregates, the input with a column for each expression, and for a changelog its [`identity`].
 pub(super) fn bind<'a>(
     step: &Declared,
     declared: &[DeclaredAggregate],

@@ -69,7 +69,7 @@ fn check_changes(window: &DeclaredWindow, arrival: &Arrival) -> Checked<()> {
     let (reader, hint) = match window.shape {
         _ if matches!(window.aggregation, DeclaredAggregation::Module(_)) => (
             "a window with a `module`",
-            "a module's aggregate cannot take a row out; use built-in aggregates, or an operator that takes retractions",
+            "its aggregate cannot take a row out; use built-in ones, or an operator that takes retractions",
         ),
         _ if window.domain == TimeDomain::Processing => (
             "a window on processing time",

@@ -11,8 +11,8 @@ use wasmill_plan::Port;
 
 use super::job::{CHANGELOG, Change, Job, Row, TABLE, name_of};
 
-const ALL: &str = "key-by = ['key']; aggregate = { rows = 'count', values = 'count(n)', sum = 'sum(n)', least = 'min(n)', \
-    most = 'max(s)', low = 'min(x)', texts = 'count(distinct s)', numbers = 'count(distinct n)', \
+const ALL: &str = "key-by = ['key']; aggregate = { rows = 'count', values = 'count(n)', sum = 'sum(n)', \
+    least = 'min(n)', most = 'max(s)', low = 'min(x)', texts = 'count(distinct s)', numbers = 'count(distinct n)', \
     about = 'approx_count_distinct(s)', median = 'approx_percentile(n, 0.5)', first = 'first(s)', last = 'last(n)', \
     total = 'sum(x)', mean = 'avg(x)', spread = 'stddev(n)' }";
 /// Times are multiples of this, and start three days before New York's clocks go back, and Berlin's have.
@@ -44,7 +44,8 @@ fn aggregates(rows: &[Row], is_changelog: bool) -> Value {
     let spread = (count * numbers.iter().map(|n| n * n).sum::<i64>() - sum * sum) as f64 / (count * (count - 1)) as f64;
     let total = floats.clone().reduce(|a, b| a + b).map(|total| total + 0.0);
     json!({
-        "rows": rows.len(), "values": count, "sum": (count > 0).then_some(sum), "least": numbers.first(), "most": texts.last(),
+        "rows": rows.len(), "values": count, "sum": (count > 0).then_some(sum),
+        "least": numbers.first(), "most": texts.last(),
         "low": float(floats.clone().min_by(f64::total_cmp)), "texts": texts.len(), "about": texts.len(),
         "numbers": BTreeSet::from_iter(&numbers).len(), "median": numbers.get(numbers.len().saturating_sub(1) / 2),
         "first": rows.iter().filter(|row| row.s.is_some()).min_by_key(by_text).map(|row| &row.s),
