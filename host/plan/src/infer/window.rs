@@ -55,7 +55,7 @@ pub(super) fn infer(
         main.primary_key = main.names().take(key_columns).map(str::to_owned).collect();
     }
     let mut outputs = vec![(Port::Main, main)];
-    outputs.extend(on_event_time.then(|| (Port::Late, given)));
+    outputs.extend(on_event_time.then_some((Port::Late, given)));
     let &DeclaredWindow { shape, domain, allowed_lateness_micros, late, .. } = window;
     Ok(Inferred {
         kind: StepKind::Window(WindowSpec { shape, domain, allowed_lateness_micros, late, aggregation, identity }),

@@ -89,7 +89,7 @@ pub(super) fn read(entry: &Node) -> Checked<(Option<Call>, Checked<Call>)> {
             "module" => {
                 "to aggregate in Wasm, put `module` among the window's own keys, in place of `aggregate`".into()
             }
-            _ => suggest(spelled, "aggregates", FUNCTIONS.map(Function::name).into_iter()),
+            _ => suggest(spelled, "aggregates", FUNCTIONS.map(Function::name)),
         };
         let spelled = if rest.text.starts_with('(') { spelled } else { whole.text };
         return Err(entry.place.flaw(format!("unknown aggregate {}", quoted(spelled))).hint(hint));
