@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::joins::{self, Joined};
-use crate::harness::{Record, Row, START_MICROS, Script};
+use crate::harness::{NULL, Record, Row, START_MICROS, Script};
 use crate::random::graph::{Exchange, Form, Input, Kind, STALE, Shape, Step, mix, paired_time};
 
 /// The default of `max-future`. No run lasts long enough to matter.
@@ -54,6 +54,13 @@ pub fn outcome(step: &Step, earlier: &[Outcome], stale_windows: Option<Vec<Row>>
         Kind::FlatMap => {
             let copy = |it: Expected, copy| Expected { row: Row { id: mix(it.row.id, copy), ..it.row }, ..it };
             rows = rows.into_iter().flat_map(|it| (0..it.row.value % 3).map(move |number| copy(it, number))).collect();
+        }
+        Kind::Transform { poison } => {
+            rows.retain(|it| it.row.value % 3 > 0 && ![2, NULL].contains(&it.row.key));
+            let poisoned = rows.extract_if(.., |it| poison.is_some_and(|poison| it.row.id % poison == 0));
+            outcome.errors = poisoned.map(|it| it.row.id).collect();
+            let copy = |it: Expected, item| Expected { row: Row { id: it.row.id * 3 + item, ..it.row }, ..it };
+            rows = rows.into_iter().flat_map(|it| (1..=it.row.value % 3).map(move |item| copy(it, item))).collect();
         }
         Kind::Fork => (rows, outcome.side) = rows.into_iter().partition(|it| it.row.value % 2 == 0),
         Kind::Rekey { keys } => rows.iter_mut().for_each(|it| it.row.key = it.row.id % keys),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use wasmill_api::Field;
 use wasmill_engine::sizing::Tuning;
-use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec, Plan};
+use wasmill_plan::{Describe, InputDescription, JobText, Manifest, Mistake, ModuleSpec, Plan, Signature, Transform};
 
 use super::{Logic, Script};
 
@@ -80,6 +81,10 @@ impl JobFile {
         self.step(if keys.contains("tumble") { "window" } else { "aggregate" }, name, keys)
     }
 
+    pub fn transform(self, name: &str, keys: &str) -> Self {
+        self.step("transform", name, keys)
+    }
+
     pub fn sink(self, name: &str, keys: &str) -> Self {
         self.step("sink", name, &format!("type = 'file'; path = '{name}'; {keys}"))
     }
@@ -111,5 +116,9 @@ impl JobFile {
 impl Describe for JobFile {
     fn describe(&self, step: &str, _: &ModuleSpec, inputs: &[InputDescription]) -> Result<Manifest, String> {
         Ok(self.modules[step].describe(inputs))
+    }
+
+    fn check(&self, transform: &Transform, input: &[Field]) -> Result<Signature, Mistake> {
+        wasmill_relational::check(transform, input)
     }
 }

@@ -143,6 +143,7 @@ impl Sim {
         let world = self.world.clone();
         match (&step.kind, file.modules.get(&step.name)) {
             (_, Some(logic)) => Binding::Module(Arc::new(FakeModule { world, logic: logic.clone() })),
+            (StepKind::Transform(call), _) => Binding::Module(wasmill_relational::module(call).unwrap()),
             (StepKind::Source(spec), _) => {
                 Binding::Source(Arc::new(FakeSource::new(&world, &file.scripts[&step.name], spec)))
             }

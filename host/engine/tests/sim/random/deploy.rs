@@ -119,12 +119,22 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
     let module = || logic(&step.kind).expect("an operator has a module");
     let errors = |file: JobFile| file.sink(&format!("{name}-errors"), &format!("input = '{name}.errors'"));
     match &step.kind {
-        Kind::Source { script, disorder, idles } => {
+        Kind::Source { script, disorder, idles, is_parsed } => {
             let drift = pick(rng, ["", "", ", max-drift = '2ms'"]);
             let idle = if *idles { format!(", idle-after = '{IDLE_MICROS}us'") } else { String::new() };
             let rule = |disorder| {
                 format!("event-time = {{ column = 'time', max-out-of-order = '{disorder}us'{drift}{idle} }}")
             };
+            if let Some(disorder) = disorder.filter(|_| *is_parsed && !subject.reads_sources) {
+                let file = file.source(
+                    &format!("{name}-text"),
+                    script.clone(),
+                    &keys.replace(SELECT, "").replace("chain = false", ""),
+                );
+                let file = file.transform(name, &format!("input = '{name}-text'; {SELECT}; {}", rule(disorder)));
+                return file
+                    .sink(&format!("{name}-errors"), &format!("input = ['{name}-text.errors', '{name}.errors']"));
+            }
             let keys = format!("{keys}; {}", disorder.map(rule).unwrap_or_default());
             let file = match subject.reads_sources {
                 true => file.wide_source(name, script.clone(), &keys.replace("select = [", "select = ['extra', ")),
@@ -139,6 +149,14 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
             file.source(&format!("{name}-changes"), script.clone(), &keys)
                 .operator(name, passing, &format!("input = '{name}-changes'{key}"))
                 .sink(&format!("{name}-out"), &changes_of(name))
+        }
+        Kind::Transform { poison } => {
+            let fails = poison.map(|poison| format!(" + 0 / (id % {poison})")).unwrap_or_default();
+            let unnest = format!("unnest = 'items'; columns.id = 'id * 3 + items{fails}'; where = 'key <> 2'");
+            let file = file
+                .transform(&format!("{name}-lists"), &keys.replace(SELECT, "columns.items = '[1, 2][1:value % 3]'"))
+                .transform(name, &format!("input = '{name}-lists'; {unnest}; {SELECT}; chain = {}", rng.bool()));
+            if poison.is_some() { errors(file) } else { file }
         }
         Kind::Ledger { .. } => {
             let file = file.operator(name, module(), &keys);
@@ -224,7 +242,7 @@ fn changes_of(step: &str) -> String {
 pub fn has_errors(kind: &Kind) -> bool {
     match kind {
         Kind::Source { script, .. } => !read(script).1.is_empty(),
-        Kind::Ledger { poison, .. } => poison.is_some(),
+        Kind::Ledger { poison, .. } | Kind::Transform { poison } => poison.is_some(),
         _ => false,
     }
 }

@@ -86,8 +86,8 @@ impl Graph {
     }
 
     fn random_step(&self, rng: &mut Rng) -> Step {
-        let choice = rng.u8(..17);
-        let (first, is_keyed) = (self.random_stream(rng), choice >= 4 || rng.u8(..6) == 0);
+        let choice = rng.u8(..19);
+        let (first, is_keyed) = (self.random_stream(rng), choice < 17 && (choice >= 4 || rng.u8(..6) == 0));
         let mut inputs = vec![self.input(rng, first, is_keyed)];
         let is_timed = inputs[0].iter().all(|(from, _)| self.outcomes[from.step].is_timed);
         let kind = match choice {
@@ -118,6 +118,7 @@ impl Graph {
                 inputs.push(self.input(rng, other, true));
                 self.join_step(rng, &inputs)
             }
+            17.. => Kind::Transform { poison: rng.bool().then(|| rng.i64(2..20)) },
             16 => Kind::Aggregate { then_window: is_timed && rng.bool() },
             _ => Kind::Ledger {
                 // A snapshot is encoded a few dozen entries at a time, so only a large one overlaps with rows.

@@ -70,6 +70,8 @@ pub enum Kind {
         disorder: Option<i64>,
         /// Its splits go idle. If it has several, all that they give afterwards has the last time of all, or is stale.
         idles: bool,
+        /// A transform gives its rows their event time.
+        is_parsed: bool,
     },
     /// A changelog whose primary key is `id`. It goes through an operator to a sink of its own.
     Table {
@@ -83,6 +85,11 @@ pub enum Kind {
     Filter,
     /// Gives `value % 3` copies of each row.
     FlatMap,
+    /// Two transforms, which make a list of `value % 3` items and unnest it, without the rows whose key is 2 or null. The
+    /// second fails on ids that are multiples of `poison`.
+    Transform {
+        poison: Option<i64>,
+    },
     /// Rows with odd values go to the side output.
     Fork,
     /// Gives each row a new key.

@@ -50,7 +50,8 @@ pub fn source(rng: &mut Rng, first_id: i64, keys: i64, may_idle: bool) -> Kind {
         split.end(arrival + Duration::from_micros(rng.u64(0..=pause_micros)))
     };
     let splits = (0..splits).map(split).collect();
-    Kind::Source { script: script(rng, splits), disorder, idles }
+    let is_parsed = disorder.is_some() && !idles && rng.u8(..4) == 0;
+    Kind::Source { script: script(rng, splits), disorder, idles, is_parsed }
 }
 
 /// Each row's changes are in one split.

@@ -69,6 +69,8 @@ const EXERCISED: &[(&str, u64)] = &[
     ("times too far ahead", 20),
     ("idle splits that resumed", 20),
     ("tables of changes", 20),
+    ("transforms", 20),
+    ("times that a transform gave", 20),
     ("joins within an interval", 50),
     ("joins as of a time", 200),
     ("joins of tables", 20),

@@ -24,6 +24,7 @@ pub fn logic(kind: &Kind) -> Option<Logic> {
         Kind::Lookup { .. } => replacing(Logic::new(lookup)).state(StateKind::Broadcast, None),
         Kind::Window { in_module: true, .. } => Logic::aggregate(),
         Kind::Window { .. }
+        | Kind::Transform { .. }
         | Kind::Aggregate { .. }
         | Kind::JoinStep { .. }
         | Kind::Source { .. }

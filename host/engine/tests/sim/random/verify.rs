@@ -107,6 +107,10 @@ fn verify_step(name: &str, step: &Step, outcome: &Outcome, sim: &Sim) -> Result<
             ledger::check(&audits, entries)?;
             audits.iter().map(|audit| audit.row).collect()
         }
+        Kind::Transform { .. } | Kind::Source { is_parsed: true, .. } => {
+            sim.world.count(if step.inputs.is_empty() { "times that a transform gave" } else { "transforms" });
+            return Ok(());
+        }
         _ => return Ok(()),
     };
     let comparable = |row: Row| if outcome.is_timed { row } else { Row { time: 0, ..row } };
