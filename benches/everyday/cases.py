@@ -59,6 +59,21 @@ def side(name: str, columns: str) -> str:
     return source(f"{name}.parquet", name, keys)
 
 
+def interval_join(title: str, step: str) -> Case:
+    flights = side("flights", 'carrier = "string", flight = "int64", dep_delay = "int64"')
+    weather = side("weather", 'temp = "float64", wind_speed = "float64"')
+    query = """SELECT f.*, w."at", w.temp, w.wind_speed FROM 'flights.parquet' f JOIN 'weather.parquet' w
+        ON f.origin = w.origin AND w."at" BETWEEN f."at" - INTERVAL 30 MINUTE AND f."at" + INTERVAL 30 MINUTE"""
+    return Case(title, ["flights.parquet", "weather.parquet"], flights + weather + step, query, "sum(flight)")
+
+
+JOIN_STEP = """[join.work]
+    left = "flights"
+    right = "weather"
+    on = ["origin"]
+    within = { before = "30m", after = "30m" }
+    prefix = "weather_"
+"""
 JOIN = """inputs.flights = { from = "flights", key-by = "origin" }
     inputs.weather = { from = "weather", key-by = "origin" }
     config = { before = "30m", after = "30m" }"""
@@ -99,16 +114,8 @@ CASES = {
             QUALIFY (lead("at") {IN_TURN} <= "at" + INTERVAL 2 HOUR) IS NOT TRUE""",
         "sum(epoch_ms(last_seen))",
     ),
-    "interval-join": Case(
-        "Interval join",
-        ["flights.parquet", "weather.parquet"],
-        side("flights", 'carrier = "string", flight = "int64", dep_delay = "int64"')
-        + side("weather", 'temp = "float64", wind_speed = "float64"')
-        + operator("interval-join", JOIN),
-        """SELECT f.*, w."at", w.temp, w.wind_speed FROM 'flights.parquet' f JOIN 'weather.parquet' w
-            ON f.origin = w.origin AND w."at" BETWEEN f."at" - INTERVAL 30 MINUTE AND f."at" + INTERVAL 30 MINUTE""",
-        "sum(flight)",
-    ),
+    "interval-join": interval_join("Interval join, in a module", operator("interval-join", JOIN)),
+    "join-step": interval_join("The same, as a `join` step", JOIN_STEP),
     "log-parser": Case(
         "Parsing a web server's log",
         ["access.log"],

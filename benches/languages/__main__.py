@@ -34,6 +34,8 @@ STEPS = {
     "stateless": 'config = { column = "price", above = 5000 }',
     "keyed": 'config = { column = "price" }\nkey-by = ["auction"]',
 }
+# The stateless job with no module. It is compared with Rust's row API, which the `threshold` sample uses.
+TRANSFORM = ("A transform", "none")
 CHECKED_COLUMN = {"stateless": "price", "keyed": "total"}
 CHECKED_ROWS = 32_768
 PEER_ROWS = 262_144
@@ -56,7 +58,11 @@ def job_file(scratch: Path, language: str, job: str, api: str) -> Path:
         sys.exit(
             f"error: {module} is missing. Run `scripts/build-guests samples` and `scripts/build-guests languages`."
         )
-    path = scratch / f"{language}-{job}-{api}.toml"
+    step = f"module = {json.dumps(str(module))}\n{STEPS[job]}"
+    return write_job(scratch / f"{language}-{job}-{api}.toml", "operator", step)
+
+
+def write_job(path: Path, kind: str, step: str) -> Path:
     path.write_text(f"""
 parallelism = 1
 checkpoints.interval = "1s"
@@ -64,10 +70,9 @@ checkpoints.interval = "1s"
 [source.bids]
 type = "bids"
 
-[operator.work]
+[{kind}.work]
 input = "bids"
-module = {json.dumps(str(module))}
-{STEPS[job]}
+{step}
 
 [sink.out]
 input = "work"
@@ -117,6 +122,8 @@ def speed(options: Options) -> None:
             for each in options.languages
             for api in APIS
         }
+        if job == "stateless":
+            files[TRANSFORM] = write_job(options.scratch / "transform.toml", "transform", 'where = "price > 5000"')
         check_same_results(job, files, bytewax)
         # In turns, so that a change in the machine's speed falls on all alike.
         for _ in range(options.rounds):
@@ -129,7 +136,7 @@ def speed(options: Options) -> None:
                     runs.setdefault(("Bytewax", api), []).append(report)
         for (name, api), reports in runs.items():
             cpu_rate = statistics.median(rates(reports, "cpu_seconds"))
-            rust = runs.get(("Rust", api))
+            rust = runs.get(("Rust", api if api in APIS else "rows"))
             ratio = f"{statistics.median(rates(rust, 'cpu_seconds')) / cpu_rate:.2f}" if rust else ""
             figures = [rate_cell(rates(reports, clock)) for clock in ("seconds", "cpu_seconds")]
             print(f"| {' | '.join([job.capitalize(), name, api.capitalize(), *figures, ratio])} |", flush=True)

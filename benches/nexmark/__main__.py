@@ -11,7 +11,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import tomllib
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +23,45 @@ from benches.lib.process import output_of
 from benches.lib.report import Table, publish, spread
 
 RIG = Path(os.environ.get("WASMILL_RIG") or ROOT / "target/release/wasmill-rig")
-# Each has a title, and the laps that take Flink about 6 to 8 CPU-seconds.
+
+
+@dataclass(frozen=True)
+class Query:
+    title: str
+    # These take Flink about 6 to 8 CPU-seconds.
+    laps: int
+    # For the rig. `{scratch}` is a folder that lasts for one run.
+    flags: tuple[str, ...] = ()
+    # What the job reads beside Nexmark's tables.
+    other_rows: int = 0
+    on_flink: bool = True
+
+
 QUERIES = {
-    "q0": ("Pass through", 300),
-    "q1": ("Currency conversion", 80),
-    "q2": ("Selection", 300),
-    "q3": ("Local item suggestion", 60),
-    "q4": ("Average price for a category", 3),
-    "q5": ("Hot items", 5),
-    "q6": ("Average price by seller", 3),
-    "q7": ("Highest bid", 4),
-    "q8": ("Monitor new users", 40),
-    "q9": ("Winning bids", 2),
-    "q11": ("User sessions", 5),
-    "q18": ("Find last bid", 4),
-    "q19": ("Auction top 10", 3),
-    "q21": ("Add channel id", 14),
-    "q22": ("URL directories", 12),
+    "q0": Query("Pass through", 300),
+    "q1": Query("Currency conversion", 80),
+    "q2": Query("Selection", 300),
+    "q3": Query("Local item suggestion", 60),
+    "q4": Query("Average price for a category", 3),
+    "q5": Query("Hot items", 5),
+    "q6": Query("Average price by seller", 3, on_flink=False),
+    "q7": Query("Highest bid", 4),
+    "q8": Query("Monitor new users", 40),
+    "q9": Query("Winning bids", 2),
+    "q10": Query("Log to file system", 1, flags=("--set=sink.out.path={scratch}",)),
+    "q11": Query("User sessions", 5),
+    "q12": Query("Processing time windows", 20, flags=("--sum=bid_count",)),
+    "q13": Query("Side input join", 30, other_rows=1),
+    "q14": Query("Calculation", 20),
+    "q15": Query("Bidding statistics", 5),
+    "q16": Query("Channel statistics", 1),
+    "q17": Query("Auction statistics", 6),
+    "q18": Query("Find last bid", 4),
+    "q19": Query("Auction top 10", 3),
+    "q20": Query("Expand bid with auction", 2),
+    "q21": Query("Add channel id", 14),
+    "q22": Query("URL directories", 12),
 }
-NOT_ON_FLINK = {"q6"}
 CORE_EVENTS = {"a": 150_000_000, "b": 40_000_000, "c": 15_000_000, "d": 40_000_000}
 FLINK_WARM_CPU_SECONDS = 15
 FLINK_HEAP = ["-Xms4g", "-Xmx8g"]
@@ -52,19 +74,25 @@ class Ours:
     """The rig's reports on one job."""
 
     sandboxed: list[Report]
+    # Empty if the job has no module.
     native: list[Report]
 
 
-def run_ours(name: str, rounds: int) -> Ours:
-    if name in QUERIES:
-        job = [f"{BENCHES}/nexmark/{name}.toml", f"--laps={QUERIES[name][1]}"]
-    else:
-        job = [f"{BENCHES}/core/{name}.toml", f"--set=source.bids.events={CORE_EVENTS[name]}"]
+def run_rig(job: Path, flags: list[str], other_rows: int) -> Report:
+    with tempfile.TemporaryDirectory(prefix="wasmill-nexmark-") as scratch:
+        report: Report = json.loads(output_of(RIG, job, *(flag.format(scratch=scratch) for flag in flags)))
+    return report | {"rows": report["rows"] - other_rows}
+
+
+def run_ours(job: Path, flags: list[str], rounds: int, other_rows: int = 0) -> Ours:
+    steps = tomllib.loads(job.read_text())
+    has_module = any("module" in step for kind in ("operator", "window") for step in steps.get(kind, {}).values())
     ours = Ours([], [])
     for _ in range(rounds):
-        ours.sandboxed.append(json.loads(output_of(RIG, *job)))
-        ours.native.append(json.loads(output_of(RIG, *job, "--native")))
-    check_same_counts(name, ours.sandboxed + ours.native, "sandboxed, then native")
+        ours.sandboxed.append(run_rig(job, flags, other_rows))
+        if has_module:
+            ours.native.append(run_rig(job, [*flags, "--native"], other_rows))
+    check_same_counts(job.stem, ours.sandboxed + ours.native, "sandboxed, then native")
     return ours
 
 
@@ -88,18 +116,26 @@ def prepare_flink(scratch: Path) -> Flink:
 
 
 def compare_queries(names: list[str], rounds: int, flink: Flink | None) -> tuple[Table, dict[str, Ours]]:
-    table, measured = Comparison("Query"), dict[str, Ours]()
+    table, measured, ratios = Comparison("Query"), dict[str, Ours](), list[float]()
     for name in names:
-        title, laps = QUERIES[name]
-        ours = measured[name] = run_ours(name, rounds)
+        query = QUERIES[name]
+        forms = {f"{name}. {query.title}": BENCHES / f"nexmark/{name}.toml"}
+        if (steps := BENCHES / f"nexmark/{name}-steps.toml").exists():
+            forms[f"{name}, with no module"] = steps
+        for job in forms.values():
+            measured[job.stem] = run_ours(job, [f"--laps={query.laps}", *query.flags], rounds, query.other_rows)
         theirs = list[Report]()
-        if flink and name not in NOT_ON_FLINK:
-            query = BENCHES / f"flink/nexmark/{name}.sql"
-            theirs = flink("nexmark", query, flink.scratch, laps, FLINK_WARM_CPU_SECONDS, rounds)["runs"]
-            check_same_counts(name, ours.sandboxed + theirs, "wasmill, then Flink")
-        table.compare(f"{name}. {title}", list(map(Run.parse, ours.sandboxed)), list(map(Run.parse, theirs)))
-    if table.ratios:
-        table.add("Geometric mean", "", "", f"{statistics.geometric_mean(table.ratios):.1f}")
+        if flink and query.on_flink:
+            sql = BENCHES / f"flink/nexmark/{name}.sql"
+            theirs = flink("nexmark", sql, flink.scratch, query.laps, FLINK_WARM_CPU_SECONDS, rounds)["runs"]
+        ours = {title: measured[job.stem].sandboxed for title, job in forms.items()}
+        check_same_counts(name, [*chain(*ours.values()), *theirs], "wasmill's forms, then Flink")
+        for title, reports in ours.items():
+            table.compare(title, list(map(Run.parse, reports)), list(map(Run.parse, theirs)))
+        if theirs:  # A query counts once, in its first form.
+            ratios.append(table.ratios[-len(forms)])
+    if ratios:
+        table.add("Geometric mean, without the second forms", "", "", f"{statistics.geometric_mean(ratios):.1f}")
     return table, measured
 
 
@@ -130,10 +166,13 @@ def main() -> None:
         if arguments.publish and flink:
             publish("nexmark", comparison.text)
         print()
-    measured |= {name: run_ours(name, arguments.rounds) for name in arguments.names if name in CORE_EVENTS}
-    cost = sandbox_cost(measured)
-    if arguments.publish:
-        publish("sandbox", cost.text)
+    for name in (name for name in arguments.names if name in CORE_EVENTS):
+        events = f"--set=source.bids.events={CORE_EVENTS[name]}"
+        measured[name] = run_ours(BENCHES / f"core/{name}.toml", [events], arguments.rounds)
+    if with_modules := {name: ours for name, ours in measured.items() if ours.native}:
+        cost = sandbox_cost(with_modules)
+        if arguments.publish:
+            publish("sandbox", cost.text)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,13 @@ import org.apache.flink.types.RowKind;
 
 /** A sink that counts the rows of a query's final result: inserts less deletes, since an update adds none. */
 class CountingTable implements DynamicTableSink, Sink<RowData> {
+  /** A field to sum in place of that, in a result that has only inserts; or -1. */
+  private final int summedField;
+
+  CountingTable(int summedField) {
+    this.summedField = summedField;
+  }
+
   /** Like Flink's own blackhole sink, it spares the query the update-before rows. */
   @Override public ChangelogMode getChangelogMode(ChangelogMode offered) {
     ChangelogMode.Builder taken = ChangelogMode.newBuilder();
@@ -26,11 +33,12 @@ class CountingTable implements DynamicTableSink, Sink<RowData> {
 
       @Override public void write(RowData row, SinkWriter.Context context) {
         RowKind kind = row.getRowKind();
-        if (kind == RowKind.INSERT) rows++;
+        if (summedField >= 0) Nexmark.current.results.add(row.getLong(summedField));
+        else if (kind == RowKind.INSERT) rows++;
         else if (kind == RowKind.DELETE) rows--;
       }
 
-      @Override public void close() { Nexmark.current.results.addAndGet(rows); }
+      @Override public void close() { Nexmark.current.results.add(rows); }
       @Override public void flush(boolean end) {}
     };
   }

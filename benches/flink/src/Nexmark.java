@@ -1,14 +1,20 @@
+import java.io.IOException;
 import java.lang.reflect.Field;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.stream.Stream;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.minicluster.MiniCluster;
+import org.apache.flink.util.FileUtils;
 
 /** Runs one Nexmark query several times, each from empty state to the end of its input. */
 class Nexmark {
@@ -16,12 +22,16 @@ class Nexmark {
   static class Run {
     final Map<String, Lap[]> tables;
     final int laps;
-    final AtomicLong rows = new AtomicLong(), results = new AtomicLong();
+    final AtomicLong rows = new AtomicLong();
+    final LongAdder results = new LongAdder();
+    /** The sources stay open until there are this many results, since Flink fires no wall-clock window as a job ends. */
+    final long awaited;
     private volatile Usage start;
 
-    Run(Map<String, Lap[]> tables, int laps) {
+    Run(Map<String, Lap[]> tables, int laps, boolean awaitsBids) {
       this.tables = tables;
       this.laps = laps;
+      awaited = awaitsBids ? Arrays.stream(tables.get("bid")).mapToLong(Lap::rows).sum() * laps : 0;
     }
 
     /** Only the first call counts, so deployment is not timed. */
@@ -35,9 +45,9 @@ class Nexmark {
   private final Map<String, Lap[]> tables = new HashMap<>();
   private final JobGraph graph;
   private final MiniCluster cluster;
+  private final Configuration config = Cluster.configuration();
 
   Nexmark(Path query, Path lapFolder) throws Exception {
-    Configuration config = Cluster.configuration();
     config.setString("taskmanager.memory.managed.size", "512m"); // Windows buffer their input there.
     graph = new Planner(lapFolder, tables).plan(query, config);
     cluster = Cluster.start(config);
@@ -72,9 +82,24 @@ class Nexmark {
   private String run(int laps) throws Exception {
     System.gc(); // No run pays for the state of the one before.
     Usage.resetPeakMemory();
-    Run run = current = new Run(tables, laps);
+    Run run = current = new Run(tables, laps, config.contains(Planner.BID_COUNT));
     graph.setJobID(new JobID());
     cluster.executeJobBlocking(graph);
-    return "{" + Usage.lessCompiler().since(run.start).jsonFields(run.rows.get()) + ",\"results\":" + run.results + "}";
+    String cost = Usage.lessCompiler().since(run.start).jsonFields(run.rows.get());
+    return "{" + cost + ",\"results\":" + (config.contains(Planner.PARTITION_BY) ? takeLines() : run.results.sum()) + "}";
+  }
+
+  /** Counts the lines of the committed files, and deletes all. */
+  private static long takeLines() throws IOException {
+    long count = 0;
+    try (Stream<Path> paths = Files.walk(Planner.FILES)) {
+      for (Path file : paths.filter(path -> path.getFileName().toString().startsWith("part-")).toList()) {
+        try (Stream<String> lines = Files.lines(file)) {
+          count += lines.count();
+        }
+      }
+    }
+    FileUtils.deleteDirectory(Planner.FILES.toFile());
+    return count;
   }
 }

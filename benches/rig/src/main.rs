@@ -16,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
 use wasmill::{EarlierOutput, JobFile, RunOptions};
+use wasmill_api::{ColumnType, Field};
 use wasmill_engine::job::Binding;
 use wasmill_plan::{Plan, StateBackend, StepKind};
 
@@ -32,6 +33,9 @@ struct Arguments {
     /// For each module NAME.wasm, run benches/guests/NAME compiled natively, with no sandbox
     #[arg(long)]
     native: bool,
+    /// As `results`, give the sum of this int64 column of the sinks, in place of their number of rows
+    #[arg(long, value_name = "COLUMN")]
+    sum: Option<String>,
     /// Override one key of the job file
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -59,9 +63,9 @@ fn measure(arguments: &Arguments) -> Result<Value> {
         allocator::be_frugal();
     }
     let (substitutes, results) = (substitutes(job.plan(), arguments)?, Tally::default());
-    let tally = results.clone();
+    let (tally, summed) = (results.clone(), summed_columns(job.plan(), arguments)?);
     job.substitute_bindings(move |step, usual| match usual {
-        Binding::Sink(sink) => Binding::Sink(tally.watch(sink)),
+        Binding::Sink(sink) => Binding::Sink(tally.watch(sink, summed.get(&step.name).copied())),
         _ => substitutes.get(&step.name).cloned().unwrap_or(usual),
     });
 
@@ -83,16 +87,34 @@ fn measure(arguments: &Arguments) -> Result<Value> {
         "seconds": elapsed.as_secs_f64(),
         "peak_memory_bytes": usage::peak_memory_bytes(),
         "baseline_memory_bytes": baseline_memory_bytes,
-        "results": results.net_rows(),
+        "results": results.net(),
     }))
+}
+
+/// Where the column of `--sum` is, by sink.
+fn summed_columns(plan: &Plan, arguments: &Arguments) -> Result<HashMap<String, usize>> {
+    let Some(name) = &arguments.sum else { return Ok(HashMap::new()) };
+    let wanted = Field::new(name, ColumnType::Int64);
+    let sinks = plan.logical.steps.iter().filter_map(|step| step.sink());
+    let places = sinks.map(|sink| {
+        let place = sink.schema.iter().position(|field| *field == wanted);
+        Ok((sink.name.to_owned(), place.with_context(|| format!("step `{}` has no int64 column `{name}`", sink.name))?))
+    });
+    places.collect()
 }
 
 /// The sources and modules that the arguments replace, by step.
 fn substitutes(plan: &Plan, arguments: &Arguments) -> Result<HashMap<String, Binding>> {
+    let steps = &plan.logical.steps;
+    ensure!(
+        arguments.laps.is_none()
+            || steps.iter().any(|step| matches!(&step.kind, StepKind::Source(it) if replay::takes(it))),
+        "--laps needs a source of type `nexmark`"
+    );
     let mut bindings = HashMap::new();
-    for (step, placed) in plan.logical.steps.iter().zip(&plan.physical.steps) {
+    for (step, placed) in steps.iter().zip(&plan.physical.steps) {
         let part = match (&step.kind, arguments.laps, step.module_call()) {
-            (StepKind::Source(spec), Some(laps), _) => {
+            (StepKind::Source(spec), Some(laps), _) if replay::takes(spec) => {
                 replay::source(spec, plan.physical.chains[placed.chain].parallelism, laps).map(Binding::Source)
             }
             (_, _, Some(call)) if arguments.native => native::module(call).map(Binding::Module),

@@ -24,6 +24,10 @@ const ROUND_MICROS: i64 = 5000;
 /// The most that the generator gives in one read.
 const MAX_ROWS: usize = 8192;
 
+pub fn takes(spec: &SourceSpec) -> bool {
+    matches!(spec.connector.get(), Some(Generated { table: Some(_), .. }))
+}
+
 /// Generates the lap, for the columns that `spec` decodes.
 pub fn source(spec: &SourceSpec, parallelism: usize, laps: u32) -> anyhow::Result<Arc<dyn Source>> {
     let Some(&Generated { table: Some(table), events }) = spec.connector.get() else {

@@ -32,6 +32,9 @@ impl Job {
     }
 
     fn with_guests(self, workspace: &str, names: &[&str]) -> Self {
+        if names.is_empty() {
+            return self;
+        }
         let built = Command::new(checkout("scripts/guest-cargo"))
             .current_dir(checkout(workspace))
             .args(["build", "--locked", "--release", "--target", TARGET])
@@ -106,6 +109,20 @@ fn results_leave_out_rows_that_were_taken_back() {
 }
 
 #[test]
+fn a_sum_leaves_out_rows_that_were_taken_back() {
+    for (query, column) in [("q12", "bid_count"), ("q17", "total_bids")] {
+        let report = Job::nexmark(query, &[]).report(&["--laps", "3", "--sum", column]);
+        assert_eq!((&report["rows"], &report["results"]), (&(3 * 9200).into(), &(3 * 9200).into()), "{query}");
+    }
+}
+
+#[test]
+fn other_sources_are_read_once_beside_the_laps() {
+    let report = Job::nexmark("q13", &[]).report(&["--laps", "2"]);
+    assert_eq!((&report["rows"], &report["results"]), (&(2 * 9200 + 1).into(), &(2 * 9200).into()));
+}
+
+#[test]
 fn the_second_lap_is_the_first_with_later_ids_and_times() {
     // 10,000 events hold 200 people and 600 auctions, and last a second.
     let tables = [
@@ -144,10 +161,11 @@ fn a_second_after(time: &str) -> String {
 
 #[test]
 fn a_source_that_cannot_be_replayed_is_refused() {
-    for (source, cause) in [("type = 'bids'", "`nexmark`"), ("type = 'nexmark', table = 'bid', events = 51", "of 50")] {
+    let uneven = "type = 'nexmark', table = 'bid', events = 51";
+    for (source, cause) in [("type = 'bids'", "`nexmark`"), (uneven, "step `in`: `events` is the length of a lap")] {
         let job = Job::new(&format!("source.in = {{ {source} }}\nsink.out = {{ input = 'in', type = 'discard' }}"));
         let output = job.attempt(&["--laps", "1"]);
         let message = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && message.contains("step `in`") && message.contains(cause), "{message}");
+        assert!(!output.status.success() && message.contains(cause), "{message}");
     }
 }
