@@ -1,8 +1,7 @@
--- Channel statistics.
+-- Channel statistics. The suite also splits distinct counts, which is slower at this parallelism.
 SET 'table.exec.mini-batch.enabled' = 'true';
 SET 'table.exec.mini-batch.allow-latency' = '2 s';
 SET 'table.exec.mini-batch.size' = '50000';
-SET 'table.optimizer.distinct-agg.split.enabled' = 'true';
 
 SELECT channel, `day`, MAX(DATE_FORMAT(date_time, 'HH:mm')) AS `minute`,
   COUNT(*) AS total_bids,
