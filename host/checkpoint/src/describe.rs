@@ -41,6 +41,10 @@ pub fn describe_step(step: &Step) -> StepRecord {
         StepKind::Normalize | StepKind::Reconcile => vec![("row", step.inputs[0].schema.iter().map(column).join(", "))],
         _ => Vec::new(),
     };
+    let provenance = step.inputs.iter().flat_map(|Input { name, provenance, .. }| {
+        let parts = [("sources", &provenance.sources), ("changelog's transform", &provenance.transforms)];
+        parts.into_iter().filter_map(move |(part, text)| Some((format!("{name} {part}"), text.clone()?)))
+    });
     let key_by =
         |input: &Input| (input.name.clone(), input.key.iter().map(|&at| input.schema[at].name.clone()).collect());
     StepRecord {
@@ -51,7 +55,7 @@ pub fn describe_step(step: &Step) -> StepRecord {
         places: footprint.places,
         has_path: footprint.path.is_some(),
         follows: step.source().is_some_and(|source| source.abilities().follows),
-        layout: layout.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        layout: layout.into_iter().map(|(name, value)| (name.into(), value)).chain(provenance).collect(),
         rows: if step.kind == StepKind::Normalize { vec![step.inputs[0].schema.clone()] } else { Vec::new() },
         destination: step.sink().and(footprint.path),
         ..StepRecord::default()

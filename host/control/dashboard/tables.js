@@ -94,7 +94,8 @@ export function swaps({ swaps }, { trials }) {
   const made = swaps.map((swap) => {
     const [time, pause] = [Date.parse(swap.time) * 1000, swap.pause_seconds];
     const tone = { applied: "good", passed: "good", rewound: "bad" }[swap.outcome] ?? "warning";
-    const note = `${swap.module} (${swap.sha256.slice(0, 12)})${pause === null ? "" : `, pause ${duration(pause)}`}`;
+    const label = swap.sha256 ? `${swap.module} (${swap.sha256.slice(0, 12)})` : "other expressions";
+    const note = `${label}${pause === null ? "" : `, pause ${duration(pause)}`}`;
     return { time, shown: entry(time, swap.step, tone, swap.outcome.replace("-", " "), note, swap.reason) };
   });
   const tried = trials.map(({ time, step, ok, kind, module, text }) => {

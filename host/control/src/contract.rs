@@ -191,6 +191,16 @@ pub struct SwapRecord {
     pub savepoint: Option<String>,
 }
 
+impl SwapRecord {
+    /// What the step went over to. A transform has no module or hash.
+    pub fn label(&self) -> String {
+        match &*self.sha256 {
+            "" => "other expressions".into(),
+            hash => format!("{} ({})", self.module, wasmill_api::short_hash(hash)),
+        }
+    }
+}
+
 /// What has become of a swap.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "kebab-case")]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::BinaryArray;
 use wasmill_api::guest::{Call, CallError, Guest, Keyed, NoMaps};
 use wasmill_api::{Batch, Fault, Reject};
-use wasmill_plan::{Port, StateKind, StepId, StepKind};
+use wasmill_plan::{Port, StateKind, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
 use crate::context::Context;
@@ -23,6 +23,8 @@ pub struct Solo {
     operator: Box<dyn Operator>,
     cx: Context,
     given: Given,
+    /// The transform that works out its aggregates' arguments, if it has one.
+    arguments: Option<Box<Solo>>,
 }
 
 /// What a step has emitted and rejected.
@@ -38,17 +40,25 @@ impl Solo {
     /// `step` of `job`, with no state and its wall clock at `now`. The job's other parts are not used.
     pub fn new(job: JobGraph, step: StepId, now: i64) -> Result<Self, Fault> {
         let planned = Arc::new(job.plan.logical.steps[step].clone());
+        let is_arguments = |&from: &StepId| matches!(job.plan.logical.steps[from].kind, StepKind::Transform(_));
+        let arguments = planned.inputs.first().map(|input| input.edges[0].from).filter(is_arguments);
+        let arguments = arguments.map(|from| Self::new(job.clone(), from, now).map(Box::new)).transpose()?;
         let scope = Scope { seed: job.seed, ..Scope::keyed(KeyGroups::new(1), 0, 1) };
         let mut operator = crate::build::operator(&planned, scope, guest_of(&job, step)?)?;
         let mut cx = Context::new(planned, Arc::default(), job.clock.clone(), false);
         (cx.clocks.now, cx.max_rows) = (now, job.tuning.batch_rows);
         operator.restored(cx.clocks.watermark)?;
-        Ok(Self { job, step, operator, cx, given: Given::default() })
+        Ok(Self { job, step, operator, cx, given: Given::default(), arguments })
     }
 
     /// The job as it now is.
     pub fn job(&self) -> &JobGraph {
         &self.job
+    }
+
+    /// The step whose inputs [`Self::push`] takes.
+    pub fn entry(&self) -> &Step {
+        &self.arguments.as_deref().unwrap_or(self).cx.step
     }
 
     /// Goes over to the module of `revised`, or refuses as a swap would.
@@ -67,6 +77,14 @@ impl Solo {
 
     /// Runs rows of one input, and whatever they make due. An operator is called even if there are none.
     pub fn push(&mut self, input: usize, batch: &Batch) -> Result<(), Fault> {
+        let Some(arguments) = &mut self.arguments else { return self.take(input, batch) };
+        arguments.push(input, batch)?;
+        let (Given { batches, rejects }, step) = (arguments.take_given(), self.cx.step.clone());
+        self.given.rejects.extend(rejects);
+        batches.iter().try_for_each(|(_, batch)| self.take(input, &batch.project(&step.inputs[input].edges[0].columns)))
+    }
+
+    fn take(&mut self, input: usize, batch: &Batch) -> Result<(), Fault> {
         let mut taken = 0;
         while taken < batch.rows {
             let rest = batch.slice(taken, (batch.rows - taken).min(self.cx.max_rows));

@@ -37,6 +37,7 @@ mod parts;
 mod physical;
 mod place;
 mod problem;
+mod provenance;
 mod prune;
 mod render;
 mod revise;
@@ -121,6 +122,7 @@ fn build(text: &JobText, revisions: &Revisions, modules: &dyn Describe) -> Resul
     }
     let mut steps: Vec<Step> = drafts.into_iter().map(|draft| draft.step).collect();
     prune::prune(&mut steps, &mut physical.steps);
+    provenance::note(&mut steps);
     Ok(Plan {
         logical: LogicalPlan { name: job.name, steps },
         physical,

@@ -55,7 +55,7 @@ impl Expression {
 
 /// The expression as written, as it runs, and its code.
 fn compile(tree: &ast::Expr, scope: Scope<'_>) -> Result<(Expr, Expr, Arc<dyn PhysicalExpr>)> {
-    let written = lower::json_casts(vocabulary::plan(tree, scope)?)?;
+    let written = lower::written_casts(vocabulary::plan(tree, scope)?, scope)?;
     let settled = lower::settle(written.clone(), scope)?;
     let physical = lower::physical(&settled, scope)?;
     Ok((written, settled, physical))

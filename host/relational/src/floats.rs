@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_schema::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DataFusionError, Result};
-use datafusion_expr::{ColumnarValue, Expr, ExprSchemable, Volatility, cast, create_udf};
+use datafusion_expr::{Expr, ExprSchemable, cast};
 
+use crate::functions::on_column;
 use crate::types::Scope;
 
 /// Where a float meets a decimal, DataFusion makes both decimals, which fails on large floats and rounds small ones.
@@ -34,7 +36,7 @@ pub(crate) fn prefer_floats(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     Ok(floated?.data)
 }
 
-/// Arrow puts a NaN at either end of its order, by a sign that differs between processors. Here each is greatest.
+/// Arrow puts a NaN at either end of its order, by a sign that differs between processors. Here each is greatest, and the two zeros are one.
 pub(crate) fn order_nans(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     let compares = match &expr {
         Expr::BinaryExpr(binary) => !binary.op.is_numerical_operators(),
@@ -42,8 +44,7 @@ pub(crate) fn order_nans(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
         Expr::ScalarFunction(call) => matches!(call.name(), "greatest" | "least" | "nullif"),
         _ => false,
     };
-    let one_nan =
-        create_udf("one_nan", vec![DataType::Float64], DataType::Float64, Volatility::Immutable, Arc::new(one_nan));
+    let one_nan = on_column("one_nan", DataType::Float64, DataType::Float64, one_nan);
     let ordered = expr.map_children(|child| {
         let is_float = compares && child.get_type(scope.schema)? == DataType::Float64;
         Ok(Transformed::yes(if is_float { one_nan.call(vec![child]) } else { child }))
@@ -51,14 +52,11 @@ pub(crate) fn order_nans(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     Ok(ordered?.data)
 }
 
-fn one_nan(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
-    let column = ColumnarValue::values_to_arrays(arguments)?.remove(0);
+fn one_nan(column: &ArrayRef) -> ArrayRef {
     let floats = column.as_primitive::<Float64Type>();
     // Without an early exit the search is vectorised.
-    if !floats.values().iter().fold(false, |found, float| found | float.is_nan()) {
-        return Ok(ColumnarValue::Array(column));
+    if !floats.values().iter().fold(false, |found, float| found | float.is_nan() | (float.to_bits() == 1 << 63)) {
+        return column.clone();
     }
-    Ok(ColumnarValue::Array(Arc::new(
-        floats.unary::<_, Float64Type>(|float| if float.is_nan() { f64::NAN } else { float }),
-    )))
+    Arc::new(floats.unary::<_, Float64Type>(|float| if float.is_nan() { f64::NAN } else { float + 0.0 }))
 }

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
 use datafusion_common::config::ConfigOptions;
-use datafusion_expr::ScalarUDF;
+use datafusion_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion_functions::{core, crypto, datetime, encoding, math, regex, string, unicode};
 use datafusion_functions_nested as list;
 
 use crate::json;
+use crate::times::Zoned;
 
 /// They read the step's clock, and so are no functions to DataFusion.
 pub(crate) const NOW: [&str; 2] = ["now", "current_timestamp"];
@@ -88,6 +91,8 @@ static FUNCTIONS: LazyLock<BTreeMap<&'static str, Arc<ScalarUDF>>> = LazyLock::n
         ("date_part", datetime::date_part()),
         ("date_trunc", datetime::date_trunc()),
         ("date_bin", datetime::date_bin()),
+        ("from_local", Zoned::udf(true)),
+        (Zoned::OPERATOR, Zoned::udf(false)),
         ("make_date", datetime::make_date()),
         ("to_char", datetime::to_char()),
         ("to_date", datetime::to_date()),
@@ -119,7 +124,20 @@ pub(crate) fn find(name: &str) -> Option<Arc<ScalarUDF>> {
 }
 
 pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
-    FUNCTIONS.keys().chain(&NOW).map(|name| &**name)
+    FUNCTIONS.keys().filter(|name| **name != Zoned::OPERATOR).chain(&NOW).map(|name| &**name)
+}
+
+/// A function of one column that cannot fail.
+pub(crate) fn on_column(
+    name: &str,
+    from: DataType,
+    to: DataType,
+    work: impl Fn(&ArrayRef) -> ArrayRef + Send + Sync + 'static,
+) -> ScalarUDF {
+    let call = move |arguments: &[ColumnarValue]| {
+        Ok(ColumnarValue::Array(work(&ColumnarValue::values_to_arrays(arguments)?[0])))
+    };
+    create_udf(name, vec![from], to, Volatility::Immutable, Arc::new(call))
 }
 
 /// What a user calls it.
@@ -130,10 +148,9 @@ pub(crate) fn spelling(function: &ScalarUDF) -> &str {
 /// For a function whose other arguments are a pattern, unit or zone: which one is the data.
 pub(crate) fn data_argument(name: &str) -> Option<usize> {
     match name {
-        "regexp_like" | "regexp_match" | "regexp_replace" | "regexp_count" | "split_part" | "to_char" | "encode" => {
-            Some(0)
-        }
-        "date_part" | "date_trunc" | "date_bin" | "timezone" => Some(1),
+        "regexp_like" | "regexp_replace" | "regexp_count" | "split_part" | "to_char" | "encode" => Some(0),
+        "from_local" | Zoned::OPERATOR => Some(0),
+        "date_part" | "date_trunc" | "date_bin" => Some(1),
         _ => None,
     }
 }

@@ -7,6 +7,7 @@ mod arrays;
 mod expression;
 mod floats;
 mod functions;
+mod groups;
 mod guest;
 mod json;
 mod lower;
@@ -15,6 +16,7 @@ mod program;
 mod run;
 #[cfg(test)]
 mod tests;
+mod times;
 mod types;
 mod vocabulary;
 

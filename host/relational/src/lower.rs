@@ -19,19 +19,19 @@ use wasmill_api::{ColumnType, arrow_type, quoted};
 
 use crate::types::{Scope, holding};
 use crate::vocabulary::JSON_FIELD;
-use crate::{cause, floats, functions, json};
+use crate::{cause, floats, functions, groups, json, times};
 
 /// `coalesce` and `between` repeat their arguments, so nesting them doubles the work each time.
 const MAX_NODES: usize = 20_000;
 const MAX_PADDING: i64 = 4096;
 
-/// Makes a cast to `json` a call, which checks the text.
-pub(crate) fn json_casts(expr: Expr) -> Result<Expr> {
+/// Deals with the casts that differ only in how they were written. One to `json` becomes a call, which checks the text.
+pub(crate) fn written_casts(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     let call = |function: json::Function, text: Box<Expr>| Ok(Transformed::yes(function.udf().call(vec![*text])));
     let rewritten = expr.transform_up(|expr| match expr {
         Expr::Cast(Cast { expr, field }) if field.name() == JSON_FIELD => call(json::Function::Cast, expr),
         Expr::TryCast(TryCast { expr, field }) if field.name() == JSON_FIELD => call(json::Function::TryCast, expr),
-        other => Ok(Transformed::no(other)),
+        other => times::check_direction(&other, scope).map(|()| Transformed::no(other)),
     });
     Ok(rewritten?.data)
 }
@@ -70,14 +70,15 @@ fn settle_node(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
                 |(when, then): (Box<Expr>, _)| Ok((Box::new(binary((*value).clone(), Operator::Eq, *when)?), then));
             Expr::Case(Case::new(None, when_then_expr.into_iter().map(branch).collect::<Result<_>>()?, else_expr))
         }
+        Expr::ScalarFunction(call) => rewrite_call(call, scope)?,
         other => other,
     };
-    let expr = floats::prefer_floats(expr, scope)?;
+    let expr = times::with_intervals(floats::prefer_floats(expr, scope)?, scope)?;
     let coerced = TypeCoercionRewriter::new(scope.schema).f_up(expr.clone()).and_then(|coerced| {
         coerced.data.get_type(scope.schema)?;
         Ok(coerced.data)
     });
-    let coerced = coerced.map_err(|error| mismatch(&expr, scope).unwrap_or(error))?;
+    let coerced = times::keep_microseconds(coerced.map_err(|error| mismatch(&expr, scope).unwrap_or(error))?, scope)?;
     let expr = match fold_children(floats::order_nans(fold_children(coerced, scope)?, scope)?, scope)? {
         // It has no other implementation.
         Expr::ScalarFunction(ScalarFunction { func, args }) if func.name() == "coalesce" => {
@@ -100,6 +101,23 @@ fn settle_node(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     })?;
     try_constants(&expr, scope)?;
     fold(widen(expr, scope)?, scope)
+}
+
+/// Puts another call in the place of one whose result would differ from SQL's.
+fn rewrite_call(mut call: ScalarFunction, scope: Scope<'_>) -> Result<Expr> {
+    match (call.func.name(), &mut call.args[..]) {
+        ("regexp_match", arguments) => return groups::regexp_match(arguments),
+        // To the regex crate `$` starts a group's name.
+        ("regexp_replace", [_, _, replacement, ..]) => {
+            let escaped = datafusion_functions::string::replace().call(vec![replacement.clone(), lit("$"), lit("$$")]);
+            *replacement = settle_node(escaped, scope)?;
+        }
+        ("floor" | "ceil" | "trunc", [number]) if number.get_type(scope.schema)?.is_integer() => {
+            return Ok(number.clone());
+        }
+        _ => {}
+    }
+    times::rewrite_call(call, scope, &|part| settle_node(part, scope))
 }
 
 /// Refuses what DataFusion would take, with a result that nobody meant.

@@ -3,14 +3,15 @@
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, Expr, Function, FunctionArguments, Ident, ObjectName, Spanned, Subscript, Value,
-    VisitMut, VisitorMut,
+    AccessExpr, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, ObjectName, Spanned, Subscript, Value, VisitMut, VisitorMut,
 };
 use datafusion_sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use wasmill_api::{nearest, quoted, suggest};
 
+use crate::times::Zoned;
 use crate::{Slip, functions};
 
 /// Together these bound the stack that a tree needs, while it is parsed and then on a worker.
@@ -20,8 +21,18 @@ const MAX_DEPTH: usize = 100;
 /// The column that stands for `now()`. A job file can name none like it.
 pub(crate) const NOW: &str = "\0now";
 
-/// What Postgres calls as functions, and a job has as columns.
-const NOT_FUNCTIONS: [&str; 4] = ["user", "current_user", "session_user", "current_catalog"];
+/// Words of SQL that stand for a column, if there is one of that name and no value follows.
+const LIKELY_COLUMNS: [&str; 9] = [
+    "user",
+    "current_user",
+    "session_user",
+    "current_catalog",
+    "current_date",
+    "current_time",
+    "localtime",
+    "localtimestamp",
+    "interval",
+];
 
 /// An expression's tree.
 pub(crate) struct Parsed {
@@ -38,7 +49,7 @@ pub(crate) fn parse<'a>(
     is_known: &dyn Fn(&str) -> bool,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Result<Parsed, Slip> {
-    let mut tree = tree(text)?;
+    let mut tree = tree(text, is_known)?;
     let mut resolver = Resolver { text, depth: 0, columns: Vec::new(), unsteady_call: None };
     if let ControlFlow::Break(slip) = tree.visit(&mut resolver) {
         return Err(slip);
@@ -67,7 +78,7 @@ fn offset(text: &str, Location { line, column }: Location) -> usize {
     text[start..].char_indices().nth(column.saturating_sub(1) as usize).map_or(text.len(), |(at, _)| start + at)
 }
 
-fn tree(text: &str) -> Result<Expr, Slip> {
+fn tree(text: &str, is_known: &dyn Fn(&str) -> bool) -> Result<Expr, Slip> {
     let dialect = PostgreSqlDialect {};
     let tokens = Tokenizer::new(&dialect, text).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| Slip::new(offset(text, error.location), error.message.to_lowercase()))?;
@@ -75,12 +86,23 @@ fn tree(text: &str) -> Result<Expr, Slip> {
     if tokens.len() > MAX_TOKENS {
         return Err(Slip::new(0, format!("an expression may have at most {MAX_TOKENS} names, values and signs")));
     }
-    for TokenWithSpan { token, .. } in &mut tokens {
+    for index in 0..tokens.len() {
+        let next = tokens.get(index + 1).map(|next| &next.token);
+        let starts_value = matches!(next, Some(Token::SingleQuotedString(_) | Token::Number(..)));
+        let TokenWithSpan { token, span } = &mut tokens[index];
         match token {
-            Token::Word(word) if NOT_FUNCTIONS.iter().any(|it| it.eq_ignore_ascii_case(&word.value)) => {
+            Token::Word(word)
+                if LIKELY_COLUMNS.contains(&&*word.value.to_lowercase()) && is_known(&word.value) && !starts_value =>
+            {
                 *token = Token::make_word(&word.value, Some('"'));
             }
             Token::DoubleEq => *token = Token::Eq,
+            Token::Char('`') => {
+                return Err(Slip::new(
+                    offset(text, span.start),
+                    "a column's name goes in double quotes, not backticks",
+                ));
+            }
             _ => {}
         }
     }
@@ -140,6 +162,24 @@ impl VisitorMut for Resolver<'_> {
                     let expr = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
                     *part = Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::Float64, format: None };
                 }
+            }
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                let args =
+                    [timestamp, time_zone].map(|it| FunctionArg::Unnamed(FunctionArgExpr::Expr((**it).clone()))).into();
+                *part = Expr::Function(Function {
+                    name: ObjectName::from(Ident::new(Zoned::OPERATOR)),
+                    args: FunctionArguments::List(FunctionArgumentList {
+                        args,
+                        duplicate_treatment: None,
+                        clauses: Vec::new(),
+                    }),
+                    parameters: FunctionArguments::None,
+                    uses_odbc_syntax: false,
+                    filter: None,
+                    null_treatment: None,
+                    over: None,
+                    within_group: Vec::new(),
+                });
             }
             Expr::Identifier(name) if !self.columns.iter().any(|known| known.value == name.value) => {
                 self.columns.push(name.clone());

@@ -145,6 +145,41 @@ fn nulls_and_odd_floats_are_those_of_sql() {
 }
 
 #[test]
+fn times_intervals_and_groups_are_those_of_postgres() {
+    let (far, mut wrong) = ("(t + interval '7975 years')", Vec::new());
+    for (expression, wanted) in [
+        ("t - timestamp '2024-01-01' > interval '1 day'", json!(true)),
+        ("t - timestamp '2024-01-01' between '2 months' and interval '70 days'", json!(true)),
+        ("interval '1 day' > interval '25 hours'", json!(false)),
+        ("day + interval '9 hours'", json!("2024-02-29T09:00:00Z")),
+        ("extract(hour from to_timestamp_millis(qty) at time zone 'Asia/Tokyo')", json!(9)),
+        ("extract(hour from cast(t as timestamp) at time zone ('Europe/' || customer.city))", json!(4)),
+        ("to_timestamp('2024-01-01 12:00 +0100', '%F %R %z') at time zone 'Asia/Tokyo'", json!("2024-01-01T20:00:00Z")),
+        ("cast('2024-01-01T12:00:00Z' as timestamptz) at time zone 'Asia/Tokyo'", json!("2024-01-01T21:00:00Z")),
+        ("day at time zone 'Asia/Tokyo'", json!("2024-02-28T15:00:00Z")),
+        ("to_timestamp(1700000000120e-3 + qty / 1e3)", json!("2023-11-14T22:13:20.123Z")),
+        ("to_timestamp(day)", json!("2024-02-29T00:00:00Z")),
+        ("to_unixtime(to_timestamp_millis(-qty))", json!(-1)),
+        ("floor(qty + 9007199254740990)", json!(9007199254740993i64)),
+        ("nullif(-ratio * 0, 0)", json!(null)),
+        (&format!("{far} > '2024-01-01' and {far} > day and date '9999-12-31' > now()"), json!(true)),
+        (&format!("coalesce({far}, day)"), json!("9999-03-10T03:30:15Z")),
+        (&format!("cast({far} at time zone 'Asia/Tokyo' as date)"), json!("9999-03-10")),
+        (&format!("extract(epoch from {far} - t) > 2e11"), json!(true)),
+        (&format!("to_timestamp(cast({far} as string))"), json!("9999-03-10T03:30:15Z")),
+        (r"regexp_match(url, '(ftp)?(\w+)=(\d+)')", json!([null, "id", "42"])),
+        ("regexp_match(url, 'CART', 'i')", json!(["cart"])),
+        ("regexp_replace(customer.city, '(O)', 'US$5\\1')", json!("US$5Oslo")),
+    ] {
+        let got = run(one(expression), &example()).json()[0]["x"].take();
+        wrong.extend((got != wanted).then(|| format!("{expression}: {got}")));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    let named = run(json!({ "columns": { "user": "n", "interval": "n", "x": "user + interval" } }), &integers([2]));
+    assert_eq!(named.json()[0]["x"], 4);
+}
+
+#[test]
 fn the_first_row_that_fails_is_named_and_nothing_wraps_around() {
     for (expression, bad, words) in [
         ("n + 1", i64::MAX, "verflow"),
@@ -239,6 +274,12 @@ fn a_mistake_is_named_at_its_place() {
         ("name ~ '('", "name", "regexp_like"),
         ("date_trunc('fortnight', t)", "date_trunc", "fortnight"),
         ("t at time zone 'Mars/Olympus'", "t at", "Mars/Olympus"),
+        ("cast(name as timestamp) at time zone 'Asia/Tokyo'", "name", "`from_local(TIME, ZONE)`"),
+        ("to_char(t, 'yyyy-MM-dd')", "to_char", "has no `%`"),
+        ("extract(hour from t - t)", "t - t", "only `epoch`"),
+        ("t - t > 5", "t", "compares only with another"),
+        ("regexp_match(name, '(')", "regexp_match", "unclosed group"),
+        ("1 + `qty`", "`qty`", "not backticks"),
         ("lpad(name, qty)", "lpad", "must be a constant"),
         ("cast(qty as timestamp)", "qty", "needs a unit"),
         ("cast(qty as money)", "qty", "unknown type `money`"),

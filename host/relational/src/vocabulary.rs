@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, FieldRef, TimeUnit};
+use arrow_schema::{DataType, FieldRef};
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DFSchema, Result, TableReference, not_impl_err, plan_err};
 use datafusion_expr::planner::{
@@ -98,7 +98,8 @@ impl ContextProvider for Vocabulary {
 #[derive(Debug)]
 struct TypeNames;
 
-/// The name of the field of a cast to `json`.
+/// The names of the fields of casts to `timestamptz` and to `json`.
+pub(crate) const INSTANT_FIELD: &str = "instant";
 pub(crate) const JSON_FIELD: &str = "json";
 
 impl TypePlanner for TypeNames {
@@ -108,8 +109,10 @@ impl TypePlanner for TypeNames {
         let column_type = match name {
             Int64 | Int(_) | Integer(_) | BigInt(_) | SmallInt(_) | Int4(_) | Int8(_) => ColumnType::Int64,
             Float64 | Float(_) | Real | Double(_) | DoublePrecision | Float8 => ColumnType::Float64,
-            Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => ColumnType::Timestamp,
-            Timestamp(..) => return field("", DataType::Timestamp(TimeUnit::Microsecond, None)),
+            Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
+                return field(INSTANT_FIELD, arrow_type(ColumnType::Timestamp));
+            }
+            Timestamp(..) => ColumnType::Timestamp,
             JSON | JSONB => return field(JSON_FIELD, DataType::Utf8),
             Decimal(ExactNumberInfo::None) | Numeric(ExactNumberInfo::None) => {
                 return plan_err!("a decimal needs its digits, as in `decimal(12,2)`");

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, BinaryArray, StringArray, new_null_array};
 use arrow_buffer::ScalarBuffer;
 use wasmill_api::guest::{Clocks, Failure};
 use wasmill_api::text::row_json;
-use wasmill_api::{Batch, Clock, Fault, Field, Reject, arrow_type, take_column};
+use wasmill_api::{Batch, Changes, Clock, Fault, Field, Reject, arrow_type, take_column};
 use wasmill_plan::{Origin, Output, Port, Step};
 
 use self::late::LateRows;
@@ -243,8 +243,10 @@ impl Context {
             return Err(Fault::lasting(self.describe(first)));
         }
         if self.step.output(Port::Errors).is_none() {
+            let is_on_changelog = self.step.inputs.iter().any(|input| input.changes != Changes::InsertOnly);
+            let more = if is_on_changelog { ", and set errors-on-changelog = true on the step" } else { "" };
             return Err(Fault::lasting(format!(
-                "{}\nTo set such rows aside, with all their columns, and go on, add a sink with input = \"{name}.errors\".",
+                "{}\nTo set such rows aside, with all their columns, and go on, add a sink with input = \"{name}.errors\"{more}.",
                 self.describe(first)
             )));
         }

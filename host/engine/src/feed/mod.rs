@@ -28,7 +28,7 @@ use self::board::Dealt;
 use self::event_time::{assign_times, cuts, watermark_of};
 use self::flaws::{Flaws, set_aside};
 pub(crate) use self::parsed::{ParsedTime, Passing};
-pub(crate) use self::peers::{Beacon, Peers};
+pub(crate) use self::peers::{Beacon, Finish, Peers};
 use self::splits::{Split, Splits};
 use crate::context::{Context, Sources};
 use crate::control::{Control, Events};
@@ -48,7 +48,9 @@ pub(crate) struct FeedContext {
     /// Nothing is read until these open: bootstrap inputs are loaded, and the source that it comes after has ended.
     pub awaited: Vec<Arc<Latch>>,
     /// Present if another source comes after this one.
-    pub ended: Option<Arc<Latch>>,
+    pub ended: Option<Arc<Finish>>,
+    /// That of the source that this one comes after, until it has started.
+    pub earlier: Option<Arc<Finish>>,
     pub peers: Peers,
     /// Present if a later step of its chain gives the rows their event time.
     pub parsed: Option<(EventTime, Arc<Mutex<Passing>>)>,
@@ -177,6 +179,10 @@ impl Feed {
         if self.ended || !(self.shared.awaited.is_empty() || self.has_nothing_to_read()) {
             self.shared.peers.show(None, false);
             return Ok(Polled::Nothing(None));
+        }
+        if let Some(earlier) = self.shared.earlier.take() {
+            self.splits.greatest_time = self.splits.greatest_time.max(earlier.greatest_time.load(Ordering::Acquire));
+            self.last_active = now;
         }
         let mut alarm = None;
         if let Some(interval) = self.source.watch_interval() {

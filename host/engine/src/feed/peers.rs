@@ -1,12 +1,23 @@
 //! How far each source subtask has got in event time, for other sources that must not run ahead of it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
+use crate::latch::Latch;
+
 /// A join's source may be this many rows ahead, and up to twice that, so that both sides can read at once.
 const SLACK_ROWS: usize = 1 << 15;
+
+/// The end of a source that another comes after.
+pub(crate) struct Finish {
+    /// Opens when every subtask has ended.
+    pub latch: Arc<Latch>,
+    /// From there the later source's time moves on, if it is idle from the start.
+    pub greatest_time: AtomicI64,
+}
 
 /// What one source subtask shows to those that wait for it.
 pub(crate) struct Beacon(Mutex<Shown>);

@@ -127,7 +127,10 @@ impl Feed {
         self.send_loaded(out);
         out.push((None, Message::End));
         self.shared.peers.show(None, false);
-        self.shared.ended.iter().for_each(|latch| latch.count_down());
+        if let Some(finish) = &self.shared.ended {
+            finish.greatest_time.fetch_max(self.splits.greatest_time, Ordering::AcqRel);
+            finish.latch.count_down();
+        }
         if !self.shared.is_lookup {
             self.shared.inputs_ended.count_down();
         }

@@ -15,7 +15,7 @@ use super::{Head, Node, Outlet, SourceHead, Target, Task, Wait, in_step};
 use crate::context::Context;
 use crate::control::{Control, Launch};
 use crate::exchange::{Ancestries, ChannelSpec, Credit, Gate, Inbox, Lane, Writer, consumers_of, number_channels};
-use crate::feed::{Board, Feed, FeedContext, ParsedTime, Passing};
+use crate::feed::{Board, Feed, FeedContext, Finish, ParsedTime, Passing};
 use crate::job::{Binding, JobGraph};
 use crate::latch::Latch;
 use crate::metrics::Presence;
@@ -45,8 +45,8 @@ struct Shared {
     board: Option<Arc<Board>>,
     /// Opens when every subtask has its bootstrap inputs.
     bootstrap: Option<Arc<Latch>>,
-    /// Opens when every subtask has ended, if a source comes after this one.
-    ended: Option<Arc<Latch>>,
+    /// Present if a source comes after this one.
+    ended: Option<Arc<Finish>>,
     /// For a step with timers, the latest event time that the restored job had read.
     latest_time: i64,
 }
@@ -133,7 +133,13 @@ fn share(job: &JobGraph, launch: &Launch<'_>, id: StepId) -> Result<Shared, Faul
         step: Arc::new(step.clone()),
         throttle: rate.map(|rate| Arc::new(Throttle::new(rate))),
         board: board.map(Arc::new),
-        ended: job.plan.physical.steps.iter().any(|other| other.after == Some(id)).then(|| latch(job, parallelism)),
+        ended: job
+            .plan
+            .physical
+            .steps
+            .iter()
+            .any(|other| other.after == Some(id))
+            .then(|| Arc::new(Finish { latch: latch(job, parallelism), greatest_time: i64::MIN.into() })),
         bootstrap: step.inputs.iter().any(|input| input.bootstrap).then(|| latch(job, parallelism)),
     })
 }
@@ -295,6 +301,8 @@ impl<'a> Assembler<'a> {
         let (bootstraps, here) = (self.awaited_bootstraps(step), self.job.subtasks(step));
         let earlier = self.job.plan.physical.steps[step].after;
         let earlier = earlier.and_then(|source| Some((Awaited::Ended(source), self.steps[source].ended.as_ref()?)));
+        let finish = earlier.map(|(_, finish)| finish.clone());
+        let earlier = earlier.map(|(awaited, finish)| (awaited, &finish.latch));
         let latches = bootstraps.iter().map(|(step, latch)| (Awaited::Bootstrap(*step), latch)).chain(earlier);
         for (awaited, latch) in
             latches.clone().chain(spec.abilities().is_lookup.then_some((Awaited::InputsEnded, &self.inputs_ended)))
@@ -309,6 +317,7 @@ impl<'a> Assembler<'a> {
             throttle: self.steps[step].throttle.clone(),
             awaited: latches.map(|(_, latch)| latch.clone()).collect(),
             ended: self.steps[step].ended.clone(),
+            earlier: finish,
             peers: self.pacing.peers(step, subtask),
             parsed: self.job.plan.time_rule(step).cloned().zip(self.parsed.as_ref().map(|(_, it)| it.clone())),
             inputs_ended: self.inputs_ended.clone(),

@@ -62,8 +62,9 @@ impl Pacing {
         timed.for_each(|(channel, spec)| by_edge.entry(spec.edge).or_default().push(channel));
         let origins = |&(input, edge): &EdgeId| &self.origins[plan.logical.steps[step].inputs[input].edges[edge].from];
         let follows = |later: &EdgeId, earlier: &EdgeId| {
-            let (later, earlier) = (origins(later), origins(earlier));
-            !later.is_empty()
+            let (is_union, later, earlier) = (later.0 == earlier.0, origins(later), origins(earlier));
+            is_union
+                && !later.is_empty()
                 && !earlier.is_empty()
                 && later.iter().all(|&it| earlier.iter().all(|&other| plan.comes_after(it, other)))
         };

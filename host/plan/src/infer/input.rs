@@ -44,6 +44,7 @@ impl Arrival<'_> {
             timed: self.stream.timed,
             changes: self.stream.changes,
             edges: self.edges,
+            ..Input::default()
         }
     }
 }

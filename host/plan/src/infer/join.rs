@@ -7,13 +7,17 @@ use wasmill_api::{Changes, ColumnType, Field, listed, quoted};
 use super::input::Arrival;
 use super::stream::{Gap, Stream, positions};
 use super::{Graph, Inferred};
-use crate::job::{Declared, DeclaredJoin};
+use crate::job::{Declared, DeclaredEdge, DeclaredJoin};
+use crate::provenance::{is_changelog, upstream};
 use crate::{Input, JoinForm, JoinSpec, JoinType, Origin, Port, StepKind, columns_of};
 
 pub(super) fn infer(step: &Declared, join: &DeclaredJoin, arrivals: Vec<Arrival>, graph: &Graph) -> Checked<Inferred> {
     let (left, right) = (&arrivals[JoinSpec::LEFT], &arrivals[JoinSpec::RIGHT]);
     check_keys(left, right)?;
     check_form(step, join.form, left, right)?;
+    if join.form == JoinForm::AsOf {
+        check_versions(right, graph)?;
+    }
     let is_timed = join.form != JoinForm::Tables;
     let mut main = Stream { timed: is_timed, ..columns(join, left, right)? };
     let late = is_timed.then(|| (Port::Late, late_rows(&main, right)));
@@ -78,6 +82,25 @@ fn check_form(step: &Declared, form: JoinForm, left: &Arrival, right: &Arrival) 
     };
     let flaw = place.flaw(format!("join {} needs event time, which its {text} input lacks", step.name));
     Err(flaw.hint("set `event-time` on every source that feeds it, or join two tables, without `within` and `as-of`"))
+}
+
+/// Refuses a table whose changes do not each have their own time.
+fn check_versions(right: &Arrival, graph: &Graph) -> Checked<()> {
+    let Some(DeclaredEdge { from, .. }) = right.changelog else { return Ok(()) };
+    let refusal = upstream(&right.edges, |id| &graph.drafts[id].step, is_changelog).into_iter().find_map(|step| {
+        match step.kind {
+            StepKind::Aggregate(_) => {
+                Some(("an aggregate step, which skips versions when it is busy", "aggregate in a window instead"))
+            }
+            StepKind::EventTime(_) if is_changelog(&step.inputs[0]) => Some((
+                "a step that gives a delete the time of its old row",
+                "set `event-time` on the changelog's source",
+            )),
+            _ => None,
+        }
+    });
+    let Some((what, hint)) = refusal else { return Ok(()) };
+    Err(from.place.flaw(format!("`as-of` needs every version at its time, but {from} comes from {what}")).hint(hint))
 }
 
 /// The left's columns, and then the right's that are not in `on`.

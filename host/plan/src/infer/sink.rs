@@ -8,6 +8,7 @@ use super::reconcile::order_by_key;
 use super::stream::{Stream, upserts_without_key};
 use super::{Graph, Inferred};
 use crate::job::{Declared, keys};
+use crate::provenance::{is_changelog, upstream};
 use crate::{Port, StepKind};
 
 pub(super) fn infer(
@@ -59,7 +60,21 @@ pub(super) fn infer(
     table.forbid_all(keys::REJECTS.iter().filter(|_| !rejects_rows), &unfit)?;
     table.forbid(if discards { &["change-column"] } else { &[] }, &unfit)?;
     let (reader, hint) = (format!("sink {name}"), "`change-column = \"NAME\"` to write each row's change kind");
+    // Readers apply a changelog by its primary key, and a join's changes to one may leave by several subtasks.
+    let has_join = upstream(&arrival.edges, |id| &graph.drafts[id].step, is_changelog)
+        .iter()
+        .any(|it| matches!(it.kind, StepKind::Join(_)));
+    let primary_key =
+        Vec::from_iter(stream.primary_key.iter().filter_map(|column| stream.names().position(|it| it == column)));
+    let needs_order = has_join
+        && !discards
+        && stream.changes == Changes::Retract
+        && !primary_key.is_empty()
+        && arrival.declared.key.is_none();
     match takes {
+        _ if needs_order && (change_column.is_some() || matches!(takes, Takes::Changes)) => {
+            order_by_key(step, &mut arrival, &primary_key, graph)?
+        }
         _ if change_column.is_some() || stream.changes == Changes::InsertOnly => {}
         Takes::Inserts => arrival.need_inserts(&reader, &format!("set {hint}"))?,
         Takes::InsertsUnless(way) => arrival.need_inserts(&reader, &format!("set {way}, or {hint}"))?,

@@ -203,6 +203,18 @@ pub struct Input {
     pub changes: Changes,
     /// Where the rows come from.
     pub edges: Vec<Edge>,
+    /// What must stay as it is while the step has state.
+    #[serde(skip)]
+    pub provenance: Provenance,
+}
+
+/// What is behind an input.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Provenance {
+    /// For a side of a join, the names of its sources.
+    pub sources: Option<String>,
+    /// For a changelog, the transforms that it passes. Others would give retractions that equal no stored row.
+    pub transforms: Option<String>,
 }
 
 impl Input {

@@ -157,3 +157,14 @@ fn a_plan_shows_the_form_the_state_and_the_fate_of_late_rows() {
         assert!(parts.iter().all(|part| shown.contains(part)), "{parts:?} are not in:\n{shown}");
     }
 }
+
+#[test]
+fn a_joins_changes_reach_any_sink_in_the_order_of_their_primary_key() {
+    let text = format!(
+        "{ORDERS}{}[join.j]\nleft = 'orders'\nright = 'others'\non = {{ amount = 'id' }}\nprefix = 'r_'\n[sink.out]\ninput = 'j'\ntype = 'stdout'",
+        ORDERS.replace("source.orders", "source.others")
+    );
+    for key in ["sink.out.format=debezium-json", "sink.out.change-column=op"] {
+        assert_eq!(names(&step(&planned(&text, &[key]), "out.reconcile").key_fields()), ["id"]);
+    }
+}

@@ -30,7 +30,8 @@ pub(crate) struct Target<'a> {
 
 impl Swaps {
     pub(crate) fn target<'a>(&self, job: &'a JobGraph, name: &'a str) -> Result<Target<'a>, Error> {
-        let call = job.plan.logical.steps[step_id(&job.plan, name)?].module_call().ok_or_else(|| {
+        let step = &job.plan.logical.steps[step_id(&job.plan, name)?];
+        let call = step.module_call().filter(|_| !step.is_added()).ok_or_else(|| {
             Error::refused(format!(
                 "step `{name}` is no transform and has no module to swap; to change it, edit the job file and restart"
             ))

@@ -33,7 +33,7 @@ impl<'a> Replan<'a> {
         let mut replan = Self { running: Some(running), ..Self::new(&job.file, &job.sandbox) };
         replan.revisions.parallelism = parallelism;
         for step in &running.logical.steps {
-            if let Some(call) = step.module_call() {
+            if let Some(call) = step.module_call().filter(|_| !step.is_added()) {
                 let loaded =
                     step.module_hash().map(|it| job.sandbox.loaded(it).expect("a job keeps its modules loaded"));
                 replan.choose(&step.name, &Choice::of(call), loaded);

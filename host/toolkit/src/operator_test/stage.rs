@@ -87,7 +87,7 @@ impl Stage {
         let decoded = rows::read(spec, text).map_err(|fault| fault.within("`rows`"))?;
 
         let mut batches = Vec::new();
-        for (index, input) in self.step().inputs.iter().enumerate() {
+        for (index, input) in self.solo.entry().inputs.iter().enumerate() {
             for edge in input.edges.iter().filter(|edge| edge.from == id) {
                 let Some(output) = source.output(edge.port).filter(|it| it.port == wasmill_plan::Port::Main) else {
                     continue;

@@ -97,7 +97,7 @@ fn task_table(cluster: &ClusterStatus) -> String {
 }
 
 fn swap_line(swap: &SwapRecord) -> String {
-    let mut facts = vec![format!("  {}  `{}` to {} ({})", swap.time, swap.step, swap.module, short_hash(&swap.sha256))];
+    let mut facts = vec![format!("  {}  `{}` to {}", swap.time, swap.step, swap.label())];
     facts.extend(swap.checkpoint.map(|number| format!("checkpoint {number}")));
     facts.extend(swap.pause_seconds.map(|seconds| format!("pause {}", terminal::time(seconds))));
     let outcome = match &swap.outcome {

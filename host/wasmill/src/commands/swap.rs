@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use wasmill_api::{display_duration, display_size, parse_period, short_hash};
+use wasmill_api::{display_duration, display_size, parse_period};
 use wasmill_control::{Controlled, MAX_MODULE_BYTES, Module, SwapAnswer, SwapMode, SwapOutcome, SwapRequest, Swapped};
 use wasmill_plan::read_config;
 use wasmill_runtime::Error;
@@ -115,8 +115,7 @@ pub fn execute(args: Args) -> Done {
 fn describe(verb: &str, Swapped { swap, migration }: &Swapped) -> String {
     let at = swap.checkpoint.map_or(String::new(), |number| format!(" at checkpoint {number}"));
     let pause = swap.pause_seconds.map_or(String::new(), |time| format!(", with a pause of {}", terminal::time(time)));
-    let mut lines =
-        vec![format!("{verb} `{}` to {} ({}){at}{pause}.", swap.step, swap.module, short_hash(&swap.sha256))];
+    let mut lines = vec![format!("{verb} `{}` to {}{at}{pause}.", swap.step, swap.label())];
     lines.extend(migration.as_ref().map(|migration| {
         let from: Vec<String> = migration.from.iter().map(u32::to_string).collect();
         format!("Its state migrates from version {} to {} in the background.", from.join(" and "), migration.to)

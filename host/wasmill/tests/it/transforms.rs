@@ -133,6 +133,8 @@ fn a_transform_is_shadowed_swapped_and_rolled_back_and_its_swap_outlasts_a_resta
         source.in = { type = "file", path = "in.csv", columns = { n = "int64", m = "int64" }, rate = 200 }
         transform.t = { input = "in", columns.x = "n * 0 + 1" }
         sink.out = { input = "t", type = "file", path = "out", select = ["n", "x"] }
+        aggregate.all = { input = "in", key-by = ["n"], aggregate.total = "sum(n + 1)" }
+        sink.totals = { input = "all", type = "discard" }
     "#;
     let folder = Folder::with_job(text);
     folder.write("in.csv", (0..50_000).fold("n,m\n".to_owned(), |text, n| text + &format!("{n},2\n")));
@@ -160,9 +162,10 @@ fn a_transform_is_shadowed_swapped_and_rolled_back_and_its_swap_outlasts_a_resta
 
     swap("{ columns.x = 'm' }", &[], 0);
     job.wait_until("a swapped row", |_| versions() == [1, 2]);
-    folder.write("job.toml", text.replace("+ 1", "+ 3"));
+    folder.write("job.toml", text.replace("0 + 1", "0 + 3"));
     folder.call("swap job.toml t", 0);
     job.wait_until("a row of the edited file", |_| versions() == [1, 2, 3]);
+    folder.call("rescale job.toml all 3", 0);
     folder.call("rollback job.toml t", 0);
     job.wait_until("a row after the rollback", |_| versions() == [1, 2, 3, 2]);
     job.signal(Signal::TERM);
@@ -170,4 +173,44 @@ fn a_transform_is_shadowed_swapped_and_rolled_back_and_its_swap_outlasts_a_resta
 
     folder.call("run job.toml --set source.in.rate=1e9", 0).says(&["keeps the swapped"]);
     assert_eq!((versions(), folder.committed("out").len()), (vec![1, 2, 3, 2], 50_000));
+}
+
+#[test]
+fn state_is_refused_to_a_job_whose_retractions_or_sides_would_no_longer_fit_it() {
+    let folder = Folder::with_job(
+        r#"
+        source.a = { type = "file", path = "a.csv", columns = { k = "int64", t = "timestamp" }, event-time.column = "t" }
+        source.b = { type = "file", path = "b.csv", columns = { k = "int64", t = "timestamp" }, event-time.column = "t" }
+        transform.early = { input = "a", where = "k > 0" }
+        join.j = { left = "early", right = "b", on = ["k"], prefix = "r_" }
+        aggregate.g = { input = "j", key-by = ["k"], aggregate = { n = "count" } }
+        transform.x = { input = "g", columns.m = "n * 10" }
+        aggregate.all = { input = "x", aggregate = { total = "sum(m)" } }
+        sink.out = { input = "all", type = "discard" }
+        "#,
+    );
+    ["a.csv", "b.csv"].into_iter().for_each(|file| folder.write(file, "k,t\n1,2024-01-01\n"));
+    folder.call("run job.toml", 0);
+    folder
+        .call("run job.toml --keep-state a --set transform.x.columns.m=n*100", 2)
+        .says(&["`all`", "from `m = n * 10` to `m = n*100`"]);
+    folder.call("run job.toml --keep-state a --set join.j.left=b --set join.j.right=early", 2).says(&["left sources"]);
+    folder.call("run job.toml --keep-state a --set transform.early.where=k>1", 0);
+
+    let as_of = "--set join.late.left=a --set join.late.right=x --set join.late.on=k --set join.late.as-of=true";
+    folder.call(&format!("check job.toml --set aggregate.g.input=a {as_of}"), 2).says(&["skips versions"]);
+}
+
+#[test]
+fn a_transform_and_a_windows_expressions_can_be_tested_alone() {
+    let folder = Folder::new();
+    let source = "source.s = { columns = { n = 'int64', t = 'timestamp' }, event-time.column = 't' }";
+    let rows = r#"rows = "{\"n\": 5, \"t\": \"2024-01-01\"}\n{\"n\": 0, \"t\": \"2024-01-01\"}""#;
+    let turn = format!("[[turn]]\n{rows}\nwatermark = 'end'\nexpect = '{{\"q\": 2}}'\nerrors = ['zero']");
+    folder.write("a.test.toml", format!("{source}\ntransform.x = {{ input = 's', columns.q = '10 / n' }}\n{turn}"));
+    folder.write(
+        "b.test.toml",
+        format!("{source}\nwindow.x = {{ input = 's', tumble = '1h', aggregate.q = 'sum(10 / n)' }}\n{turn}"),
+    );
+    assert_eq!(columns(&folder.call("test --json", 0).rows(), &["passed"]), [json!([true]), json!([true])]);
 }

@@ -67,3 +67,34 @@ fn a_join_holds_back_the_side_that_runs_ahead_but_not_for_a_quiet_one() {
     sim.run_to(ms(1000));
     assert_eq!(rows_read(&sim, "fast"), 150_000);
 }
+
+#[test]
+fn a_later_source_without_rows_moves_time_on_from_where_the_earlier_ended() {
+    for keys in ["", "watch = '5ms'"] {
+        let file = JobFile::new("parallelism = 2")
+            .source("history", Split::file(numbered(0..15)), TIMED)
+            .source(
+                "live",
+                Split::default(),
+                &format!("{TIMED}; after = 'history'; event-time.advance-when-idle = '20ms'; {keys}"),
+            )
+            .window("w", None, "input = ['history', 'live']; tumble = '10ms'")
+            .sink("out", "input = 'w'");
+        let mut sim = Sim::of(&file);
+        sim.run_to(ms(50));
+        assert_eq!(column(&sim.written("out"), "id"), [10, 5]);
+    }
+}
+
+#[test]
+fn a_later_source_on_the_other_side_of_a_join_holds_its_watermark() {
+    let file = JobFile::new("")
+        .source("table", trickle(numbered(0..50)), TIMED)
+        .source("rows", Split::file(numbered(0..50)), &format!("{TIMED}; after = 'table'"))
+        .join("j", "left = 'rows'; right = 'table'; as-of = true")
+        .sink("out", "input = 'j'");
+    assert_eq!(
+        sorted(pairs(&Sim::finished(&file).committed("out"), "id", "r_id")),
+        Vec::from_iter((0..50).map(|id| (id, id)))
+    );
+}
