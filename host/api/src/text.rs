@@ -10,6 +10,7 @@
 //! assert_eq!(row, r#"{"delay":null}"#);
 //! ```
 
+mod pattern;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use arrow_array::{ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use crate::{ColumnType, Field};
+pub use pattern::TimeFormat;
 use scalar::{push_base64, push_decimal, push_float, push_one_line};
 pub use scalar::{push_date, push_json_string, push_timestamp};
 

@@ -44,7 +44,7 @@ pub(crate) fn order_nans(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
         Expr::ScalarFunction(call) => matches!(call.name(), "greatest" | "least" | "nullif"),
         _ => false,
     };
-    let one_nan = on_column("one_nan", DataType::Float64, DataType::Float64, one_nan);
+    let one_nan = on_column("one_nan", DataType::Float64, DataType::Float64, |column| Ok(one_nan(column)));
     let ordered = expr.map_children(|child| {
         let is_float = compares && child.get_type(scope.schema)? == DataType::Float64;
         Ok(Transformed::yes(if is_float { one_nan.call(vec![child]) } else { child }))

@@ -5,13 +5,14 @@ use std::sync::{Arc, LazyLock};
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use datafusion_common::Result;
 use datafusion_common::config::ConfigOptions;
 use datafusion_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion_functions::{core, crypto, datetime, encoding, math, regex, string, unicode};
 use datafusion_functions_nested as list;
 
 use crate::json;
-use crate::times::Zoned;
+use crate::zones::Zoned;
 
 /// They read the step's clock, and so are no functions to DataFusion.
 pub(crate) const NOW: [&str; 2] = ["now", "current_timestamp"];
@@ -127,15 +128,15 @@ pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
     FUNCTIONS.keys().filter(|name| **name != Zoned::OPERATOR).chain(&NOW).map(|name| &**name)
 }
 
-/// A function of one column that cannot fail.
+/// A function of one column.
 pub(crate) fn on_column(
     name: &str,
     from: DataType,
     to: DataType,
-    work: impl Fn(&ArrayRef) -> ArrayRef + Send + Sync + 'static,
+    work: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> ScalarUDF {
     let call = move |arguments: &[ColumnarValue]| {
-        Ok(ColumnarValue::Array(work(&ColumnarValue::values_to_arrays(arguments)?[0])))
+        Ok(ColumnarValue::Array(work(&ColumnarValue::values_to_arrays(arguments)?[0])?))
     };
     create_udf(name, vec![from], to, Volatility::Immutable, Arc::new(call))
 }
@@ -148,7 +149,7 @@ pub(crate) fn spelling(function: &ScalarUDF) -> &str {
 /// For a function whose other arguments are a pattern, unit or zone: which one is the data.
 pub(crate) fn data_argument(name: &str) -> Option<usize> {
     match name {
-        "regexp_like" | "regexp_replace" | "regexp_count" | "split_part" | "to_char" | "encode" => Some(0),
+        "regexp_like" | "regexp_replace" | "regexp_count" | "split_part" | "encode" => Some(0),
         "from_local" | Zoned::OPERATOR => Some(0),
         "date_part" | "date_trunc" | "date_bin" => Some(1),
         _ => None,

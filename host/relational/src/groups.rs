@@ -23,7 +23,7 @@ pub(crate) fn regexp_match(arguments: &[Expr]) -> Result<Expr> {
     let regex = Regex::new(&pattern).map_err(|error| {
         plan_datafusion_err!("`regexp_match`: {}", error.to_string().lines().last().unwrap_or_default())
     })?;
-    let groups = move |column: &ArrayRef| -> ArrayRef {
+    let groups = move |column: &ArrayRef| -> Result<ArrayRef> {
         let (mut lists, mut found) = (ListBuilder::new(StringBuilder::new()), regex.capture_locations());
         for text in column.as_string::<i32>() {
             let matched = text.filter(|text| regex.captures_read(&mut found, text).is_some());
@@ -35,7 +35,7 @@ pub(crate) fn regexp_match(arguments: &[Expr]) -> Result<Expr> {
             });
             lists.append(matched.is_some());
         }
-        Arc::new(lists.finish())
+        Ok(Arc::new(lists.finish()))
     };
     let name = format!("groups of {pattern}");
     Ok(on_column(&name, DataType::Utf8, DataType::new_list(DataType::Utf8, true), groups)

@@ -19,6 +19,7 @@ mod tests;
 mod times;
 mod types;
 mod vocabulary;
+mod zones;
 
 pub use guest::module;
 pub use program::check;

@@ -19,7 +19,7 @@ use wasmill_api::{ColumnType, arrow_type, quoted};
 
 use crate::types::{Scope, holding};
 use crate::vocabulary::JSON_FIELD;
-use crate::{cause, floats, functions, groups, json, times};
+use crate::{cause, floats, functions, groups, json, times, zones};
 
 /// `coalesce` and `between` repeat their arguments, so nesting them doubles the work each time.
 const MAX_NODES: usize = 20_000;
@@ -31,7 +31,7 @@ pub(crate) fn written_casts(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     let rewritten = expr.transform_up(|expr| match expr {
         Expr::Cast(Cast { expr, field }) if field.name() == JSON_FIELD => call(json::Function::Cast, expr),
         Expr::TryCast(TryCast { expr, field }) if field.name() == JSON_FIELD => call(json::Function::TryCast, expr),
-        other => times::check_direction(&other, scope).map(|()| Transformed::no(other)),
+        other => zones::check_direction(&other, scope).map(|()| Transformed::no(other)),
     });
     Ok(rewritten?.data)
 }

@@ -11,7 +11,7 @@ use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use wasmill_api::{nearest, quoted, suggest};
 
-use crate::times::Zoned;
+use crate::zones::Zoned;
 use crate::{Slip, functions};
 
 /// Together these bound the stack that a tree needs, while it is parsed and then on a worker.

@@ -4,83 +4,32 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{DurationMicrosecondType, Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType};
-use arrow_array::{ArrayRef, TimestampMicrosecondArray};
+use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_common::{Result, exec_datafusion_err, plan_err};
+use datafusion_common::{Result, ScalarValue, exec_datafusion_err, plan_datafusion_err, plan_err};
 use datafusion_expr::expr::{Cast, ScalarFunction};
-use datafusion_expr::{
-    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, lit,
-};
+use datafusion_expr::{Expr, ExprSchemable, cast, lit};
 use datafusion_functions::{datetime, math};
-use wasmill_api::{ColumnType, Zone, arrow_type, quoted};
+use wasmill_api::text::TimeFormat;
+use wasmill_api::{ColumnType, arrow_type, quoted};
 
 use crate::functions::{CONFIG, on_column};
 use crate::types::{Scope, text_of};
 
-const READING: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub(crate) const READING: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 const SPAN: DataType = DataType::Duration(TimeUnit::Microsecond);
 const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 const SECOND: i64 = 1_000_000;
-const DAY: i64 = 86_400 * SECOND;
+const MINUTE: i64 = 60 * SECOND;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
 
-fn instant() -> DataType {
+pub(crate) fn instant() -> DataType {
     arrow_type(ColumnType::Timestamp)
-}
-
-/// `at time zone`, which turns an instant into a reading and a reading into an instant; or `from_local`.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Zoned {
-    is_from_local: bool,
-    signature: Signature,
-}
-
-impl Zoned {
-    /// What `at time zone` is rewritten to. A job file can call nothing of this name.
-    pub const OPERATOR: &str = "at time zone";
-
-    pub fn udf(is_from_local: bool) -> Arc<ScalarUDF> {
-        Arc::new(ScalarUDF::new_from_impl(Self { is_from_local, signature: Signature::any(2, Volatility::Immutable) }))
-    }
-}
-
-impl ScalarUDFImpl for Zoned {
-    fn name(&self) -> &str {
-        if self.is_from_local { "from_local" } else { Self::OPERATOR }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        match arguments {
-            [DataType::Timestamp(_, Some(_)), DataType::Utf8] if !self.is_from_local => Ok(READING),
-            [DataType::Timestamp(..) | DataType::Date32, DataType::Utf8] => Ok(instant()),
-            _ => plan_err!("{} takes a timestamp or date, and a zone's name", quoted(self.name())),
-        }
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let times = call.args[0].to_array(call.number_rows)?;
-        let times = if *times.data_type() == DataType::Date32 { arrow_cast::cast(&times, &READING)? } else { times };
-        let names = call.args[1].to_array(call.number_rows)?;
-        let shift = if *call.return_type() == READING { Zone::local } else { Zone::instant };
-        let mut last: Option<(&str, Zone)> = None;
-        let rows = times.as_primitive::<TimestampMicrosecondType>().iter().zip(names.as_string::<i32>());
-        let shifted = rows.map(|(time, name)| {
-            let Some((time, name)) = time.zip(name) else { return Ok(None) };
-            let zone = match last {
-                Some((known, zone)) if known == name => zone,
-                _ => last.insert((name, name.parse().map_err(|message| exec_datafusion_err!("{message}"))?)).1,
-            };
-            Ok(Some(shift(zone, time)))
-        });
-        let shifted: TimestampMicrosecondArray = shifted.collect::<Result<_>>()?;
-        Ok(ColumnarValue::Array(Arc::new(shifted.with_data_type(call.return_type().clone()))))
-    }
 }
 
 /// Rewrites a call whose arguments are settled. Each new part goes through `settle`.
@@ -109,12 +58,24 @@ pub(crate) fn rewrite_call(
         }
         (_, Some(_), [_]) => cast(args.remove(0), instant()),
         (_, Some(_), _) => cast(datetime::to_timestamp_micros(&CONFIG).call(args), instant()),
-        ("to_unixtime", _, [_]) => {
-            let seconds = |column: &ArrayRef| {
-                let times = column.as_primitive::<TimestampMicrosecondType>();
-                Arc::new(times.unary::<_, Int64Type>(|time| time.div_euclid(SECOND))) as ArrayRef
-            };
-            on_column("seconds", instant(), DataType::Int64, seconds).call(args)
+        ("to_unixtime", _, [_]) => counted(args.remove(0), instant(), DataType::Int64, |time| time.div_euclid(SECOND)),
+        ("to_char", _, [DataType::Timestamp(..) | DataType::Date32, _]) if let Some(pattern) = text_of(&args[1]) => {
+            spelled(&args[0], pattern)?
+        }
+        // DataFusion would look each time up in the calendar, and in the zone UTC.
+        ("date_part" | "date_trunc", _, [_, time @ DataType::Timestamp(..)]) => {
+            let (unit, value, own) = (text_of(&args[0]).map(str::to_lowercase), args[1].clone(), time.clone());
+            match (func.name(), unit.as_deref()) {
+                ("date_part", Some("hour")) => counted(value, own, DataType::Int64, |time| time.rem_euclid(DAY) / HOUR),
+                ("date_part", Some("minute")) => {
+                    counted(value, own, DataType::Int64, |time| time.rem_euclid(HOUR) / MINUTE)
+                }
+                ("date_part", _) => func.call(vec![args.remove(0), cast(value, READING)]),
+                (_, Some("day")) => counted(value, own.clone(), own, start_of::<DAY>),
+                (_, Some("hour")) => counted(value, own.clone(), own, start_of::<HOUR>),
+                (_, Some("minute")) => counted(value, own.clone(), own, start_of::<MINUTE>),
+                _ => func.call(args),
+            }
         }
         ("date_part", _, [_, SPAN | INTERVAL]) => match text_of(&args[0]).map(str::to_lowercase).as_deref() {
             Some("epoch") => cast(length(args.remove(1), &types[1]), DataType::Float64) / lit(SECOND as f64),
@@ -130,33 +91,80 @@ pub(crate) fn rewrite_call(
     })
 }
 
+fn start_of<const UNIT: i64>(time: i64) -> i64 {
+    time.saturating_sub(time.rem_euclid(UNIT))
+}
+
+/// A function of the microseconds of `time`, which has the type `from`.
+fn counted<F: Fn(i64) -> i64 + Copy + Send + Sync + 'static>(
+    time: Expr,
+    from: DataType,
+    to: DataType,
+    work: F,
+) -> Expr {
+    let result = to.clone();
+    let on_times = move |column: &ArrayRef| {
+        let numbers = column.as_primitive::<TimestampMicrosecondType>().unary::<_, Int64Type>(work);
+        Ok(make_array(numbers.into_data().into_builder().data_type(result.clone()).build()?))
+    };
+    on_column("of_time", from, to, on_times).call(vec![time])
+}
+
+/// `to_char`. It spells a time only if the row before had another text.
+fn spelled(time: &Expr, pattern: &str) -> Result<Expr> {
+    let format = TimeFormat::new(pattern, None)
+        .ok_or_else(|| plan_datafusion_err!("{} is not a strftime pattern", quoted(pattern)))?;
+    let spell = move |column: &ArrayRef| -> Result<ArrayRef> {
+        let (mut texts, mut period, mut text) =
+            (StringBuilder::with_capacity(column.len(), column.len() * 10), 0..0, String::new());
+        for time in column.as_primitive::<TimestampMicrosecondType>() {
+            if let Some(time) = time.filter(|time| !period.contains(time)) {
+                text = format.spell(time, 0).ok_or_else(|| exec_datafusion_err!("the time is beyond the calendar"))?;
+                let start = time - time.rem_euclid(format.period_micros);
+                period = start..start + format.period_micros;
+            }
+            texts.append_option(time.map(|_| &text));
+        }
+        Ok(Arc::new(texts.finish()))
+    };
+    Ok(on_column("to_text", READING, DataType::Utf8, spell).call(vec![cast(time.clone(), READING)]))
+}
+
 fn is_interval(arrow_type: &DataType) -> bool {
     matches!(*arrow_type, SPAN | INTERVAL)
 }
 
 /// In microseconds. A month counts as 30 days.
 fn length(interval: Expr, found: &DataType) -> Expr {
-    let micros = |column: &ArrayRef| -> ArrayRef {
-        match column.as_primitive_opt::<IntervalMonthDayNanoType>() {
+    let micros = |column: &ArrayRef| -> Result<ArrayRef> {
+        Ok(match column.as_primitive_opt::<IntervalMonthDayNanoType>() {
             Some(intervals) => Arc::new(intervals.unary::<_, Int64Type>(|it| {
                 (i64::from(it.months) * 30 + i64::from(it.days))
                     .saturating_mul(DAY)
                     .saturating_add(it.nanoseconds / 1000)
             })),
             None => Arc::new(column.as_primitive::<DurationMicrosecondType>().reinterpret_cast::<Int64Type>()),
-        }
+        })
     };
     let (interval, found) =
         if is_interval(found) { (interval, found.clone()) } else { (cast(interval, INTERVAL), INTERVAL) };
     on_column("length", found, DataType::Int64, micros).call(vec![interval])
 }
 
+/// That of a constant interval without months.
+fn fixed_length(interval: &Expr) -> Option<i64> {
+    let ScalarValue::IntervalMonthDayNano(Some(interval)) = interval.as_literal()? else { return None };
+    i64::from(interval.days).checked_mul(DAY)?.checked_add(interval.nanoseconds / 1000).filter(|_| interval.months == 0)
+}
+
 /// Has a comparison of intervals go by their lengths, where Arrow's goes by months, then days, then the rest. And makes
 /// a date beside an interval its midnight, where Arrow would drop the interval's hours.
 pub(crate) fn with_intervals(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
-    let mut has_interval = false;
+    let (mut has_interval, mut has_time) = (false, false);
     expr.apply_children(|child| {
-        has_interval |= is_interval(&child.get_type(scope.schema)?);
+        let found = child.get_type(scope.schema)?;
+        has_interval |= is_interval(&found);
+        has_time |= matches!(found, DataType::Timestamp(..));
         Ok(TreeNodeRecursion::Continue)
     })?;
     let compares = match &expr {
@@ -166,6 +174,14 @@ pub(crate) fn with_intervals(expr: Expr, scope: Scope<'_>) -> Result<Expr> {
     };
     let lengths = expr.map_children(|child| match child.get_type(scope.schema)? {
         DataType::Date32 if !compares => Ok(Transformed::yes(cast(child, READING))),
+        // Days are of one length in UTC, and adding a length needs no calendar.
+        INTERVAL
+            if !compares
+                && has_time
+                && let Some(micros) = fixed_length(&child) =>
+        {
+            Ok(Transformed::yes(lit(ScalarValue::DurationMicrosecond(Some(micros)))))
+        }
         _ if !compares => Ok(Transformed::no(child)),
         found @ (SPAN | INTERVAL | DataType::Utf8 | DataType::Null) => Ok(Transformed::yes(length(child, &found))),
         _ => plan_err!("an interval compares only with another, such as `interval '5 minutes'`"),
@@ -183,30 +199,4 @@ pub(crate) fn keep_microseconds(coerced: Expr, scope: Scope<'_>) -> Result<Expr>
         Ok(Transformed::yes(cast(child, DataType::Timestamp(TimeUnit::Microsecond, zone))))
     });
     Ok(kept?.data)
-}
-
-/// Refuses `at time zone` on a time that was just read from text, which may be an instant or a clock's reading.
-pub(crate) fn check_direction(expr: &Expr, scope: Scope<'_>) -> Result<()> {
-    let Expr::ScalarFunction(ScalarFunction { func, args }) = expr else { return Ok(()) };
-    let text = match args.first().filter(|_| func.name() == Zoned::OPERATOR) {
-        Some(Expr::Cast(cast)) if cast.field.name() != crate::vocabulary::INSTANT_FIELD => Some(&*cast.expr),
-        Some(Expr::TryCast(cast)) if cast.field.name() != crate::vocabulary::INSTANT_FIELD => Some(&*cast.expr),
-        Some(Expr::ScalarFunction(call)) if call.name().starts_with("to_timestamp") => call
-            .args
-            .first()
-            .filter(|_| !call.args.iter().filter_map(text_of).any(|it| it.contains("%z") || it.contains("%:z"))),
-        _ => None,
-    };
-    match text {
-        Some(text)
-            if text.get_type(scope.schema)? == DataType::Utf8
-                && args[0].get_type(scope.schema)? != DataType::Date32 =>
-        {
-            plan_err!(
-                "text may be an instant or a local time; for a local time write `from_local(TIME, ZONE)`, and for an \
-             instant cast it to `timestamptz`"
-            )
-        }
-        _ => Ok(()),
-    }
 }

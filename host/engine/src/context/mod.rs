@@ -72,6 +72,8 @@ pub(crate) struct Context {
     pub late: LateRows,
     /// All input has ended, so what waits for the wall clock is due now.
     pub ending: bool,
+    /// For a join, no row will come on the other side than that of the present rows.
+    pub has_other_side_finished: bool,
     /// For a step with timers, the latest event time that its input is known to have reached before its end.
     pub latest_time: i64,
     /// How many rows or timers one call should handle to stay brief.
@@ -100,6 +102,7 @@ impl Context {
             announces: None,
             late: LateRows::default(),
             ending: false,
+            has_other_side_finished: false,
             latest_time: i64::MIN,
             max_rows: 1,
             is_on_trial: false,

@@ -46,6 +46,10 @@ impl Frontier {
         matches!((self.channels[channel], self.channels[other]), ((Status::Active, own), (Status::Active, others)) if own < others)
     }
 
+    pub fn has_finished(&self, channel: usize) -> bool {
+        self.channels[channel].1 == i64::MAX
+    }
+
     pub fn rows(&mut self, channel: usize) {
         if self.channels[channel].0 == Status::Idle {
             self.advance(channel, i64::MIN);

@@ -146,6 +146,12 @@ impl Gate {
         Ok(Some(arrival))
     }
 
+    /// Whether it has delivered all the rows that an input will ever have.
+    pub fn has_finished(&self, input: usize) -> bool {
+        let mut channels = self.specs.iter().enumerate().filter(|(_, spec)| spec.edge.0 == input);
+        self.overtaken.is_empty() && channels.all(|(channel, _)| self.frontier.has_finished(channel))
+    }
+
     /// The most rows that its task should be given at once.
     pub fn rows_at_once(&self) -> usize {
         self.drain.rows_at_once().min(self.batch_rows)

@@ -5,6 +5,8 @@ use arrow_buffer::NullBuffer;
 use wasmill_api::{Batch, change};
 use wasmill_state::{Encoder, Hashed, Place, Slots};
 
+use crate::context::Context;
+
 /// Rows of one side, with their keys found.
 pub(super) struct Arrivals<'a> {
     pub side: usize,
@@ -14,6 +16,8 @@ pub(super) struct Arrivals<'a> {
     pub values: Encoder<'a>,
     /// A row at or before it is late.
     pub watermark: i64,
+    /// The other side will have no more rows.
+    pub is_other_finished: bool,
     /// Null where some column of the key is.
     key_nulls: Option<NullBuffer>,
 }
@@ -25,10 +29,11 @@ impl<'a> Arrivals<'a> {
         keys: &[ArrayRef],
         slots: &'a Slots,
         stored: &'a [ArrayRef],
-        watermark: i64,
+        cx: &Context,
     ) -> Self {
         let key_nulls = keys.iter().fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
-        Self { side, batch, slots, values: Encoder::values(stored), watermark, key_nulls }
+        let (watermark, is_other_finished) = (cx.clocks.watermark, cx.has_other_side_finished);
+        Self { side, batch, slots, values: Encoder::values(stored), watermark, is_other_finished, key_nulls }
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 
 use wasmill_api::Fault;
 use wasmill_plan::JoinSpec;
-use wasmill_state::{EntryId, PREFETCH_RUN, Place};
+use wasmill_state::{EntryId, Hashed, PREFETCH_RUN, Place};
 
 use super::Form;
 use super::arrivals::{Arrivals, Cursor, Outcome};
@@ -19,6 +19,28 @@ pub(super) struct AsOf {
     due: Vec<EntryId>,
 }
 
+/// Adds the result of a left row whose versions are all known.
+#[inline]
+fn join(
+    [left, right]: &[Side; 2],
+    key: Hashed<'_>,
+    time: i64,
+    values: &[u8],
+    results: &mut Results,
+) -> Result<(), Fault> {
+    let mut version = None;
+    right.rows.scan(key, Place::between(i64::MIN, time), true, |latest| {
+        let (values, is_deletion) = flagged(latest);
+        version = (!is_deletion).then(|| results.hold(values));
+        false
+    })?;
+    if let Some(version) = version.or(left.is_outer.then(|| results.nulls(JoinSpec::RIGHT))) {
+        let row = Joined::new(results.hold(key.key), JoinSpec::LEFT, results.hold(values), version);
+        results.add_at(time, row);
+    }
+    Ok(())
+}
+
 impl AsOf {
     /// Joins the left rows that are due, and forgets them.
     fn join_due(&mut self, sides: &mut [Side; 2], results: &mut Results, cx: &mut Context) -> Result<(), Fault> {
@@ -27,17 +49,8 @@ impl AsOf {
         for &id in &self.due {
             let entry = left.rows.store().get(id);
             let (key, time, values) = (right.rows.hashed(entry.key()), Place::of(entry).rank, flagged(entry).0);
-            let mut version = None;
-            right.rows.scan(key, Place::between(i64::MIN, time), true, |latest| {
-                let (values, is_deletion) = flagged(latest);
-                version = (!is_deletion).then(|| results.hold(values));
-                false
-            })?;
-            if let Some(version) = version.or(left.is_outer.then(|| results.nulls(JoinSpec::RIGHT))) {
-                let row = Joined::new(results.hold(key.key), JoinSpec::LEFT, results.hold(values), version);
-                results.add_at(time, row);
-                results.emit_if_large(sides, cx)?;
-            }
+            join(sides, key, time, values, results)?;
+            results.emit_if_large(sides, cx)?;
         }
         sides[JoinSpec::LEFT].rows.remove_all(&self.due);
         Ok(())
@@ -86,7 +99,10 @@ impl Form for AsOf {
         } else {
             arrivals.values.encode(row, &mut self.room);
         }
-        if !arrivals.has_null_key(row) {
+        // No version is still to come, and no earlier row waits.
+        if arrivals.is_other_finished && arrivals.side == JoinSpec::LEFT && own.rows.store().is_empty() {
+            join(sides, key, time, &self.room, results)?;
+        } else if !arrivals.has_null_key(row) {
             self.room.push(is_deletion.into());
             own.rows.push(key, time, &self.room)?;
         } else if own.is_outer {

@@ -108,7 +108,7 @@ impl<F: Form> Operator for Join<F> {
         let keys = batch.project(&cx.step.inputs[input].key).columns;
         let stored = batch.project(&self.sides[input].columns).columns;
         self.slots.assign(&keys, rows);
-        let arrivals = Arrivals::new(input, batch, &keys, &self.slots, &stored, cx.clocks.watermark);
+        let arrivals = Arrivals::new(input, batch, &keys, &self.slots, &stored, cx);
         self.form.begin(self.slots.keys.len());
         self.results.begin(cx);
 

@@ -278,6 +278,8 @@ impl Task {
                 alignment.into_iter().for_each(|time| node.cx.metrics.note_alignment(time));
                 self.halting = matches!(messages[..], [Message::Barrier(barrier)] if barrier.last);
                 node.edge = edge;
+                let is_join = matches!(node.cx.step.kind, StepKind::Join(_));
+                node.cx.has_other_side_finished = is_join && gate.has_finished(1 - edge.0);
                 node.queue.extend(messages.into_iter().map(|message| (edge.0, message)));
                 Ok(true)
             }

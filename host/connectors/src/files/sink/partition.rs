@@ -4,13 +4,11 @@ use std::collections::HashMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, TimestampMicrosecondType};
-use chrono::format::{Item, StrftimeItems};
-use chrono::{DateTime, FixedOffset};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
-use wasmill_api::text::{Cells, push_date, push_timestamp};
-use wasmill_api::{Batch, ColumnType, Fault, Field, Zone};
+use wasmill_api::text::{Cells, TimeFormat, push_date, push_timestamp};
+use wasmill_api::{Batch, ColumnType, Fault, Field};
 
 use crate::files::Partition;
 
@@ -185,7 +183,7 @@ impl<'a> BoundLevel<'a> {
             Times::Days(days) => days[row].into(),
         };
         if self.period.replace((period, offset)) != Some((period, offset)) {
-            self.value = format.spell(micros, offset).unwrap_or_else(|| {
+            self.value = format.spell(micros, offset).map(String::into_bytes).unwrap_or_else(|| {
                 let mut beyond_the_calendar = Vec::new();
                 match *times {
                     Times::Micros(_) => {
@@ -196,38 +194,6 @@ impl<'a> BoundLevel<'a> {
                 beyond_the_calendar
             });
         }
-    }
-}
-
-struct TimeFormat {
-    items: Vec<Item<'static>>,
-    zone: Option<Zone>,
-    /// Times within one such period have one spelling, which spares formatting each row.
-    period_micros: i64,
-}
-
-impl TimeFormat {
-    fn new(pattern: &str, zone: Option<Zone>) -> Option<Self> {
-        let mut format = Self { items: StrftimeItems::new(pattern).parse_to_owned().ok()?, zone, period_micros: 1 };
-        // Some patterns parse but cannot be written.
-        let first = format.spell(0, 0)?;
-        for period_micros in [1_000_000, 60_000_000, 3_600_000_000, MICROS_A_DAY] {
-            if format.spell(period_micros - 1, 0)? != first {
-                break;
-            }
-            format.period_micros = period_micros;
-        }
-        Some(format)
-    }
-
-    fn spell(&self, micros: i64, offset_micros: i64) -> Option<Vec<u8>> {
-        let (time, mut text) = (DateTime::from_timestamp_micros(micros)?, String::new());
-        let spelled = match FixedOffset::east_opt((offset_micros / 1_000_000) as i32).filter(|_| self.zone.is_some()) {
-            Some(offset) => time.with_timezone(&offset).format_with_items(self.items.iter()),
-            None => time.format_with_items(self.items.iter()),
-        };
-        spelled.write_to(&mut text).ok()?;
-        Some(text.into_bytes())
     }
 }
 
