@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
     AccessExpr, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Spanned, Subscript, Value, VisitMut, VisitorMut,
+    FunctionArguments, Ident, ObjectName, Spanned, Subscript, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use datafusion_sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
@@ -155,13 +155,9 @@ impl VisitorMut for Resolver<'_> {
         self.depth -= 1;
         match part {
             // Other numbers with a point are decimals.
-            Expr::Value(value) => {
-                if let Value::Number(digits, _) = &value.value
-                    && digits.contains(['e', 'E'])
-                {
-                    let expr = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
-                    *part = Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::Float64, format: None };
-                }
+            Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.contains(['e', 'E']) => {
+                let expr = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
+                *part = Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::Float64, format: None };
             }
             Expr::AtTimeZone { timestamp, time_zone } => {
                 let args =

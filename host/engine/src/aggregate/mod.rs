@@ -14,5 +14,5 @@ mod tests;
 pub(crate) use self::blobs::Blobs;
 pub(crate) use self::built_in::{BuiltIns, Finished, Rows, Usage};
 pub(crate) use self::ledger::{Entered, Ledger};
-pub(crate) use self::sets::Sets;
+pub(crate) use self::sets::{Owner, Sets};
 pub(crate) use self::step::operator;

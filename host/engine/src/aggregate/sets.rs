@@ -4,11 +4,12 @@
 //! values: [span] tag value      -> the number of rows that have it
 //! places: tag length value span -> the same of a counted row; else 1
 //! spent:  end of a range        -> the subkey in `values` from which it has yet to be cleared
+//! seen:   sharers value         -> a bit for each aggregate that has had it
 //! ```
 
 use wasmill_api::Fault;
 use wasmill_api::guest::Failure;
-use wasmill_state::{Entry, Maps, Order, Overflow, Scope, Small, Store, Value, append_bytes, too_long};
+use wasmill_state::{Entry, Maps, Order, Overflow, Scope, Small, Store, Table, Value, append_bytes, too_long};
 
 use super::built_in::{malformed, write_count};
 use super::sortable::{self, TIME_BYTES};
@@ -29,6 +30,14 @@ pub(super) struct Set<'a> {
     pub tag: Tag,
 }
 
+/// The kind of step that has some sets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Owner {
+    Window,
+    AggregateOfChanges,
+    AggregateOfInserts,
+}
+
 /// The sets of one subtask.
 pub(crate) struct Sets {
     values: Maps,
@@ -36,20 +45,27 @@ pub(crate) struct Sets {
     places: Maps,
     /// Ranges of spans that have gone, and whose values must follow. They are few, and stay in memory.
     spent: Maps,
+    /// Takes the place of those three where no value ever leaves.
+    pub(super) seen: Table,
+    owner: Owner,
     is_used: bool,
-    /// They are a window's.
-    has_spans: bool,
     name: Vec<u8>,
 }
 
-fn count_of(entry: &Entry) -> u64 {
+#[inline]
+pub(super) fn count_of(entry: &Entry) -> u64 {
     entry.value().bytes.iter().rfold(0, |count, &byte| count << 8 | u64::from(byte))
 }
 
-/// Stores a count without its leading zeros. The entry must have been fetched.
+/// A little-endian number without its leading zeros.
+#[inline]
+pub(super) fn shortest(number: &[u8; 8]) -> &[u8] {
+    &number[..8 - u64::from_le_bytes(*number).leading_zeros() as usize / 8]
+}
+
+/// The entry must have been fetched.
 fn write(maps: &mut Maps, key: &[u8], subkey: &[u8], count: u64) {
-    let bytes = &count.to_le_bytes()[..8 - count.leading_zeros() as usize / 8];
-    maps.write(key, subkey, (count > 0).then_some(Value::plain(bytes)));
+    maps.write(key, subkey, (count > 0).then_some(Value::plain(shortest(&count.to_le_bytes()))));
 }
 
 fn fetch(maps: &mut Maps, key: &[u8], subkey: &[u8]) -> Result<u64, Fault> {
@@ -68,11 +84,12 @@ fn edge(maps: &Maps, key: &[u8], range: [&[u8]; 2], is_last: bool, skipped: usiz
 
 impl Sets {
     /// Unless they are used, the step has no such stores.
-    pub fn new(scope: &Scope, has_spans: bool, is_used: bool) -> Self {
-        let kind = if has_spans { "window" } else { "aggregate" };
+    pub fn new(scope: &Scope, owner: Owner, is_used: bool) -> Self {
+        let kind = if owner == Owner::Window { "window" } else { "aggregate" };
         let [values, places, spent] =
             ["values", "places", "spent"].map(|name| Maps::new(format!("{kind}:{name}"), scope.clone()));
-        Self { values, places, spent, is_used, has_spans, name: Vec::new() }
+        let seen = Table::new("aggregate:seen", scope.clone());
+        Self { values, places, spent, seen, owner, is_used, name: Vec::new() }
     }
 
     pub fn is_used(&self) -> bool {
@@ -82,7 +99,8 @@ impl Sets {
     /// Refuses a value that could not be written to disk.
     #[inline]
     pub(super) fn check_length(&self, key: &[u8], value: &[u8], what: &str, row: usize) -> Result<(), Failure> {
-        let bytes = if self.values.store().uses_disk() { key.len() + value.len() + FRAME_BYTES } else { 0 };
+        let uses_disk = self.values.store().uses_disk() || self.seen.store().uses_disk();
+        let bytes = if uses_disk { key.len() + value.len() + FRAME_BYTES } else { 0 };
         too_long(what, bytes, Some(row)).map_or(Ok(()), Err)
     }
 
@@ -149,7 +167,7 @@ impl Sets {
         let before = fetch(&mut self.places, set.key, &self.name)?;
         let after = if comes { before + 1 } else { before.saturating_sub(1) };
         write(&mut self.places, set.key, &self.name, after);
-        if self.has_spans && (before == 0 || after == 0) {
+        if self.owner == Owner::Window && (before == 0 || after == 0) {
             // By this the row is forgotten with its span.
             self.count(set, row)?;
             self.set_count(set, row, after.min(1));
@@ -208,7 +226,7 @@ impl Sets {
     #[inline]
     fn name_value(&mut self, set: Set<'_>, value: &[u8]) {
         self.name.clear();
-        if self.has_spans {
+        if self.owner == Owner::Window {
             self.name.extend(sortable::time(set.span));
         }
         self.name.extend(set.tag.to_be_bytes());
@@ -224,13 +242,20 @@ impl Sets {
     }
 
     pub fn stores(&mut self) -> impl Iterator<Item = &mut Store> {
-        let used = usize::from(self.is_used) * (2 + usize::from(self.has_spans));
-        [&mut self.values, &mut self.places, &mut self.spent].into_iter().take(used).map(Maps::store_mut)
+        let used = match self.owner {
+            _ if !self.is_used => 0..0,
+            Owner::AggregateOfInserts => 0..1,
+            Owner::AggregateOfChanges => 1..3,
+            Owner::Window => 1..4,
+        };
+        let all = [self.seen.store_mut(), self.values.store_mut(), self.places.store_mut(), self.spent.store_mut()];
+        all.into_iter().take(used.end).skip(used.start)
     }
 
     /// Rebuilds the indexes after a restore.
     pub fn reindex(&mut self) {
         [&mut self.values, &mut self.places, &mut self.spent].into_iter().for_each(Maps::reindex);
+        self.seen.reindex();
     }
 
     pub fn use_disk(&mut self, overflow: &Overflow) {
@@ -238,11 +263,12 @@ impl Sets {
     }
 
     pub fn memory_bytes(&self) -> u64 {
-        self.values.memory_bytes() + self.places.memory_bytes() + self.spent.memory_bytes()
+        [&self.values, &self.places, &self.spent].map(Maps::memory_bytes).iter().sum::<u64>()
+            + self.seen.store().memory_bytes()
     }
 
     /// Moves every value to disk.
     pub fn evict(&mut self) -> Result<(), Fault> {
-        Ok(self.values.evict().and_then(|()| self.places.evict())?)
+        Ok(self.values.evict().and_then(|()| self.places.evict()).and_then(|()| self.seen.evict())?)
     }
 }

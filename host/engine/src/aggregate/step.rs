@@ -11,7 +11,7 @@ use wasmill_state::{Encoder, EntryId, Order, Overflow, Scope, Slots, Store, Tabl
 use super::blobs::Blobs;
 use super::built_in::{BuiltIns, Finished, Rows, Usage, malformed, never_counted, read_bytes, write_bytes};
 use super::ledger::{Entered, Ledger};
-use super::sets::Sets;
+use super::sets::{Owner, Sets};
 use crate::context::{Context, Sources};
 use crate::operator::Operator;
 use crate::sizing::{Narrowed, Narrowing};
@@ -19,9 +19,10 @@ use crate::sizing::{Narrowed, Narrowing};
 /// One subtask.
 pub(crate) fn operator(step: &Arc<Step>, spec: &AggregateSpec, scope: Scope) -> Box<dyn Operator> {
     let retracts = step.inputs[0].changes != Changes::InsertOnly;
+    let owner = if retracts { Owner::AggregateOfChanges } else { Owner::AggregateOfInserts };
     Box::new(Running {
         plan: Bound::new(step, spec),
-        sets: Sets::new(&scope, false, BuiltIns::need_sets(&spec.aggregates, retracts)),
+        sets: Sets::new(&scope, owner, BuiltIns::need_sets(&spec.aggregates, retracts)),
         slots: Slots::new(scope.hasher()),
         keys: Table::new("aggregate:keys", scope),
         ledger: Ledger::default(),

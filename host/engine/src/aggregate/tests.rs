@@ -40,7 +40,7 @@ fn results(
     let usage = Usage { retracts, is_running: false, reach: 2 };
     let mut built_ins = BuiltIns::new(&specs, &[Field::new("value", column_type)], usage);
     let (mut sets, mut slots, mut known) =
-        (Sets::new(&scope, true, true), Slots::new(scope.hasher()), [vec![], vec![]]);
+        (Sets::new(&scope, super::Owner::Window, true), Slots::new(scope.hasher()), [vec![], vec![]]);
     slots.assign(&[], 1);
     for (call, first) in (0..column.len()).step_by(at_once).enumerate() {
         let (len, span) = (at_once.min(column.len() - first), call % 2);

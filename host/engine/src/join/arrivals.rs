@@ -16,8 +16,6 @@ pub(super) struct Arrivals<'a> {
     pub values: Encoder<'a>,
     /// A row at or before it is late.
     pub watermark: i64,
-    /// The other side will have no more rows.
-    pub is_other_finished: bool,
     /// Null where some column of the key is.
     key_nulls: Option<NullBuffer>,
 }
@@ -32,8 +30,7 @@ impl<'a> Arrivals<'a> {
         cx: &Context,
     ) -> Self {
         let key_nulls = keys.iter().fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
-        let (watermark, is_other_finished) = (cx.clocks.watermark, cx.has_other_side_finished);
-        Self { side, batch, slots, values: Encoder::values(stored), watermark, is_other_finished, key_nulls }
+        Self { side, batch, slots, values: Encoder::values(stored), watermark: cx.clocks.watermark, key_nulls }
     }
 
     #[inline]

@@ -5,43 +5,28 @@
 
 use wasmill_api::Fault;
 use wasmill_plan::JoinSpec;
-use wasmill_state::{EntryId, Hashed, PREFETCH_RUN, Place};
+use wasmill_state::{EntryId, PREFETCH_RUN, Place};
 
-use super::Form;
 use super::arrivals::{Arrivals, Cursor, Outcome};
 use super::results::{Joined, Results};
 use super::side::{Side, flagged};
+use super::{Form, lookup};
 use crate::context::Context;
 
 #[derive(Default)]
 pub(super) struct AsOf {
     room: Vec<u8>,
     due: Vec<EntryId>,
-}
-
-/// Adds the result of a left row whose versions are all known.
-#[inline]
-fn join(
-    [left, right]: &[Side; 2],
-    key: Hashed<'_>,
-    time: i64,
-    values: &[u8],
-    results: &mut Results,
-) -> Result<(), Fault> {
-    let mut version = None;
-    right.rows.scan(key, Place::between(i64::MIN, time), true, |latest| {
-        let (values, is_deletion) = flagged(latest);
-        version = (!is_deletion).then(|| results.hold(values));
-        false
-    })?;
-    if let Some(version) = version.or(left.is_outer.then(|| results.nulls(JoinSpec::RIGHT))) {
-        let row = Joined::new(results.hold(key.key), JoinSpec::LEFT, results.hold(values), version);
-        results.add_at(time, row);
-    }
-    Ok(())
+    /// No version is still to come, so every left row is due.
+    is_right_finished: bool,
 }
 
 impl AsOf {
+    /// The time up to which left rows have all their versions.
+    fn known_until(&self, watermark: i64) -> i64 {
+        if self.is_right_finished { i64::MAX } else { watermark }
+    }
+
     /// Joins the left rows that are due, and forgets them.
     fn join_due(&mut self, sides: &mut [Side; 2], results: &mut Results, cx: &mut Context) -> Result<(), Fault> {
         let ([left, right], mut hashes) = (&*sides, [0; PREFETCH_RUN]);
@@ -49,7 +34,16 @@ impl AsOf {
         for &id in &self.due {
             let entry = left.rows.store().get(id);
             let (key, time, values) = (right.rows.hashed(entry.key()), Place::of(entry).rank, flagged(entry).0);
-            join(sides, key, time, values, results)?;
+            let mut version = None;
+            right.rows.scan(key, Place::between(i64::MIN, time), true, |latest| {
+                let (values, is_deletion) = flagged(latest);
+                version = (!is_deletion).then(|| results.hold(values));
+                false
+            })?;
+            if let Some(version) = version.or(left.is_outer.then(|| results.nulls(JoinSpec::RIGHT))) {
+                let row = Joined::new(results.hold(key.key), JoinSpec::LEFT, results.hold(values), version);
+                results.add_at(time, row);
+            }
             results.emit_if_large(sides, cx)?;
         }
         sides[JoinSpec::LEFT].rows.remove_all(&self.due);
@@ -76,6 +70,17 @@ impl AsOf {
 }
 
 impl Form for AsOf {
+    fn begin(&mut self, arrivals: &Arrivals<'_>, sides: &[Side; 2], cx: &mut Context) -> Result<usize, Fault> {
+        let is_lookup = arrivals.side == JoinSpec::LEFT && cx.has_other_side_finished;
+        self.is_right_finished |= is_lookup;
+        // Rows that already wait go first.
+        if is_lookup && sides[JoinSpec::LEFT].rows.store().is_empty() {
+            lookup::join(arrivals, sides, cx)
+        } else {
+            Ok(0)
+        }
+    }
+
     #[inline]
     fn take(
         &mut self,
@@ -99,10 +104,7 @@ impl Form for AsOf {
         } else {
             arrivals.values.encode(row, &mut self.room);
         }
-        // No version is still to come, and no earlier row waits.
-        if arrivals.is_other_finished && arrivals.side == JoinSpec::LEFT && own.rows.store().is_empty() {
-            join(sides, key, time, &self.room, results)?;
-        } else if !arrivals.has_null_key(row) {
+        if !arrivals.has_null_key(row) {
             self.room.push(is_deletion.into());
             own.rows.push(key, time, &self.room)?;
         } else if own.is_outer {
@@ -111,8 +113,8 @@ impl Form for AsOf {
         Ok(Outcome::Taken(1))
     }
 
-    fn has_due(&self, sides: &[Side; 2], watermark: i64) -> bool {
-        sides.iter().any(|side| side.rows.has_due(watermark))
+    fn has_due(&self, [left, right]: &[Side; 2], watermark: i64) -> bool {
+        left.rows.has_due(self.known_until(watermark)) || right.rows.has_due(watermark)
     }
 
     fn settle(
@@ -124,8 +126,8 @@ impl Form for AsOf {
     ) -> Result<usize, Fault> {
         let ([left, right], watermark) = (&mut *sides, cx.clocks.watermark);
         // The left goes first, as its rows may need the versions that are about to go.
-        if left.rows.has_due(watermark) {
-            left.rows.take_due(watermark, limit, &mut self.due)?;
+        if left.rows.has_due(self.known_until(watermark)) {
+            left.rows.take_due(self.known_until(watermark), limit, &mut self.due)?;
             self.join_due(sides, results, cx)?;
         } else {
             right.rows.take_due(watermark, limit, &mut self.due)?;

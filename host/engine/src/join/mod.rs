@@ -3,6 +3,7 @@
 mod arrivals;
 mod as_of;
 mod late;
+mod lookup;
 mod results;
 mod side;
 mod tables;
@@ -39,8 +40,10 @@ pub(crate) fn operator(step: &Arc<Step>, spec: &JoinSpec, scope: Scope) -> Box<d
 
 /// How a join finds a row's matches. All that lasts is in the sides' stores.
 trait Form: Send + 'static {
-    /// A call is about to take rows that have so many distinct keys.
-    fn begin(&mut self, _keys: usize) {}
+    /// A call is about to take these rows. Returns how many of the first it has dealt with all at once.
+    fn begin(&mut self, _: &Arrivals<'_>, _: &[Side; 2], _: &mut Context) -> Result<usize, Fault> {
+        Ok(0)
+    }
 
     /// Takes a row, or goes on with one that was unfinished at `cursor`.
     fn take(
@@ -109,11 +112,11 @@ impl<F: Form> Operator for Join<F> {
         let stored = batch.project(&self.sides[input].columns).columns;
         self.slots.assign(&keys, rows);
         let arrivals = Arrivals::new(input, batch, &keys, &self.slots, &stored, cx);
-        self.form.begin(self.slots.keys.len());
+        let mut row = self.form.begin(&arrivals, &self.sides, cx)?;
         self.results.begin(cx);
 
-        let (mut row, mut prefetched, mut late) = (0, 0, Vec::new());
-        while row < rows && !self.results.is_full() {
+        let (end, mut prefetched, mut late) = (if row > 0 { row } else { rows }, 0, Vec::new());
+        while row < end && !self.results.is_full() {
             // Slots are numbered in the order of their first rows.
             if arrivals.slot(row) >= prefetched {
                 let hashes = &self.slots.keys.hashes()[prefetched..];

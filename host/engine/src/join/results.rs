@@ -2,15 +2,16 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use arrow_array::ArrayRef;
 use wasmill_api::{Changes, Fault, change};
-use wasmill_plan::{JoinSpec, Origin, Port};
+use wasmill_plan::{JoinSpec, Origin, Output, Port, Step};
 use wasmill_state::{Entry, Hashed, MAX_ROWS, Place, decode};
 
 use super::side::Side;
 use crate::context::{Context, Sources};
 
 /// A call ends once its results have about this size.
-const MAX_BYTES: usize = 4 << 20;
+pub(super) const MAX_BYTES: usize = 4 << 20;
 /// Or once it has this many for each row that it may take.
 const RESULTS_FOR_ROW: usize = 16;
 
@@ -53,6 +54,16 @@ impl Joined {
     pub fn new(key: Span, side: usize, own: Span, other: Span) -> Self {
         Self(if side == JoinSpec::LEFT { [key, own, other] } else { [key, other, own] })
     }
+}
+
+/// The key's columns, if the output has any of them.
+pub(super) fn decode_keys<'a>(
+    step: &Step,
+    output: &Output,
+    keys: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+) -> Result<Vec<ArrayRef>, Fault> {
+    let has_key = output.origins.iter().any(|origin| matches!(origin, Origin::Key(_)));
+    if has_key { decode(&step.key_fields(), keys) } else { Ok(Vec::new()) }
 }
 
 /// The results of one call. Its memory is used again by the next.
@@ -203,11 +214,11 @@ impl Results {
         let step = cx.step.clone();
         match step.output(Port::Main).filter(|_| !self.rows.is_empty()) {
             Some(output) => {
-                let part = |part: usize| self.rows.iter().map(move |row| row.0[part]);
-                let decoded = |fields, index| decode(fields, part(index).map(|it| &self.bytes[it.start..][..it.len]));
-                let (key, has_key) = (step.key_fields(), output.origins.iter().any(|it| matches!(it, Origin::Key(_))));
-                let keys = if has_key { decoded(&key, 0)? } else { Vec::new() };
-                let values = [decoded(&sides[0].fields, 1)?, decoded(&sides[1].fields, 2)?];
+                let bytes = &self.bytes;
+                let part =
+                    |part: usize| self.rows.iter().map(move |row| &bytes[row.0[part].start..][..row.0[part].len]);
+                let keys = decode_keys(&step, output, part(0))?;
+                let values = [decode(&sides[0].fields, part(1))?, decode(&sides[1].fields, part(2))?];
                 let inputs = [0, 1].map(|side| sides[side].spread(&values[side], step.inputs[side].schema.len()));
                 let times = output.timed.then(|| self.times.clone().into());
                 let changes = (output.changes != Changes::InsertOnly).then(|| self.changes.clone().into());

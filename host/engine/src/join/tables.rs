@@ -11,6 +11,7 @@ use super::Form;
 use super::arrivals::{Arrivals, Cursor, Outcome};
 use super::results::{Found, Joined, Results, Span};
 use super::side::{Side, facing};
+use crate::context::Context;
 
 /// What a call has learnt of one key. It changes only one side, so the other's rows are looked up once.
 #[derive(Clone, Default)]
@@ -86,9 +87,10 @@ impl Tables {
 }
 
 impl Form for Tables {
-    fn begin(&mut self, keys: usize) {
+    fn begin(&mut self, arrivals: &Arrivals<'_>, _: &[Side; 2], _: &mut Context) -> Result<usize, Fault> {
         self.known.clear();
-        self.known.resize(keys, Known::default());
+        self.known.resize(arrivals.slots.keys.len(), Known::default());
+        Ok(0)
     }
 
     #[inline]

@@ -41,7 +41,7 @@ use self::session::Sessions;
 use self::shape::{Aside, OnTime, Shape, Triage, Window};
 use self::state::State;
 use self::wall::Wall;
-use crate::aggregate::{Blobs, BuiltIns, Finished, Ledger, Sets, Usage};
+use crate::aggregate::{Blobs, BuiltIns, Finished, Ledger, Owner, Sets, Usage};
 use crate::context::Context;
 use crate::migration::Migration;
 use crate::operator::Operator;
@@ -69,7 +69,7 @@ pub(crate) fn window(step: &Step, spec: &WindowSpec, scope: Scope, guest: Option
     let usage = Usage { retracts: spec.identity.is_some(), is_running: false, reach };
     let aggregate = Aggregate::new(&spec.aggregation, &step.inputs[0].schema, usage, guest);
     let keeps_values = matches!(&spec.aggregation, Aggregation::BuiltIn(all) if BuiltIns::need_sets(all, false));
-    let sets = Sets::new(&scope, true, keeps_values || usage.retracts);
+    let sets = Sets::new(&scope, Owner::Window, keeps_values || usage.retracts);
     let results = (lateness > 0).then(|| Results::new(scope.clone(), aggregate.fields.clone(), kept_past_end));
     Box::new(WindowOperator {
         key_columns: step.inputs[0].key.clone(),

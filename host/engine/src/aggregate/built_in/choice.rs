@@ -11,6 +11,7 @@ use super::distinct::Distinct;
 use super::extreme::{Extreme, TextExtreme};
 use super::members::Members;
 use super::moments::Moments;
+use super::seen::Seen;
 use super::sketches::{Cardinality, Percentile};
 use super::total::{Count, Total};
 use super::{Fold, Folding, States, Usage};
@@ -34,6 +35,7 @@ pub(super) fn folding(spec: &BuiltIn, argument: Option<ColumnType>, tag: Tag, us
     let best = Best { wanted, argument, by_time: matches!(function, First | Last) };
     if keeps_values(function, usage.retracts) {
         return match function {
+            CountDistinct if usage.is_running && !usage.retracts => Box::new(Seen::new(tag)),
             CountDistinct | ApproxCountDistinct => {
                 Box::new(Members::new(Distinct { argument, reach: usage.reach }, tag, usage.retracts))
             }

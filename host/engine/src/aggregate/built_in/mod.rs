@@ -8,6 +8,7 @@ mod extreme;
 mod members;
 mod moments;
 mod pending;
+mod seen;
 mod sketches;
 mod stored;
 mod total;
