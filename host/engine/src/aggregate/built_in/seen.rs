@@ -2,6 +2,8 @@
 //! aggregates that have seen one value share its entry.
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use wasmill_api::guest::CallError;
 use wasmill_api::{Fault, Field};
 use wasmill_state::{Encoder, Value};
@@ -13,6 +15,8 @@ use crate::aggregate::sets::{Sets, Tag, count_of, shortest};
 
 /// So many aggregates share an entry, with a bit of it each.
 const SHARERS: Tag = u64::BITS as Tag;
+/// A call remembers about so many integers, and passes over their repeats.
+const RECENT: usize = 1024;
 
 /// One aggregate, with the values of one call.
 pub(super) struct Seen {
@@ -41,7 +45,13 @@ impl Folding for Seen {
         self.subkeys.truncate(0);
         let Some(column) = argument else { return Ok(()) };
         let encoder = Encoder::keys(std::slice::from_ref(column));
+        let (words, mut recent) = (column.as_primitive_opt::<Int64Type>(), [(usize::MAX, 0); RECENT]);
         rows.try_for_each(column.nulls(), |row, cell, _| {
+            if let Some(word) = words.map(|words| words.value(row))
+                && std::mem::replace(&mut recent[(word as usize ^ cell) % RECENT], (cell, word)) == (cell, word)
+            {
+                return Ok(());
+            }
             self.cells.push(cell as u32);
             self.subkeys.push_with(|out| {
                 write_count((self.tag / SHARERS).into(), out);
