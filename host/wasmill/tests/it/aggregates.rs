@@ -17,9 +17,10 @@ const SQL_COLUMNS: &str = "{ id: bigint, shop: varchar, buyer: varchar, qty: big
                            weight: double, due: date, \"at\": timestamptz }";
 
 /// Each one's name, its spelling in a job file, and that in DuckDB if it is another.
-const AGGREGATES: [(&str, &str, &str); 13] = [
+const AGGREGATES: [(&str, &str, &str); 14] = [
     ("n", "count", "count(*)"),
     ("buyers", "count(distinct buyer)", ""),
+    ("amounts", "count(distinct qty * 256)", ""),
     ("about", "approx_count_distinct(buyer)", "count(distinct buyer)"),
     ("big_buyers", "count(distinct upper(buyer)) filter (where qty > 20)", ""),
     ("returns", "count(*) filter (where qty < 0)", ""),
@@ -191,4 +192,24 @@ fn a_row_whose_argument_fails_or_overflows_a_sum_goes_to_the_steps_errors_and_a_
     assert_eq!((&last["sum"], job.committed("errors").len()), (&json!(7), 2));
     let changed = job.call("run job.toml --keep-state in --set aggregate.it.aggregate.sum=stddev(n)", 2);
     changed.says(&["its aggregate has changed", "--drop-state"]);
+}
+
+#[test]
+fn many_distinct_counts_of_the_same_values_are_each_exact() {
+    let counts =
+        (0..70).map(|least| format!("aggregate.from{least} = 'count(distinct n) filter (where n >= {least})'\n"));
+    let job = Folder::with_job(&format!(
+        "source.in = {{ type = 'file', path = 'in.csv', columns = {{ n = 'int64' }} }}
+        sink.out = {{ input = 'it', type = 'file', path = 'out', change-column = 'change' }}
+        [aggregate.it]
+        input = 'in'
+        aggregate.zeros = 'count(distinct repeat(chr(0), n % 5))'
+        {}",
+        String::from_iter(counts)
+    ));
+    job.write("in.csv", format!("n\n{}", String::from_iter((0..9_000).map(|row| format!("{}\n", row % 3_000)))));
+    job.call("run job.toml", 0);
+    let last = job.committed("out").pop().unwrap();
+    assert_eq!(last["zeros"], 5);
+    (0..70).for_each(|least| assert_eq!(last[format!("from{least}")], 3_000 - least));
 }

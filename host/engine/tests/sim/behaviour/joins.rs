@@ -98,6 +98,23 @@ fn a_left_row_waits_for_the_versions_before_it_and_only_the_last_stays() {
 }
 
 #[test]
+fn once_the_right_has_ended_a_left_row_waits_for_nothing_and_still_gets_the_version_of_its_time() {
+    let version = |id, time| Row { id, ..at(time) };
+    let right = [(5, INSERT, version(1, 10)), (5, DELETE, version(1, 20)), (5, INSERT, version(2, 30))];
+    let rows = [at(35), at(9), at(10), Row { key: 1, ..at(11) }, at(20), Row { key: NULL, ..at(21) }, at(30)];
+    let all = [(12, 1), (13, 1), (35, 2), (9, NULL), (10, 1), (11, NULL), (20, NULL), (21, NULL), (30, 2)];
+    for kind in ["left", "inner"] {
+        let left = Split::default().rows(ms(0), [at(12)]).rows(ms(10), [at(13)]).rows(ms(20), rows);
+        let left = (left, &*format!("{TIMED}; event-time.max-out-of-order = '1s'"));
+        let right = (changes(&right), &*format!("{TIMED}; {UPSERTS}"));
+        let mut sim = Sim::of(&joined(&format!("{AS_OF}; type = '{kind}'"), left, right));
+        sim.run_to(ms(60));
+        let expected = Vec::from_iter(all.into_iter().filter(|&(_, version)| kind == "left" || version != NULL));
+        assert_eq!(pairs(&sim.committed("out"), "id", "r_id"), expected);
+    }
+}
+
+#[test]
 fn an_outer_row_is_retracted_and_restored_and_an_update_stays_one() {
     let right = [
         (10, INSERT, at(1)),
