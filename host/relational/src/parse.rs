@@ -205,7 +205,8 @@ impl Resolver<'_> {
                 }
             }
             Expr::Function(call) => {
-                if self.resolve_call(call)? {
+                let is_now = self.resolve_call(call)?;
+                if is_now {
                     *part = Expr::Identifier(Ident::with_quote('"', NOW));
                 }
             }
