@@ -203,7 +203,7 @@ fn many_distinct_counts_of_the_same_values_are_each_exact() {
         sink.out = {{ input = 'it', type = 'file', path = 'out', change-column = 'change' }}
         [aggregate.it]
         input = 'in'
-        aggregate.zeros = 'count(distinct repeat(chr(0), n % 5))'
+        aggregate.zeros = 'count(distinct substr(chr(0) || chr(0) || chr(0) || chr(0), 1, n % 5))'
         {}",
         String::from_iter(counts)
     ));

@@ -52,7 +52,7 @@ impl Reader {
         let steps = blocks(&page).flat_map(|(language, block)| match language {
             "sh" => commands(block),
             "diff" => vec![block.to_owned()],
-            "rust" | "text" => Vec::new(),
+            "rust" | "text" | "toml" => Vec::new(),
             _ => panic!("{path} has a block of {language:?}, which might hold commands"),
         });
         Self { folder: Folder::new(), steps: steps.collect(), page, shell_state: String::new() }
@@ -171,6 +171,13 @@ fn the_readmes_commands_do_what_it_says() {
     assert!(columns(&orders, &["customer", "spent", "over_budget"]).contains(&json!(["ada", 125, true])));
     let source = fs::read_to_string(reader.folder.path("spending/src/lib.rs")).unwrap().replace("\n    ", "\n");
     assert!(blocks(&reader.page).any(|(language, block)| language == "rust" && source.contains(block)));
+
+    let (orders, (_, steps)) =
+        (read("samples/jobs/orders.toml"), blocks(&reader.page).find(|it| it.0 == "toml").unwrap());
+    steps
+        .lines()
+        .filter(|line| !line.starts_with("input"))
+        .for_each(|line| assert!(orders.lines().any(|own| own == line), "the sample has no `{line}`"));
 
     reader.run("export PATH", 0);
     let mut job = reader.start("wasmill run");

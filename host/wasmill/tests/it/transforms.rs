@@ -109,6 +109,8 @@ fn a_mistake_is_shown_at_its_place_in_the_job_file() {
 fn a_row_that_fails_goes_to_errors_alone_and_a_wildcard_reads_every_steps() {
     let folder = Folder::with_job(
         r#"
+        # With more subtasks, which rows are late depends on when the idle ones end.
+        parallelism = 1
         source.in = { type = "file", path = "in.csv", columns = { n = "int64", at = "string" } }
         transform.t = { input = "in", columns = { q = "100 / n", at = "try_cast(at as timestamp)" }, event-time.column = "at" }
         window.w = { input = "t", tumble = "1h", aggregate = { total = "sum(q * 9223372036854775807 / 9223372036854775807)" } }

@@ -1,5 +1,6 @@
 //! Several worker processes, on a real broker and a real S3 server.
 
+mod aggregates;
 mod faults;
 mod health;
 mod joins;

@@ -29,7 +29,7 @@ fn a_module_that_does_not_fit_is_refused_and_the_job_goes_on() {
         totals text.wasm => "text.wasm" is not a WebAssembly component
         totals half.wasm => "half.wasm" is not a valid component
         total running-total.wasm => no step "total"; its steps are `flights`, `totals`, `out`
-        out running-total.wasm => `out` has no module to swap
+        out running-total.wasm => `out` is no transform and has no module to swap
         totals distinct-count.wasm --config {column='dest'} => is an aggregate
         totals --config {colum='day'} => colum
         totals --config {column='nowhere'} => nowhere
