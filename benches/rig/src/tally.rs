@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::task::Waker;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use wasmill_api::{Batch, Fault, Prepared, Reject, Sink, SinkWriter, Start, Storage, change};
+use wasmill_api::{Batch, Fault, Prepared, Reject, Room, Sink, SinkWriter, Start, Storage, change};
 
 /// Its clones share one count.
 #[derive(Clone, Default)]
@@ -71,8 +72,8 @@ impl SinkWriter for Watched<Box<dyn SinkWriter>> {
         self.0.take_rejects()
     }
 
-    fn is_full(&mut self) -> Result<bool, Fault> {
-        self.0.is_full()
+    fn room(&mut self, waker: &Waker) -> Result<Room, Fault> {
+        self.0.room(waker)
     }
 
     fn prepare(&mut self, checkpoint: u64, close: bool) -> Result<Prepared, Fault> {

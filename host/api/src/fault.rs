@@ -108,6 +108,8 @@ pub enum RejectKind {
     Key,
     /// A key's timers would never end.
     Timer,
+    /// A service or database would not take it.
+    Refused,
 }
 
 impl RejectKind {

@@ -1,6 +1,8 @@
 //! What the engine asks of a sink: writes on the data path, then a commit in two phases.
 
 use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
 
 use crate::{Batch, Fault, Reject, SinkStep, Storage};
 
@@ -52,6 +54,11 @@ pub trait Sink: Send + Sync {
     /// runs before any writer exists, and may be repeated after a crash at any point.
     fn start(&self, _start: &Start<'_>) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Why its server cannot be used at present, while it keeps trying. See [`crate::Outage`].
+    fn outage(&self) -> Option<String> {
+        None
     }
 
     /// A writer for one subtask. Its first rows belong to `checkpoint`.
@@ -107,9 +114,9 @@ pub trait SinkWriter: Send {
         Vec::new()
     }
 
-    /// Whether further rows should wait. It is asked again shortly, and holds no worker meanwhile.
-    fn is_full(&mut self) -> Result<bool, Fault> {
-        Ok(false)
+    /// Whether it takes further rows now. One that does not holds no worker meanwhile.
+    fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
+        Ok(Room::Free)
     }
 
     /// The barrier of `checkpoint` has arrived: later rows belong to the next. With `close`,
@@ -117,6 +124,15 @@ pub trait SinkWriter: Send {
     fn prepare(&mut self, _checkpoint: u64, _close: bool) -> Result<Prepared, Fault> {
         Ok(Prepared::default())
     }
+}
+
+/// Whether a step takes rows, or waits for something outside the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    /// It takes them.
+    Free,
+    /// Rows wait. Ask again when woken, or after this long.
+    Full(Option<Duration>),
 }
 
 /// Work that must succeed before a checkpoint completes. It runs off the data path.

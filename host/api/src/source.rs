@@ -120,6 +120,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Why its server cannot be used at present, while it keeps trying. See [`crate::Outage`].
+    fn outage(&self) -> Option<String> {
+        None
+    }
+
     /// A checkpoint with these splits is complete, and its output committed. It runs off the data
     /// path, and may wait only if `is_last`: the tasks then end.
     fn checkpointed(&self, _splits: &mut dyn Iterator<Item = SplitState>, _is_last: bool) {}

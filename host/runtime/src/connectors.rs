@@ -10,6 +10,10 @@ pub fn connectors() -> Connectors {
     let mut connectors = wasmill_connectors::built_in();
     #[cfg(feature = "kafka")]
     wasmill_kafka::register(&mut connectors);
+    #[cfg(feature = "postgres")]
+    wasmill_postgres::register(&mut connectors);
+    #[cfg(feature = "http")]
+    wasmill_http::register(&mut connectors);
     connectors.checks.push(crate::embedded::check);
     connectors
 }

@@ -1,8 +1,9 @@
 //! How a connector makes itself known.
 //!
-//! It registers a factory for each `type` of source or sink: its keys, and a function that reads them into a config.
+//! It registers a factory for each `type` of source, sink or lookup: its keys, and a function that reads them into a config.
 //! The planner and the engine go only by the abilities that such a config declares.
 
+mod lookup;
 mod sink;
 mod source;
 
@@ -14,6 +15,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+pub use self::lookup::*;
 pub use self::sink::*;
 pub use self::source::*;
 use crate::config::{Checked, Key, Table};
@@ -50,6 +52,8 @@ pub struct Connectors {
     pub sources: Vec<Arc<Factory<SourceSpec>>>,
     /// They give a sink that has yet to see its input.
     pub sinks: Vec<Arc<Factory<DeclaredSink>>>,
+    /// They give a lookup that has yet to see its input.
+    pub lookups: Vec<Arc<Factory<DeclaredLookup>>>,
     /// Refuse what is wrong only among several steps.
     pub checks: Vec<fn(&Endpoints<'_>) -> Checked<()>>,
     /// Reads its own keys of `[cluster]`.

@@ -3,6 +3,7 @@
 pub(crate) mod late;
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, BinaryArray, StringArray, new_null_array};
@@ -85,6 +86,8 @@ pub(crate) struct Context {
     /// This subtask's.
     pub own: Arc<SubtaskMetrics>,
     pub clock: Arc<dyn Clock>,
+    /// Gives its task a turn.
+    pub waker: Waker,
     emitted: Vec<(Port, Batch)>,
     rejects: Vec<Reject>,
     sensitive: bool,
@@ -109,6 +112,7 @@ impl Context {
             metrics,
             own: Arc::default(),
             clock,
+            waker: Waker::noop().clone(),
             emitted: Vec::new(),
             rejects: Vec::new(),
             sensitive,

@@ -13,7 +13,7 @@ mod state;
 use std::sync::Arc;
 
 use wasmill_api::guest::Guest;
-use wasmill_api::{Batch, Fault, Prepared, TimeDomain};
+use wasmill_api::{Batch, Fault, Prepared, Room, TimeDomain};
 use wasmill_plan::Step;
 use wasmill_state::{Overflow, Store};
 
@@ -42,8 +42,8 @@ pub(crate) trait Operator: Send {
     }
 
     /// Whether rows must wait for something outside the job.
-    fn is_full(&mut self) -> Result<bool, Fault> {
-        Ok(false)
+    fn room(&mut self, _cx: &mut Context) -> Result<Room, Fault> {
+        Ok(Room::Free)
     }
 
     /// Does some of what the clocks have made due, about `cx.max_rows` items of it, and returns

@@ -1,6 +1,6 @@
 //! Drives a sink's writer.
 
-use wasmill_api::{Batch, Fault, Prepared, SinkWriter};
+use wasmill_api::{Batch, Fault, Prepared, Room, SinkWriter};
 
 use super::Operator;
 use crate::barrier::Barrier;
@@ -24,8 +24,8 @@ impl Operator for SinkOperator {
         Ok(())
     }
 
-    fn is_full(&mut self) -> Result<bool, Fault> {
-        self.0.is_full()
+    fn room(&mut self, cx: &mut Context) -> Result<Room, Fault> {
+        self.0.room(&cx.waker)
     }
 
     fn prepare(&mut self, barrier: Barrier) -> Result<Prepared, Fault> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use wasmill_api::{Batch, Fault, SplitState, change};
+use wasmill_api::{Batch, Fault, Room, SplitState, change};
 use wasmill_checkpoint::{INLET_SPLIT, InFlight};
 use wasmill_plan::{EdgeId, StepId, StepKind};
 
@@ -136,12 +136,13 @@ impl Node {
         out: &mut Outbox,
     ) -> Result<Option<Duration>, Fault> {
         let Some((input, message)) = self.queue.pop_front() else { return self.replay().map(|()| None) };
-        self.is_full = matches!(message, Message::Rows(_)) && self.operator.is_full()?;
+        let room = if matches!(message, Message::Rows(_)) { self.operator.room(&mut self.cx)? } else { Room::Free };
+        self.is_full = room != Room::Free;
+        if let Room::Full(wait) = room {
+            self.queue.push_front((input, message));
+            return Ok(Some(self.cx.clock.elapsed() + wait.unwrap_or(Duration::from_secs(1))));
+        }
         match message {
-            Message::Rows(_) if self.is_full => {
-                self.queue.push_front((input, message));
-                return Ok(Some(self.cx.clock.elapsed() + Duration::from_millis(2)));
-            }
             Message::Rows(rows) => return self.take_rows(input, rows, out),
             Message::Barrier(_) if self.sealed.is_some() => {
                 self.queue.push_front((input, message));

@@ -25,9 +25,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
+use std::task::Waker;
+use std::time::Duration;
 use wasmill_api::{
-    Batch, Clock, Delivery, Environment, Fault, FaultKind, Field, Footprint, Prepared, Reject, Sink, SinkAbilities,
-    SinkConfig, SinkStep, SinkWriter, Start, Storage, Takes, refusal,
+    Batch, Clock, Delivery, Environment, Fault, FaultKind, Field, Footprint, Prepared, Reject, Room, Sink,
+    SinkAbilities, SinkConfig, SinkStep, SinkWriter, Start, Storage, Takes, refusal,
 };
 use wasmill_formats::Intake;
 use wasmill_formats::avro::SchemaRegistry;
@@ -353,8 +355,12 @@ impl SinkWriter for Writer {
         std::mem::take(&mut self.rejects)
     }
 
-    fn is_full(&mut self) -> Result<bool, Fault> {
-        self.outlet.is_full(self.buffer.len())
+    fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
+        Ok(if self.outlet.is_full(self.buffer.len())? {
+            Room::Full(Some(Duration::from_millis(2)))
+        } else {
+            Room::Free
+        })
     }
 
     fn prepare(&mut self, checkpoint: u64, _close: bool) -> Result<Prepared, Fault> {

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Waker;
 
 use bytes::Bytes;
 use object_store::PutPayload;
 use parking_lot::Mutex;
-use wasmill_api::Fault;
+use wasmill_api::{Fault, Room};
 
 use super::Folder;
 use crate::objects::{Bucket, Errand};
@@ -46,21 +47,33 @@ impl Uploads {
 
 /// The bytes and files of a subtask's uploads, also of those that a checkpoint has taken over.
 #[derive(Clone, Default)]
-pub(super) struct Load(Arc<Mutex<(usize, usize)>>);
+pub(super) struct Load(Arc<Mutex<Underway>>);
+
+#[derive(Default)]
+struct Underway {
+    bytes: usize,
+    files: usize,
+    waiting: Option<Waker>,
+}
 
 impl Load {
-    pub fn is_full(&self) -> bool {
-        let (bytes, files) = *self.0.lock();
-        bytes >= MAX_BYTES || files >= MAX_FILES
+    pub fn room(&self, waker: &Waker) -> Room {
+        let mut load = self.0.lock();
+        if load.bytes < MAX_BYTES && load.files < MAX_FILES {
+            return Room::Free;
+        }
+        load.waiting = Some(waker.clone());
+        Room::Full(None)
     }
 
     /// Counts an upload until the result is dropped.
     fn take(&self, bytes: usize) -> impl Send + use<> {
         let mut load = self.0.lock();
-        *load = (load.0 + bytes, load.1 + 1);
+        (load.bytes, load.files) = (load.bytes + bytes, load.files + 1);
         scopeguard::guard(self.clone(), move |load| {
             let mut load = load.0.lock();
-            *load = (load.0 - bytes, load.1 - 1);
+            (load.bytes, load.files) = (load.bytes - bytes, load.files - 1);
+            load.waiting.take().into_iter().for_each(Waker::wake);
         })
     }
 }

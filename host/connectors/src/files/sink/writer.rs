@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use wasmill_api::{Batch, Fault, Prepared, Reject, SinkWriter};
+use wasmill_api::{Batch, Fault, Prepared, Reject, Room, SinkWriter};
 use wasmill_formats::{CHUNK_BYTES, Compression, Intake, Records, Sieve};
 
 use super::names::{Namer, Receipt};
@@ -310,9 +311,9 @@ impl SinkWriter for FileWriter {
         std::mem::take(&mut self.sieve.rejects)
     }
 
-    fn is_full(&mut self) -> Result<bool, Fault> {
+    fn room(&mut self, waker: &Waker) -> Result<Room, Fault> {
         self.uploads.check(&self.sink.folder)?;
-        Ok(self.load.is_full())
+        Ok(self.load.room(waker))
     }
 
     fn prepare(&mut self, checkpoint: u64, close: bool) -> Result<Prepared, Fault> {

@@ -1,0 +1,6 @@
+//! The HTTP source, sink and lookup.
+
+use wasmill_api::Connectors;
+
+/// Adds them to those that a job may name.
+pub fn register(_connectors: &mut Connectors) {}

@@ -1,0 +1,1 @@
+//! The HTTP source, sink and lookup, against real sockets on loopback.

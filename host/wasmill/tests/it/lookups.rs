@@ -1,0 +1,1 @@
+//! The lookup step through crashes, rescales and changes of the job.

@@ -1,0 +1,3 @@
+//! The Postgres source, sink and lookup, against a real server.
+
+mod source;
