@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use wasmill_api::{Changes, Fault, Field};
 use wasmill_plan::{
-    Aggregation, BuiltIn, Calendar, Input, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec,
+    Aggregation, BuiltIn, Calendar, Input, LookupSpec, Plan, StateManifest, Step, StepKind, WindowShape, WindowSpec,
 };
 
 use crate::manifest::{FORMAT, Manifest, StepRecord, StoreRecord};
@@ -37,6 +37,7 @@ pub fn describe_step(step: &Step) -> StepRecord {
         StepKind::Source(_) | StepKind::Sink(_) => [vec![("type", connector.into())], footprint.layout].concat(),
         StepKind::Aggregate(spec) => vec![("aggregate", built_ins(&spec.aggregates, &spec.identity, &step.inputs[0]))],
         StepKind::Join(join) => join.layout(step),
+        StepKind::Lookup(spec) => lookup_layout(&step.inputs[0], spec),
         StepKind::Window(spec) => window_layout(step, spec),
         StepKind::Normalize | StepKind::Reconcile => vec![("row", step.inputs[0].schema.iter().map(column).join(", "))],
         _ => Vec::new(),
@@ -56,7 +57,11 @@ pub fn describe_step(step: &Step) -> StepRecord {
         has_path: footprint.path.is_some(),
         follows: step.source().is_some_and(|source| source.abilities().follows),
         layout: layout.into_iter().map(|(name, value)| (name.into(), value)).chain(provenance).collect(),
-        rows: if step.kind == StepKind::Normalize { vec![step.inputs[0].schema.clone()] } else { Vec::new() },
+        rows: match &step.kind {
+            StepKind::Normalize => vec![step.inputs[0].schema.clone()],
+            StepKind::Lookup(LookupSpec { columns, identity: Some(_), .. }) => vec![columns.clone()],
+            _ => Vec::new(),
+        },
         destination: step.sink().and(footprint.path),
         ..StepRecord::default()
     }
@@ -83,6 +88,16 @@ pub fn note_layout(step: &Step, store: &mut StoreRecord) {
 
 pub fn has_sessions(step: &StepRecord) -> bool {
     step.layout.get("window shape").is_some_and(|shape| shape.starts_with("session"))
+}
+
+fn lookup_layout(input: &Input, spec: &LookupSpec) -> Vec<(&'static str, String)> {
+    let time = if input.timed { "with" } else { "without" };
+    let mut layout = vec![("input", format!("{} {time} event time", input.changes.name()))];
+    if let Some(identity) = &spec.identity {
+        layout.push(("rows' identity", identity.iter().map(|&index| column(&input.schema[index])).join(", ")));
+        layout.push(("row", spec.columns.iter().map(column).join(", ")));
+    }
+    layout
 }
 
 fn window_layout(step: &Step, spec: &WindowSpec) -> Vec<(&'static str, String)> {

@@ -74,13 +74,13 @@ pub fn inherit(
     Ok(())
 }
 
-/// Lets a normalizer's columns come, go and move, as a table's do: its stored rows are read by name.
+/// Lets the columns that a normalizer or lookup stores come, go and move, as a table's do: its stored rows are read by name.
 fn row_versions(step: &StepRecord, stored: &mut StepRecord) -> Vec<Schema> {
     let mut versions = std::mem::take(&mut stored.rows);
     let (Some(old), Some(new)) = (versions.last(), step.rows.last()) else { return step.rows.clone() };
     let types: BTreeMap<_, _> = old.iter().map(|field| (&field.name, field.column_type)).collect();
     if old != new && new.iter().all(|field| types.get(&field.name).is_none_or(|&old| old == field.column_type)) {
-        stored.layout.clear();
+        stored.layout.remove("row");
         versions.push(new.clone());
     }
     versions

@@ -102,7 +102,7 @@ fn make_room(store: &mut Store) -> Result<(), Fault> {
     }
 }
 
-/// A normalizer's past.
+/// The past of a normalizer, or of a lookup's answers.
 pub struct PastRows {
     /// Its readers have had rows that it has not, so it passes on a retraction that it does not know.
     pub is_partial: bool,

@@ -77,6 +77,8 @@ pub enum Cause {
     Exchange,
     /// Encoding and writing.
     Sink,
+    /// Waiting for the answers to a lookup.
+    Lookup,
     /// One subtask has most of a step's work.
     Skew,
     /// A quiet source or split holds event time back.
@@ -90,7 +92,7 @@ pub enum Cause {
 pub struct StepStatus {
     /// Its name.
     pub name: String,
-    /// `source`, `operator`, `window`, `sink`, `normalize` or `reconcile`.
+    /// Its table in the job file, such as `source`, or the kind of an added step, such as `normalize`.
     pub kind: String,
     /// How many subtasks it has.
     pub parallelism: usize,
@@ -256,4 +258,6 @@ pub enum HealthCause {
     Watermark,
     /// Faults have restarted the tasks.
     Restarts,
+    /// A step waits for a service or database that does not answer.
+    Outage,
 }

@@ -47,6 +47,8 @@ pub enum Event {
     Snapshot(Box<Snapshot>),
     /// [`Control::has_backlog`] has changed.
     Backlog,
+    /// A task waits for an aligned barrier, whatever the clocks say.
+    BarrierWanted,
     /// Every task has processed the end of its input. The next checkpoint holds all the output.
     Ended,
     /// A task has failed, and does nothing more.
@@ -116,6 +118,11 @@ impl Control {
             mailbox.orders.lock().push_back(order);
             mailbox.waker.wake_by_ref();
         }
+    }
+
+    /// Returns once an order that some source has is in every mailbox.
+    pub(crate) fn finish_ordering(&self) {
+        drop(self.sources.lock());
     }
 
     /// Whether some source is still reading input, of a known size, that was there at the start.

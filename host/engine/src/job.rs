@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_api::guest::Module;
-use wasmill_api::{Clock, Helpers, Sink, Source};
+use wasmill_api::{Clock, Helpers, Lookup, Sink, Source};
 use wasmill_checkpoint::History;
 use wasmill_plan::{Plan, StepId};
 
 use crate::backend::{Backend, Lease};
-use crate::metrics::StepMetrics;
+use crate::metrics::{StepMetrics, SubtaskMetrics};
 use crate::portion::Portion;
 use crate::sizing::Tuning;
 
@@ -22,10 +22,29 @@ pub enum Binding {
     Source(Arc<dyn Source>),
     /// For an operator, or a window whose aggregate is a module.
     Module(Arc<dyn Module>),
+    /// For a lookup.
+    Lookup(Arc<dyn Lookup>),
     /// For a sink.
     Sink(Arc<dyn Sink>),
     /// For a step that the engine runs by itself.
     None,
+}
+
+impl Binding {
+    /// Lets a subtask's figures say when its server is away. They outlive the connector, so they do not keep it.
+    pub(crate) fn show_outage(&self, metrics: &SubtaskMetrics) {
+        match self {
+            Self::Source(source) => {
+                let source = Arc::downgrade(source);
+                metrics.show_outage(move || source.upgrade()?.outage());
+            }
+            Self::Sink(sink) => {
+                let sink = Arc::downgrade(sink);
+                metrics.show_outage(move || sink.upgrade()?.outage());
+            }
+            Self::Lookup(_) | Self::Module(_) | Self::None => {}
+        }
+    }
 }
 
 /// Everything needed to run a plan, any number of times.

@@ -9,6 +9,7 @@ pub mod backend;
 pub mod barrier;
 mod latch;
 pub mod sizing;
+mod stored;
 
 pub mod exchange;
 
@@ -27,6 +28,7 @@ mod operator;
 mod aggregate;
 mod feed;
 mod join;
+mod lookup;
 
 mod window;
 

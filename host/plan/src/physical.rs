@@ -32,6 +32,16 @@ impl Plan {
             && inputs.all(|(input, routes)| input.keyed || routes.iter().all(|route| *route == Route::Rebalance))
     }
 
+    /// For each step, whether it is `step` or gets what comes of its rows.
+    pub fn reached_from(&self, step: StepId) -> Vec<bool> {
+        let mut reached: Vec<bool> = Vec::new();
+        for (id, later) in self.logical.steps.iter().enumerate() {
+            let is_fed = later.inputs.iter().flat_map(|input| &input.edges).any(|edge| reached[edge.from]);
+            reached.push(id == step || is_fed);
+        }
+        reached
+    }
+
     /// The number of a step's subtasks.
     pub fn parallelism(&self, step: StepId) -> usize {
         self.physical.chains[self.physical.steps[step].chain].parallelism

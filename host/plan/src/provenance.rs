@@ -33,6 +33,7 @@ pub(crate) fn note(steps: &mut [Step]) {
         let is_join = matches!(step.kind, StepKind::Join(_));
         let has_state = match &step.kind {
             StepKind::Operator(call) => !call.manifest.states.is_empty(),
+            StepKind::Lookup(it) => it.identity.as_ref().is_some_and(|all| all.len() == step.inputs[0].schema.len()),
             kind => is_join || matches!(kind, StepKind::Aggregate(_) | StepKind::Window(_) | StepKind::Reconcile),
         };
         for input in step.inputs.iter_mut().filter(|_| has_state) {

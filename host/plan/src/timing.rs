@@ -12,7 +12,17 @@ impl Plan {
     pub fn timed_by(&self, source: StepId) -> Option<StepId> {
         self.logical.steps[source].source().filter(|source| source.event_time.is_none())?;
         let chain = &self.physical.chains[self.physical.steps[source].chain];
-        chain.steps.iter().copied().find(|&step| matches!(self.logical.steps[step].kind, StepKind::EventTime(_)))
+        // Rows leave a lookup when the source has moved on to other splits.
+        let is_prompt = |step| self.chained_path(source, step).all(|it| self.logical.steps[it].lookup().is_none());
+        let is_timing = |step: StepId| matches!(self.logical.steps[step].kind, StepKind::EventTime(_));
+        chain.steps.iter().copied().find(|&step| is_timing(step) && is_prompt(step))
+    }
+
+    /// The steps between a source and one of its chain, from that one back.
+    fn chained_path(&self, source: StepId, step: StepId) -> impl Iterator<Item = StepId> {
+        let before =
+            move |&step: &StepId| Some(self.logical.steps[step].inputs[0].edges[0].from).filter(|&it| it != source);
+        std::iter::successors(Some(step), before)
     }
 
     /// The rule by which a source makes its watermark: its own, or that of [`Self::timed_by`].
@@ -26,9 +36,7 @@ impl Plan {
 
     /// The steps by which a source's watermark reaches [`Self::timed_by`], from that one back.
     pub fn time_path(&self, source: StepId) -> impl Iterator<Item = StepId> {
-        let before =
-            move |&step: &StepId| Some(self.logical.steps[step].inputs[0].edges[0].from).filter(|&it| it != source);
-        std::iter::successors(self.timed_by(source), before)
+        self.timed_by(source).into_iter().flat_map(move |step| self.chained_path(source, step))
     }
 
     /// For each step, the sources that make its watermark. Where a step makes its own, it stands for them.

@@ -167,6 +167,9 @@ impl Job {
             Binding::Source(source.connector.open(source, environment)?)
         } else if let Some(sink) = step.sink() {
             Binding::Sink(self.pipe.guard(&self.plan, sink, sink.spec.connector.open(sink, environment)?))
+        } else if let Some(lookup) = step.lookup() {
+            lookup.connector.check(lookup.step(&step.name), environment)?;
+            Binding::Lookup(lookup.connector.open(lookup.step(&step.name), environment)?)
         } else if let StepKind::Transform(call) = &step.kind {
             Binding::Module(wasmill_relational::module(call)?)
         } else if let Some(call) = step.module_call() {

@@ -110,7 +110,7 @@ impl InFlightRecord {
     /// Records where the rows go in `plan`, in which they wait for `step`.
     pub fn note_reach(&mut self, plan: &Plan, step: StepId) {
         self.reaches = (!self.is_empty()).then(|| {
-            let steps = plan.logical.steps.iter().zip(place::reached(plan, step));
+            let steps = plan.logical.steps.iter().zip(plan.reached_from(step));
             steps.filter(|(_, is_reached)| *is_reached).map(|(later, _)| later.name.clone()).collect()
         });
     }

@@ -60,22 +60,12 @@ pub fn misfit(plan: &Plan, step: StepId, stored: &InFlightRecord, old_groups: us
     })
 }
 
-/// For each step, whether the rows that wait for `step` get to it.
-pub(super) fn reached(plan: &Plan, step: StepId) -> Vec<bool> {
-    let mut reached: Vec<bool> = Vec::new();
-    for (id, later) in plan.logical.steps.iter().enumerate() {
-        let is_fed = later.inputs.iter().flat_map(|input| &input.edges).any(|edge| reached[edge.from]);
-        reached.push(id == step || is_fed);
-    }
-    reached
-}
-
 /// Says why `stored`, which fits `step`, cannot go on from there. `kept` names the steps that are restored.
 pub fn misrouted(plan: &Plan, step: StepId, stored: &InFlightRecord, kept: &BTreeSet<String>) -> Option<String> {
     if stored.is_empty() {
         return None;
     }
-    let (name, reached) = (&plan.logical.steps[step].name, reached(plan, step));
+    let (name, reached) = (&plan.logical.steps[step].name, plan.reached_from(step));
     let reason = rewired(plan, stored, &reached, kept).or_else(|| unloaded(plan, step, stored, &reached, kept))?;
     Some(refusal(name, "", &reason))
 }

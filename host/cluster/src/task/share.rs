@@ -138,6 +138,7 @@ impl Source for SharedSource {
             fn interleaves(&self) -> bool;
             fn prefetches(&self) -> bool;
             fn watch_interval(&self) -> Option<Duration>;
+            fn outage(&self) -> Option<String>;
             fn size(&self, split: &str) -> Option<u64>;
             fn checkpointed(&self, splits: &mut dyn Iterator<Item = SplitState>, is_last: bool);
         }

@@ -86,6 +86,8 @@ pub(crate) struct Context {
     /// This subtask's.
     pub own: Arc<SubtaskMetrics>,
     pub clock: Arc<dyn Clock>,
+    /// When the source read the rows of this call, if that is known. A step that gives earlier rows sets it.
+    pub read_at: Option<Duration>,
     /// Gives its task a turn.
     pub waker: Waker,
     emitted: Vec<(Port, Batch)>,
@@ -112,6 +114,7 @@ impl Context {
             metrics,
             own: Arc::default(),
             clock,
+            read_at: None,
             waker: Waker::noop().clone(),
             emitted: Vec::new(),
             rejects: Vec::new(),

@@ -39,6 +39,10 @@ pub struct Reading {
     pub errors: u64,
     /// Rows that came too late for a window, whatever became of them.
     pub late: u64,
+    /// The attempts that a lookup has made.
+    pub requests: u64,
+    /// Those that it had to make again.
+    pub failed_requests: u64,
     /// The step's own work, by [`Phase`].
     pub work_nanos: [u64; Phase::ALL.len()],
     /// Its task's time, by [`Doing`].
@@ -55,6 +59,8 @@ pub struct Reading {
     pub buffer_bytes: u64,
     /// Present for a source.
     pub source: Option<SourceReading>,
+    /// Why its server cannot be used at present.
+    pub outage: Option<String>,
     /// The commonest keys of its latest rows as JSON, with their shares.
     pub hot_keys: Vec<(String, f64)>,
 }
@@ -112,8 +118,12 @@ impl Reading {
 
     fn combine(mut self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
         let rows = [&mut self.rows_in, &mut self.rows_out, &mut self.errors, &mut self.late].into_iter();
-        let own = rows.chain(&mut self.work_nanos).chain(&mut self.task_nanos);
-        let others = [other.rows_in, other.rows_out, other.errors, other.late].into_iter();
+        let own = rows
+            .chain([&mut self.requests, &mut self.failed_requests])
+            .chain(&mut self.work_nanos)
+            .chain(&mut self.task_nanos);
+        let others = [other.rows_in, other.rows_out, other.errors, other.late, other.requests, other.failed_requests]
+            .into_iter();
         let others = others.chain(other.work_nanos).chain(other.task_nanos);
         own.zip(others).for_each(|(own, other)| *own = combine(*own, other));
         for edge in &mut self.edges {

@@ -25,6 +25,8 @@ pub struct SubtaskMetrics {
     pub(crate) rows_out: Counter,
     pub(crate) errors: Counter,
     pub(crate) late: Counter,
+    pub(crate) requests: Counter,
+    pub(crate) failed_requests: Counter,
     pub(crate) late_dropped: AtomicU64,
     pub(crate) state_bytes: AtomicU64,
     work_nanos: [Counter; Phase::ALL.len()],
@@ -43,7 +45,12 @@ struct Inner {
     /// Of the slowest split.
     quiet_since: Option<Duration>,
     keys: VecDeque<String>,
+    outage: Option<Probe>,
 }
+
+/// Says why a step's server cannot be used, if it cannot.
+#[derive(derive_more::Debug)]
+struct Probe(#[debug(skip)] Box<dyn Fn() -> Option<String> + Send>);
 
 #[derive(Debug, Default)]
 pub(crate) struct EdgeMetrics {
@@ -69,6 +76,8 @@ impl SubtaskMetrics {
             rows_out: self.rows_out.get(),
             errors: self.errors.get(),
             late: self.late.get(),
+            requests: self.requests.get(),
+            failed_requests: self.failed_requests.get(),
             work_nanos: self.work_nanos.each_ref().map(Counter::get),
             task_nanos: std::array::from_fn(|doing| inner.task_nanos[doing] + running[doing]),
             edges: inner.edges.iter().map(edge).collect(),
@@ -77,6 +86,7 @@ impl SubtaskMetrics {
             state_bytes: self.state_bytes.load(Relaxed),
             buffer_bytes: inner.inbox.upgrade().map_or(0, |inbox| inbox.used_bytes() as u64),
             source,
+            outage: inner.outage.as_ref().and_then(|probe| probe.0()),
             hot_keys: Vec::new(),
         }
     }
@@ -103,6 +113,10 @@ impl SubtaskMetrics {
 
     pub(crate) fn show_inbox(&self, inbox: &Arc<Inbox>) {
         self.inner.lock().inbox = Arc::downgrade(inbox);
+    }
+
+    pub(crate) fn show_outage(&self, reason: impl Fn() -> Option<String> + Send + 'static) {
+        self.inner.lock().outage = Some(Probe(Box::new(reason)));
     }
 
     pub(crate) fn show_watermark(&self, watermark: i64) {

@@ -84,6 +84,12 @@ pub(crate) trait Operator: Send {
         0
     }
 
+    /// Present while it keeps rows that it will pass on unprompted: the watermark at which the oldest came.
+    /// No later one goes on meanwhile, nor does the end of the input.
+    fn held_watermark(&self) -> Option<i64> {
+        None
+    }
+
     /// Forgets what a lookup input has written, as its whole table is about to come again.
     fn forget_table(&mut self, _input: usize) {}
 

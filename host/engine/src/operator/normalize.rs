@@ -1,14 +1,14 @@
 //! Turns upserts into a full changelog, by remembering each key's last row.
 
-use arrow_array::new_null_array;
 use wasmill_api::guest::Failure;
-use wasmill_api::{Batch, Fault, Field, RejectKind, arrow_type, change, placeholders};
+use wasmill_api::{Batch, Fault, Field, RejectKind, change, placeholders};
 use wasmill_checkpoint::restore::PastRows;
 use wasmill_plan::Port;
 use wasmill_state::{Encoder, EntryId, Order, Overflow, Scope, Small, Store, Table, Value, decode};
 
 use super::Operator;
 use crate::context::Context;
+use crate::stored::by_name;
 
 /// Few, since rows may be large.
 const TRUNCATED_AT_ONCE: usize = 512;
@@ -67,18 +67,6 @@ impl Normalize {
         cx.pass(Port::Main, changelog(&out, fields, batch)?)?;
         Ok(self.rows.store().is_empty().into())
     }
-}
-
-/// Encodes a row of the columns `old` as one of `new`. Those that it lacks are null.
-#[cold]
-fn by_name(row: &[u8], old: &[Field], new: &[Field]) -> Result<Small, Fault> {
-    let (values, mut encoded) = (decode(old, [row].into_iter())?, Vec::new());
-    let column = |field: &Field| match old.iter().position(|known| known == field) {
-        Some(place) => values[place].clone(),
-        None => new_null_array(&arrow_type(field.column_type), 1),
-    };
-    Encoder::values(&Vec::from_iter(new.iter().map(column))).encode(0, &mut encoded);
-    Ok(encoded[..].into())
 }
 
 /// Gives the `unchanged` columns of the encoded row `new` their values in `old`.

@@ -3,8 +3,6 @@
 //! Each path keeps its own order, but a row's retraction on one may come after its successor on
 //! another. So a key holds all the rows that were added and not yet retracted, and the newest counts.
 
-use std::ops::Range;
-
 use wasmill_api::{Batch, Fault, change};
 use wasmill_plan::Port;
 use wasmill_state::{Encoder, Order, Overflow, Scope, Store, Table, Value};
@@ -12,10 +10,10 @@ use wasmill_state::{Encoder, Order, Overflow, Scope, Store, Table, Value};
 use super::Operator;
 use super::normalize::{Changed, changelog};
 use crate::context::Context;
+use crate::stored::{LENGTH_BYTES, locate, push_item};
 
 /// A true key has at most one live row for each path. Every change to a key copies all its rows.
 const MAX_LIVE_ROWS: usize = 1024;
-const LENGTH_BYTES: usize = 4;
 
 /// One subtask of the step that the planner puts before a sink of upserts.
 pub(crate) struct Reconcile {
@@ -29,19 +27,6 @@ impl Reconcile {
     pub fn new(scope: Scope) -> Self {
         Self { live: Table::new("live-rows", scope), is_mid_update: false }
     }
-}
-
-/// Replaces `rows` with where each row of a stored list lies.
-fn locate(list: &[u8], rows: &mut Vec<Range<usize>>) -> Result<(), Fault> {
-    rows.clear();
-    let mut at = 0;
-    while at < list.len() {
-        let start = at + LENGTH_BYTES;
-        let end = list[at..].first_chunk().map(|length| start + u32::from_le_bytes(*length) as usize);
-        at = end.filter(|&end| end <= list.len()).ok_or_else(|| Fault::lasting("a stored row is malformed"))?;
-        rows.push(start..at);
-    }
-    Ok(())
 }
 
 impl Operator for Reconcile {
@@ -78,8 +63,7 @@ impl Operator for Reconcile {
                 }
                 let is_update = !rows.is_empty() || (is_mid_update && kind == change::UPDATE_AFTER);
                 emit(if is_update { change::UPDATE_AFTER } else { change::INSERT }, &given);
-                list.extend_from_slice(&(given.len() as u32).to_le_bytes());
-                list.extend_from_slice(&given);
+                push_item(&mut list, &[&given]);
             } else {
                 let found = rows.iter().position(|live| list[live.clone()] == given);
                 match (found, &rows[..]) {

@@ -7,6 +7,7 @@ use wasmill_checkpoint::layout_change;
 use wasmill_plan::{Input, Manifest, Plan, StateManifest, Step, StepKind};
 
 use crate::job::JobGraph;
+use crate::stored::retyped;
 
 const RESTART: &str = "stop the job, and make this change at a restart";
 
@@ -27,6 +28,7 @@ pub(super) fn check_return(old: &Plan, revised: &JobGraph) -> Result<(), String>
         let problem = layout_change(old, new)
             .or_else(|| unfit_for_state(&old.module_call()?.manifest, &new.module_call()?.manifest))
             .or_else(|| unfit_for_fired_windows(old, new))
+            .or_else(|| unfit_for_waiting_rows(old, new))
             .or_else(|| reread.map(|input| format!("{input} cannot be reopened for other columns")));
         if let Some(problem) = problem {
             return Err(format!("step `{}`: {problem}", new.name));
@@ -91,6 +93,11 @@ fn unfit_for_fired_windows(old: &Step, new: &Step) -> Option<String> {
     (differs && spec.allowed_lateness_micros > 0).then(|| {
         "with `allowed-lateness` it stores rows that it may have to retract, so its columns cannot change".into()
     })
+}
+
+fn unfit_for_waiting_rows(old: &Step, new: &Step) -> Option<String> {
+    let change = old.lookup().and_then(|_| retyped(&old.inputs[0].schema, &new.inputs[0].schema))?;
+    Some(format!("rows may be waiting in it, and {change}; {RESTART}"))
 }
 
 fn check_rewindable(plan: &Plan) -> Result<(), String> {

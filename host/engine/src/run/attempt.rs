@@ -67,6 +67,8 @@ pub(super) struct Attempt {
     /// When the job's probation is passed, until its checkpoint has been asked for.
     pub probation_end: Option<Duration>,
     pub input_ended: bool,
+    /// A task has asked for one, which has not been demanded yet.
+    pub wants_barrier: bool,
 }
 
 impl Attempt {
@@ -85,6 +87,10 @@ impl Attempt {
                     self.checkpointer.gather(*snapshot).map_err(Ending::Aborted)?.map(Input::Gathered)
                 }
                 Event::Backlog => Some(Input::Backlog(self.control.has_backlog())),
+                Event::BarrierWanted => {
+                    self.wants_barrier = true;
+                    None
+                }
                 Event::Ended => {
                     self.input_ended = true;
                     Some(Input::Ended)
@@ -103,6 +109,10 @@ impl Attempt {
             inputs.push_back(Input::Stop);
         }
         inputs.extend(self.pass_probation().map_err(Ending::Aborted)?);
+        // An errand may be about to begin a probation, which takes no checkpoints.
+        if self.errand.is_none() && self.job.probation.is_none() && std::mem::take(&mut self.wants_barrier) {
+            inputs.push_back(Input::Demand);
+        }
         if let Some((request, answer)) = self.handle.take_request() {
             inputs.extend(self.accept(request, answer)?);
         }

@@ -168,6 +168,7 @@ impl Supervisor {
             last_completion: None,
             probation_end: None,
             input_ended: false,
+            wants_barrier: false,
         };
         attempt.resume();
         self.handle.show_job(&self.job);

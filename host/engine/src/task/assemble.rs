@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::Waker;
 
 use parking_lot::Mutex;
 use wasmill_api::{Fault, SourceSpec};
 use wasmill_plan::{Chain, Edge, Input, Route, Step, StepId, StepKind};
 use wasmill_state::{KeyGroups, Scope};
 
+use super::holding::{Hold, Holding, Reason};
 use super::intake::Intake;
 use super::pacing::Pacing;
 use super::{Head, Node, Outlet, SourceHead, Target, Task, Wait, in_step};
@@ -18,6 +20,7 @@ use crate::exchange::{Ancestries, ChannelSpec, Credit, Gate, Inbox, Lane, Writer
 use crate::feed::{Board, Feed, FeedContext, Finish, ParsedTime, Passing};
 use crate::job::{Binding, JobGraph};
 use crate::latch::Latch;
+use crate::lookup::LookupOperator;
 use crate::metrics::Presence;
 use crate::operator::{Budgeted, Normalize, Operator, Reconcile, SinkOperator};
 use crate::portion::{Awaited, Portion};
@@ -47,6 +50,8 @@ struct Shared {
     bootstrap: Option<Arc<Latch>>,
     /// Present if a source comes after this one.
     ended: Option<Arc<Finish>>,
+    /// Present for a lookup.
+    hold: Option<Arc<Hold>>,
     /// For a step with timers, the latest event time that the restored job had read.
     latest_time: i64,
 }
@@ -133,6 +138,7 @@ fn share(job: &JobGraph, launch: &Launch<'_>, id: StepId) -> Result<Shared, Faul
         step: Arc::new(step.clone()),
         throttle: rate.map(|rate| Arc::new(Throttle::new(rate))),
         board: board.map(Arc::new),
+        hold: step.lookup().map(|_| Arc::default()),
         ended: job
             .plan
             .physical
@@ -194,7 +200,8 @@ impl<'a> Assembler<'a> {
             if let StepKind::Source(spec) = &self.job.plan.logical.steps[first].kind { Some(spec) } else { None };
         self.parsed = self.job.plan.timed_by(first).map(|step| (step, Arc::default()));
         let node_steps = &chain.steps[usize::from(source.is_some())..];
-        let nodes: Vec<Node> = node_steps.iter().map(|&step| self.node(step, subtask)).collect::<Result<_, _>>()?;
+        let nodes: Vec<Node> =
+            node_steps.iter().map(|&step| self.node(step, subtask, waker)).collect::<Result<_, _>>()?;
         let mut intake = None;
         let head = match source {
             Some(spec) => Head::Source(Box::new(self.source(first, spec, subtask, number))),
@@ -229,6 +236,7 @@ impl<'a> Assembler<'a> {
             intake,
             nodes,
             outlets: node_steps.iter().chain(source.map(|_| &first)).map(outlets_of).collect(),
+            holds: self.holds_after(first).iter().map(|hold| hold.subscribe(waker)).collect(),
             outbox: Vec::new(),
             credit,
             control: self.control.clone(),
@@ -293,6 +301,7 @@ impl<'a> Assembler<'a> {
             job.plan.settings.sensitive,
         );
         cx.own = job.metrics[step].subtask(subtask);
+        job.bindings[step].show_outage(&cx.own);
         cx
     }
 
@@ -343,17 +352,25 @@ impl<'a> Assembler<'a> {
         }
     }
 
+    /// Those of the lookups that a step's rows reach, if its task is one that reads from outside.
+    fn holds_after(&self, first: StepId) -> Vec<&Arc<Hold>> {
+        let reads = self.steps[first].step.source().is_some() || self.job.portion.is_some();
+        if !reads || self.steps.iter().all(|step| step.hold.is_none()) {
+            return Vec::new();
+        }
+        let reached = self.steps.iter().zip(self.job.plan.reached_from(first));
+        reached.filter_map(|(step, is_reached)| step.hold.as_ref().filter(|_| is_reached)).collect()
+    }
+
     /// The latches of the steps that a source's rows reach by another input than a bootstrap one.
     fn awaited_bootstraps(&self, source: StepId) -> BTreeMap<StepId, Arc<Latch>> {
         let mut latches = BTreeMap::new();
         if self.steps.iter().all(|step| step.bootstrap.is_none()) {
             return latches;
         }
-        let mut reached = vec![false; self.steps.len()];
-        reached[source] = true;
+        let reached = self.job.plan.reached_from(source);
         for from in source..self.steps.len() {
             for link in &self.links[from] {
-                reached[link.to] |= reached[from];
                 let latch = self.steps[link.to].bootstrap.clone().filter(|_| reached[from] && !link.input.bootstrap);
                 latches.extend(latch.map(|latch| (link.to, latch)));
             }
@@ -361,8 +378,9 @@ impl<'a> Assembler<'a> {
         latches
     }
 
-    fn node(&self, step: StepId, subtask: usize) -> Result<Node, Fault> {
+    fn node(&self, step: StepId, subtask: usize, waker: &Waker) -> Result<Node, Fault> {
         let mut cx = self.context(step, subtask);
+        cx.waker = waker.clone();
         (cx.is_on_trial, cx.latest_time) = (self.job.is_on_probation(step), self.steps[step].latest_time);
         let restore = self.launch.restore;
         cx.clocks.watermark = restore.watermark(step, subtask, self.job.parallelism(step));
@@ -370,7 +388,7 @@ impl<'a> Assembler<'a> {
         cx.late.in_cluster = self.job.portion.is_some();
         let here = self.job.subtasks(step);
         cx.count_dropped(if subtask == here.start { restore.late(step) } else { 0 });
-        let restored = self.operator(step, subtask).and_then(|operator| {
+        let restored = self.operator(step, subtask, &cx).and_then(|operator| {
             let mut operator = Budgeted::with(self.job.lease(), operator);
             operator.stores().into_iter().try_for_each(|store| restore.load(step, store))?;
             operator.restored(cx.clocks.watermark)?;
@@ -381,10 +399,14 @@ impl<'a> Assembler<'a> {
         let mut node = Node::new(step, subtask, operator, cx, ration, self.job.tuning.batch_rows);
         node.holds_back = self.job.plan.physical.steps[step].holds_back_micros.unwrap_or(0);
         node.keeps_replicas = subtask == here.start;
+        node.holding = self.steps[step].hold.clone().map(Holding::new);
+        if here.len() > 1 && !node.cx.step.inputs[0].keyed && node.operator.held_watermark().is_some() {
+            node.holding.iter_mut().for_each(|holding| holding.begin(Reason::Restored));
+        }
         Ok(node)
     }
 
-    fn operator(&self, id: StepId, subtask: usize) -> Result<Box<dyn Operator>, Fault> {
+    fn operator(&self, id: StepId, subtask: usize, cx: &Context) -> Result<Box<dyn Operator>, Fault> {
         let (step, parallelism) = (&self.steps[id].step, self.job.parallelism(id));
         let scope = Scope { seed: self.job.seed, ..Scope::keyed(self.groups, subtask, parallelism) };
         Ok(match (&step.kind, &self.job.bindings[id]) {
@@ -400,6 +422,9 @@ impl<'a> Assembler<'a> {
                 Box::new(ParsedTime::new(rule, self.parsed.clone().filter(|(step, _)| *step == id).map(|(_, it)| it)))
             }
             (StepKind::Reconcile, ..) => Box::new(Reconcile::new(scope)),
+            (_, Binding::Lookup(lookup)) => {
+                Box::new(LookupOperator::new(lookup.clone(), scope, parallelism, self.launch.restore.history(id), cx))
+            }
             (_, Binding::Sink(sink)) => {
                 Box::new(SinkOperator(sink.writer(self.launch.run, subtask, self.launch.first_checkpoint)?))
             }

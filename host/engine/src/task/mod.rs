@@ -4,6 +4,7 @@
 //! enters, and a barrier passes through all of it before anything behind the barrier does.
 
 mod assemble;
+mod holding;
 mod intake;
 mod node;
 mod outlet;
@@ -22,6 +23,7 @@ use wasmill_api::{Clock, Fault};
 use wasmill_plan::{StepId, StepKind};
 
 pub use self::assemble::assemble;
+use self::holding::Hold;
 use self::intake::Intake;
 use self::node::Node;
 use self::outlet::{Outlet, Target};
@@ -68,9 +70,10 @@ impl SourceHead {
     fn pass_barrier(&mut self, barrier: Barrier, control: &Control) -> Snapshot {
         if let Some(Rider::Switch(switch)) = control.rider(barrier) {
             self.cx.step = switch.step(self.step).clone();
-            if let (Some(Binding::Source(source)), StepKind::Source(spec)) =
+            if let (Some(binding @ Binding::Source(source)), StepKind::Source(spec)) =
                 (switch.new_part(self.step), &self.cx.step.kind)
             {
+                binding.show_outage(&self.cx.own);
                 self.feed.reopen(spec, source.clone());
             }
         }
@@ -102,6 +105,8 @@ pub struct Task {
     outlets: Vec<Vec<Outlet>>,
     outbox: Outbox,
     credit: Arc<Credit>,
+    /// Those of the lookups that get what it reads.
+    holds: Vec<Arc<Hold>>,
     pace: Pace,
     /// Unaligned barriers may overtake what waits for it, and what it has yet to replay.
     overtakes: bool,
@@ -148,6 +153,7 @@ impl Task {
             let encoded = self.encode_snapshot();
             let now = self.clock.elapsed();
             if !worked && !encoded {
+                self.release_holds()?;
                 self.begin_wait(now);
                 return Ok(self.rest(now, alarm));
             }
@@ -204,7 +210,13 @@ impl Task {
         }
         if let Some(index) = busy {
             let cause = self.nodes[index].next_cause(&self.control);
-            return self.call(index, cause, alarm);
+            if self.call(index, cause, alarm)? {
+                return Ok(true);
+            }
+            // Later steps go on while this one waits for the outside.
+            let is_waiting = self.nodes[index].is_full && !self.halting;
+            let later = (index + 1..self.nodes.len()).rfind(|&later| is_waiting && self.nodes[later].behind);
+            return later.map_or(Ok(false), |later| self.call(later, Some(Cause::Timers), alarm));
         }
         if self.halting {
             return Ok(false);
@@ -302,6 +314,9 @@ impl Task {
     }
 
     fn read(&mut self, alarm: &mut Option<Duration>) -> Result<bool, Fault> {
+        if self.is_held() {
+            return Ok(false);
+        }
         if let (Head::Gate(gate), Some(intake)) = (&self.head, &mut self.intake) {
             let cx = &mut self.nodes[0].cx;
             cx.start_lap();

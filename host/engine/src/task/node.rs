@@ -9,6 +9,7 @@ use wasmill_api::{Batch, Fault, Room, SplitState, change};
 use wasmill_checkpoint::{INLET_SPLIT, InFlight};
 use wasmill_plan::{EdgeId, StepId, StepKind};
 
+use super::holding::Holding;
 use super::overtaking::Recovering;
 use super::sampler::Sampler;
 use super::yielding::Yielding;
@@ -22,6 +23,9 @@ use crate::metrics::Phase;
 use crate::operator::{Budgeted, SinkOperator};
 use crate::revision::{Rider, Switch, Tap, Tapped};
 use crate::sizing::{Ration, Slicer};
+
+/// A full sink wakes its task when it has room, but may have failed meanwhile.
+const LONGEST_FULL_WAIT: Duration = Duration::from_secs(1);
 
 /// What has arrived but may go on only once the operator has caught up with the clocks.
 #[derive(Default)]
@@ -64,10 +68,12 @@ pub(super) struct Node {
     pub splits: VecDeque<Vec<SplitState>>,
     pub operator: Budgeted,
     pub yielding: Yielding,
+    /// Present for a lookup.
+    pub holding: Option<Holding>,
     pub ration: Option<Ration>,
     pub slicer: Slicer,
     sampler: Sampler,
-    /// Its last rows waited for its sink.
+    /// Its last rows waited for its sink or service.
     pub is_full: bool,
     /// How many rows of the queue's first batch have been taken.
     pub taken: usize,
@@ -108,6 +114,7 @@ impl Node {
             splits: VecDeque::new(),
             operator,
             yielding: Yielding::default(),
+            holding: None,
             ration,
             slicer: Slicer::new(batch_rows),
             sampler: Sampler::new(),
@@ -123,6 +130,10 @@ impl Node {
         !self.queue.is_empty() || self.recovering.is_some()
     }
 
+    pub fn withholds_loaded(&self) -> bool {
+        self.withheld.loaded && self.operator.held_watermark().is_some()
+    }
+
     pub fn is_at_barrier(&self) -> bool {
         matches!(self.queue.front(), Some((_, Message::Barrier(_))))
     }
@@ -136,11 +147,11 @@ impl Node {
         out: &mut Outbox,
     ) -> Result<Option<Duration>, Fault> {
         let Some((input, message)) = self.queue.pop_front() else { return self.replay().map(|()| None) };
-        let room = if matches!(message, Message::Rows(_)) { self.operator.room(&mut self.cx)? } else { Room::Free };
+        let room = if matches!(message, Message::Rows(_)) { self.room(control)? } else { Room::Free };
         self.is_full = room != Room::Free;
         if let Room::Full(wait) = room {
             self.queue.push_front((input, message));
-            return Ok(Some(self.cx.clock.elapsed() + wait.unwrap_or(Duration::from_secs(1))));
+            return Ok(Some(self.cx.clock.elapsed() + wait.unwrap_or(LONGEST_FULL_WAIT)));
         }
         match message {
             Message::Rows(rows) => return self.take_rows(input, rows, out),
@@ -184,16 +195,21 @@ impl Node {
     /// Fires some of what is due, and sends on what was withheld once nothing is.
     pub fn advance(&mut self, out: &mut Outbox) -> Result<(), Fault> {
         let start = self.cx.start_lap();
-        self.cx.max_rows = self.slicer.rows().min(self.most_rows);
+        (self.cx.max_rows, self.cx.read_at) = (self.slicer.rows().min(self.most_rows), None);
         let caught_up = self.operator.advance(&mut self.cx)?;
         let took = self.cx.lap(Phase::State).saturating_sub(start);
         if !caught_up {
             self.slicer.record(self.cx.max_rows, took);
         }
-        self.finish_call(0, None, out)?;
+        self.finish_call(0, out)?;
         let caught_up = caught_up || self.yields_to_rows();
         self.behind = !caught_up;
-        if caught_up {
+        if let Some(held) = self.operator.held_watermark() {
+            if held > self.cx.passed_watermark {
+                self.cx.passed_watermark = held;
+                out.push((None, Message::Watermark(held)));
+            }
+        } else if caught_up {
             let Withheld { watermark, idle, loaded, end } = std::mem::take(&mut self.withheld);
             // Event time ends for later steps only after the last rows of wall-clock timers.
             self.withheld.watermark =
@@ -218,7 +234,7 @@ impl Node {
     pub fn resume(&mut self, out: &mut Outbox) -> Result<(), Fault> {
         self.cx.start_lap();
         self.operator.resume(&mut self.cx)?;
-        self.finish_call(0, None, out)
+        self.finish_call(0, out)
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -272,6 +288,9 @@ impl Node {
             }
         };
         (self.cx.clocks.now, self.cx.max_rows) = (self.cx.clock.now_micros(), self.slicer.rows());
+        self.cx.read_at = rows.read_at;
+        // Idleness that waits behind earlier rows is over.
+        self.withheld.idle &= self.operator.held_watermark().is_none();
         let slice = (allowed < rows.batch.rows).then(|| rows.batch.slice(self.taken, allowed));
         self.sampler.offer(input, &rows.batch, start, &self.cx);
         let used = self.operator.process(input, slice.as_ref().unwrap_or(&rows.batch), &mut self.cx)?;
@@ -286,7 +305,7 @@ impl Node {
         if let Some(read_at) = rows.read_at.filter(|_| phase == Phase::Sink) {
             self.cx.metrics.latency.record(end.saturating_sub(read_at), used as u64);
         }
-        self.finish_call(used, rows.read_at, out)?;
+        self.finish_call(used, out)?;
         self.behind |= self.operator.is_behind(self.cx.clocks.watermark);
         self.taken = (self.taken + used) % rows.batch.rows;
         if self.taken > 0 || used == 0 {
@@ -306,7 +325,7 @@ impl Node {
         whole
     }
 
-    fn finish_call(&mut self, rows: usize, read_at: Option<Duration>, out: &mut Outbox) -> Result<(), Fault> {
+    fn finish_call(&mut self, rows: usize, out: &mut Outbox) -> Result<(), Fault> {
         let state_bytes = self.operator.stores().iter().map(|store| store.live_bytes()).sum();
         self.cx.own.state_bytes.store(state_bytes, Relaxed);
         if let Some(idle) = self.cx.announces.take() {
@@ -314,7 +333,7 @@ impl Node {
             self.cx.own.show_watermark(self.cx.clocks.watermark);
         }
         let emitted = self.cx.finish_call(rows)?.into_iter();
-        out.extend(emitted.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, read_at)))));
+        out.extend(emitted.map(|(port, batch)| (Some(port), Message::Rows(Rows::new(batch, self.cx.read_at)))));
         Ok(())
     }
 
@@ -332,6 +351,7 @@ impl Node {
         let start = self.cx.start_lap();
         let rider = control.rider(barrier);
         self.yielding.pass(barrier);
+        self.holding.iter_mut().for_each(|holding| holding.pass(barrier, control));
         // A file has one set of columns.
         let closes = matches!(&rider, Some(Rider::Switch(switch)) if switch.new_part(self.step).is_some());
         self.seal(Barrier { last: barrier.last || closes, ..barrier }, overtaken)?;
@@ -356,7 +376,8 @@ impl Node {
         let step = switch.step(self.step);
         (self.cx.step, self.cx.is_on_trial, self.tap) = (step.clone(), switch.job.is_on_probation(self.step), None);
         match switch.new_part(self.step) {
-            Some(Binding::Sink(sink)) => {
+            Some(binding @ Binding::Sink(sink)) => {
+                binding.show_outage(&self.cx.own);
                 *self.operator = Box::new(SinkOperator(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
             }
             Some(_) => {

@@ -10,17 +10,20 @@ use crate::metrics::{Doing, Phase};
 pub(super) enum Wait {
     /// For a source's server.
     Fetch,
-    /// For the server of the sink that is this node.
-    Sink(usize),
+    /// For the server of the sink or lookup that is this node.
+    Server(usize),
     Other,
 }
 
 impl Task {
     pub(super) fn begin_wait(&mut self, now: Duration) {
         let hindrance = if let Head::Source(source) = &self.head { source.feed.hindrance() } else { None };
+        let lookup = self.nodes.iter().rposition(|node| node.awaits_answers());
         let (doing, wait) = match (self.nodes.iter().rposition(|node| node.has_input()), hindrance) {
             _ if !self.credit.is_available() => (Doing::Backpressured, Wait::Other),
-            (Some(index), _) if self.nodes[index].is_full => (Doing::Busy, Wait::Sink(index)),
+            (Some(index), _) if self.nodes[index].is_full => (Doing::Busy, Wait::Server(index)),
+            (None, _) if let Some(index) = lookup => (Doing::Busy, Wait::Server(index)),
+            (None, _) if self.is_held() => (Doing::Backpressured, Wait::Other),
             (Some(_), _) | (_, Some(Hindrance::Rate)) => (Doing::Throttled, Wait::Other),
             (_, Some(Hindrance::Fetch)) => (Doing::Busy, Wait::Fetch),
             _ if self.nodes.iter().flat_map(|node| &node.ration).any(|it| it.is_holding_back) => {
@@ -36,7 +39,10 @@ impl Task {
         let Some(wait) = self.wait.take() else { return };
         let lasted = self.presence.turn_to(Doing::Busy, now);
         match (wait, &self.head) {
-            (Wait::Sink(index), _) => self.nodes[index].cx.own.spend(Phase::Sink, lasted),
+            (Wait::Server(index), _) => {
+                let cx = &self.nodes[index].cx;
+                cx.own.spend(if cx.step.lookup().is_some() { Phase::Source } else { Phase::Sink }, lasted);
+            }
             (Wait::Fetch, Head::Source(source)) => source.cx.own.spend(Phase::Source, lasted),
             _ => {}
         }

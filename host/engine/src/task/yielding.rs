@@ -28,6 +28,11 @@ impl Yielding {
     pub fn pass(&mut self, barrier: Barrier) {
         (self.last_barrier, self.held_since) = (barrier.checkpoint, None);
     }
+
+    /// Whether a barrier is on its way.
+    pub fn holds_up_barrier(&self, control: &Control) -> bool {
+        control.last_barrier() > self.last_barrier
+    }
 }
 
 impl Node {
@@ -42,7 +47,7 @@ impl Node {
     /// The barrier may be several tasks upstream, behind rows that have no room to go on.
     fn has_held_up_barrier(&mut self, control: &Control) -> bool {
         let is_chained = self.operator.chained_clock(self.cx.clocks.watermark).is_some();
-        is_chained && control.last_barrier() > self.yielding.last_barrier && {
+        is_chained && self.yielding.holds_up_barrier(control) && {
             let now = self.cx.clock.elapsed();
             now.saturating_sub(*self.yielding.held_since.get_or_insert(now)) >= PATIENCE
         }

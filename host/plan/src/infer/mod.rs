@@ -4,6 +4,7 @@
 mod aggregate;
 mod input;
 mod join;
+mod lookup;
 mod module;
 mod operator;
 mod reconcile;
@@ -114,6 +115,7 @@ impl<'a> Graph<'a> {
             DeclaredKind::Operator(module) => operator::infer(declared, module, arrivals, modules)?,
             DeclaredKind::Transform(transform) => transform::infer(declared, transform, arrivals.remove(0), modules)?,
             DeclaredKind::Join(join) => join::infer(declared, join, arrivals, self)?,
+            DeclaredKind::Lookup(lookup) => lookup::infer(declared, lookup, arrivals.remove(0), self)?,
             DeclaredKind::Aggregate(aggregate) => aggregate::infer(declared, aggregate, arrivals, modules, self)?,
             DeclaredKind::Window(window) => window::infer(declared, window, arrivals, modules, self)?,
             DeclaredKind::Sink(sink) => sink::infer(declared, sink, arrivals, self)?,

@@ -46,13 +46,20 @@ fn output_of<'a>(edge: &Edge, graph: &'a Graph) -> &'a Output {
 
 /// Whether all changes to one primary key of the edge's stream are known to take one path. That a stream
 /// has a primary key does not say so: a step that is keyed by other columns may meet a row in any subtask.
-fn is_in_order<'a>(mut edge: &'a Edge, graph: &'a Graph) -> bool {
+pub(super) fn is_in_order<'a>(mut edge: &'a Edge, graph: &'a Graph) -> bool {
     loop {
         let (step, output) = (&graph.drafts[edge.from].step, output_of(edge, graph));
         let call = match &step.kind {
             StepKind::Operator(call) | StepKind::Transform(call) => call,
             // An update that changes a column of `on` leaves by two subtasks.
             StepKind::Join(_) => return false,
+            StepKind::Lookup(_) => match &step.inputs[0].edges[..] {
+                [only] if !step.inputs[0].keyed || holds_key(step, output) => {
+                    edge = only;
+                    continue;
+                }
+                _ => return false,
+            },
             _ => return true,
         };
         let is_keyed = step.inputs.iter().any(|input| input.keyed);

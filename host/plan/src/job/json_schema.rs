@@ -15,6 +15,7 @@ pub fn job_schema(connectors: &Connectors) -> Value {
     let mut schema = table(&[JOB, STEP_KINDS]);
     schema["properties"]["source"]["additionalProperties"] = step(SOURCE, &connectors.sources);
     schema["properties"]["sink"]["additionalProperties"] = step(SINK, &connectors.sinks);
+    schema["properties"]["lookup"]["additionalProperties"] = step(super::lookup::KEYS, &connectors.lookups);
     let transport = connectors.transport.as_ref().map_or(&[][..], |transport| &transport.keys);
     let stores = connectors.object_store.as_ref().map_or(&[][..], |stores| &stores.keys);
     for (name, keys) in [("cluster", &[transport, CLUSTER][..]), ("object-store", &[stores])] {

@@ -35,6 +35,7 @@ pub const STEP_KINDS: &[Key] = &[
     Key("operator", Map(&Keys(OPERATOR)), "The job's operators, by name"),
     Key("transform", Map(&Keys(transform::KEYS)), "The job's transforms, by name"),
     Key("join", Map(&Keys(join::KEYS)), "The job's joins, by name"),
+    Key("lookup", Object, "The job's lookups, by name"),
     Key("aggregate", Map(&Keys(aggregate::KEYS)), "The job's aggregates, by name"),
     Key("window", Map(&Keys(window::KEYS)), "The job's windows, by name"),
     Key("sink", Object, "The job's sinks, by name"),

@@ -6,6 +6,7 @@ mod input;
 mod join;
 mod json_schema;
 pub(crate) mod keys;
+mod lookup;
 mod module;
 mod settings;
 mod source;
@@ -26,6 +27,7 @@ pub(crate) use aggregate::*;
 pub(crate) use input::{DeclaredEdge, DeclaredInput, Exchange, ForwardMismatch};
 pub(crate) use join::*;
 pub use json_schema::job_schema;
+pub(crate) use lookup::DeclaredLookupStep;
 pub(crate) use module::DeclaredModule;
 use settings::Header;
 pub(crate) use source::DeclaredSource;
@@ -75,6 +77,7 @@ pub(crate) enum DeclaredKind {
     Operator(DeclaredModule),
     Transform(DeclaredTransform),
     Join(DeclaredJoin),
+    Lookup(DeclaredLookupStep),
     Aggregate(DeclaredAggregateStep),
     Window(DeclaredWindow),
     Sink(DeclaredSink),
@@ -164,7 +167,7 @@ fn plain_name(node: &Node, what: &str) -> Checked<Name> {
     Err(name.place.flaw(format!("{name} cannot be the name of {what}")).hint(plain_name_rule()))
 }
 
-/// A source's or sink's table, and what the connector of its `type` makes of it.
+/// A source's, sink's or lookup's table, and what the connector of its `type` makes of it.
 fn read_connector<'a, T>(
     kind: &str,
     node: &'a Node,
@@ -205,6 +208,10 @@ fn read_step(kind: &str, node: &Node, header: &Header, connectors: &Connectors) 
             table = node.table(join::KEYS)?;
             (join, inputs) = join::read(table, header.late)?;
             (table, DeclaredKind::Join(join))
+        }
+        "lookup" => {
+            let (table, connector) = read_connector(kind, node, lookup::KEYS, &connectors.lookups, &header.name)?;
+            (table, DeclaredKind::Lookup(lookup::read(table, connector)?))
         }
         "aggregate" => {
             let table = node.table(aggregate::KEYS)?;

@@ -4,6 +4,7 @@
 
 mod aggregate;
 mod join;
+mod lookup;
 mod transform;
 mod window;
 
@@ -18,6 +19,7 @@ use wasmill_api::{Changes, EventTime, Schema, SinkSpec, SinkStep, SourceSpec, Te
 
 pub use self::aggregate::*;
 pub use self::join::*;
+pub use self::lookup::*;
 pub use self::transform::*;
 pub use self::window::*;
 use crate::{InputDescription, Manifest};
@@ -81,6 +83,11 @@ impl Step {
     /// What the job says of it, if it is a source.
     pub fn source(&self) -> Option<&SourceSpec> {
         if let StepKind::Source(source) = &self.kind { Some(source) } else { None }
+    }
+
+    /// What the job says of it, if it is a lookup.
+    pub fn lookup(&self) -> Option<&LookupSpec> {
+        if let StepKind::Lookup(lookup) = &self.kind { Some(lookup) } else { None }
     }
 
     /// What its input is called, if it is a source that cannot go back.
@@ -168,6 +175,8 @@ pub enum StepKind {
     Transform(ModuleCall),
     /// Gives columns of its two inputs.
     Join(JoinSpec),
+    /// Makes [`LookupSpec::columns`].
+    Lookup(LookupSpec),
     /// Makes the aggregates.
     Aggregate(AggregateSpec),
     /// Added by the planner after a step with `event-time`: gives rows their times, and makes the watermark.

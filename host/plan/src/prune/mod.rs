@@ -72,8 +72,9 @@ pub(crate) fn prune(steps: &mut [Step], placements: &mut [Placement]) {
 
 /// Narrows the inputs, or a source's decoder, to what the step and its pruned outputs need.
 fn prune_step(step: &mut Step, placement: &mut Placement) {
-    let whole_rows = matches!(step.kind, StepKind::Sink(_) | StepKind::Normalize | StepKind::Reconcile)
-        || step.outputs.iter().any(|output| matches!(output.port, Port::Errors | Port::Late));
+    let whole_rows =
+        matches!(step.kind, StepKind::Sink(_) | StepKind::Lookup(_) | StepKind::Normalize | StepKind::Reconcile)
+            || step.outputs.iter().any(|output| matches!(output.port, Port::Errors | Port::Late));
     let Step { kind, inputs, outputs, .. } = step;
     if let StepKind::Source(source) = kind {
         let main = outputs.iter_mut().filter(|output| output.port == Port::Main);
@@ -131,6 +132,8 @@ fn columns_read(kind: &mut StepKind, input: usize) -> Vec<&mut usize> {
         StepKind::Join(join) => join.columns_read(input),
         StepKind::Aggregate(aggregate) => aggregate.columns_read(),
         StepKind::EventTime(time) => vec![&mut time.column],
-        StepKind::Source(_) | StepKind::Normalize | StepKind::Reconcile | StepKind::Sink(_) => Vec::new(),
+        StepKind::Source(_) | StepKind::Lookup(_) | StepKind::Normalize | StepKind::Reconcile | StepKind::Sink(_) => {
+            Vec::new()
+        }
     }
 }

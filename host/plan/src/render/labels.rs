@@ -95,6 +95,7 @@ pub(super) fn summary(step: &Step) -> String {
         StepKind::Window(window) => window.summary(&step.inputs[0]),
         StepKind::Transform(call) => Transform::of(&call.module).unwrap_or_default().summary(),
         StepKind::Join(join) => join.summary(step),
+        StepKind::Lookup(lookup) => lookup.summary(),
         StepKind::Aggregate(aggregate) => aggregate.summary(&step.inputs[0]),
         StepKind::EventTime(time) => time_summary(time, &step.inputs[0].schema[time.column]),
         StepKind::Normalize => "restores the before-images of upserts".to_owned(),
@@ -123,6 +124,7 @@ pub(super) fn marks(step: &Step) -> Vec<String> {
         }
         StepKind::Window(_) => with_late("open windows"),
         StepKind::Join(join) => with_late(join.state()),
+        StepKind::Lookup(lookup) => with_late(lookup.state()),
         StepKind::Aggregate(_) => with_late("each key's aggregates"),
         StepKind::Normalize => vec!["stateful: each key's last row".to_owned()],
         StepKind::Reconcile => vec!["stateful: each key's live rows".to_owned()],

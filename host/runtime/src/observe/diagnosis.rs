@@ -40,13 +40,14 @@ fn saturation(window: &Window, chain: &Chain, subtask: usize) -> Verdict {
     let id = chain.steps[greatest(&chain.steps, |&id| of(id).work_share()).map_or(0, |(place, _)| place)];
     let (step, reading) = (&window.job.plan.logical.steps[id], of(id));
     let name = &step.name;
+    let (fetching, what, advice) = match step.lookup() {
+        Some(_) => (Cause::Lookup, "waiting for answers", "Raise its `concurrency`, or give it a `cache`."),
+        None => {
+            (Cause::Source, "reading and decoding", "Divide its input among more subtasks, or declare fewer columns.")
+        }
+    };
     let causes = [
-        (
-            Cause::Source,
-            &[Phase::Source][..],
-            "reading and decoding",
-            "Divide its input among more subtasks, or declare fewer columns.",
-        ),
+        (fetching, &[Phase::Source][..], what, advice),
         (
             Cause::Guest,
             &[Phase::Guest, Phase::Boundary],
@@ -75,7 +76,11 @@ fn saturation(window: &Window, chain: &Chain, subtask: usize) -> Verdict {
     let spent = format!("{part} of the step's work is {what}");
 
     let others: f64 = window.recent[id].iter().map(Reading::work_share).sum::<f64>() - reading.work_share();
-    if chain.parallelism == 1 || others / (chain.parallelism - 1) as f64 >= SKEWED * reading.work_share() {
+    // A lookup's subtasks share its `concurrency`, so it does not matter which has the rows.
+    if cause == Cause::Lookup
+        || chain.parallelism == 1
+        || others / (chain.parallelism - 1) as f64 >= SKEWED * reading.work_share()
+    {
         let text =
             format!("Step `{name}` is the bottleneck: its task is busy {busy} of the time, and {spent}. {advice}");
         return verdict(cause, step, text);

@@ -105,6 +105,7 @@ impl Scrape<'_> {
             let values = self.subtasks().map(|(step, subtask, it)| ([step, subtask], value(it) as f64));
             Family::new(name, help, ["step", "subtask"], values)
         };
+        let of_lookup = |id: usize, count| plan.logical.steps[id].lookup().map(|_| self.window.sum(id, count) as f64);
         let has_late = |id: StepId| matches!(plan.logical.steps[id].kind, StepKind::Window(_) | StepKind::Join(_));
         let progress = |id: StepId| {
             let (read, size) = (metrics[id].input_read.get(), metrics[id].input_size.get());
@@ -130,6 +131,12 @@ impl Scrape<'_> {
             single("buffer_limit_bytes", "What may wait for one subtask.", Some(plan.settings.buffer_bytes as f64)),
             self.by_step("source_lag_messages", "The offsets that lie ahead of a Kafka source.", |id| {
                 lag(self.readings(id)).map(|lag| lag as f64)
+            }),
+            self.by_step("lookup_requests_total", "The attempts that a lookup has made.", |id| {
+                of_lookup(id, |reading| reading.requests)
+            }),
+            self.by_step("lookup_retries_total", "Those that failed, and are made again.", |id| {
+                of_lookup(id, |reading| reading.failed_requests)
             }),
             self.by_step("source_progress_ratio", "How much of its known input a source has read.", progress),
         ]

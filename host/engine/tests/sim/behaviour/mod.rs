@@ -9,6 +9,7 @@ mod flow;
 mod joins;
 mod keys;
 mod late;
+mod lookups;
 mod migration;
 mod normalize;
 mod on_disk;

@@ -62,6 +62,11 @@ pub fn outcome(step: &Step, earlier: &[Outcome], stale_windows: Option<Vec<Row>>
             let copy = |it: Expected, item| Expected { row: Row { id: it.row.id * 3 + item, ..it.row }, ..it };
             rows = rows.into_iter().flat_map(|it| (1..=it.row.value % 3).map(move |item| copy(it, item))).collect();
         }
+        Kind::Ask { poison } => {
+            let poisoned = rows.extract_if(.., |it| poison.is_some_and(|poison| it.row.id % poison == 0));
+            outcome.errors = poisoned.map(|it| it.row.id).collect();
+            rows.iter_mut().for_each(|it| it.row.value += it.row.id % 5);
+        }
         Kind::Fork => (rows, outcome.side) = rows.into_iter().partition(|it| it.row.value % 2 == 0),
         Kind::Rekey { keys } => rows.iter_mut().for_each(|it| it.row.key = it.row.id % keys),
         Kind::Ledger { poison, .. } => {

@@ -9,7 +9,7 @@ use wasmill_api::Field;
 use wasmill_engine::sizing::Tuning;
 use wasmill_plan::{Describe, InputDescription, JobText, Manifest, Mistake, ModuleSpec, Plan, Signature, Transform};
 
-use super::{Logic, Script};
+use super::{Logic, Script, Service};
 
 /// The SHA-256 and the contents of a native module's file. Those that a job file names are of edition 0.
 pub fn module_file(edition: usize) -> (String, Bytes) {
@@ -26,6 +26,7 @@ pub struct JobFile {
     pub tuning: Tuning,
     pub(super) scripts: BTreeMap<String, Arc<Script>>,
     pub(super) modules: BTreeMap<String, Logic>,
+    pub(super) services: BTreeMap<String, Service>,
 }
 
 impl JobFile {
@@ -81,6 +82,11 @@ impl JobFile {
         self.step(if keys.contains("tumble") { "window" } else { "aggregate" }, name, keys)
     }
 
+    pub fn lookup(mut self, name: &str, service: &Service, keys: &str) -> Self {
+        self.services.insert(name.to_owned(), service.clone());
+        self.step("lookup", name, &format!("type = 'fake'; {keys}"))
+    }
+
     pub fn transform(self, name: &str, keys: &str) -> Self {
         self.step("transform", name, keys)
     }
@@ -107,7 +113,7 @@ impl JobFile {
             overrides,
             variable: &|_| None,
             cores: 1,
-            connectors: &wasmill_connectors::built_in(),
+            connectors: &super::service::connectors(),
         };
         wasmill_plan::plan(&job, self).unwrap_or_else(|errors| panic!("the job is refused: {errors}"))
     }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use wasmill_api::{Clock, EarlierOutput, Fault};
 use wasmill_checkpoint::StartFrom;
 use wasmill_engine::job::{Binding, JobGraph};
-use wasmill_engine::metrics::StepMetrics;
+use wasmill_engine::metrics::{Reading, StepMetrics};
 use wasmill_engine::run::{Figures, Outcome, Progress, Request, RunHandle, RunOptions, Supervisor, Ticket};
 use wasmill_plan::{Step, StepKind};
 
@@ -17,6 +17,7 @@ use super::disk::{backend, first_budget};
 use super::guest::FakeModule;
 use super::job_file::module_file;
 use super::scheduler::Scheduler;
+use super::service::FakeLookup;
 use super::sink::{Committed, FakeSink, Folder};
 use super::source::FakeSource;
 use super::{FakeStorage, JobFile, World, Written};
@@ -144,6 +145,7 @@ impl Sim {
         match (&step.kind, file.modules.get(&step.name)) {
             (_, Some(logic)) => Binding::Module(Arc::new(FakeModule { world, logic: logic.clone() })),
             (StepKind::Transform(call), _) => Binding::Module(wasmill_relational::module(call).unwrap()),
+            (StepKind::Lookup(_), _) => Binding::Lookup(Arc::new(FakeLookup(world, file.services[&step.name].clone()))),
             (StepKind::Source(spec), _) => {
                 Binding::Source(Arc::new(FakeSource::new(&world, &file.scripts[&step.name], spec)))
             }
@@ -286,6 +288,11 @@ impl Sim {
     /// A step's figures in this process.
     pub fn metrics(&self, step: &str) -> &StepMetrics {
         &self.process().job.metrics[self.step_id(step)]
+    }
+
+    /// A step's figures, by subtask.
+    pub fn readings(&self, step: &str) -> Vec<Reading> {
+        self.metrics(step).subtasks().iter().map(|(_, subtask)| subtask.read(self.now())).collect()
     }
 
     /// Each sink's committed files.

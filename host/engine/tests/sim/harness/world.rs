@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use wasmill_api::{Clock, Fault};
+use wasmill_api::{Answer, Clock, Fault, Reply};
 
 /// The wall clock when a world begins.
 pub const START_MICROS: i64 = 1_700_000_000_000_000;
@@ -61,6 +61,7 @@ struct Inner {
     trace: DefaultHasher,
     tally: Tally,
     wake_ups: Vec<(Duration, Waker)>,
+    replies: Vec<(Duration, Reply, Answer)>,
 }
 
 pub struct World {
@@ -88,6 +89,7 @@ impl World {
             trace: DefaultHasher::new(),
             tally: Tally::new(),
             wake_ups: Vec::new(),
+            replies: Vec::new(),
         };
         Self { elapsed_nanos: AtomicU64::new(0), inner: Mutex::new(inner) }
     }
@@ -145,6 +147,7 @@ impl World {
         let mut inner = self.inner.lock();
         (inner.dead, inner.mishap) = (false, None);
         inner.wake_ups.clear();
+        inner.replies.clear();
     }
 
     /// Lets time pass if this write is a slow one.
@@ -200,10 +203,15 @@ impl World {
         }
     }
 
-    /// Wakes those whose time has come, and returns the time of the next.
+    pub fn reply_at(&self, time: Duration, reply: Reply, answer: Answer) {
+        self.inner.lock().replies.push((time, reply, answer));
+    }
+
+    /// Wakes or answers those whose time has come, and returns the time of the next.
     pub fn wake_due(&self) -> Option<Duration> {
-        let (now, wake_ups) = (self.elapsed(), &mut self.inner.lock().wake_ups);
+        let (now, Inner { wake_ups, replies, .. }) = (self.elapsed(), &mut *self.inner.lock());
         wake_ups.extract_if(.., |(at, _)| *at <= now).for_each(|(_, waker)| waker.wake());
-        wake_ups.iter().map(|(at, _)| *at).min()
+        replies.extract_if(.., |(at, ..)| *at <= now).for_each(|(_, reply, answer)| reply.send(answer));
+        wake_ups.iter().map(|(at, _)| *at).chain(replies.iter().map(|(at, ..)| *at)).min()
     }
 }

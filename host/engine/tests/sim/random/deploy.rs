@@ -5,7 +5,7 @@ use wasmill_engine::sizing::Tuning;
 
 use super::generate::Graph;
 use super::graph::{Exchange, Form, IDLE_MICROS, Input, Kind, Late, Shape, Step};
-use super::operators::logic;
+use super::operators::{logic, service};
 use super::pick;
 use crate::check::model::read;
 use crate::harness::{JobFile, Logic, Record, STAMPS, Split, Subject, ms};
@@ -158,6 +158,20 @@ fn add_step(rng: &mut Rng, mut file: JobFile, name: &str, step: &Step, subject: 
                 .transform(name, &format!("input = '{name}-lists'; {unnest}; {SELECT}; chain = {}", rng.bool()));
             if poison.is_some() { errors(file) } else { file }
         }
+        Kind::Ask { poison } => {
+            let (concurrency, most_keys) = (pick(rng, [1, 2, 32]), pick(rng, [1, 1, 7]));
+            let cache = pick(rng, ["cache = 'off'", "cache = '2ms'", "cache = '1h'; cache-size = '1KiB'"]);
+            let own = format!("by = 'id'; concurrency = {concurrency}; most-keys = {most_keys}; {cache}");
+            let asks = format!("{name}-asks");
+            let file = file
+                .lookup(&asks, &service(*poison), &keys.replace(SELECT, &own))
+                .transform(name, &format!("input = '{asks}'; columns.value = 'value + answer'; {SELECT}"));
+            if poison.is_some() {
+                file.sink(&format!("{name}-errors"), &format!("input = '{asks}.errors'"))
+            } else {
+                file
+            }
+        }
         Kind::Ledger { .. } => {
             let file = file.operator(name, module(), &keys);
             let file = file.sink(&format!("{name}-audit"), &format!("input = '{name}.audit'"));
@@ -242,7 +256,7 @@ fn changes_of(step: &str) -> String {
 pub fn has_errors(kind: &Kind) -> bool {
     match kind {
         Kind::Source { script, .. } => !read(script).1.is_empty(),
-        Kind::Ledger { poison, .. } | Kind::Transform { poison } => poison.is_some(),
+        Kind::Ledger { poison, .. } | Kind::Transform { poison } | Kind::Ask { poison } => poison.is_some(),
         _ => false,
     }
 }

@@ -86,8 +86,9 @@ impl Graph {
     }
 
     fn random_step(&self, rng: &mut Rng) -> Step {
-        let choice = rng.u8(..19);
-        let (first, is_keyed) = (self.random_stream(rng), choice < 17 && (choice >= 4 || rng.u8(..6) == 0));
+        let choice = rng.u8(..21);
+        let (first, is_keyed) =
+            (self.random_stream(rng), (4..17).contains(&choice) || (!(17..19).contains(&choice) && rng.u8(..6) == 0));
         let mut inputs = vec![self.input(rng, first, is_keyed)];
         let is_timed = inputs[0].iter().all(|(from, _)| self.outcomes[from.step].is_timed);
         let kind = match choice {
@@ -117,6 +118,9 @@ impl Graph {
                 let other = self.random_stream(rng);
                 inputs.push(self.input(rng, other, true));
                 self.join_step(rng, &inputs)
+            }
+            19.. if !matches!(inputs[0][0].1, Exchange::Broadcast(_)) => {
+                Kind::Ask { poison: rng.bool().then(|| rng.i64(2..20)) }
             }
             17.. => Kind::Transform { poison: rng.bool().then(|| rng.i64(2..20)) },
             16 => Kind::Aggregate { then_window: is_timed && rng.bool() },

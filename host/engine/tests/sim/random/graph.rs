@@ -90,6 +90,10 @@ pub enum Kind {
     Transform {
         poison: Option<i64>,
     },
+    /// A `lookup` step, whose answer is added to each value. Its service refuses ids that are multiples of `poison`.
+    Ask {
+        poison: Option<i64>,
+    },
     /// Rows with odd values go to the side output.
     Fork,
     /// Gives each row a new key.

@@ -70,6 +70,7 @@ const EXERCISED: &[(&str, u64)] = &[
     ("idle splits that resumed", 20),
     ("tables of changes", 20),
     ("transforms", 20),
+    ("lookups", 20),
     ("times that a transform gave", 20),
     ("joins within an interval", 50),
     ("joins as of a time", 200),

@@ -1,10 +1,14 @@
 //! The modules of random jobs.
 
+use std::time::Duration;
+
+use wasmill_api::Unanswered;
 use wasmill_api::guest::TimerWrites;
 use wasmill_plan::{Keeps, StateKind};
 
 use super::graph::{Kind, mix, paired_time};
-use crate::harness::{Cx, Logic, Row};
+use super::pick;
+use crate::harness::{Cx, Logic, Row, Service};
 
 pub fn logic(kind: &Kind) -> Option<Logic> {
     Some(match *kind {
@@ -25,6 +29,7 @@ pub fn logic(kind: &Kind) -> Option<Logic> {
         Kind::Window { in_module: true, .. } => Logic::aggregate(),
         Kind::Window { .. }
         | Kind::Transform { .. }
+        | Kind::Ask { .. }
         | Kind::Aggregate { .. }
         | Kind::JoinStep { .. }
         | Kind::Source { .. }
@@ -32,6 +37,19 @@ pub fn logic(kind: &Kind) -> Option<Logic> {
         | Kind::Sink => {
             return None;
         }
+    })
+}
+
+/// Answers a key with its remainder by 5, in no order and not always at the first attempt.
+pub fn service(poison: Option<i64>) -> Service {
+    Service::new(move |world, keys| {
+        let (delay, is_away) = world.draw(|rng| (pick(rng, [0, 50, 300, 3_000]), rng.u16(..500) == 0));
+        let answers = match poison {
+            _ if is_away => Err(Service::away(None)),
+            Some(poison) if keys.iter().any(|key| key % poison == 0) => Err(Unanswered::Refused("poison".into())),
+            _ => Ok(keys.iter().map(|key| key % 5).collect()),
+        };
+        (Duration::from_micros(delay), answers)
     })
 }
 

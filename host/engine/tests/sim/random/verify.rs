@@ -111,6 +111,10 @@ fn verify_step(name: &str, step: &Step, outcome: &Outcome, sim: &Sim) -> Result<
             sim.world.count(if step.inputs.is_empty() { "times that a transform gave" } else { "transforms" });
             return Ok(());
         }
+        Kind::Ask { .. } => {
+            sim.world.count("lookups");
+            return Ok(());
+        }
         _ => return Ok(()),
     };
     let comparable = |row: Row| if outcome.is_timed { row } else { Row { time: 0, ..row } };

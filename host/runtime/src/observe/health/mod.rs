@@ -6,6 +6,7 @@ mod losses;
 mod tests;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -22,6 +23,9 @@ use super::window::{Window, watermark};
 /// What has gone wrong is a reason for this long afterwards, so that it is seen, and what recurs is one episode.
 const LINGER: Duration = Duration::from_secs(30);
 
+/// A shorter outage is a hiccup.
+const LEAST_OUTAGE: Duration = Duration::from_secs(1);
+
 /// A reason, with what it makes of the job.
 type Finding = (HealthState, Reason);
 
@@ -30,12 +34,15 @@ type Finding = (HealthState, Reason);
 pub(crate) struct Checkup {
     /// By step.
     losses: Vec<Losses>,
+    /// Since when each step that has an outage has had it.
+    outages: BTreeMap<StepId, Duration>,
 }
 
 impl Checkup {
     /// Each call's figures must be later than the last one's.
     pub fn examine(&mut self, window: &Window, commits: &Commits) -> Health {
-        let mut found = commits.findings();
+        let mut found: Vec<Finding> = window.steps().filter_map(|(id, _)| self.outage(window, id)).collect();
+        found.extend(commits.findings());
         for stall in stalls(window).filter(|stall| stall.is_serious()) {
             let step = Some(stall.source.name.clone());
             if found.iter().all(|(_, reason)| reason.step != step) {
@@ -47,6 +54,18 @@ impl Checkup {
         found.sort_by_key(|(state, _)| Reverse(*state));
         let state = found.first().map_or(HealthState::Healthy, |(state, _)| *state);
         Health { state, reasons: found.into_iter().map(|(_, reason)| reason).collect() }
+    }
+
+    fn outage(&mut self, window: &Window, id: StepId) -> Option<Finding> {
+        let (name, now) = (&window.job.plan.logical.steps[id].name, window.job.clock.elapsed());
+        let Some(reason) = window.totals[id].iter().find_map(|reading| reading.outage.as_deref()) else {
+            self.outages.remove(&id);
+            return None;
+        };
+        let text = format!("Step `{name}` is waiting for its server, and will go on when that answers: {reason}");
+        let reason = Reason { cause: HealthCause::Outage, step: Some(name.clone()), text };
+        (now.saturating_sub(*self.outages.entry(id).or_insert(now)) >= LEAST_OUTAGE)
+            .then_some((HealthState::Stalled, reason))
     }
 
     fn losses(&mut self, window: &Window, id: StepId) -> Vec<Finding> {
