@@ -1,5 +1,7 @@
 //! The Postgres source, sink and lookup.
 
+pub mod connection;
+
 use wasmill_api::Connectors;
 
 /// Adds them to those that a job may name.
