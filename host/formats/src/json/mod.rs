@@ -11,7 +11,7 @@ use arrow_array::ArrayRef;
 use wasmill_api::text::JsonRows;
 use wasmill_api::{Batch, Fault};
 
-use self::read::Json;
+pub use self::read::{Json, syntax_error};
 use crate::avro::{AsJson, FRAME_BYTES};
 use crate::messages::{Bound, FieldReader, Message, MessageDecoding, MessageEncoder, Side, Unread};
 use crate::text::{BOM, Decoded, Record, RecordDecoder, Sample};

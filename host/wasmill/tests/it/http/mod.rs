@@ -1,1 +1,3 @@
 //! The HTTP source, sink and lookup, against real sockets on loopback.
+
+pub mod service;

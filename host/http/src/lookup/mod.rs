@@ -1,0 +1,149 @@
+//! Looks rows up in a service that answers with JSON.
+
+mod config;
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Request, StatusCode};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
+use wasmill_api::text::{Cells, JsonRows};
+use wasmill_api::{Answer, Batch, Environment, Fault, Found, Lookup, LookupStep, Reply, Unanswered, display_size};
+
+use self::config::Config;
+pub(crate) use self::config::factory;
+use crate::client::{JSON, Service, Unfit};
+use crate::json::{self, Decoder};
+use crate::runtime::runtime;
+
+const NULL: &[u8] = b"null";
+
+struct HttpLookup {
+    asker: Arc<Asker>,
+    concurrency: usize,
+    /// The engine bounds what waits here. Dropping it ends the requests that are under way.
+    queue: OnceLock<Result<UnboundedSender<(Batch, Reply)>, Fault>>,
+}
+
+impl HttpLookup {
+    fn new(config: &Config, step: LookupStep<'_>, environment: &Environment<'_>) -> Result<Self, Fault> {
+        let asker = Asker {
+            service: Service::new(&config.target, config.method(), step.timeout, environment)?,
+            body: JsonRows::new(&config.keys[..config.body_columns]),
+            decoders: Mutex::new(vec![config.answer.decoder()?]),
+            config: config.clone(),
+        };
+        Ok(Self { asker: Arc::new(asker), concurrency: step.concurrency, queue: OnceLock::new() })
+    }
+}
+
+impl Lookup for HttpLookup {
+    fn ask(&self, keys: Batch, reply: Reply) {
+        let queue = self.queue.get_or_init(|| {
+            let (queue, asked) = unbounded_channel();
+            runtime()?.spawn(dispatch(self.asker.clone(), asked, self.concurrency));
+            Ok(queue)
+        });
+        match queue {
+            // A reply that is dropped counts as a failed attempt.
+            Ok(queue) => drop(queue.send((keys, reply))),
+            Err(fault) => reply.send(Err(Unanswered::Fault(fault.clone()))),
+        }
+    }
+}
+
+async fn dispatch(asker: Arc<Asker>, mut asked: UnboundedReceiver<(Batch, Reply)>, concurrency: usize) {
+    let mut under_way = JoinSet::new();
+    while let Some((keys, reply)) = asked.recv().await {
+        if under_way.len() >= concurrency {
+            under_way.join_next().await;
+        }
+        if reply.is_wanted() {
+            let asker = asker.clone();
+            under_way.spawn(async move { reply.send(asker.ask(&keys).await) });
+        }
+    }
+}
+
+struct Asker {
+    config: Config,
+    service: Service,
+    body: JsonRows,
+    /// Those that are not in use. Each knows the shape of its last answer.
+    decoders: Mutex<Vec<Decoder>>,
+}
+
+impl Asker {
+    async fn ask(&self, keys: &Batch) -> Answer {
+        let request = match self.request(keys) {
+            Ok(request) => request,
+            Err(Unfit::Null(_)) => return self.decode(&[NULL]),
+            Err(Unfit::Bad(why)) => return Err(Unanswered::Refused(why)),
+        };
+        let answered = self.service.send(request, self.config.max_answer_bytes as usize).await?;
+        let is_list = self.config.target.batch.is_some();
+        let body = match (answered.status, &answered.body) {
+            // It cannot mean that the service knows none of the keys.
+            (StatusCode::NOT_FOUND, _) if is_list => {
+                return Err(self.service.misdirected(answered.status, "check `url`"));
+            }
+            (StatusCode::NOT_FOUND | StatusCode::NO_CONTENT, _) => NULL,
+            (_, Some(body)) => json::trimmed(body),
+            (_, None) => {
+                let limit = display_size(self.config.max_answer_bytes);
+                return Err(Unanswered::Refused(format!("the answer is larger than `max-answer-size`, {limit}")));
+            }
+        };
+        if !is_list {
+            return self.decode(&[body]);
+        }
+        match json::items(body, "answer").map_err(Unanswered::Refused)? {
+            items if items.len() == keys.rows => self.decode(&items),
+            items => Err(Unanswered::Refused(format!(
+                "the answer is an array of {}, and the request was one of {}",
+                items.len(),
+                keys.rows
+            ))),
+        }
+    }
+
+    fn request(&self, keys: &Batch) -> Result<Request, Unfit> {
+        let mut request = self.service.request(&|name, out| {
+            let column = self.config.keys.iter().zip(&keys.columns).find(|(field, _)| field.name == name);
+            let cells = column.map(|(field, column)| Cells::new(field.column_type, column));
+            cells.filter(|cells| !cells.is_null(0)).map(|cells| cells.push_plain(0, out)).is_some()
+        })?;
+        if self.config.body_columns > 0 {
+            let (rows, is_list, mut body) =
+                (self.body.bind(&keys.columns), self.config.target.batch.is_some(), Vec::new());
+            for row in 0..keys.rows {
+                body.extend(is_list.then_some(if row == 0 { b'[' } else { b',' }));
+                rows.push(row, &mut body);
+            }
+            body.extend(is_list.then_some(b']'));
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(JSON);
+            *request.body_mut() = Some(body.into());
+        }
+        Ok(request)
+    }
+
+    /// Takes an object or `null` for each key.
+    fn decode(&self, items: &[&[u8]]) -> Answer {
+        let idle = self.decoders.lock().pop();
+        let mut decoder = idle.map_or_else(|| self.config.answer.decoder(), Ok).map_err(Unanswered::Fault)?;
+        let mut refused = Vec::new();
+        for (place, &item) in items.iter().enumerate() {
+            if item == NULL {
+                decoder.rows.end_row();
+            } else if let Err(error) = decoder.push(item, "answer") {
+                refused.push((place, self.service.secrets.about(item, error)));
+                decoder.rows.end_row();
+            }
+        }
+        let columns = decoder.rows.finish().map_err(Unanswered::Fault)?.columns;
+        self.decoders.lock().push(decoder);
+        Ok(Found { columns, refused })
+    }
+}
