@@ -16,7 +16,7 @@ in-each = set -e; for folder in $(1); do echo "== $$folder"; (cd $$folder && $(2
 # Runs a task of each SDK but Rust's; Python's cover the benchmarks' scripts too, and JavaScript's the dashboard. They generate their bindings with the binary of the dev profile.
 sdk-task = set -e; for language in $(LANGUAGES); do echo "== $$language"; WASMILL="$(CURDIR)/target/debug/wasmill" guest-sdk/$$language/tasks $(1); done
 
-.PHONY: build samples demo test test-kafka test-cluster fuzz lint fmt bench target/release/wasmill
+.PHONY: build samples demo test test-kafka test-cluster test-postgres fuzz lint fmt bench target/release/wasmill
 # The steps share one target folder and its lock, so -j would gain nothing.
 .NOTPARALLEL:
 
@@ -36,7 +36,7 @@ demo: $(WASMILL)
 	"$(WASMILL)" run samples/jobs/late-flights.toml --fresh
 
 test:
-	@scripts/setup host guests python kafka s3 duckdb browser logs
+	@scripts/setup host guests python kafka s3 postgres duckdb browser logs
 	$(CARGO) test --workspace --locked
 	@$(call in-each,$(NATIVELY_TESTED),"$(GUEST_CARGO)" test --workspace --locked)
 	@$(call sdk-task,test)
@@ -47,8 +47,12 @@ test-kafka:
 	$(CARGO) test --workspace --locked --test it -- kafka:: s3::
 
 test-cluster:
-	@scripts/setup host guests kafka s3
+	@scripts/setup host guests kafka s3 postgres
 	$(CARGO) test --workspace --locked --test it -- cluster::
+
+test-postgres:
+	@scripts/setup host guests kafka s3 postgres
+	$(CARGO) test --workspace --locked --test it -- postgres::
 
 fuzz:
 	@scripts/setup host
@@ -74,7 +78,7 @@ fmt:
 	@$(call sdk-task,fmt)
 
 bench: samples
-	@scripts/setup guests flink kafka s3 duckdb
+	@scripts/setup guests flink kafka s3 postgres duckdb
 	scripts/build-guests benches
 	scripts/build-guests languages
 	$(CARGO) build --release --locked --workspace --bins --example copy_loop

@@ -1,3 +1,4 @@
 //! The Postgres source, sink and lookup, against a real server.
 
+pub mod server;
 mod source;
