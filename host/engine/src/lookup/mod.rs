@@ -233,10 +233,11 @@ impl Operator for LookupOperator {
         [&mut self.stored].into_iter().chain(self.given.as_mut().map(|given| given.table.store_mut())).collect()
     }
 
-    fn restored(&mut self, _watermark: i64) -> Result<(), Fault> {
+    fn restored(&mut self, watermark: i64) -> Result<(), Fault> {
         self.given.iter_mut().for_each(|given| given.table.reindex());
-        if let Some((rows, watermark)) = waiting::load(&self.stored, &self.step)? {
-            self.line_up(rows, watermark, None);
+        if let Some((rows, theirs)) = waiting::load(&self.stored, &self.step)? {
+            // It may now get the rows of a subtask that was further back.
+            self.line_up(rows, theirs.min(watermark), None);
         }
         Ok(())
     }
