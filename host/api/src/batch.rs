@@ -20,6 +20,9 @@ pub mod change {
     pub const TRUNCATE: u8 = 4;
     /// A delete that has only its key, and may repeat the one before it. Only a normalizer gets it.
     pub const TOMBSTONE: u8 = 5;
+    /// No row, but the key of the one that comes next. Its other columns are null, except those in which that row
+    /// keeps its stored values. The retraction of its old key may come between them. Only a normalizer gets it.
+    pub const KEPT: u8 = 6;
     /// How each of the other kinds is spelled for users.
     pub const NAMES: [&str; 4] = ["insert", "update-before", "update-after", "delete"];
 }

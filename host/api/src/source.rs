@@ -47,6 +47,10 @@ pub trait Source: Send + Sync {
     /// Says which names it may make new splits under, where other tasks read the rest. It comes before [`Self::begin`].
     fn restrict(&self, _admits: Admits) {}
 
+    /// Says that the user means to start over, so it may take what an earlier run has left on its server. It comes
+    /// before [`Self::begin`].
+    fn start_over(&self) {}
+
     /// Runs first at each start of the job's tasks, and may wait for a server. It may add, move or
     /// remove restored splits. The result is stored before any row is read, so a position such as
     /// "the present end" is looked up only once.
@@ -166,6 +170,8 @@ pub struct Lag {
     pub is_held: bool,
     /// The offsets that are known to lie ahead, of a split that has offsets.
     pub behind: Option<u64>,
+    /// How much of its server's log a replication slot has yet to confirm.
+    pub slot_bytes: Option<u64>,
 }
 
 /// The result of one read.

@@ -74,6 +74,7 @@ function node(step, { x, y }, isChosen) {
     step.errors > 0 && `${count(step.errors)} errors`,
     step.late > 0 && `${count(step.late)} late`,
     step.lag_messages && `lag ${count(step.lag_messages)}`,
+    step.slot_lag_bytes && `lag ${size(step.slot_lag_bytes)}`,
     step.state_bytes > 0 && size(step.state_bytes),
   ];
   const right = { x: WIDTH - 12, "text-anchor": "end" };

@@ -13,6 +13,7 @@ interface Step {
   work: Record<string, number>;
   state_bytes: number;
   lag_messages: number | null;
+  slot_lag_bytes: number | null;
 }
 
 interface Edge {

@@ -124,6 +124,8 @@ pub struct StepStatus {
     pub watermark_lag_seconds: Option<f64>,
     /// For a Kafka source, the offsets that lie ahead.
     pub lag_messages: Option<u64>,
+    /// For a Postgres source, how much of the server's log its slot has yet to confirm.
+    pub slot_lag_bytes: Option<u64>,
     /// Those of its busiest subtask.
     pub hot_keys: Vec<HotKey>,
 }

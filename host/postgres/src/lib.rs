@@ -1,8 +1,21 @@
 //! The Postgres source, sink and lookup.
 
+mod catalog;
 pub mod connection;
+mod source;
+mod types;
+
+use std::path::Path;
+use std::sync::Arc;
 
 use wasmill_api::Connectors;
 
-/// Adds them to those that a job may name.
-pub fn register(_connectors: &mut Connectors) {}
+use self::catalog::Catalogs;
+#[cfg(fuzzing)]
+pub use self::source::fuzzing;
+
+/// Adds them to those that a job may name. Its secrets are found from `folder`.
+pub fn register(connectors: &mut Connectors, folder: &Path) {
+    let catalogs = Arc::new(Catalogs::new(folder));
+    source::register(connectors, &catalogs);
+}

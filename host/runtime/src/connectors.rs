@@ -7,11 +7,17 @@ use wasmill_api::{Connectors, Fault, Storage};
 
 /// Those that a job may name.
 pub fn connectors() -> Connectors {
+    connectors_in(Path::new(""))
+}
+
+/// Those of a job file in `folder`, where a connector that asks its server while the job is planned finds its secrets.
+#[cfg_attr(not(feature = "postgres"), expect(unused_variables, reason = "no other connector does"))]
+pub(crate) fn connectors_in(folder: &Path) -> Connectors {
     let mut connectors = wasmill_connectors::built_in();
     #[cfg(feature = "kafka")]
     wasmill_kafka::register(&mut connectors);
     #[cfg(feature = "postgres")]
-    wasmill_postgres::register(&mut connectors);
+    wasmill_postgres::register(&mut connectors, folder);
     #[cfg(feature = "http")]
     wasmill_http::register(&mut connectors);
     connectors.checks.push(crate::embedded::check);

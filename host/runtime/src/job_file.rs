@@ -39,7 +39,7 @@ impl JobFile {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let text = wasmill_api::read_text(&path, MAX_JOB_BYTES as u64)
             .map_err(|problem| Error::refused(format!("cannot read the job file {path:?}: {problem}")))?;
-        let connectors = crate::connectors();
+        let connectors = crate::connectors::connectors_in(path.parent().unwrap_or(Path::new("")));
         Ok(Self { path, text, overrides: Vec::new(), cores, profile: None, connectors, embedded: Vec::new() })
     }
 

@@ -20,6 +20,11 @@ pub trait SourceConfig: Any + Send + Sync {
     /// Phrases that say what it reads, for a plan.
     fn summary(&self) -> Vec<String>;
 
+    /// The columns that identify a row, if it knows them. They stand for `primary-key`.
+    fn primary_key(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// What a checkpoint records of it.
     fn footprint(&self) -> Footprint {
         Footprint::default()
@@ -49,6 +54,10 @@ pub struct SourceAbilities {
     pub follows: bool,
     /// Its records are a database's changes, which may be truncates or leave unchanged values out.
     pub is_change_feed: bool,
+    /// It names the values that it leaves out with [`crate::change::KEPT`], so none of its own is a placeholder.
+    pub names_kept_values: bool,
+    /// What its server keeps for this job alone, and forgets as it is read, such as a replication slot.
+    pub consumes: Option<&'static str>,
     /// One key's rows may lie in several splits, so its upserts need one subtask.
     pub mixes_keys: bool,
     /// It makes its times up, so they may run ahead of the wall clock.

@@ -88,7 +88,7 @@ impl FrameSchema {
         let (rows, mut columns) = (decoded.num_rows(), decoded.columns().to_vec());
         let changes = columns.pop_if(|_| has_changes).map(|column| column.as_primitive::<UInt8Type>().values().clone());
         let times = columns.pop_if(|_| self.is_timed).map(|column| column.as_primitive::<Int64Type>().values().clone());
-        let last_kind = if self.is_upserts { change::TOMBSTONE } else { change::DELETE };
+        let last_kind = if self.is_upserts { change::KEPT } else { change::DELETE };
         let is_known = changes.iter().flatten().all(|&kind| kind <= last_kind);
         (is_known && columns.iter().all(|column| column.len() == rows)).then_some(Batch {
             rows,

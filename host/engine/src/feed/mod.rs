@@ -361,7 +361,7 @@ impl Feed {
         let lag = reader.lag();
         if let Some(lag) = lag {
             (split.backlog, split.loading) = (lag.is_backlog, split.loading && !lag.has_caught_up);
-            split.behind = lag.behind;
+            (split.behind, split.slot_bytes) = (lag.behind, lag.slot_bytes);
         }
         let progress = reader.progress().max(split.counted_progress);
         cx.metrics.input_read.add(progress - std::mem::replace(&mut split.counted_progress, progress));

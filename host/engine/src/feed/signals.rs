@@ -28,7 +28,8 @@ impl Feed {
             };
             ("", time, Some(self.last_active))
         });
-        cx.own.show_source(lag, self.splits.greatest_time, slowest.or(whole));
+        let slot_bytes = self.splits.open.iter().filter_map(|split| split.slot_bytes).max();
+        cx.own.show_source(lag, slot_bytes, self.splits.greatest_time, slowest.or(whole));
         if self.rule.is_some() {
             cx.own.show_watermark(self.watermark);
         }

@@ -28,6 +28,8 @@ pub(super) struct Split {
     pub backlog: bool,
     /// As [`wasmill_api::Lag::behind`].
     pub behind: Option<u64>,
+    /// As [`wasmill_api::Lag::slot_bytes`].
+    pub slot_bytes: Option<u64>,
     /// Since when every read has found nothing. A pause for any other reason ends with rows, so it does not count.
     pub quiet_since: Option<Duration>,
     /// When its last read said to ask again.
@@ -50,6 +52,7 @@ impl Split {
             loading,
             backlog,
             behind: None,
+            slot_bytes: None,
             quiet_since: None,
             retry_at: None,
             idle: false,

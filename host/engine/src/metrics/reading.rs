@@ -85,6 +85,9 @@ pub type EdgeEnd = (usize, usize, usize);
 pub struct SourceReading {
     /// The offsets that lie ahead of its partitions, as of their last fetch.
     pub lag: Option<u64>,
+    /// How much of its server's log its replication slot has yet to confirm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot_bytes: Option<u64>,
     /// The greatest event time that it has read.
     pub greatest_time: Option<i64>,
     /// The split that holds its watermark.

@@ -127,13 +127,14 @@ impl SubtaskMetrics {
     pub(crate) fn show_source(
         &self,
         lag: Option<u64>,
+        slot_bytes: Option<u64>,
         greatest_time: i64,
         slowest: Option<(&str, i64, Option<Duration>)>,
     ) {
         let mut inner = self.inner.lock();
         inner.quiet_since = slowest.and_then(|(.., since)| since);
         let source = inner.source.get_or_insert_default();
-        (source.lag, source.greatest_time) = (lag, known(greatest_time));
+        (source.lag, source.slot_bytes, source.greatest_time) = (lag, slot_bytes, known(greatest_time));
         let Some((name, time, _)) = slowest else { return source.slowest = None };
         let shown: &mut SlowestSplit = source.slowest.get_or_insert_default();
         name.clone_into(&mut shown.name);

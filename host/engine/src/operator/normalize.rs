@@ -1,5 +1,6 @@
 //! Turns upserts into a full changelog, by remembering each key's last row.
 
+use arrow_array::Array;
 use wasmill_api::guest::Failure;
 use wasmill_api::{Batch, Fault, Field, RejectKind, change, placeholders};
 use wasmill_checkpoint::restore::PastRows;
@@ -31,8 +32,11 @@ pub(crate) struct Normalize {
     rows: Table,
     /// The before-image that the last row gave. A call may end between the two halves of an update.
     before: Option<Small>,
+    /// The columns that keep their stored values in the next row that is no retraction.
+    kept: Vec<usize>,
     /// Its source gives Debezium's events, in which a placeholder is never a value.
     is_change_feed: bool,
+    has_placeholders: bool,
     history: PastRows,
     /// How far a truncate has got.
     cleared: EntryId,
@@ -40,7 +44,13 @@ pub(crate) struct Normalize {
 
 impl Normalize {
     pub fn new(scope: Scope, is_change_feed: bool, history: PastRows) -> Self {
-        Self { rows: Table::new("rows", scope), before: None, is_change_feed, history, cleared: 0 }
+        let rows = Table::new("rows", scope);
+        Self { rows, before: None, kept: Vec::new(), is_change_feed, has_placeholders: true, history, cleared: 0 }
+    }
+
+    /// With `names_kept_values`, as its source's ability of that name, no value is a placeholder.
+    pub fn literal(self, names_kept_values: bool) -> Self {
+        Self { has_placeholders: !names_kept_values, ..self }
     }
 
     /// A stored row, with the present columns.
@@ -71,9 +81,9 @@ impl Normalize {
 
 /// Gives the `unchanged` columns of the encoded row `new` their values in `old`.
 #[cold]
-fn fill(new: &mut Vec<u8>, old: &[u8], fields: &[Field], unchanged: &[(usize, usize)]) -> Result<(), Fault> {
+fn fill(new: &mut Vec<u8>, old: &[u8], fields: &[Field], unchanged: &[usize]) -> Result<(), Fault> {
     let (mut columns, old) = (decode(fields, [&new[..]].into_iter())?, decode(fields, [old].into_iter())?);
-    unchanged.iter().for_each(|&(_, column)| columns[column] = old[column].clone());
+    unchanged.iter().for_each(|&column| columns[column] = old[column].clone());
     Encoder::values(&columns).encode(0, new);
     Ok(())
 }
@@ -86,7 +96,7 @@ fn unknown_row() -> Failure {
 
 fn unknown_value(field: &Field) -> Failure {
     let message = format!(
-        "Debezium has left out the value of `{}`, and no row with this key is stored, as when an update changes the \
+        "the update has left out the value of `{}`, and no row with this key is stored, as when an update changes the \
          key; have the database log whole rows (in Postgres, REPLICA IDENTITY FULL), or leave the column out",
         field.name
     );
@@ -103,7 +113,8 @@ impl Operator for Normalize {
         }
         let key_columns = batch.project(&input.key).columns;
         let (keys, values) = (Encoder::keys(&key_columns), Encoder::values(&batch.columns));
-        let (mut key, mut new, placeholders) = (Vec::new(), Vec::new(), placeholders(&batch.columns));
+        let placeholders = if self.has_placeholders { placeholders(&batch.columns) } else { Vec::new() };
+        let (mut key, mut new) = (Vec::new(), Vec::new());
         let (mut out, mut placeholders) = (Vec::<Changed>::with_capacity(2 * rows), &placeholders[..]);
         let hash_of = |row| {
             keys.encode(row, &mut key);
@@ -112,6 +123,11 @@ impl Operator for Normalize {
         let hashes: Vec<u64> = (0..rows).map(hash_of).collect();
         for (row, &hash) in hashes.iter().enumerate() {
             self.rows.prefetch_ahead(&hashes, row);
+            if batch.change(row) == change::KEPT {
+                let is_kept = |column: &usize| batch.columns[*column].is_valid(row) && !input.key.contains(column);
+                self.kept = (0..batch.columns.len()).filter(is_kept).collect();
+                continue;
+            }
             keys.encode(row, &mut key);
             values.encode(row, &mut new);
             self.rows.fetch(hash, &key, &[])?;
@@ -124,17 +140,19 @@ impl Operator for Normalize {
                 id.map(|id| self.rows.remove(id));
                 let old =
                     old.or_else(|| (self.history.is_partial && kind != change::TOMBSTONE).then(|| new[..].into()));
-                self.before = old.as_ref().filter(|_| kind == change::UPDATE_BEFORE).cloned();
+                self.before = old.as_ref().filter(|_| kind == change::UPDATE_BEFORE || !self.kept.is_empty()).cloned();
                 out.extend(old.map(|old| (row, kind.min(change::DELETE), old)));
                 continue;
             }
-            let before = before.filter(|_| kind == change::UPDATE_AFTER);
-            let failure = match (old.as_deref().or(before.as_deref()), unchanged) {
+            let before = before.filter(|_| kind == change::UPDATE_AFTER || !self.kept.is_empty());
+            self.kept.extend(unchanged.iter().map(|&(_, column)| column));
+            let failure = match (old.as_deref().or(before.as_deref()), &self.kept[..]) {
                 (None, _) if self.history.is_partial && kind == change::UPDATE_AFTER => Some(unknown_row()),
-                (None, [(_, column), ..]) if self.is_change_feed => Some(unknown_value(&input.schema[*column])),
-                (Some(old), [_, ..]) => fill(&mut new, old, &input.schema, unchanged).map(|()| None)?,
+                (None, [column, ..]) if self.is_change_feed => Some(unknown_value(&input.schema[*column])),
+                (Some(old), kept @ [_, ..]) => fill(&mut new, old, &input.schema, kept).map(|()| None)?,
                 _ => None,
             };
+            self.kept.clear();
             if let Some(failure) = failure {
                 cx.reject_row(0, batch, row, failure);
                 continue;
@@ -144,7 +162,8 @@ impl Operator for Normalize {
                 Some(id) => self.rows.store_mut().update(id, value),
                 None => _ = self.rows.insert(hash, &key, &[], value),
             }
-            let kind = if id.is_some() || before.is_some() { change::UPDATE_AFTER } else { change::INSERT };
+            let is_update = id.is_some() || (before.is_some() && kind == change::UPDATE_AFTER);
+            let kind = if is_update { change::UPDATE_AFTER } else { change::INSERT };
             out.extend(old.map(|old| (row, change::UPDATE_BEFORE, old)));
             out.push((row, kind, new[..].into()));
         }

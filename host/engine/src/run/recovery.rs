@@ -132,7 +132,11 @@ impl Recovery {
         let source_of =
             |id: usize| if let Binding::Source(source) = &job.bindings[id] { Some(&**source) } else { None };
         for (id, step) in manifest.steps.iter_mut().enumerate() {
-            source_of(id).map_or(Ok(()), |source| begin_source(source, step))?;
+            let Some(source) = source_of(id) else { continue };
+            if matches!(self.options.start, StartFrom::Fresh) {
+                source.start_over();
+            }
+            begin_source(source, step)?;
         }
         moves.settle(&job.plan, source_of, &mut manifest)?;
         // With nothing new to read, a finished job runs only for the output that a sink has reclaimed.

@@ -19,7 +19,8 @@ pub(crate) struct DeclaredSource {
 /// Adds the keys that every source has to what its connector has read.
 pub(super) fn read(step: Table, mut spec: SourceSpec) -> Checked<DeclaredSource> {
     let (abilities, stated) = (spec.abilities(), step.read("upsert", Node::boolean)?);
-    let primary_key = step.read("primary-key", Node::key_columns)?.unwrap_or_default();
+    let own_key = spec.connector.primary_key().into_iter().map(|text| Name { text, place: step.name().place });
+    let primary_key = step.read("primary-key", Node::key_columns)?.unwrap_or_else(|| own_key.collect());
     let keeps_table =
         abilities.is_change_feed && stated.is_none() && !primary_key.is_empty() && gives(step, &primary_key)?;
     let changes = match (stated.unwrap_or(keeps_table), abilities.is_change_feed) {

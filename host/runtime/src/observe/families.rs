@@ -8,7 +8,7 @@ use wasmill_plan::{StepId, StepKind};
 use wasmill_sandbox::Sandbox;
 
 use super::status::{all_edges, sent};
-use super::window::{Window, lag, watermark};
+use super::window::{Window, lag, slot_lag, watermark};
 
 /// A step with more subtasks has them summed in this many ranges.
 const MAX_SUBTASK_LABELS: usize = 32;
@@ -131,6 +131,9 @@ impl Scrape<'_> {
             single("buffer_limit_bytes", "What may wait for one subtask.", Some(plan.settings.buffer_bytes as f64)),
             self.by_step("source_lag_messages", "The offsets that lie ahead of a Kafka source.", |id| {
                 lag(self.readings(id)).map(|lag| lag as f64)
+            }),
+            self.by_step("source_slot_lag_bytes", "The log that a Postgres source's slot has yet to confirm.", |id| {
+                slot_lag(self.readings(id)).map(|bytes| bytes as f64)
             }),
             self.by_step("lookup_requests_total", "The attempts that a lookup has made.", |id| {
                 of_lookup(id, |reading| reading.requests)

@@ -5,7 +5,7 @@ use wasmill_control::{EdgeStatus, HotKey, StepStatus};
 use wasmill_engine::metrics::{Doing, EdgeEnd, EdgeReading, Phase, Reading};
 use wasmill_plan::{Edge, Plan, Port, Step, StepId};
 
-use super::window::{Window, lag, watermark};
+use super::window::{Window, lag, slot_lag, watermark};
 
 pub(crate) fn steps(window: &Window) -> Vec<StepStatus> {
     let step = |(id, step): (usize, &Step)| {
@@ -29,6 +29,7 @@ pub(crate) fn steps(window: &Window) -> Vec<StepStatus> {
             watermark: watermark(totals).map(timestamp),
             watermark_lag_seconds: watermark(totals).map(|time| window.age(time)),
             lag_messages: lag(totals),
+            slot_lag_bytes: slot_lag(totals),
             hot_keys: busiest.hot_keys.iter().map(|(key, share)| HotKey { key: key.clone(), share: *share }).collect(),
         }
     };

@@ -77,6 +77,11 @@ pub(super) fn lag<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Option
     readings.into_iter().filter_map(|reading| reading.source.as_ref()?.lag).reduce(u64::saturating_add)
 }
 
+/// How much of its server's log a source's replication slot has yet to confirm.
+pub(super) fn slot_lag<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Option<u64> {
+    readings.into_iter().filter_map(|reading| reading.source.as_ref()?.slot_bytes).max()
+}
+
 /// The place of the first item with the greatest measure, and that measure.
 pub(super) fn greatest<T>(items: impl IntoIterator<Item = T>, measure: impl Fn(T) -> f64) -> Option<(usize, f64)> {
     items.into_iter().map(measure).enumerate().min_by(|a, b| b.1.total_cmp(&a.1))

@@ -104,6 +104,12 @@ fn redirect(plan: &mut Plan, scratch: &Path) -> Result<()> {
     plan.leave_cluster();
     plan.settings.checkpoints.store = None;
     for (number, step) in plan.logical.steps.iter_mut().enumerate() {
+        if let Some(what) = step.source().and_then(|source| source.abilities().consumes) {
+            let name = &step.name;
+            return Err(refuse(format!(
+                "step `{name}`: a measurement would use up the job's {what}; give it other input"
+            )));
+        }
         let StepKind::Sink(sink) = &mut step.kind else { continue };
         let path = Text::Plain(format!("{scratch}/sink-{number}"));
         let files = match (sink.connector.get::<FileSink>(), sink.connector.get::<StdoutSink>()) {

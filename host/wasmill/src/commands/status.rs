@@ -59,7 +59,7 @@ const NUMBER_COLUMNS: [Column; 13] = [
     ("own work", |step| Some(percent(step.work.values().sum()))),
     ("skew", |step| step.work_skew.map(|skew| format!("{skew:.1}"))),
     ("state", |step| (step.state_bytes > 0).then(|| terminal::size(step.state_bytes))),
-    ("lag", |step| step.lag_messages.map(count)),
+    ("lag", |step| step.lag_messages.map(count).or(step.slot_lag_bytes.map(terminal::size))),
     ("watermark", |step| step.watermark.as_ref().map(|time| time.chars().take(19).collect())),
     ("rows in", |step| Some(count(step.rows_in))),
     ("rows out", |step| (step.kind != "sink").then(|| count(step.rows_out))),

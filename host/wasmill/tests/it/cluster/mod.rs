@@ -7,6 +7,7 @@ mod joins;
 mod kafka;
 mod large_rows;
 mod operations;
+mod postgres_source;
 mod refusals;
 
 use std::collections::{BTreeMap, BTreeSet};

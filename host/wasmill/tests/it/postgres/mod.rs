@@ -1,4 +1,4 @@
 //! The Postgres source, sink and lookup, against a real server.
 
 pub mod server;
-mod source;
+pub mod source;
