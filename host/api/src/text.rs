@@ -24,8 +24,8 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use crate::{ColumnType, Field};
 pub use pattern::TimeFormat;
-use scalar::{push_base64, push_decimal, push_float, push_one_line};
-pub use scalar::{push_date, push_json_string, push_timestamp};
+use scalar::{push_base64, push_float, push_one_line};
+pub use scalar::{push_date, push_decimal, push_json_string, push_timestamp};
 
 /// One column of a batch, downcast once so that its values can be spelled one by one.
 pub struct Cells<'a> {

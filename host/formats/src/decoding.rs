@@ -13,6 +13,18 @@ use crate::{Format, ReadOptions, value};
 /// Keeps a batch's string offsets within 32 bits.
 const MAX_RECORD_LIMIT_BYTES: u64 = 1 << 30;
 
+/// One read of a binary format stops once its records would decode to about this much.
+pub const READ_COST_BYTES: usize = 16 << 20;
+/// With the above, it keeps a batch's string offsets within 32 bits.
+const MAX_RECORD_COST_BYTES: usize = 3 << 29;
+/// What one decoded value is taken to cost, beside its own bytes.
+pub const VALUE_BYTES: usize = 16;
+
+/// What one record may cost once it is decoded.
+pub fn room_bytes(options: &ReadOptions) -> usize {
+    (options.max_record_bytes as usize).saturating_mul(16).min(MAX_RECORD_COST_BYTES)
+}
+
 #[derive(Clone)]
 pub struct Decoding {
     pub columns: Vec<SourceColumn>,

@@ -44,7 +44,7 @@ pub struct Spec {
     pub has_header: bool,
     /// `split-size` may divide a file.
     pub is_divisible: bool,
-    /// A message names its schema in a registry.
+    /// A message needs a schema from outside: that of a registry, or for Protobuf a file.
     pub needs_registry: bool,
     pub reader: Option<Reader>,
     pub(crate) infer: Option<Infer>,

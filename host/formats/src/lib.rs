@@ -21,7 +21,9 @@ pub mod names;
 pub mod options;
 mod parquet;
 pub mod position;
+pub mod protobuf;
 mod raw;
+pub mod registry;
 pub mod siblings;
 pub mod text;
 pub mod value;
@@ -43,6 +45,7 @@ pub const FORMATS: &[Format] = &[
     Format::RAW,
     Format::PARQUET,
     Format::AVRO,
+    Format::PROTOBUF,
     Format::LINES,
     Format::DEBEZIUM_JSON,
     Format::DEBEZIUM_AVRO,

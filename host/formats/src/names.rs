@@ -30,6 +30,19 @@ pub fn path_in_data(column: &SourceColumn) -> Vec<&str> {
     column.from.as_ref().map_or_else(|| vec![&*column.field.name], |from| from.split('.').collect())
 }
 
+/// Refuses a column's name that a schema in this `language` cannot give to a field.
+pub(crate) fn check_identifier(language: &str, name: &str) -> Result<(), String> {
+    if name.starts_with(|first: char| first.is_ascii_digit())
+        || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    {
+        return Err(format!(
+            "{language} cannot name a field {name:?}: it takes ASCII letters, digits and `_`, with no digit first. \
+             Rename the column, or leave it out with `drop`"
+        ));
+    }
+    Ok(())
+}
+
 /// A name without its case, spaces, underscores and hyphens.
 fn fold(name: &str) -> String {
     name.chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-').flat_map(char::to_lowercase).collect()
@@ -74,9 +87,14 @@ impl<'a> Names<'a> {
 
     /// The error for a name that is not there.
     pub fn lacks(&self, wanted: &str) -> String {
+        let nearest = self.nearest(wanted);
+        format!("there is no column {}{nearest}. Correct `columns`, or set the column's `from`", quote(wanted))
+    }
+
+    /// The end of a sentence that says that `wanted` is not there.
+    pub fn nearest(&self, wanted: &str) -> String {
         let folded = fold(wanted);
         let nearest = self.names.iter().min_by_key(|name| strsim::levenshtein(&fold(name), &folded));
-        let nearest = nearest.map_or_else(String::new, |name| format!("; the nearest is {}", quote(name)));
-        format!("there is no column {}{nearest}. Correct `columns`, or set the column's `from`", quote(wanted))
+        nearest.map_or_else(String::new, |name| format!("; the nearest is {}", quote(name)))
     }
 }

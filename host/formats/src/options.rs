@@ -162,10 +162,7 @@ pub fn columns(
     hint: &str,
     check: impl Fn(&Node, &SourceColumn) -> Checked<()>,
 ) -> Checked<Vec<SourceColumn>> {
-    let zone = step.read("time-zone", Zone::read)?;
-    if zone.is_some() {
-        step.forbid(&["utc-offset"], "beside `time-zone`")?;
-    }
+    let zone = zone(step)?;
     if let (Some((name, column_type)), None) = (format.and_then(|it| it.sole_column), step.get("columns")) {
         return Ok(vec![Field::new(name, column_type).into()]);
     }
@@ -177,6 +174,20 @@ pub fn columns(
         check(entry, &column).map(|()| column)
     };
     step.need("columns").map_err(|flaw| flaw.hint(hint))?.some_entries(MAX_COLUMNS)?.iter().map(checked).collect()
+}
+
+/// The columns of a source that leaves `columns` out, since a schema has these fields.
+pub fn implied_columns(step: Table, fields: Vec<Field>) -> Checked<Vec<SourceColumn>> {
+    let zone = zone(step)?;
+    Ok(fields.into_iter().map(|field| SourceColumn { zone, ..field.into() }).collect())
+}
+
+fn zone(step: Table) -> Checked<Option<Zone>> {
+    let zone = step.read("time-zone", Zone::read)?;
+    if zone.is_some() {
+        step.forbid(&["utc-offset"], "beside `time-zone`")?;
+    }
+    Ok(zone)
 }
 
 /// The options and columns of a source that reads files or a stream.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use wasmill_api::config::Kind::{self, Either, Keys, List, Map, Object, Secret};
 use wasmill_api::config::{Checked, Key, Node, Place, Table, Value};
 use wasmill_api::{Text, quoted};
+use wasmill_formats::Format;
 
 use crate::{KafkaClient, RegistryConfig, RegistryLogin};
 
@@ -124,12 +125,17 @@ fn credential(step: Table, name: &str, node: &Node) -> Checked<Text> {
         .hint("write `{ secret = \"VAR\" }` or `{ secret-file = \"PATH\" }`, so that it is never printed or stored"))
 }
 
-/// Reads `schema-registry`, which a step has exactly if it `needs_one`.
-pub(crate) fn registry(step: Table, needs_one: bool) -> Checked<Option<RegistryConfig>> {
-    if !needs_one {
-        return step.forbid(&["schema-registry"], "without `avro`").map(|()| None);
+/// Reads `schema-registry`. Each of the step's `formats` comes with whether it has a `.proto`, which may do instead.
+pub(crate) fn registry(step: Table, formats: &[(Format, bool)]) -> Checked<Option<RegistryConfig>> {
+    if !formats.iter().any(|(format, _)| format.needs_registry) {
+        return step.forbid(&["schema-registry"], "without `avro` or `protobuf`").map(|()| None);
     }
-    let node = step.need("schema-registry").map_err(|flaw| flaw.hint("an Avro message holds only its schema's id"))?;
+    let hint = match formats.iter().find(|(format, has_proto)| format.needs_registry && !has_proto) {
+        None if step.get("schema-registry").is_none() => return Ok(None),
+        Some((format, _)) if *format != Format::PROTOBUF => "an Avro message holds only its schema's id",
+        _ => "or name a `.proto` file in `proto`, and for a key its `key-message`",
+    };
+    let node = step.need("schema-registry").map_err(|flaw| flaw.hint(hint))?;
     if !node.is_table() || node.is_secret() {
         let (url, headers) = (url(step, node)?, BTreeMap::new());
         return Ok(Some(RegistryConfig { url, login: None, ca_file: None, identity: None, headers }));

@@ -13,9 +13,11 @@ mod report;
 mod sink;
 mod source;
 
+use std::path::Path;
+
 use wasmill_api::{Connector, Connectors, Factory};
-use wasmill_formats::ENCODING;
 use wasmill_formats::options::DECODING;
+use wasmill_formats::{ENCODING, protobuf};
 
 pub use self::client::{Client, Connection, PlainConsumer};
 pub use self::config::*;
@@ -28,12 +30,19 @@ pub use self::source::{Fetcher, Item, Message, OLDEST, Partition, Queue};
 
 const NAME: &str = "kafka";
 
-/// Lets jobs use it.
-pub fn register(connectors: &mut Connectors) {
+/// Lets jobs use it. `folder` is the job file's.
+pub fn register(connectors: &mut Connectors, folder: &Path) {
     let (client, registry) = (keys::CLIENT, keys::SCHEMA_REGISTRY);
-    let source_keys = [client, registry, source::config::KEYS, DECODING];
-    connectors.sources.push(Factory::new(NAME, &source_keys, source::config::read));
-    connectors.sinks.push(Factory::new(NAME, &[client, registry, sink::config::KEYS, ENCODING], sink::config::read));
+    let source_keys = [client, registry, protobuf::KEYS, source::config::KEYS, DECODING];
+    let folder = folder.to_owned();
+    connectors
+        .sources
+        .push(Factory::new(NAME, &source_keys, move |step, job| source::config::read(step, job, &folder)));
+    connectors.sinks.push(Factory::new(
+        NAME,
+        &[client, registry, protobuf::KEYS, sink::config::KEYS, ENCODING],
+        sink::config::read,
+    ));
     connectors.checks.extend([sink::config::check_ids, source::config::check_patterns]);
     connectors.transport = Some(Factory::new(NAME, &[client], |cluster, _| {
         let client = keys::client(cluster)?;

@@ -10,12 +10,15 @@ pub fn connectors() -> Connectors {
     connectors_in(Path::new(""))
 }
 
-/// Those of a job file in `folder`, where a connector that asks its server while the job is planned finds its secrets.
-#[cfg_attr(not(feature = "postgres"), expect(unused_variables, reason = "no other connector does"))]
+/// Those of a job file in `folder`, where a connector finds the secrets and files that it needs while the job is planned.
+#[cfg_attr(
+    not(any(feature = "kafka", feature = "postgres")),
+    expect(unused_variables, reason = "no other connector does")
+)]
 pub(crate) fn connectors_in(folder: &Path) -> Connectors {
     let mut connectors = wasmill_connectors::built_in();
     #[cfg(feature = "kafka")]
-    wasmill_kafka::register(&mut connectors);
+    wasmill_kafka::register(&mut connectors, folder);
     #[cfg(feature = "postgres")]
     wasmill_postgres::register(&mut connectors, folder);
     #[cfg(feature = "http")]

@@ -52,7 +52,7 @@ pub fn push_timestamp(micros: i64, out: &mut Vec<u8>) {
 }
 
 /// Appends every digit of a decimal, with exactly `scale` of them after the point.
-pub(super) fn push_decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
+pub fn push_decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
     if value < 0 {
         out.push(b'-');
     }

@@ -280,7 +280,7 @@ fn unscaled(number: &[u8], scale: i16, precision: Option<u8>, size: Option<usize
     let (value, true) = number::scaled(number, scale.into()).ok()? else { return None };
     let limit = precision.and_then(|digits| 10_u128.checked_pow(digits.into()));
     limit.is_none_or(|limit| value.unsigned_abs() < limit).then_some(())?;
-    let needed = (128 - (value ^ value >> 127).leading_zeros() as usize) / 8 + 1;
+    let needed = number::signed_bytes(value);
     let signs = std::iter::repeat_n((value >> 127) as u8, size.map_or(Some(0), |size| size.checked_sub(needed))?);
     Some(signs.chain(value.to_be_bytes().into_iter().skip(16 - needed)).collect())
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use wasmill_api::{ColumnType, Fault, Field, Values};
 
+use crate::names::check_identifier;
 use crate::{Compression, Container, ContainerFile};
 
 /// The size of a block before it is compressed, unless one row is larger.
@@ -60,14 +61,7 @@ fn avro_record(name: &str, namespace: &str, fields: &[Field]) -> Result<Value, F
 
 fn avro_field(field: &Field, namespace: &str) -> Result<Value, Fault> {
     let name = &field.name;
-    if name.starts_with(|first: char| first.is_ascii_digit())
-        || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    {
-        return Err(Fault::refused(format!(
-            "Avro cannot name a field {name:?}: it takes ASCII letters, digits and `_`, with no digit first. Rename the \
-             column, or leave it out with `drop`"
-        )));
-    }
+    check_identifier("Avro", name).map_err(Fault::refused)?;
     // A struct is named for its place, so that it keeps its name when other columns come and go.
     let avro_type = avro_type(field.column_type, &format!("{namespace}.{name}"))?;
     Ok(json!({"name": name, "type": avro_type, "default": null}))

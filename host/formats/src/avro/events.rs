@@ -5,11 +5,12 @@ use std::sync::Arc;
 use wasmill_api::{Batch, Fault, SourceColumn};
 
 use super::json::spell;
-use super::records::{READ_COST_BYTES, Records, Refusal, room_bytes};
+use super::records::{Records, Refusal};
 use super::schema::Schema;
 use super::walk::Why;
 use crate::ReadOptions;
 use crate::debezium::read::Debezium;
+use crate::decoding::{READ_COST_BYTES, room_bytes};
 use crate::value::BatchBuilder;
 
 pub enum Decoder {

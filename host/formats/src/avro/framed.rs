@@ -5,14 +5,16 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, new_null_array};
 use wasmill_api::{Batch, Fault, SourceColumn, arrow_type};
 
-use super::frame::{Frames, SchemaId};
-use super::records::{READ_COST_BYTES, Records, Refusal};
+use super::frame::Frames;
+use super::no_registry;
+use super::records::{Records, Refusal};
 use super::schema::{Kind, SOLE_FIELD, Schema, TypeId};
-use super::schemas::no_registry;
 use super::walk::long;
 use crate::ReadOptions;
+use crate::decoding::READ_COST_BYTES;
 use crate::messages::{FieldReader, Message, MessageDecoding, Side, Unread};
 use crate::names::{name_in_data, path_in_data};
+use crate::registry::SchemaId;
 
 /// A batch ends at this many schemas, and their decoders are then let go.
 const MAX_WRITERS: usize = 32;
@@ -93,7 +95,7 @@ impl Framed {
         if known.is_none() {
             let column = records.has().position(|has| !has).map(|absent| records.lacks(&self.columns[absent]));
             let field = || records.absent_field(&self.columns).map(|field| format!("there is no field {field}"));
-            column.or_else(field).iter().for_each(|why| self.frames.schemas.warn_once(id, why));
+            column.or_else(field).iter().for_each(|why| self.frames.writers.schemas.warn_once(id, why));
         }
         match pushed {
             Err(Refusal::Value(why) | Refusal::Frame(why)) => Err(id.refuse(why)),

@@ -6,12 +6,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use wasmill_api::text::push_json_string;
 
-use super::frame::{Frames, SchemaId};
-use super::records::{Refusal, room_bytes};
+use super::frame::Frames;
+use super::records::Refusal;
 use super::schema::{Kind, Schema, TypeId};
 use super::walk::{Walk, long};
 use crate::ReadOptions;
+use crate::decoding::room_bytes;
+use crate::json::{push_comma, push_key};
 use crate::messages::Unread;
+use crate::registry::SchemaId;
 use crate::value::meaning::Meanings;
 
 /// Replaces `out` with the value at the start of `input`, and takes that. Of a record it spells the `wanted` fields.
@@ -39,18 +42,6 @@ pub fn spell(
     out.extend(is_record.then_some(b'}'));
     *input = &input[input.len() - walk.rest.len()..];
     walk.flaw.map_or(Ok(()), |why| Err(Refusal::Value(why)))
-}
-
-fn push_comma(out: &mut Vec<u8>) {
-    if !matches!(out.last(), Some(b'{' | b'[')) {
-        out.push(b',');
-    }
-}
-
-fn push_key(name: &str, out: &mut Vec<u8>) {
-    push_comma(out);
-    push_json_string(name, out);
-    out.push(b':');
 }
 
 fn counted<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {

@@ -10,13 +10,13 @@ use arrow_avro::writer::{EncodedRows, WriterBuilder};
 use wasmill_api::text::Cells;
 use wasmill_api::{Fault, Field};
 
-use super::AvroFormat;
 use super::conform::Conformer;
 use super::encode::encodable;
 use super::schema::Schema;
-use super::schemas::{SchemaRegistry, no_registry};
-use crate::messages::{Bound, MessageEncoder, MessageEncoding, Side};
-use crate::names::quote;
+use super::{AvroFormat, no_registry};
+
+use crate::messages::{Bound, MessageEncoder, MessageEncoding, Side, unwritable};
+use crate::registry::{Language, SchemaRegistry, push_frame};
 
 /// Spells the keys, or the values, of one sink.
 pub struct AvroMessages {
@@ -29,18 +29,16 @@ pub struct AvroMessages {
 }
 
 impl AvroMessages {
-    /// It connects to nothing. The subject is named as Confluent's serializers do by default.
-    pub fn new(
-        &MessageEncoding { side, fields, topic, registry, schema: chosen }: &MessageEncoding<'_>,
-    ) -> Result<Self, Fault> {
+    /// It connects to nothing.
+    pub fn new(encoding: &MessageEncoding<'_>) -> Result<Self, Fault> {
+        let &MessageEncoding { side, fields, registry, schema: chosen, .. } = encoding;
         let (record, registry) =
             (if side == Side::Key { "Key" } else { "Row" }, registry.ok_or_else(no_registry)?.clone());
-        let subject = chosen.and_then(|it| it.subject.clone()).unwrap_or_else(|| format!("{topic}-{side}"));
         let own = match chosen {
             Some(chosen) => Err(chosen.version),
             None => Ok(AvroFormat::new(record, fields, None)?),
         };
-        Ok(Self { registry, subject, fields: fields.to_vec(), own, registered: OnceLock::new() })
+        Ok(Self { registry, subject: encoding.subject(), fields: fields.to_vec(), own, registered: OnceLock::new() })
     }
 }
 
@@ -48,16 +46,17 @@ impl MessageEncoder for AvroMessages {
     fn register(&self) -> Result<(), Fault> {
         let registered = match &self.own {
             _ if self.registered.get().is_some() => return Ok(()),
-            Ok(own) => (self.registry.register(&self.subject, &own.schema.metadata()[SCHEMA_METADATA_KEY])?, None),
+            Ok(own) => {
+                let text = own.schema.metadata()[SCHEMA_METADATA_KEY].clone();
+                (self.registry.register(Language::Avro, &self.subject, &[text.into()])?, None)
+            }
             Err(version) => {
-                let (id, texts) = self.registry.fetch_version(&self.subject, *version)?;
+                let (id, texts) = self.registry.fetch_version(Language::Avro, &self.subject, *version)?;
                 let schema = Schema::parse(&texts).and_then(|schema| match schema.is_bare_bytes() {
                     true => Err("it is plain bytes".to_owned()),
                     false => Conformer::new(schema, &self.fields),
                 });
-                let unfit =
-                    |why| Fault::lasting(format!("cannot write in schema {id}, of {}: {why}", quote(&self.subject)));
-                (id, Some(schema.map_err(unfit)?))
+                (id, Some(schema.map_err(|why| unwritable(id, &self.subject, &why))?))
             }
         };
         self.registered.get_or_init(|| registered);
@@ -76,8 +75,7 @@ impl MessageEncoder for AvroMessages {
             (Some((id, Some(conformer))), _) => {
                 let (cells, text) = (Cells::all(&self.fields, columns), RefCell::default());
                 return Bound::new(None, move |row, out| {
-                    out.push(0);
-                    out.extend(id.to_be_bytes());
+                    push_frame(*id, out);
                     conformer.push(&cells, row, &mut text.borrow_mut(), out)
                 });
             }

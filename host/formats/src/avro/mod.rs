@@ -15,7 +15,6 @@ mod json;
 mod messages;
 mod records;
 mod schema;
-mod schemas;
 mod walk;
 
 use arrow_schema::DataType;
@@ -23,16 +22,16 @@ use wasmill_api::{Fault, Field};
 
 use self::encode::AvroFormat;
 use self::file::{AvroReader, file_fields};
-pub use self::frame::SchemaId;
-pub(crate) use self::frame::{FRAME_BYTES, Frames};
+pub(crate) use self::frame::Frames;
 use self::framed::Framed;
 pub use self::json::AsJson;
 use self::messages::AvroMessages;
 #[cfg(fuzzing)]
 pub use self::records::{Records, Refusal};
+#[cfg(not(fuzzing))]
+pub(crate) use self::schema::Schema;
 #[cfg(fuzzing)]
 pub use self::schema::Schema;
-pub use self::schemas::{Fetched, SchemaRegistry, Schemas};
 use crate::infer::{as_meant, in_fields};
 use crate::{DataFile, Format, Reader, Spec, Writer};
 
@@ -66,4 +65,8 @@ fn in_avro(file: &dyn DataFile, has_events: bool) -> Result<Vec<Field>, Fault> {
             Err(Fault::refused(format!("{} has no record `after`, so it does not hold Debezium's events", file.name())))
         }
     }
+}
+
+fn no_registry() -> Fault {
+    Fault::refused("Avro messages need a `schema-registry`")
 }

@@ -12,18 +12,9 @@ use super::schema::Schema;
 use super::walk::{Walk, Why};
 use crate::ReadOptions;
 use crate::columnar::{self, Finder, caught};
+use crate::decoding::room_bytes;
 use crate::names::{Names, name_in_data, path_in_data};
 use crate::value::Column;
-
-/// One read stops once its records would decode to about this much.
-pub const READ_COST_BYTES: usize = 16 << 20;
-/// With the above, it keeps a batch's string offsets within 32 bits.
-const MAX_RECORD_COST_BYTES: usize = 3 << 29;
-
-/// What one record may cost once it is decoded.
-pub fn room_bytes(options: &ReadOptions) -> usize {
-    (options.max_record_bytes as usize).saturating_mul(16).min(MAX_RECORD_COST_BYTES)
-}
 
 /// Why a record was not taken.
 pub enum Refusal {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 use wasmill_api::MAX_NESTING;
 
+use crate::decoding::VALUE_BYTES;
 use crate::names::quote;
 use crate::value::meaning::{ITEMS, Meaning, Meanings};
 
@@ -22,8 +23,6 @@ const MAX_MEANT_DEPTH: usize = 4;
 const MAX_BRANCHES: usize = 127;
 /// The most that Arrow's decimals hold.
 const MAX_PRECISION: u64 = 76;
-/// What one decoded value is taken to cost, beside its own bytes.
-pub const VALUE_BYTES: usize = 16;
 
 /// The name of the one field of a schema that is not a record.
 pub const SOLE_FIELD: &str = "value";

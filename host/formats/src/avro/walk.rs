@@ -1,6 +1,7 @@
 //! Walks a record's bytes, to find where it ends and that it is safe to decode.
 
-use super::schema::{Kind, Logical, MAX_DEPTH, Schema, TypeId, VALUE_BYTES};
+use super::schema::{Kind, Logical, MAX_DEPTH, Schema, TypeId};
+use crate::decoding::VALUE_BYTES;
 
 /// It completes a sentence that starts with "the record".
 pub type Why = &'static str;

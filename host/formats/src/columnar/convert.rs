@@ -1,6 +1,5 @@
 //! Turns the arrays of a Parquet or Avro file into the declared types, exactly or not at all.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -13,18 +12,14 @@ use arrow_array::types::{
 use arrow_array::{Array, ArrayRef, RecordBatch, downcast_integer_array, new_null_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use chrono::{DateTime, SecondsFormat};
 use uuid::Uuid;
 use wasmill_api::{ColumnType, Fault, UTC, arrow_type};
 
 use super::nested::by_parts;
 use super::types::is_uuid;
 use crate::value::nested::Unfit;
-use crate::value::number::{OUT_OF_RANGE, with_point};
-use crate::value::time::date_at;
-use crate::value::{Column, NOT_UTF8, Why};
+use crate::value::scalar::{NOT_THIS_TYPE, Scalar, write_string};
+use crate::value::{Column, Why};
 
 /// The rows whose value does not fit, each with the reason.
 pub type Errors = Vec<(usize, Unfit)>;
@@ -114,19 +109,6 @@ fn all_at_once(array: &ArrayRef, column: &Column) -> Option<ArrayRef> {
     })
 }
 
-/// One value that has no parts.
-enum Scalar<'a> {
-    Bool(bool),
-    Integer(i128),
-    Float(f64),
-    Decimal(String),
-    /// Microseconds, and whether they count from 1970 in UTC and not in local time.
-    Time(i128, bool),
-    Text(&'a str),
-    Bytes(&'a [u8]),
-    Uuid(Uuid),
-}
-
 /// Where the value of a union, or the symbol of an enum, is kept.
 fn innermost<'a>(field: &'a Field, array: &'a dyn Array, row: usize) -> (&'a Field, &'a dyn Array, usize) {
     match array.data_type() {
@@ -169,11 +151,9 @@ fn scalar<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<Scalar<
         DataType::Float16 => Scalar::Float(at!(Float16Type)),
         DataType::Float32 => Scalar::Float(at!(Float32Type)),
         DataType::Float64 => Scalar::Float(at!(Float64Type)),
-        DataType::Decimal128(_, scale) => {
-            decimal(array.as_primitive::<Decimal128Type>().value(row).to_string(), *scale)
-        }
+        DataType::Decimal128(_, scale) => Scalar::Decimal(at!(Decimal128Type), scale.unsigned_abs()),
         DataType::Decimal256(_, scale) => {
-            decimal(array.as_primitive::<Decimal256Type>().value(row).to_string(), *scale)
+            Scalar::WideDecimal(&array.as_primitive::<Decimal256Type>().values()[row], scale.unsigned_abs())
         }
         DataType::Date32 => Scalar::Time(i128::saturating_mul(at!(Date32Type), 86_400_000_000), false),
         DataType::Timestamp(unit, zone) => {
@@ -195,48 +175,18 @@ fn scalar<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<Scalar<
     })
 }
 
-fn decimal(unscaled: String, scale: i8) -> Scalar<'static> {
-    Scalar::Decimal(with_point(&unscaled, scale.unsigned_abs().into()))
-}
-
 fn push(column: &mut Column, field: &Field, array: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<(), Why> {
     let is_plain = array.data_type() == &DataType::Utf8;
     let (field, array, row) = innermost(field, array, row);
-    let word = match (scalar(field, array, row), column.column_type) {
-        (Some(Scalar::Text(value)), ColumnType::Bytes) => return column.push_raw(value.as_bytes()),
-        (Some(Scalar::Text(value)), declared) if is_plain || declared != ColumnType::Json => {
-            return column.push_cell(value.as_bytes());
-        }
-        (Some(Scalar::Bytes(value)), ColumnType::Bytes) => return column.push_raw(value),
-        (Some(Scalar::Uuid(value)), ColumnType::Bytes) => return column.push_raw(value.as_bytes()),
-        (Some(Scalar::Uuid(value)), ColumnType::String) => return column.push_raw(value.to_string().as_bytes()),
-        (Some(Scalar::Bytes(value)), ColumnType::String) => {
-            let advice = |why| if why == NOT_UTF8 { "is not UTF-8 text; declare the column as bytes" } else { why };
-            return column.push_raw(value).map_err(advice);
-        }
+    match (scalar(field, array, row), column.column_type) {
+        (Some(value @ Scalar::Text(_)), _) if is_plain => column.push_scalar(value, text),
         (_, ColumnType::Json) => {
             text.clear();
             write_json(field, array, row, text);
-            return column.push_raw(text);
+            column.push_raw(text)
         }
-        (Some(Scalar::Time(micros, is_utc)), ColumnType::Timestamp) => {
-            column.times.instant(micros, is_utc.then_some(0))?.into()
-        }
-        (Some(Scalar::Time(micros, _)), ColumnType::Date) => date_at(micros)?.into(),
-        (None | Some(Scalar::Text(_) | Scalar::Bytes(_) | Scalar::Uuid(_) | Scalar::Time(..)), _)
-        | (_, ColumnType::Bytes) => {
-            return Err("is not of this type");
-        }
-        (Some(Scalar::Bool(value)), _) => return column.push_text(if value { b"true" } else { b"false" }),
-        (Some(Scalar::Integer(value)), ColumnType::Int64) => value,
-        (Some(Scalar::Integer(value)), _) => return column.push_number(itoa::Buffer::new().format(value).as_bytes()),
-        (Some(Scalar::Float(value)), ColumnType::Float64) => (value.to_bits() as i64).into(),
-        (Some(Scalar::Float(value)), ColumnType::Int64) if value.fract() == 0.0 => value as i128,
-        (Some(Scalar::Float(value)), _) => return column.push_number(ryu::Buffer::new().format(value).as_bytes()),
-        (Some(Scalar::Decimal(value)), _) => return column.push_number(value.as_bytes()),
-    };
-    column.push_word(word.try_into().map_err(|_| OUT_OF_RANGE)?);
-    Ok(())
+        (value, _) => column.push_scalar(value.ok_or(NOT_THIS_TYPE)?, text),
+    }
 }
 
 /// The columns that were read of one row, for its reject.
@@ -271,18 +221,7 @@ fn write_json(field: &Field, array: &dyn Array, row: usize, out: &mut Vec<u8>) {
         }
         _ => match scalar(field, array, row) {
             None => out.extend(b"null"),
-            Some(Scalar::Bool(value)) => _ = write!(out, "{value}"),
-            Some(Scalar::Integer(value)) => _ = write!(out, "{value}"),
-            Some(Scalar::Float(value)) if value.is_finite() => out.extend(ryu::Buffer::new().format(value).bytes()),
-            Some(Scalar::Float(value)) => write_string(&value.to_string().replace("inf", "Infinity"), out),
-            Some(Scalar::Decimal(value)) => out.extend(value.bytes()),
-            Some(Scalar::Time(micros, _)) => match micros.try_into().ok().and_then(DateTime::from_timestamp_micros) {
-                Some(time) => write_string(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true), out),
-                None => _ = write!(out, "{micros}"),
-            },
-            Some(Scalar::Text(value)) => write_string(value, out),
-            Some(Scalar::Bytes(value)) => write_string(&STANDARD.encode(value), out),
-            Some(Scalar::Uuid(value)) => write_string(&value.to_string(), out),
+            Some(value) => value.push_json(out),
         },
     }
 }
@@ -302,9 +241,4 @@ fn write_all([open, close]: [u8; 2], count: usize, out: &mut Vec<u8>, write: imp
         write(index, out);
     }
     out.push(close);
-}
-
-fn write_string(text: &str, out: &mut Vec<u8>) {
-    // Writing to memory cannot fail.
-    _ = serde_json::to_writer(out, text);
 }

@@ -5,6 +5,7 @@ use wasmill_api::{ColumnType, MAX_DECIMAL_PRECISION, MAX_NESTING, Schema, field_
 
 use super::nested::field_names;
 use crate::names::quote;
+use crate::value::scalar::converts;
 
 /// The metadata of a field whose 16 bytes are a UUID, as arrow-avro sets it.
 pub const UUID: (&str, &str) = ("logicalType", "uuid");
@@ -101,18 +102,8 @@ pub fn misfit(field: &Field, declared: ColumnType) -> Option<(String, String)> {
 
 /// Whether values can be of the declared type, each taken whole.
 fn can_read(field: &Field, declared: ColumnType) -> bool {
-    plain_type(field).is_some_and(|natural| match natural {
-        // Each value of a union is tried by itself.
-        _ if matches!(field.data_type(), DataType::Union(..)) => true,
-        _ if natural == declared || declared == ColumnType::Json => true,
-        ColumnType::String => true,
-        ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } => {
-            declared != ColumnType::Bytes && !declared.is_nested()
-        }
-        ColumnType::Bool | ColumnType::Bytes => declared == ColumnType::String,
-        ColumnType::Timestamp | ColumnType::Date => matches!(declared, ColumnType::Timestamp | ColumnType::Date),
-        ColumnType::Json | ColumnType::List(_) | ColumnType::Struct(_) => false,
-    })
+    // Each value of a union is tried by itself.
+    matches!(field.data_type(), DataType::Union(..)) || plain_type(field).is_some_and(|it| converts(it, declared))
 }
 
 /// The path to the first declared field that a stored column lacks.

@@ -3,9 +3,10 @@
 use wasmill_api::{Batch, Fault};
 
 use super::read::{Debezium, Event};
-use crate::avro::{AsJson, Frames};
+use crate::avro::AsJson;
 use crate::json::unwrapped;
 use crate::messages::{FieldReader, Message, MessageDecoding, Side, Unread};
+use crate::registry::is_framed;
 use crate::value::BatchBuilder;
 
 struct Events {
@@ -76,7 +77,7 @@ impl Events {
     fn bury(&mut self, message: &dyn Message, may_be_alone: bool) -> Result<(), Unread> {
         let (Self { debezium, rows, avro, .. }, header) = (self, message.schema_id(Side::Key));
         let key = match (message.side(Side::Key), avro) {
-            (Some(key), Some([avro, _])) if Frames::is_framed(key, header) => {
+            (Some(key), Some([avro, _])) if is_framed(key, header) => {
                 let (text, meanings) = avro.spell(key, header, |_| true)?;
                 meanings.iter().for_each(|meanings| debezium.mean_keys(meanings, rows));
                 Some(text)

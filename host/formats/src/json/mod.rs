@@ -8,12 +8,13 @@ pub(crate) mod read;
 use std::task::Poll;
 
 use arrow_array::ArrayRef;
-use wasmill_api::text::JsonRows;
+use wasmill_api::text::{JsonRows, push_json_string};
 use wasmill_api::{Batch, Fault};
 
 pub use self::read::{Json, syntax_error};
-use crate::avro::{AsJson, FRAME_BYTES};
+use crate::avro::AsJson;
 use crate::messages::{Bound, FieldReader, Message, MessageDecoding, MessageEncoder, Side, Unread};
+use crate::registry::FRAME_BYTES;
 use crate::text::{BOM, Decoded, Record, RecordDecoder, Sample};
 use crate::value::BatchBuilder;
 use crate::{Format, Reader, Records, Spec, TextEncoder, Writer};
@@ -113,7 +114,22 @@ impl FieldReader for Fields {
 pub(crate) fn unwrapped(bytes: &[u8]) -> Result<&[u8], String> {
     match bytes {
         [0, _, _, _, _, b'{', ..] => Ok(&bytes[FRAME_BYTES..]),
-        [0, ..] => Err("the line is not JSON; if it is Avro, set `format` and `schema-registry`".to_owned()),
+        [0, ..] => {
+            Err("the line is not JSON; if it is Avro or Protobuf, set `format` and `schema-registry`".to_owned())
+        }
         _ => Ok(bytes.strip_prefix(BOM).unwrap_or(bytes)),
     }
+}
+
+/// Appends what comes before an item of the array or object that `out` ends in.
+pub(crate) fn push_comma(out: &mut Vec<u8>) {
+    if !matches!(out.last(), Some(b'{' | b'[')) {
+        out.push(b',');
+    }
+}
+
+pub(crate) fn push_key(name: &str, out: &mut Vec<u8>) {
+    push_comma(out);
+    push_json_string(name, out);
+    out.push(b':');
 }

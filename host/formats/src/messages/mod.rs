@@ -12,8 +12,11 @@ use wasmill_api::{Batch, Fault, Field, SourceColumn, Upserts};
 
 pub use self::whole::*;
 use crate::ReadOptions;
-use crate::avro::{AsJson, Frames, SchemaRegistry, Schemas};
+use crate::avro::{AsJson, Frames};
 use crate::json::read::NOT_AN_OBJECT;
+use crate::names::quote;
+use crate::protobuf::Protos;
+use crate::registry::{SchemaRegistry, Schemas, WriterSchema, Writers};
 use crate::value::NOT_UTF8;
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
@@ -57,13 +60,20 @@ pub struct MessageDecoding<'a> {
     pub upsert: Option<&'a Upserts>,
     pub topic: &'a str,
     pub schemas: Option<&'a Arc<Schemas>>,
+    /// Present if the format is Protobuf.
+    pub protos: Option<&'a Protos>,
     /// Woken when a schema that was [`Unread::Pending`] has come.
     pub waker: &'a Waker,
 }
 
 impl MessageDecoding<'_> {
+    pub(crate) fn writers<S: WriterSchema>(&self, side: Side) -> Option<Writers<S>> {
+        Some(Writers::new(self.schemas?.clone(), &usual_subject(self.topic, side), self.waker))
+    }
+
+    /// Absent unless the format is Avro.
     pub(crate) fn frames(&self, side: Side) -> Option<Frames> {
-        Some(Frames::new(self.schemas?.clone(), &format!("{}-{side}", self.topic), self.waker))
+        self.writers(side).filter(|_| self.protos.is_none()).map(Frames::new)
     }
 
     pub(crate) fn as_json(&self, side: Side) -> Option<AsJson> {
@@ -113,6 +123,24 @@ pub struct MessageEncoding<'a> {
     pub registry: Option<&'a Arc<dyn SchemaRegistry>>,
     /// Absent: one is made of the fields, and registered.
     pub schema: Option<&'a RegisteredSchema>,
+    /// Present if a side is Protobuf.
+    pub protos: Option<&'a Protos>,
+}
+
+impl MessageEncoding<'_> {
+    pub(crate) fn subject(&self) -> String {
+        self.schema.and_then(|it| it.subject.clone()).unwrap_or_else(|| usual_subject(self.topic, self.side))
+    }
+}
+
+/// As Confluent's serializers name it by default.
+fn usual_subject(topic: &str, side: Side) -> String {
+    format!("{topic}-{side}")
+}
+
+/// The fault of a sink whose columns do not fit the registry's schema.
+pub(crate) fn unwritable(id: u32, subject: &str, why: &str) -> Fault {
+    Fault::lasting(format!("cannot write in schema {id}, of {}: {why}", quote(subject)))
 }
 
 pub trait MessageEncoder: Send + Sync {

@@ -1,13 +1,15 @@
 //! Reads a message's whole key or value as one column.
 
 use serde_json::value::RawValue;
-use wasmill_api::ColumnType;
+use wasmill_api::{ColumnType, Fault, SourceColumn};
 
 use super::{Message, MessageDecoding, Side, Unread};
 use crate::Format;
-use crate::avro::{AsJson, Frames};
+use crate::avro::AsJson;
 use crate::json::connect::Envelope;
 use crate::json::read::push_value;
+use crate::protobuf::Whole;
+use crate::registry::is_framed;
 use crate::value::Column;
 
 /// What may lie around a key or a value that is one plain value.
@@ -15,15 +17,17 @@ pub enum Wrapping {
     None,
     Connect(Envelope),
     Avro(AsJson),
+    Protobuf(Box<Whole>),
 }
 
 impl Wrapping {
-    pub fn new(format: Format, decoding: &MessageDecoding<'_>, column_type: ColumnType) -> Self {
-        match decoding.as_json(decoding.side) {
-            _ if column_type == ColumnType::Bytes || format.sole_column.is_some() => Self::None,
+    pub fn new(format: Format, decoding: &MessageDecoding<'_>, column: &SourceColumn) -> Result<Self, Fault> {
+        Ok(match decoding.as_json(decoding.side) {
+            _ if column.field.column_type == ColumnType::Bytes || format.sole_column.is_some() => Self::None,
+            _ if let Some(whole) = Whole::new(decoding, column)? => Self::Protobuf(Box::new(whole)),
             Some(avro) => Self::Avro(avro),
             None => Self::Connect(Envelope::default()),
-        }
+        })
     }
 
     #[inline]
@@ -37,9 +41,10 @@ impl Wrapping {
                 _ => return push_bytes(Some(bytes), column),
             },
             // Keys are often plain text beside values in Avro.
-            (Self::Avro(avro), Some(bytes)) if Frames::is_framed(bytes, message.schema_id(side)) => {
+            (Self::Avro(avro), Some(bytes)) if is_framed(bytes, message.schema_id(side)) => {
                 avro.spell(bytes, message.schema_id(side), |_| true)?
             }
+            (Self::Protobuf(whole), Some(bytes)) => return whole.push(bytes, message.schema_id(side), column),
             _ => return push_bytes(bytes, column),
         };
         if let Some(meanings) = meanings {

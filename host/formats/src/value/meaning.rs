@@ -90,9 +90,7 @@ impl Column {
         let unscaled = i256::from_be_bytes(wide);
         match self.column_type {
             ColumnType::Decimal { precision, scale: own } if i16::from(own) == scale => {
-                let fitting = unscaled.to_i128().filter(|it| it.unsigned_abs() < 10_u128.pow(precision.into()));
-                self.decimals.push(fitting.ok_or(OUT_OF_RANGE)?);
-                Ok(())
+                self.push_digits(unscaled.to_i128().ok_or(OUT_OF_RANGE)?, precision)
             }
             _ if scale < 0 => self.push_number(format!("{unscaled}e{}", scale.unsigned_abs()).as_bytes()),
             _ => self.push_number(with_point(&unscaled.to_string(), scale as usize).as_bytes()),

@@ -4,6 +4,7 @@ pub mod meaning;
 pub mod nested;
 pub mod number;
 mod pattern;
+pub(crate) mod scalar;
 mod stamp;
 pub mod time;
 

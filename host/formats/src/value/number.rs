@@ -207,3 +207,8 @@ pub fn with_point(unscaled: &str, scale: usize) -> String {
     }
     text
 }
+
+/// How many bytes hold an integer in two's complement.
+pub fn signed_bytes(value: i128) -> usize {
+    (128 - (value ^ value >> 127).leading_zeros() as usize) / 8 + 1
+}

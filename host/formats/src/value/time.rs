@@ -14,7 +14,7 @@ const NEEDS_UNIT: Why =
     "is a number; set the column's `unit` to \"d\", \"s\", \"ms\", \"us\" or \"ns\", or its `pattern`";
 pub const NEEDS_ORDER: Why = "does not say which is the day; set `date-order` to \"day-first\" or \"month-first\"";
 
-const MICROS_A_DAY: i64 = 86_400_000_000;
+pub const MICROS_A_DAY: i64 = 86_400_000_000;
 
 /// How one column spells its timestamps or dates.
 pub struct Times {

@@ -2,7 +2,7 @@
 
 mod login;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use base64::Engine;
@@ -11,10 +11,10 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 use wasmill_api::{Fault, FaultKind, Reveal, Text};
-use wasmill_formats::avro::{Fetched, SchemaId, SchemaRegistry};
 use wasmill_formats::names::quote;
+use wasmill_formats::registry::{Fetched, Language, SchemaId, SchemaRegistry, SchemaText};
 
 use self::login::Login;
 use crate::Reporter;
@@ -22,6 +22,8 @@ use crate::http::{self, Http};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const MAX_REFERENCES: usize = 64;
+const NO_SUCH_SUBJECT: u32 = 40401;
+const NO_SUCH_VERSION: u32 = 40402;
 const NO_SUCH_SCHEMA: u32 = 40403;
 
 /// It has no `Debug`, which would print the login.
@@ -45,6 +47,8 @@ struct Stored {
 
 #[derive(Deserialize)]
 struct Reference {
+    #[serde(default)]
+    name: String,
     subject: String,
     version: i64,
 }
@@ -52,6 +56,8 @@ struct Reference {
 #[derive(Deserialize)]
 struct Registered {
     id: u32,
+    /// Only where it was looked up.
+    version: Option<i64>,
 }
 
 /// The registry's own account of why it will not do something.
@@ -94,12 +100,13 @@ impl Registry {
         Ok(Self { url, login, headers, http, reporter })
     }
 
-    fn texts(&self, stored: Stored, name: &str) -> Result<Fetched, Fault> {
-        if let Some(other) = stored.schema_type.as_ref().filter(|kind| *kind != "AVRO") {
-            return Ok(Fetched::Unusable(format!("{name} is {}, not Avro", quote(other))));
+    fn texts(&self, language: Language, stored: Stored, name: &str) -> Result<Fetched, Fault> {
+        let kind = stored.schema_type.as_deref().unwrap_or(schema_type(Language::Avro));
+        if kind != schema_type(language) {
+            return Ok(Fetched::Unusable(format!("{name} is {}, not {language}", quote(kind))));
         }
         let (mut texts, mut seen) = (Vec::new(), HashSet::new());
-        Ok(match self.gather(stored, &mut texts, &mut seen)? {
+        Ok(match self.gather(String::new(), stored, &mut texts, &mut seen)? {
             true => Fetched::Texts(texts),
             false => Fetched::Unusable(format!("{name} refers to more than {MAX_REFERENCES} others")),
         })
@@ -108,11 +115,14 @@ impl Registry {
     /// Adds a schema after all that it refers to. False if they are too many.
     fn gather(
         &self,
+        name: String,
         stored: Stored,
-        texts: &mut Vec<String>,
+        texts: &mut Vec<SchemaText>,
         seen: &mut HashSet<(String, i64)>,
     ) -> Result<bool, Fault> {
-        for Reference { subject, version } in stored.references.unwrap_or_default() {
+        let mut references = Vec::new();
+        for Reference { name, subject, version } in stored.references.unwrap_or_default() {
+            references.push(name.clone());
             if !seen.insert((subject.clone(), version)) {
                 continue;
             }
@@ -123,12 +133,34 @@ impl Registry {
             let referred =
                 self.ask(&["subjects", &subject, "versions", &version.to_string()], &[("deleted", "true")], None)?;
             let doing = || format!("cannot fetch version {version} of {}", quote(&subject));
-            if !self.gather(referred.map_err(|objection| self.refusal(&doing(), &objection))?, texts, seen)? {
+            if !self.gather(name, referred.map_err(|objection| self.refusal(&doing(), &objection))?, texts, seen)? {
                 return Ok(false);
             }
         }
-        texts.push(stored.schema);
+        texts.push(SchemaText { name, text: stored.schema, references });
         Ok(true)
+    }
+
+    /// Adds a schema to a subject. One that is there already needs no right to write.
+    fn add(&self, subject: &str, body: &Value, needs_version: bool) -> Result<Registered, Fault> {
+        let body = body.to_string();
+        let look_up = || self.ask::<Registered>(&["subjects", subject], &[], Some(&body));
+        let registered = match look_up()? {
+            Ok(known) => Ok(known),
+            Err(_) => match self.ask::<Registered>(&["subjects", subject, "versions"], &[], Some(&body))? {
+                Ok(Registered { version: None, .. }) if needs_version => {
+                    // A replica may lag.
+                    Ok(look_up()?.map_err(|objection| {
+                        Fault::passing(
+                            self.refusal("cannot find the schema that it has just taken", &objection).message,
+                        )
+                    })?)
+                }
+                added => added,
+            },
+        };
+        let doing = format!("cannot register the sink's schema under {}", quote(subject));
+        registered.map_err(|objection| self.refusal(&doing, &objection))
     }
 
     fn refusal(&self, doing: &str, objection: &Objection) -> Fault {
@@ -176,12 +208,19 @@ impl Registry {
     }
 }
 
+fn schema_type(language: Language) -> &'static str {
+    match language {
+        Language::Avro => "AVRO",
+        Language::Protobuf => "PROTOBUF",
+    }
+}
+
 impl SchemaRegistry for Registry {
     fn warn(&self, fault: &Fault) {
         self.reporter.warn("outage", format_args!("{}; trying again", self.reporter.without_name(&fault.message)));
     }
 
-    fn fetch(&self, id: SchemaId, subject: &str) -> Result<Fetched, Fault> {
+    fn fetch(&self, language: Language, id: SchemaId, subject: &str) -> Result<Fetched, Fault> {
         let path = ["schemas", if let SchemaId::Guid(_) = id { "guids" } else { "ids" }, &id.to_string()];
         let found = match self.ask(&path, &[("subject", subject)], None) {
             Ok(Ok(stored)) => Ok(stored),
@@ -193,7 +232,7 @@ impl SchemaRegistry for Registry {
             },
         };
         match found {
-            Ok(stored) => self.texts(stored, &format!("schema {id}")),
+            Ok(stored) => self.texts(language, stored, &format!("schema {id}")),
             Err(Objection { error_code: NO_SUCH_SCHEMA, .. }) => Ok(Fetched::Nothing),
             // An id is a signed number there, and an older registry's router knows no GUID.
             Err(_) if !matches!(id, SchemaId::Number(..0x8000_0000)) => {
@@ -204,12 +243,17 @@ impl SchemaRegistry for Registry {
     }
 
     /// Waits for a version of a subject, or its latest, and gives its id and texts.
-    fn fetch_version(&self, subject: &str, version: Option<u32>) -> Result<(u32, Vec<String>), Fault> {
+    fn fetch_version(
+        &self,
+        language: Language,
+        subject: &str,
+        version: Option<u32>,
+    ) -> Result<(u32, Vec<SchemaText>), Fault> {
         let version = version.map_or("latest".to_owned(), |number| number.to_string());
         let name = format!("version {version} of {}", quote(subject));
         let stored = self.ask(&["subjects", subject, "versions", &version], &[], None)?;
         let stored: Stored = stored.map_err(|objection| self.refusal(&format!("cannot fetch {name}"), &objection))?;
-        let why = match (stored.id, self.texts(stored, &name)?) {
+        let why = match (stored.id, self.texts(language, stored, &name)?) {
             (Some(id), Fetched::Texts(texts)) => return Ok((id, texts)),
             (_, Fetched::Unusable(why)) => why,
             _ => format!("{name} has no id"),
@@ -217,15 +261,30 @@ impl SchemaRegistry for Registry {
         Err(Fault::lasting(format!("{}: {why}", self.reporter.name)))
     }
 
-    /// Waits for the id of this schema under `subject`. One that is there already needs no right to write.
-    fn register(&self, subject: &str, schema: &str) -> Result<u32, Fault> {
-        let body = json!({"schema": schema}).to_string();
-        let known = self.ask(&["subjects", subject], &[], Some(&body))?;
-        let registered = match known {
-            Ok(registered) => Ok(registered),
-            Err(_) => self.ask(&["subjects", subject, "versions"], &[], Some(&body))?,
-        };
-        let doing = format!("cannot register the sink's schema under {}", quote(subject));
-        registered.map(|Registered { id }| id).map_err(|objection| self.refusal(&doing, &objection))
+    fn fetch_latest(&self, language: Language, subject: &str) -> Result<Fetched, Fault> {
+        let name = format!("version latest of {}", quote(subject));
+        match self.ask(&["subjects", subject, "versions", "latest"], &[], None)? {
+            Ok(stored) => self.texts(language, stored, &name),
+            Err(Objection { error_code: NO_SUCH_SUBJECT | NO_SUCH_VERSION, .. }) => Ok(Fetched::Nothing),
+            Err(objection) => Err(self.refusal(&format!("cannot fetch {name}"), &objection)),
+        }
+    }
+
+    fn register(&self, language: Language, subject: &str, texts: &[SchemaText]) -> Result<u32, Fault> {
+        let (mut versions, mut id) = (HashMap::<&str, Option<i64>>::new(), 0);
+        for (place, SchemaText { name, text, references }) in texts.iter().enumerate() {
+            let mut body = json!({"schema": text});
+            if language != Language::Avro {
+                let reference =
+                    |name: &String| json!({"name": name, "subject": name, "version": versions.get(&**name)});
+                body["schemaType"] = schema_type(language).into();
+                body["references"] = references.iter().map(reference).collect();
+            }
+            let is_referred = place + 1 < texts.len();
+            let registered = self.add(if is_referred { name } else { subject }, &body, is_referred)?;
+            versions.insert(name, registered.version);
+            id = registered.id;
+        }
+        Ok(id)
     }
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use wasmill_api::config::Kind::*;
 use wasmill_api::config::{Checked, Key, Name, Node, Place, Table};
 use wasmill_api::{Changes, ColumnType, DeclaredSink, Delivery, Endpoints, SinkInput, repeated};
+use wasmill_formats::protobuf::ProtoConfig;
 use wasmill_formats::{Format, RegisteredSchema, Spec};
 
 use crate::keys::{self, MAX_HEADERS};
@@ -15,7 +16,7 @@ pub(crate) const KEYS: &[Key] = &[
     Key("topic", Text, "The topic"),
     Key("value", List(&Text), "The columns of a message's value"),
     Key("key", List(&Text), "The columns of a message's key"),
-    Key("key-format", OneOf("raw json avro"), "How the key is spelled"),
+    Key("key-format", OneOf("raw json avro protobuf"), "How the key is spelled"),
     Key("headers", Either(&[List(&Text), Map(&Text)]), "Columns that become headers"),
     Key("timestamp", Text, "The column that gives a message its time"),
     Key("transactional-id", Text, "One that no other sink or job uses"),
@@ -36,8 +37,11 @@ pub struct KafkaSink {
     pub transactional_id: Option<String>,
     /// How a message's value is spelled.
     pub format: Format,
-    /// Where Avro's schemas are kept.
+    /// Where the messages' schemas are kept.
     pub registry: Option<RegistryConfig>,
+    /// Present if keys or values are Protobuf.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protobuf: Option<ProtoConfig>,
     /// The registry's schema in which values are written. Absent: one is made of the columns, and registered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value_schema: Option<RegisteredSchema>,
@@ -95,10 +99,22 @@ pub(crate) fn read(step: Table, _job: &str) -> Checked<DeclaredSink> {
         timestamp: step.read("timestamp", Node::name)?,
     };
     let key_format = message.key_format.map_or(format, |(format, _)| format);
-    for (key, format) in [("value-schema", format), ("key-schema", key_format)] {
-        step.forbid(if format.needs_registry { &[] } else { std::slice::from_ref(&key) }, "without `avro`")?;
+    let protobuf = ProtoConfig::read(step, key_format == Format::PROTOBUF, format == Format::PROTOBUF)?;
+    let ProtoConfig { proto, key_proto, .. } = protobuf.clone().unwrap_or_default();
+    let sides = [(format, proto.is_some()), (key_format, key_proto.is_some())];
+    for ((format, has_proto), [schema, name]) in
+        sides.into_iter().zip([["value-schema", "message"], ["key-schema", "key-message"]])
+    {
+        match (format.needs_registry, has_proto) {
+            (false, _) => step.forbid(&[schema], "without `avro` or `protobuf`")?,
+            (true, true) => step.forbid(&[schema], "beside a `.proto` file")?,
+            (true, false) if step.get(schema).is_none() => {
+                step.forbid(&[name], &format!("without `proto` or `{schema}`"))?
+            }
+            (true, false) => {}
+        }
     }
-    if let Some(node) = step.get("key-schema") {
+    if let Some(node) = ["key-schema", "key-proto", "key-message"].into_iter().find_map(|key| step.get(key)) {
         message.key_format.get_or_insert((key_format, node.place));
     }
     let sink = KafkaSink {
@@ -108,7 +124,8 @@ pub(crate) fn read(step: Table, _job: &str) -> Checked<DeclaredSink> {
         client: keys::client(step)?,
         topic: keys::topic(step.need("topic")?)?,
         format,
-        registry: keys::registry(step, format.needs_registry || key_format.needs_registry)?,
+        registry: keys::registry(step, &sides[..1 + usize::from(message.key_format.is_some())])?,
+        protobuf,
         value: Vec::new(),
         key: None,
         headers: Vec::new(),
@@ -141,7 +158,7 @@ fn bind(mut sink: KafkaSink, message: &DeclaredMessage, input: &SinkInput<'_>) -
         }
         (Some((format, _)), _) => format,
         (None, 1) if !sink.format.has_changes => Format::RAW,
-        (None, _) if sink.format.needs_registry => sink.format,
+        (None, _) if sink.format.needs_registry && sink.registry.is_some() => sink.format,
         (None, _) => Format::JSONL,
     };
     for (name, column) in &message.headers {

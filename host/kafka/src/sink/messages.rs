@@ -1,5 +1,6 @@
 //! Turns rows and their change kinds into messages, and rejects those that the topic would refuse.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -7,9 +8,9 @@ use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef, TimestampMicrosecondArray};
 use wasmill_api::text::row_json;
 use wasmill_api::{Batch, Changes, Fault, Reject, RejectKind, SinkStep, change};
-use wasmill_formats::avro::SchemaRegistry;
 use wasmill_formats::debezium::push_event;
 use wasmill_formats::messages::{Bound, MessageEncoder, MessageEncoding, Side};
+use wasmill_formats::registry::SchemaRegistry;
 use wasmill_formats::{Format, Intake, SinkSchema};
 
 use super::parcel::{flag, push_field};
@@ -44,15 +45,24 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub fn new(step: SinkStep<'_>, registry: Option<&Arc<dyn SchemaRegistry>>) -> Result<Self, Fault> {
+    /// `folder` is the job file's.
+    pub fn new(step: SinkStep<'_>, folder: &Path, registry: Option<&Arc<dyn SchemaRegistry>>) -> Result<Self, Fault> {
         let spec: &KafkaSink = step.spec.connector.get().ok_or_else(|| Fault::refused("it is not a Kafka sink"))?;
         let layout = SinkSchema::new(step, spec.format)?;
+        let protos = spec.protobuf.as_ref().map(|it| it.load(folder)).transpose()?;
         let part = |format: Format, columns: &[usize], side| {
             let fields = &Vec::from_iter(columns.iter().map(|&column| layout.schema[column].clone()));
             let schema = if side == Side::Key { &spec.key_schema } else { &spec.value_schema }.as_ref();
             let encoder =
                 format.encoder.ok_or_else(|| Fault::refused(format!("messages cannot be `{}`", format.name)))?;
-            let encoder = encoder(&MessageEncoding { side, fields, topic: &spec.topic, registry, schema })?;
+            let encoder = encoder(&MessageEncoding {
+                side,
+                fields,
+                topic: &spec.topic,
+                registry,
+                schema,
+                protos: protos.as_ref(),
+            })?;
             Ok(EncodedColumns { columns: columns.to_vec(), encoder })
         };
         // The change column, if there is one, follows the input's.

@@ -21,6 +21,7 @@ mod topic;
 mod transactor;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -32,7 +33,7 @@ use wasmill_api::{
     SinkAbilities, SinkConfig, SinkStep, SinkWriter, Start, Storage, Takes, refusal,
 };
 use wasmill_formats::Intake;
-use wasmill_formats::avro::SchemaRegistry;
+use wasmill_formats::registry::SchemaRegistry;
 
 use self::carried::Carried;
 pub use self::carried::SendBuffer;
@@ -78,6 +79,8 @@ struct TopicSink {
 /// What outlasts a swap of the sink's columns.
 struct Shared {
     step: String,
+    /// The job file's.
+    folder: PathBuf,
     connection: Connection,
     registry: Option<Arc<dyn SchemaRegistry>>,
     topic: String,
@@ -117,6 +120,7 @@ impl TopicSink {
         let id = spec.transactional_id.clone().unwrap_or_else(usual_id);
         let shared = Shared {
             step: step.name.into(),
+            folder: folder.into(),
             connection,
             registry: registry.map(|it| Arc::new(it) as _),
             topic: spec.topic.clone(),
@@ -133,7 +137,10 @@ impl TopicSink {
             reclaimed: Mutex::default(),
             senders: Mutex::default(),
         };
-        Ok(Self { messages: Arc::new(Messages::new(step, shared.registry.as_ref())?), shared: Arc::new(shared) })
+        Ok(Self {
+            messages: Arc::new(Messages::new(step, folder, shared.registry.as_ref())?),
+            shared: Arc::new(shared),
+        })
     }
 
     fn check_cluster(&self, start: &Start<'_>) -> Result<(), Fault> {
@@ -234,7 +241,8 @@ impl Sink for TopicSink {
 
     fn successor(&self, step: SinkStep<'_>) -> Option<Result<Arc<dyn Sink>, Fault>> {
         let shared = self.shared.clone();
-        let messages = Messages::new(step, shared.registry.as_ref()).and_then(|it| it.register().map(|()| it));
+        let messages =
+            Messages::new(step, &shared.folder, shared.registry.as_ref()).and_then(|it| it.register().map(|()| it));
         Some(messages.map(|messages| Arc::new(Self { shared, messages: Arc::new(messages) }) as _))
     }
 

@@ -1,5 +1,6 @@
 //! A Kafka source, as a job declares it, and the keys that only it has.
 
+use std::path::Path;
 use std::time::Duration;
 
 use regex_lite::Regex;
@@ -9,6 +10,7 @@ use wasmill_api::config::{Checked, Key, Node, Table};
 use wasmill_api::{ColumnType, Endpoints, SourceColumn, SourceSpec, quoted, repeated};
 use wasmill_formats::json::connect::is_named;
 use wasmill_formats::messages::Side;
+use wasmill_formats::protobuf::ProtoConfig;
 use wasmill_formats::{Format, ReadOptions, options};
 
 use super::envelope::MessageField::{self, Header, Headers, Offset, Partition, Timestamp, Topic, Whole};
@@ -52,8 +54,11 @@ pub struct KafkaSource {
     pub watch: Duration,
     /// How values, and keys that have fields, are spelled.
     pub format: Format,
-    /// Present for Avro.
+    /// Where the messages' schemas are kept.
     pub registry: Option<RegistryConfig>,
+    /// Present for Protobuf.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protobuf: Option<ProtoConfig>,
     /// The format's details.
     pub options: ReadOptions,
 }
@@ -157,12 +162,19 @@ impl<'a> MessagePart<'a> {
     }
 }
 
-pub(crate) fn read(step: Table, job: &str) -> Checked<SourceSpec> {
+/// `folder` is the job file's.
+pub(crate) fn read(step: Table, job: &str, folder: &Path) -> Checked<SourceSpec> {
     let format = step.read("format", |node| Format::read_for_messages(node, |it| it.decoder.is_some()))?;
     let format = format.unwrap_or(Format::JSONL);
     let mut source = source(step, job, format, ReadOptions::read(step, Some(format))?)?;
     let hint = "for whole messages, set `format = \"raw\"`";
-    let columns = options::columns(step, Some(format), hint, |entry, column| check_column(entry, column, &source))?;
+    let columns = match (&source.protobuf, step.get("proto"), step.get("columns")) {
+        (Some(protobuf), Some(proto), None) => {
+            let fields = protobuf.load(folder).and_then(|protos| Ok(protos.columns()?.1));
+            options::implied_columns(step, fields.map_err(|fault| proto.place.flaw(fault.message))?)?
+        }
+        _ => options::columns(step, Some(format), hint, |entry, column| check_column(entry, column, &source))?,
+    };
     let (mut of_value, mut of_key) = (Vec::new(), Vec::new());
     for column in &columns {
         match MessagePart::of(column, &source) {
@@ -197,6 +209,7 @@ fn source(step: Table, job: &str, format: Format, options: ReadOptions) -> Check
     {
         return Err(step.need("end")?.must_be("later than `start`"));
     }
+    let protobuf = ProtoConfig::read(step, format == Format::PROTOBUF, format == Format::PROTOBUF)?;
     Ok(KafkaSource {
         client: keys::client(step)?,
         topics: topics(step)?,
@@ -206,7 +219,8 @@ fn source(step: Table, job: &str, format: Format, options: ReadOptions) -> Check
         lost_offsets,
         watch: step.read("watch", Node::period)?.unwrap_or(DEFAULT_WATCH),
         format,
-        registry: keys::registry(step, format.needs_registry)?,
+        registry: keys::registry(step, &[(format, protobuf.as_ref().is_some_and(|it| it.proto.is_some()))])?,
+        protobuf,
         options,
     })
 }

@@ -5,10 +5,11 @@ use std::task::{Poll, Waker};
 
 use arrow_array::ArrayRef;
 use wasmill_api::{Batch, Fault, Reject, SourceColumn, SourceSpec, Upserts, change};
-use wasmill_formats::avro::Schemas;
 use wasmill_formats::json::connect::NO_VALUE;
 use wasmill_formats::messages::{FieldReader, MessageDecoding, Side, Unread, Wrapping, reworded};
 use wasmill_formats::names::reject;
+use wasmill_formats::protobuf::Protos;
+use wasmill_formats::registry::Schemas;
 use wasmill_formats::text::OVERSIZE_RAW_BYTES;
 use wasmill_formats::value::BatchBuilder;
 use wasmill_formats::{Format, columnar};
@@ -61,13 +62,15 @@ impl Decoder {
         spec: &SourceSpec,
         declared: &KafkaSource,
         schemas: Option<&Arc<Schemas>>,
+        protos: Option<&Protos>,
         topic: &str,
         waker: &Waker,
     ) -> Result<Self, Fault> {
         let KafkaSource { format, options, .. } = declared;
         let (mut of_value, mut of_key, mut of_envelope) = (Vec::new(), Vec::new(), Vec::new());
         let (mut parts, mut origins) = (Vec::new(), Vec::new());
-        let decoding = |side| MessageDecoding { side, columns: &[], options, upsert: None, topic, schemas, waker };
+        let decoding =
+            |side| MessageDecoding { side, columns: &[], options, upsert: None, topic, schemas, protos, waker };
         let mut upsert = spec.upsert.clone().map(|upsert| Upserts { primary_key: Vec::new(), ..upsert });
         for (place, column) in spec.columns.iter().enumerate() {
             let at = |path: Option<&str>| SourceColumn { from: path.map(str::to_owned), ..column.clone() };
@@ -82,7 +85,7 @@ impl Decoder {
                 MessagePart::KeyField(path) => (Origin::Key, &mut of_key, at(Some(path))),
                 MessagePart::Envelope(field) => {
                     let wrapping = match field {
-                        MessageField::Whole(side) => Wrapping::new(*format, &decoding(side), column.field.column_type),
+                        MessageField::Whole(side) => Wrapping::new(*format, &decoding(side), column)?,
                         _ => Wrapping::None,
                     };
                     parts.push((field, wrapping));

@@ -26,7 +26,8 @@ use wasmill_api::{
     Admits, Environment, Fault, Footprint, Source, SourceAbilities, SourceConfig, SourceSpec, SplitChange, SplitReader,
     SplitState,
 };
-use wasmill_formats::avro::Schemas;
+use wasmill_formats::protobuf::Protos;
+use wasmill_formats::registry::Schemas;
 
 use self::assignment::{Assignment, Presence};
 use self::cluster::Brokers;
@@ -90,6 +91,7 @@ struct TopicSource {
     connection: Connection,
     selection: Arc<Selection>,
     schemas: Option<Arc<Schemas>>,
+    protos: Option<Protos>,
     admits: Mutex<Option<Admits>>,
     /// Each start of the job's tasks has its own, and so its own clients.
     keeper: Mutex<Option<Arc<Keeper>>>,
@@ -112,6 +114,7 @@ impl TopicSource {
             connection: Connection::new(&declared.client, folder, reveal)?,
             selection: Arc::new(Selection::new(&declared.topics).map_err(Fault::refused)?),
             schemas: registry.map(|registry| Schemas::new(Arc::new(registry))),
+            protos: declared.protobuf.as_ref().map(|it| it.load(folder)).transpose()?,
             admits: Mutex::default(),
             keeper: Mutex::default(),
             sizes: Mutex::default(),
@@ -121,7 +124,7 @@ impl TopicSource {
     }
 
     fn decoder(&self, topic: &str, waker: &Waker) -> Result<Decoder, Fault> {
-        Decoder::new(&self.spec, &self.declared, self.schemas.as_ref(), topic, waker)
+        Decoder::new(&self.spec, &self.declared, self.schemas.as_ref(), self.protos.as_ref(), topic, waker)
     }
 
     /// Whether a new partition's rows could be late.

@@ -26,7 +26,7 @@ use crate::*;
 
 static CONNECTORS: std::sync::LazyLock<Connectors> = std::sync::LazyLock::new(|| {
     let mut connectors = wasmill_connectors::built_in();
-    wasmill_kafka::register(&mut connectors);
+    wasmill_kafka::register(&mut connectors, "".as_ref());
     connectors
 });
 

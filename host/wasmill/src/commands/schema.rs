@@ -1,10 +1,12 @@
 //! `wasmill schema`: the lines of a source's table that describe a data file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
+use wasmill_api::SourceColumn;
 use wasmill_connectors::files::FileSource;
+use wasmill_formats::protobuf::ProtoConfig;
 use wasmill_plan::{Describe, InputDescription, JobText, Manifest, ModuleSpec};
 use wasmill_toolkit::refuse;
 
@@ -19,8 +21,14 @@ const JOB: &str = r#"
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A data file, which may be compressed
+    /// A data file, which may be compressed, or a .proto file
     file: PathBuf,
+    /// The message of a .proto file [default: its only one]
+    #[arg(long, value_name = "NAME")]
+    message: Option<String>,
+    /// More folders in which the imports of a .proto file lie
+    #[arg(long, value_name = "FOLDER,...", value_delimiter = ',')]
+    proto_path: Vec<String>,
     #[command(flatten)]
     options: Options,
     /// Print JSON in place of TOML
@@ -66,12 +74,19 @@ struct Options {
     max_record_size: Option<String>,
 }
 
-pub fn execute(Args { file, mut options, json }: Args) -> Done {
+pub fn execute(Args { file, message, proto_path, mut options, json }: Args) -> Done {
     options.delimiter = options.delimiter.map(|delimiter| delimiter.replace("\\t", "\t"));
     let mut keys: Map<String, Value> = serde_json::from_value(json!(options))?;
     keys.retain(|_, value| !value.is_null());
-    let source = plan_source(&keys)?;
-    let columns = wasmill_connectors::files::infer_columns(&file, source.format, &source.options)?;
+    let columns = if file.extension().is_some_and(|it| it == "proto") || options.format.as_deref() == Some("protobuf") {
+        let proto = Some(file.to_string_lossy().into_owned());
+        of_proto(ProtoConfig { proto, message, proto_path, ..ProtoConfig::default() }, &mut keys)?
+    } else if message.is_some() || !proto_path.is_empty() {
+        return Err(refuse("`--message` and `--proto-path` apply only to a .proto file"));
+    } else {
+        let source = plan_source(&keys)?;
+        wasmill_connectors::files::infer_columns(&file, source.format, &source.options)?
+    };
     if json {
         keys.insert(
             "columns".into(),
@@ -87,6 +102,16 @@ pub fn execute(Args { file, mut options, json }: Args) -> Done {
         text += &format!("columns.{} = {}\n", toml_key(&column.field.name)?, toml(&json!(column.field.column_type))?);
     }
     terminal::stdout(&text)
+}
+
+/// The columns of a message. It adds the keys with which a Kafka source reads that.
+fn of_proto(config: ProtoConfig, keys: &mut Map<String, Value>) -> Result<Vec<SourceColumn>> {
+    let protos = config.load(Path::new(""))?;
+    let (message, fields) = protos.columns()?;
+    let named = [("format", json!("protobuf")), ("proto", json!(config.proto)), ("message", json!(message))];
+    let folders = (!config.proto_path.is_empty()).then(|| ("proto-path", json!(config.proto_path)));
+    keys.extend(named.into_iter().chain(folders).map(|(key, value)| (key.to_owned(), value)));
+    Ok(fields.into_iter().map(SourceColumn::from).collect())
 }
 
 struct NoModules;

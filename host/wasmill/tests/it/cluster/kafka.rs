@@ -7,6 +7,8 @@ use crate::kafka::broker::{Broker, Message};
 use crate::kafka::debezium::{UNITS, apply, random_events};
 use crate::kafka::http::Issuer;
 use crate::kafka::managed::{assert_lines, managed, oauth, under_quota};
+use crate::kafka::protobuf::{FILES, PROTO};
+use crate::kafka::registry::Registry;
 use crate::kafka::source::{WINDOWED, numbered};
 use crate::support::{Folder, Process};
 
@@ -119,4 +121,31 @@ fn the_first_rows_of_a_new_partition_in_an_idle_task_are_not_late() {
     broker.produce(&input, numbered(11..41, 2));
     cluster.wait_for_tasks("a", "more windows", |_, _| broker.committed(&out).len() == 3);
     assert_eq!(Vec::from_iter(broker.committed(&out).iter().map(|it| it.json()["n"].take())), [10; 3]);
+}
+
+#[test]
+fn protobuf_is_read_and_written_by_two_workers() {
+    let (broker, registry) = (Broker::shared(), Registry::start());
+    let (input, output) = (broker.topic(2), broker.topic(2));
+    broker.produce(&input, (1..100).map(|id| Message::new([0x08, id]).on(i32::from(id % 2))));
+    let mut cluster = Cluster::new(
+        broker.address(),
+        &format!(
+            "parallelism = 2\n[source.in]\n{}\n{PROTO}
+            [sink.out]\ninput = 'in'\nselect = ['id']\n{}\nformat = 'protobuf'\nschema-registry = '{}'",
+            kafka(broker, &input),
+            kafka(broker, &output),
+            registry.url
+        ),
+    );
+    FILES.iter().for_each(|(name, text)| cluster.job.write(name, text));
+    cluster.start("a", "");
+    cluster.start("b", "");
+    cluster.settle(&["a", "b"]);
+    let mut values: Vec<Vec<u8>> = broker.settled(&output).into_iter().map(|it| it.value.unwrap()).collect();
+    values.sort_by_key(|value| value.last().copied());
+    // The stand-in may give an id to each of two tasks that register at once.
+    let schemas = registry.state().schemas.clone();
+    assert!(schemas.iter().all(|schema| *schema == schemas[0]), "{schemas:?}");
+    assert!(values.iter().map(|value| &value[5..]).eq((1..100).map(|id| [0, 0x08, id])), "{values:?}");
 }

@@ -8,12 +8,18 @@ use crate::support::columns;
 
 /// The rows and the errors of a job that reads these messages from one partition. A changelog's rows have `change`.
 pub fn read(messages: Vec<Message>, keys: &str) -> (Vec<Value>, Vec<Value>) {
+    read_beside(&[], messages, keys)
+}
+
+/// Likewise, with these files in the job's folder.
+pub fn read_beside(files: &[(&str, &str)], messages: Vec<Message>, keys: &str) -> (Vec<Value>, Vec<Value>) {
     let broker = Broker::shared();
     let topic = broker.topic(1);
     broker.produce(&topic, messages);
     let errors = "[sink.errors]\ninput = 'in.errors'\ntype = 'file'\npath = 'errors'";
     let folder =
         job(broker, &format!("topic = '{topic}'\nend = 'latest'\nerrors-on-changelog = true\n{keys}\n{errors}"));
+    files.iter().for_each(|(name, text)| folder.write(name, text));
     let rows = folder.call("run job.toml --set sink.out.change-column=change", 0).rows();
     let mut errors = folder.committed("errors");
     for error in &mut errors {

@@ -79,7 +79,8 @@ fn respond(request: &Request, state: &mut State) -> (u32, Value) {
 }
 
 fn answer(state: &mut State, request: &str, body: Value) -> Result<Value, (u32, &'static str)> {
-    let parts: Vec<&str> = request.split('?').next().unwrap().split('/').collect();
+    let parts: Vec<String> = request.split('?').next().unwrap().split('/').map(|it| it.replace("%2F", "/")).collect();
+    let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
     let index = |number: &str| number.parse::<usize>().unwrap().wrapping_sub(1);
     let versions = |subject: &str| -> Vec<(usize, Value)> {
         let numbered = state.schemas.iter().zip(1..).filter(|((owner, _), _)| owner == subject);
@@ -102,11 +103,13 @@ fn answer(state: &mut State, request: &str, body: Value) -> Result<Value, (u32, 
             entry["id"] = id.into();
             Ok(entry)
         }
-        ["POST ", "subjects", subject] => match versions(subject).iter().find(|(_, entry)| *entry == body) {
-            Some((id, _)) => Ok(json!({"subject": subject, "id": id})),
-            None if versions(subject).is_empty() => Err((40401, "Subject not found")),
-            None => Err((40403, "Schema not found")),
-        },
+        ["POST ", "subjects", subject] => {
+            match versions(subject).iter().zip(1..).find(|((_, entry), _)| *entry == body) {
+                Some(((id, _), version)) => Ok(json!({"subject": subject, "id": id, "version": version})),
+                None if versions(subject).is_empty() => Err((40401, "Subject not found")),
+                None => Err((40403, "Schema not found")),
+            }
+        }
         ["POST ", "subjects", subject, "versions"] if state.is_strict && !versions(subject).is_empty() => {
             Err((40900, "Schema being registered is incompatible with an earlier schema"))
         }

@@ -1,5 +1,6 @@
 //! Writers' schemas by their ids. A thread fetches them, so that no task waits for the registry.
 
+use std::any::Any;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
@@ -8,11 +9,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use wasmill_api::{Backoff, Fault, FaultKind};
 
-use super::frame::SchemaId;
-use super::schema::Schema;
+use super::{Fetched, Language, SchemaId, SchemaRegistry, WriterSchema};
 use crate::messages::Unread;
+use crate::{avro, protobuf};
 
-/// Bytes that are not Avro at all can name any number of ids.
+/// Bytes that have no frame at all can name any number of ids.
 const MAX_CACHED: usize = 4096;
 /// How long a new id that the registry lacks is asked for, since a replica may lag; and then how long it is not.
 const UNKNOWN_FOR: Duration = Duration::from_secs(10);
@@ -21,31 +22,9 @@ const MAX_WAITS: (usize, Duration) = (3, Duration::from_secs(60));
 const BACKOFF: Backoff = Backoff(Duration::from_millis(100), Duration::from_secs(3));
 
 /// An id means a schema only beside a subject, where a registry has several contexts.
-type Name = (SchemaId, Arc<str>);
-
-/// A schema registry. Its calls wait for the server.
-pub trait SchemaRegistry: Send + Sync {
-    /// The schema of this id. `subject` says in which context, though the schema may be under another.
-    fn fetch(&self, id: SchemaId, subject: &str) -> Result<Fetched, Fault>;
-
-    /// The id and texts of a subject's version, or of its latest.
-    fn fetch_version(&self, subject: &str, version: Option<u32>) -> Result<(u32, Vec<String>), Fault>;
-
-    /// The id of a schema, which is added to the subject unless it is there.
-    fn register(&self, subject: &str, schema: &str) -> Result<u32, Fault>;
-
-    /// Logs a passing fault that is being retried, unless one has just been.
-    fn warn(&self, fault: &Fault);
-}
-
-/// What the registry has under an id.
-pub enum Fetched {
-    /// The schema, after those that it refers to.
-    Texts(Vec<String>),
-    /// Why no message with this id can be read.
-    Unusable(String),
-    Nothing,
-}
+type Name = (SchemaId, Arc<str>, Language);
+/// The [`WriterSchema`] of its language.
+type Parsed = Arc<dyn Any + Send + Sync>;
 
 /// Shared by the subtasks of one source.
 pub struct Schemas {
@@ -56,7 +35,7 @@ pub struct Schemas {
 #[derive(Default)]
 struct State {
     /// Each schema, or why there is none; and when that was learnt.
-    answers: HashMap<Name, (Result<Arc<Schema>, String>, Instant)>,
+    answers: HashMap<Name, (Result<Parsed, String>, Instant)>,
     /// The ids to fetch, first to last, each with those who wait. A thread runs while there are any.
     asked: VecDeque<(Name, Vec<Waker>)>,
     /// When each of the last waits for an id was given up.
@@ -71,15 +50,15 @@ impl Schemas {
     }
 
     /// After [`Unread::Pending`], `waker` is woken when it is worth asking again.
-    pub(super) fn get(
+    pub(super) fn get<S: WriterSchema>(
         self: &Arc<Self>,
         id: SchemaId,
         subject: &Arc<str>,
         waker: &Waker,
-    ) -> Result<Arc<Schema>, Unread> {
-        let (mut state, name) = (self.state.lock(), (id, subject.clone()));
+    ) -> Result<Arc<S>, Unread> {
+        let (mut state, name) = (self.state.lock(), (id, subject.clone(), S::LANGUAGE));
         match state.answers.get_mut(&name) {
-            Some((Ok(schema), _)) => return Ok(schema.clone()),
+            Some((Ok(schema), _)) => return Ok(schema.clone().downcast().expect("a language has one type of schema")),
             Some((Err(why), at)) if at.elapsed() < UNKNOWN_FOR => return Err(Unread::Bad(why.clone())),
             _ => {}
         }
@@ -101,7 +80,7 @@ impl Schemas {
     }
 
     /// Says that a schema lacks a column, which may be by evolution or by a slip.
-    pub(super) fn warn_once(&self, id: SchemaId, why: &str) {
+    pub(crate) fn warn_once(&self, id: SchemaId, why: &str) {
         let warned = &mut self.state.lock().warned;
         if warned.len() < MAX_CACHED && warned.insert(id) {
             tracing::warn!("a column is null in messages of schema {id}: {why}");
@@ -109,20 +88,20 @@ impl Schemas {
     }
 
     /// `missed_at` is when the registry first lacked it. Absent while it is worth asking again.
-    fn fetch(
-        &self,
-        name: &Name,
-        missed_at: &mut Option<Instant>,
-    ) -> Option<Result<Result<Arc<Schema>, String>, Fault>> {
+    fn fetch(&self, name: &Name, missed_at: &mut Option<Instant>) -> Option<Result<Result<Parsed, String>, Fault>> {
         let id = name.0;
-        Some(Ok(match self.registry.fetch(id, &name.1) {
+        Some(Ok(match self.registry.fetch(name.2, id, &name.1) {
             Err(fault) if fault.kind == FaultKind::Passing => {
                 self.registry.warn(&fault);
                 return None;
             }
             Err(fault) => return Some(Err(fault)),
             Ok(Fetched::Texts(texts)) => {
-                Schema::parse(&texts).map(Arc::new).map_err(|why| format!("schema {id} cannot be read: {why}"))
+                let parsed = match name.2 {
+                    Language::Avro => avro::Schema::parse(&texts).map(|it| Arc::new(it) as Parsed),
+                    Language::Protobuf => protobuf::Schema::parse(&texts).map(|it| Arc::new(it) as Parsed),
+                };
+                parsed.map_err(|why| format!("schema {id} cannot be read: {why}"))
             }
             Ok(Fetched::Unusable(why)) => Err(why),
             Ok(Fetched::Nothing) => {
@@ -167,8 +146,4 @@ fn fetch_all(schemas: &Weak<Schemas>) {
             return;
         }
     }
-}
-
-pub(super) fn no_registry() -> Fault {
-    Fault::refused("Avro messages need a `schema-registry`")
 }
