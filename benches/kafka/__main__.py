@@ -9,6 +9,7 @@ import json
 import os
 from pathlib import Path
 
+from benches.kafka.registry import registry
 from benches.lib.kafka import Cluster, java
 from benches.lib.paths import ROOT
 from benches.lib.process import Usage, run_job, timed
@@ -20,7 +21,15 @@ BARE = "Bare rdkafka loop"
 
 FILL = """
 source.rows = {{ type = "bids", events = {messages} }}
-sink.out = {{ input = "rows", type = "kafka", brokers = "{brokers}", topic = "in", key = "auction", delivery = "at-least-once" }}
+
+[sink.out]
+input = "rows"
+type = "kafka"
+brokers = "{brokers}"
+topic = "{topic}"
+key = "auction"
+delivery = "at-least-once"
+{format}
 """
 # One subtask, as the bare loop has one thread.
 COPY = """
@@ -30,9 +39,9 @@ checkpoints.interval = "1s"
 [source.rows]
 type = "kafka"
 brokers = "{brokers}"
-topic = "in"
+topic = "{source}"
 end = "latest"
-format = "{format}"
+{format}
 columns = {columns}
 
 [sink.out]
@@ -40,32 +49,50 @@ input = "rows"
 type = "kafka"
 brokers = "{brokers}"
 topic = "{topic}"
-format = "{format}"
+{format}
 key = "{key}"
 delivery = "{delivery}"
 """
+BIDS = '{ auction = "int64", bidder = "int64", price = "int64", ts = "timestamp" }'
+# Each one's key, its columns, and the format of its input, which names that topic too.
 FORMATS = {
-    "raw": ("key", '{ key = { type = "bytes", from = "$key" }, value = { type = "bytes", from = "$value" } }'),
-    "json": ("auction", '{ auction = "int64", bidder = "int64", price = "int64", ts = "timestamp" }'),
+    "raw": ("key", '{ key = { type = "bytes", from = "$key" }, value = { type = "bytes", from = "$value" } }', "json"),
+    "json": ("auction", BIDS, "json"),
+    "avro": ("auction", BIDS, "avro"),
+    "protobuf": ("auction", BIDS, "protobuf"),
 }
 
 
-def copy(cluster: Cluster, way: str, topic: str, messages: int) -> Usage:
+def format_keys(spelling: str, url: str) -> str:
+    return f'format = "{spelling}"' + (f'\nschema-registry = "{url}"' if spelling in ("avro", "protobuf") else "")
+
+
+def input_of(way: str) -> str:
+    return "json" if way == BARE else FORMATS[way.split(", ")[0]][2]
+
+
+def copy(cluster: Cluster, url: str, way: str, topic: str, messages: int) -> Usage:
     if way == BARE:
-        return timed(COPY_LOOP, cluster.brokers, "in", topic, str(messages))
+        return timed(COPY_LOOP, cluster.brokers, input_of(way), topic, str(messages))
     spelling, delivery = way.split(", ")
-    key, columns = FORMATS[spelling]
-    return run_job(
-        COPY.format(brokers=cluster.brokers, topic=topic, format=spelling, key=key, columns=columns, delivery=delivery)
-    )
+    key, columns, source = FORMATS[spelling]
+    keys = {"format": format_keys(spelling, url), "key": key, "columns": columns, "delivery": delivery}
+    return run_job(COPY.format(brokers=cluster.brokers, source=source, topic=topic, **keys))
 
 
-def measure(cluster: Cluster, messages: int, rounds: int) -> dict[str, list[Usage]]:
-    cluster.ask("create-topic", topic="in", partitions=PARTITIONS)
-    run_job(FILL.format(brokers=cluster.brokers, messages=messages))
-    expected = cluster.digest("in")
-    if expected["messages"] != messages:
-        raise SystemExit(f"error: the input has {expected['messages']} messages")
+def fill(cluster: Cluster, url: str, spelling: str, messages: int) -> object:
+    """Makes the input in one format, and gives its digest."""
+    cluster.ask("create-topic", topic=spelling, partitions=PARTITIONS)
+    run_job(FILL.format(brokers=cluster.brokers, messages=messages, topic=spelling, format=format_keys(spelling, url)))
+    digest = cluster.digest(spelling)
+    if digest["messages"] != messages:
+        raise SystemExit(f"error: the input has {digest['messages']} messages")
+    return digest
+
+
+def measure(cluster: Cluster, url: str, messages: int, rounds: int) -> dict[str, list[Usage]]:
+    inputs = dict.fromkeys(source for _, _, source in FORMATS.values())
+    expected = {spelling: fill(cluster, url, spelling, messages) for spelling in inputs}
     ways = [
         BARE,
         *(f"{spelling}, {delivery}" for spelling in FORMATS for delivery in ("at-least-once", "exactly-once")),
@@ -76,10 +103,10 @@ def measure(cluster: Cluster, messages: int, rounds: int) -> dict[str, list[Usag
         for number, way in enumerate(ways):
             topic = f"out-{round_number}-{number}"
             cluster.ask("create-topic", topic=topic, partitions=PARTITIONS)
-            run = copy(cluster, way, topic, messages)
+            run = copy(cluster, url, way, topic, messages)
             if round_number > 0:
                 runs[way].append(run)
-            elif cluster.digest(topic) != expected:
+            elif cluster.digest(topic) != expected[input_of(way)]:
                 raise SystemExit(f"error: {way} does not give a true copy")
             cluster.ask("delete-topic", topic=topic)
     return runs
@@ -90,9 +117,9 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    with java("broker", "log.segment.delete.delay.ms=0") as addresses, java("clients") as clients:
+    with java("broker", "log.segment.delete.delay.ms=0") as addresses, java("clients") as clients, registry() as url:
         cluster = Cluster(json.loads(addresses)["PLAINTEXT"], int(clients.split(":")[1]))
-        runs = measure(cluster, options.messages, options.rounds)
+        runs = measure(cluster, url, options.messages, options.rounds)
     print(f"{options.messages:,} keyed messages, {PARTITIONS} partitions, start-up included\n")
     print("| Copy | Messages a second | Of the bare loop | CPU a message | Peak memory |\n|---|---|---|---|---|")
     for way, own in runs.items():

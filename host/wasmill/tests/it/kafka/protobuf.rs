@@ -219,5 +219,6 @@ fn check_refuses_what_cannot_work_and_schema_prints_the_columns() {
     source(&printed).call("check job.toml", 0);
 
     // Its files are found beside the job file, wherever the command runs.
-    Folder::new().call(&format!("check {}", source(PROTO).path("job.toml").display()), 0);
+    let elsewhere = source(PROTO);
+    Folder::new().call(&format!("check {}", elsewhere.path("job.toml").display()), 0);
 }
