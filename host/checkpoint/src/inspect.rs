@@ -212,7 +212,7 @@ fn dump_group(
     })?;
     entries.sort_unstable_by_key(|&(key, subkey, _)| (key, subkey));
     let fields = step.key.as_deref().filter(|_| !store.replicated);
-    let columns = decode(fields.unwrap_or_default(), entries.iter().map(|&(key, ..)| key))?;
+    let columns = decode(fields.unwrap_or_default(), entries.iter().map(|&(key, ..)| fields.map_or(&[][..], |_| key)))?;
     let format = JsonRows::new(fields.unwrap_or_default());
     let keys = format.bind(&columns);
     for (row, &(key, subkey, value)) in entries.iter().enumerate() {

@@ -17,6 +17,7 @@ const AILMENTS = {
   checkpoints: "Nothing is committed",
   watermark: "A quiet source holds results back",
   restarts: "Faults restart the job",
+  outage: "A server does not answer",
 };
 
 /** @type {Record<string, [heading: string, tone: string]>} */
@@ -28,6 +29,7 @@ const CAUSES = {
   state: ["Limited by state", "bad"],
   exchange: ["Limited by an exchange", "bad"],
   sink: ["Limited by a sink", "bad"],
+  lookup: ["Limited by a lookup", "bad"],
   skew: ["Limited by skew", "bad"],
   watermark: ["Waiting for a watermark", "warning"],
   rate: ["Held to a rate", "throttled"],

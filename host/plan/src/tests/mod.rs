@@ -7,6 +7,7 @@ mod job_file;
 mod joins;
 mod kafka_sink;
 mod kafka_source;
+mod lookups;
 mod modules;
 mod placement;
 mod pruning;
@@ -27,6 +28,8 @@ use crate::*;
 static CONNECTORS: std::sync::LazyLock<Connectors> = std::sync::LazyLock::new(|| {
     let mut connectors = wasmill_connectors::built_in();
     wasmill_kafka::register(&mut connectors, "".as_ref());
+    wasmill_postgres::register(&mut connectors, std::path::Path::new(""));
+    wasmill_http::register(&mut connectors);
     connectors
 });
 

@@ -1,8 +1,11 @@
-//! Keeps `docs/job-file.md` true. It is read at run time, since a packaged crate does not hold it.
+//! Keeps the manual's tables of keys true. They are read at run time, since a packaged crate does not hold them.
 
 use std::collections::BTreeSet;
 
 use super::*;
+
+const PAGES: [&str; 9] =
+    ["job-file", "transforms", "joins", "aggregates", "lookups", "postgres", "postgres-sink", "http", "protobuf"];
 
 fn page(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -18,7 +21,7 @@ fn known_keys<'a>(schema: &'a serde_json::Value, keys: &mut BTreeSet<&'a str>) {
 
 #[test]
 fn the_reference_tables_hold_exactly_the_keys_that_are_known() {
-    let reference = ["job-file", "transforms", "joins", "aggregates"].map(page).join("\n\n");
+    let reference = PAGES.map(page).join("\n\n");
     let tables = reference.split("\n\n").filter(|block| block.starts_with("| Key |"));
     let first_cells = tables.flat_map(str::lines).filter_map(|row| row.split('|').nth(1));
     let paths = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));

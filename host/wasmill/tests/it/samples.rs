@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use wasmill_api::text::timestamp;
 
+use crate::http::service::{Response, Service};
 use crate::kafka::broker::{Broker, Message};
+use crate::postgres::server::Postgres;
 use crate::support::flights::{self, Flight};
 use crate::support::{Folder, Printed, Process, checkout, columns, samples, sorted};
 
@@ -261,4 +265,39 @@ fn a_year_of_files_is_followed_by_kafka_in_one_run() {
     job.signal(Signal::TERM);
     let expected = (0..367).map(|day| json!([timestamp((start + day * 24) * HOUR), 24, day * 24 + 23]));
     assert_eq!(columns(&job.finish(0).rows(), &["window_start", "orders", "newest"]), sorted(expected));
+}
+
+#[test]
+fn scored_orders_keeps_totals_that_equal_the_databases_own_though_risks_change_and_it_is_killed() {
+    let (folder, server) = (copy("scored-orders"), Postgres::start());
+    let has_changed = std::sync::Arc::new(AtomicBool::new(false));
+    let seen = has_changed.clone();
+    let shop = Service::start(move |request| {
+        match fs::read_to_string(checkout(&format!("samples/data/shop{}", request.target()))) {
+            Ok(_) if seen.load(Relaxed) => Response::ok(json!({ "risk": 0 })),
+            Ok(file) => Response::new(200, file),
+            Err(_) => Response::status(404),
+        }
+    });
+    server.sql(&fs::read_to_string(checkout("samples/data/shop/orders.sql")).unwrap());
+    server.sql(
+        "create table risks (id bigint primary key, risk bigint);
+         insert into risks select id, case merchant when 'bakery' then 5 when 'bookshop' then 35 when 'casino' then 55 end from orders",
+    );
+    let differences = "with scored as (select *, least(100, coalesce(risk, 50) + cents / 1000) score from orders left join risks using (id)),
+         own as (select merchant, score >= 60, count(*), sum(cents), max(score) from scored group by 1, 2)
+         select count(*) from ((table own except table order_totals) union all (table order_totals except table own)) both_ways";
+    let catch_up = || {
+        let mut command = folder.command("run samples/jobs/scored-orders.toml");
+        let mut job = Process::start(command.env("PG_URL", server.url()).env("SHOP_URL", &shop.url));
+        job.wait_until("the same totals", |_| server.sql(differences).trim() == "0");
+    };
+    catch_up();
+    has_changed.store(true, Relaxed);
+    server.sql(
+        "delete from orders where id % 3 = 0;
+         update orders set merchant = 'casino', cents = cents + 1 where id % 5 = 0;
+         update risks set risk = 0 where id % 5 = 0",
+    );
+    catch_up();
 }

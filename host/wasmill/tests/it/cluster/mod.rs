@@ -6,6 +6,7 @@ mod health;
 mod joins;
 mod kafka;
 mod large_rows;
+mod lookups;
 mod operations;
 mod postgres_source;
 mod refusals;
