@@ -12,6 +12,7 @@ mod layout;
 mod lookup;
 mod object_store;
 mod outage;
+pub mod parcel;
 mod schema;
 mod scrub;
 mod secret;

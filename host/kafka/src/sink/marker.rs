@@ -3,13 +3,12 @@
 //! It is the metadata of an offset, in a group that no consumer joins. An offset can be part of a
 //! transaction, so the marker moves if and only if the messages beside it are committed.
 
-use std::cmp::Reverse;
-
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 use wasmill_api::Fault;
+use wasmill_api::parcel::{Destination, Position};
 
 use super::sender::PATIENCE;
 use crate::Connection;
@@ -31,21 +30,11 @@ impl Target {
     }
 }
 
-/// A parcel's place in its run. Parcels are committed in this order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Position {
-    /// Rises with each start, since one that goes back to an older checkpoint may reuse numbers.
-    pub writer: u64,
-    pub checkpoint: u64,
-    pub subtask: usize,
-    pub part: usize,
-    /// In a marker, the bytes at the end of that parcel which are not committed.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub left: Reverse<usize>,
-}
-
-fn is_zero(bytes: &Reverse<usize>) -> bool {
-    bytes.0 == 0
+impl Destination for Target {
+    /// librdkafka takes names as C strings.
+    fn is_valid(&self) -> bool {
+        [&self.id, &self.topic, &self.run].iter().all(|name| !name.is_empty() && !name.contains('\0'))
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -94,7 +94,7 @@ struct Shared {
     storage: OnceLock<Arc<dyn Storage>>,
     /// As of the last check.
     rules: Mutex<Rules>,
-    /// The number of this start's parcels: see [`marker::Position::writer`].
+    /// The number of this start's parcels: see [`wasmill_api::parcel::Position::writer`].
     writer: Mutex<u64>,
     /// Present from a start until a fault, if delivery is exactly-once.
     session: Mutex<Option<Session>>,
@@ -291,7 +291,7 @@ impl Sink for TopicSink {
         let shared = self.shared.clone();
         let outlet: Box<dyn Outlet> = match (shared.buffer.clone(), shared.delivery) {
             (Some(buffer), _) => Box::new(Carried { buffer, next_barrier: checkpoint }),
-            (None, Delivery::ExactlyOnce) => Box::new(Staged::new(shared.clone(), run, subtask)),
+            (None, Delivery::ExactlyOnce) => Box::new(Staged::new(shared.clone(), run, subtask)?),
             (None, Delivery::AtLeastOnce) => Box::new(Direct::new(shared.clone(), subtask, checkpoint)),
         };
         let (intake, messages) = (self.messages.intake(), self.messages.clone());

@@ -1,14 +1,8 @@
-//! Parcels, which are runs of encoded messages, and the receipts by which a checkpoint holds them.
-//! Both are stored formats, which `docs/kafka-sink.md` describes.
+//! Parcels of encoded messages: a stored format, which `docs/kafka-sink.md` describes.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use wasmill_api::{Fault, Storage};
-use xxhash_rust::xxh3::xxh3_64;
+use super::marker::Target;
 
-use super::marker::{Position, Target};
+pub(super) type Receipt = wasmill_api::parcel::Receipt<Target>;
 
 /// A message's first byte says which of its parts follow, in this order.
 pub(super) mod flag {
@@ -61,90 +55,4 @@ impl<'a> Message<'a> {
         }
         Some(message)
     }
-}
-
-/// One parcel, and where it is to go.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Receipt {
-    #[serde(flatten)]
-    pub target: Target,
-    #[serde(flatten)]
-    pub position: Position,
-    #[serde(flatten)]
-    pub contents: Contents,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(super) enum Contents {
-    /// In base64.
-    Inline { messages: String },
-    Spilled {
-        /// It leads the receipt's text, where the engine looks for it.
-        #[serde(skip)]
-        file: String,
-        checksum: u64,
-    },
-}
-
-impl Contents {
-    pub fn inline(parcel: &[u8]) -> Self {
-        Self::Inline { messages: BASE64.encode(parcel) }
-    }
-
-    pub fn spilled(file: String, parcel: &[u8]) -> Self {
-        Self::Spilled { file, checksum: xxh3_64(parcel) }
-    }
-
-    pub fn read(&self, storage: &dyn Storage) -> Result<Bytes, Fault> {
-        match self {
-            Self::Inline { messages } => BASE64.decode(messages).map(Bytes::from).map_err(|_| malformed()),
-            Self::Spilled { file, checksum } => {
-                let problem = match storage.read(file, None)? {
-                    Some(parcel) if xxh3_64(&parcel) == *checksum => return Ok(parcel),
-                    Some(_) => "damaged",
-                    None => "missing",
-                };
-                Err(Fault::lasting(format!("{}, which holds pending output, is {problem}", storage.locate(file))))
-            }
-        }
-    }
-}
-
-impl Receipt {
-    /// The messages of its parcel that lie past a marker.
-    pub fn read_after(&self, marker: Option<Position>, storage: &dyn Storage) -> Result<Bytes, Fault> {
-        let parcel = self.contents.read(storage)?;
-        match marker.filter(|marker| Position { left: self.position.left, ..*marker } == self.position) {
-            Some(marker) => Ok(parcel.slice(parcel.len().checked_sub(marker.left.0).ok_or_else(malformed)?..)),
-            None => Ok(parcel),
-        }
-    }
-
-    pub fn write(&self) -> String {
-        let json = serde_json::to_string(self).expect("a receipt holds only strings and numbers");
-        match &self.contents {
-            Contents::Inline { .. } => json,
-            Contents::Spilled { file, .. } => format!("{file} {json}"),
-        }
-    }
-
-    pub fn read_all(texts: &[String]) -> Result<Vec<Self>, Fault> {
-        texts.iter().map(|text| Self::read(text).ok_or_else(malformed)).collect()
-    }
-
-    fn read(text: &str) -> Option<Self> {
-        let (lead, json) = text.split_at(text.find('{')?);
-        let mut receipt: Self = serde_json::from_str(json).ok()?;
-        if let Contents::Spilled { file, .. } = &mut receipt.contents {
-            *file = wasmill_api::spilled_file(lead)?.into();
-        }
-        // librdkafka takes names as C strings.
-        let Target { id, topic, run } = &receipt.target;
-        [id, topic, run].iter().all(|name| !name.is_empty() && !name.contains('\0')).then_some(receipt)
-    }
-}
-
-pub(super) fn malformed() -> Fault {
-    Fault::lasting("the checkpoint's pending output for Kafka is malformed")
 }

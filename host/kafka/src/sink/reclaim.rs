@@ -4,11 +4,12 @@
 //! those that are too large. The next checkpoint holds both, and until then a restart does the same again.
 
 use serde_json::{Map, Value, json};
+use wasmill_api::parcel::{Position, malformed, newer_than};
 use wasmill_api::{Delivery, Fault, FaultKind, Reject, RejectKind};
 
-use super::marker::{self, Position, Target};
-use super::parcel::{Message, Receipt, malformed};
-use super::session::{Session, newer_than};
+use super::marker::{self, Target};
+use super::parcel::{Message, Receipt};
+use super::session::Session;
 use super::topic::Rules;
 use super::{Shared, Writer};
 

@@ -11,9 +11,10 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, Message as _, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use wasmill_api::Fault;
+use wasmill_api::parcel::malformed;
 
 use super::pace::Pace;
-use super::parcel::{Message, malformed};
+use super::parcel::Message;
 use super::topic::Rules;
 use crate::{Client, Connection, Context};
 

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer};
+use wasmill_api::parcel::{Position, newer_than};
 use wasmill_api::{Fault, Storage};
 
-use super::marker::{self, Position, Target};
+use super::marker::{self, Target};
 use super::parcel::Receipt;
 use super::sender::{Deliveries, PATIENCE, Sender, transaction_time};
 use super::topic::Rules;
@@ -49,7 +50,7 @@ impl Session {
     /// that its successor has yet to commit. A new one starts at the clock, so that it is past all that
     /// an expired one covered.
     pub fn begin_writing(&mut self, now_micros: i64) -> Result<u64, Fault> {
-        let writer = self.marker.map_or(0, |marker| marker.writer.saturating_add(1)).max(now_micros.max(0) as u64);
+        let writer = Position::next_writer(self.marker, now_micros);
         self.sender.begin()?;
         self.end(self.marker.unwrap_or(Position { writer, ..Position::default() }))?;
         Ok(writer)
@@ -105,15 +106,6 @@ impl Session {
         (self.marker, self.marked_at) = (Some(position), Instant::now());
         Ok(())
     }
-}
-
-/// The parcels past the marker, each once: a savepoint and the run that it replaces may both hold one.
-pub(super) fn newer_than(mut marker: Option<Position>, receipts: &[Receipt]) -> impl Iterator<Item = &Receipt> {
-    receipts.iter().filter(move |receipt| {
-        let is_newer = Some(receipt.position) > marker;
-        marker = marker.max(Some(receipt.position));
-        is_newer
-    })
 }
 
 /// A producer that has ended the last transaction of the target's id, one way or the other.

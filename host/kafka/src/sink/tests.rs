@@ -1,5 +1,7 @@
-use super::marker::{Position, Target};
-use super::parcel::{Contents, Message, Receipt};
+use wasmill_api::parcel::{Contents, Position, newer_than};
+
+use super::marker::Target;
+use super::parcel::{Message, Receipt};
 
 const PARCEL: &[u8] = b"\x0f\x05\0\0\0\0\0\0\0\x01\0\0\0k\0\0\0\0\x0a\0\0\0\x01\0\0\0h\x01\0\0\0v\0";
 
@@ -60,6 +62,6 @@ fn a_parcel_that_is_restored_twice_is_committed_once() {
         position: at(part),
         contents: Contents::inline(&[0]),
     });
-    let parts: Vec<_> = super::session::newer_than(Some(at(0)), &receipts).map(|it| it.position.part).collect();
+    let parts: Vec<_> = newer_than(Some(at(0)), &receipts).map(|it| it.position.part).collect();
     assert_eq!(parts, [1, 2]);
 }
