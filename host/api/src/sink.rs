@@ -114,6 +114,17 @@ pub trait SinkWriter: Send {
         Vec::new()
     }
 
+    /// What there is to know of rows that only a commit can refuse. The end of the input waits for all of it.
+    fn verdicts(&self) -> Verdicts {
+        Verdicts::Given
+    }
+
+    /// Takes some of those that are [`Verdicts::Ready`], and says among how many rows they were. `waker` is woken
+    /// when a commit brings more.
+    fn take_verdicts(&mut self, _waker: &Waker) -> (Vec<Reject>, u64) {
+        (Vec::new(), 0)
+    }
+
     /// Whether it takes further rows now. One that does not holds no worker meanwhile.
     fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
         Ok(Room::Free)
@@ -124,6 +135,17 @@ pub trait SinkWriter: Send {
     fn prepare(&mut self, _checkpoint: u64, _close: bool) -> Result<Prepared, Fault> {
         Ok(Prepared::default())
     }
+}
+
+/// How far a writer has got with the rows that its commits refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdicts {
+    /// None is left to give.
+    Given,
+    /// The commit of some checkpoint may bring some.
+    Awaited,
+    /// Some can be taken now.
+    Ready,
 }
 
 /// Whether a step takes rows, or waits for something outside the job.

@@ -73,6 +73,8 @@ pub(crate) struct Context {
     pub late: LateRows,
     /// All input has ended, so what waits for the wall clock is due now.
     pub ending: bool,
+    /// Set by a step that cannot end before another checkpoint.
+    pub wants_barrier: bool,
     /// For a join, no row will come on the other side than that of the present rows.
     pub has_other_side_finished: bool,
     /// For a step with timers, the latest event time that its input is known to have reached before its end.
@@ -107,6 +109,7 @@ impl Context {
             announces: None,
             late: LateRows::default(),
             ending: false,
+            wants_barrier: false,
             has_other_side_finished: false,
             latest_time: i64::MIN,
             max_rows: 1,
@@ -234,6 +237,12 @@ impl Context {
             self.stretch = (0, 0);
         }
         Ok(std::mem::take(&mut self.emitted))
+    }
+
+    /// Rejects rows of earlier calls. They come together, so `max-errors` must know among how many rows they were.
+    pub fn reject_earlier(&mut self, rejects: Vec<Reject>, among: u64) {
+        self.stretch.0 = self.stretch.0.saturating_add(among.saturating_sub(rejects.len() as u64));
+        rejects.into_iter().for_each(|reject| self.reject(reject));
     }
 
     fn remember(&self, reject: &Reject) {

@@ -426,7 +426,7 @@ impl<'a> Assembler<'a> {
                 Box::new(LookupOperator::new(lookup.clone(), scope, parallelism, self.launch.restore.history(id), cx))
             }
             (_, Binding::Sink(sink)) => {
-                Box::new(SinkOperator(sink.writer(self.launch.run, subtask, self.launch.first_checkpoint)?))
+                Box::new(SinkOperator::new(sink.writer(self.launch.run, subtask, self.launch.first_checkpoint)?))
             }
             _ => crate::build::operator(step, scope, None)?,
         })

@@ -249,6 +249,9 @@ impl Task {
             set_alarm(alarm, until);
             return Ok(false);
         }
+        if std::mem::take(&mut node.cx.wants_barrier) {
+            (self.events)(Event::BarrierWanted);
+        }
         let (rows, took) = std::mem::take(&mut node.last_call);
         match head_cause {
             Some(Cause::Rows) => self.pace.took_rows(rows),

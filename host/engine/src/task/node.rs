@@ -378,7 +378,7 @@ impl Node {
         match switch.new_part(self.step) {
             Some(binding @ Binding::Sink(sink)) => {
                 binding.show_outage(&self.cx.own);
-                *self.operator = Box::new(SinkOperator(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
+                *self.operator = Box::new(SinkOperator::new(sink.writer(run, self.subtask, barrier.checkpoint + 1)?));
             }
             Some(_) => {
                 self.operator.rebind(step, switch.take_guest(self.step, self.subtask));
