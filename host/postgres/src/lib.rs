@@ -1,8 +1,12 @@
 //! The Postgres source, sink and lookup.
 
 mod catalog;
-pub mod connection;
+mod connection;
+mod fit;
+mod lookup;
+mod sink;
 mod source;
+mod text;
 mod types;
 
 use std::path::Path;
@@ -18,4 +22,6 @@ pub use self::source::fuzzing;
 pub fn register(connectors: &mut Connectors, folder: &Path) {
     let catalogs = Arc::new(Catalogs::new(folder));
     source::register(connectors, &catalogs);
+    connectors.sinks.push(sink::factory(catalogs.clone()));
+    connectors.lookups.push(lookup::factory(catalogs));
 }

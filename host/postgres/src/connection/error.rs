@@ -62,7 +62,12 @@ impl Error {
             message = format!("{message} ({})", hint.trim_end_matches('.'));
         }
         let is_fatal = matches!(raw(b'V'), Some(b"FATAL" | b"PANIC"));
-        (Self { blame: blame(&code), code, message, detail: text(b'D'), context: text(b'W') }, is_fatal)
+        // A trigger may raise any code, and a policy's refusal of a row has that of a missing right.
+        let blame = match (blame(&code), raw(b'R')) {
+            (Blame::Lasting, Some(b"exec_stmt_raise" | b"ExecWithCheckOptions")) => Blame::Row,
+            (blame, _) => blame,
+        };
+        (Self { blame, code, message, detail: text(b'D'), context: text(b'W') }, is_fatal)
     }
 }
 

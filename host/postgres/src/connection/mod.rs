@@ -16,9 +16,8 @@ use std::time::Duration;
 
 pub use self::copy::Copied;
 pub use self::error::{Blame, Error};
-pub use self::query::{Row, Rows, Values};
+pub use self::query::{Row, Values};
 pub use self::server::{Interrupter, Server, URL, Url};
-pub use self::wire::MAX_MESSAGE_BYTES;
 use self::wire::Wire;
 
 /// One session.

@@ -41,6 +41,13 @@ impl Row {
 /// The text of a row's values, with `None` for a null. A malformed row ends early.
 pub struct Values<'a>(&'a [u8]);
 
+impl Values<'_> {
+    /// The size of those that are left.
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+}
+
 impl<'a> Iterator for Values<'a> {
     type Item = Option<&'a [u8]>;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use postgres_protocol::message::frontend;
 use serde::Serialize;
-use wasmill_api::config::{Checked, Key, Kind, Table};
+use wasmill_api::config::{Checked, Key, Kind, Place, Table};
 use wasmill_api::{Fault, Reveal, Scrubber, Text};
 
 use super::address::{Address, SslMode};
@@ -28,12 +28,12 @@ pub struct Url(Text);
 impl Url {
     /// Reads a step's `url`.
     pub fn read(table: Table<'_>) -> Checked<Self> {
-        let node = table.need("url")?;
-        let text = node.text()?;
+        let text = table.need("url")?.text()?;
         if let Text::Plain(url) = &text {
-            let address = Address::parse(url).map_err(|why| node.place.flaw(format!("`url` cannot be used: {why}")))?;
-            if !address.secrets().is_empty() {
-                let flaw = node.place.flaw("a URL with a password must be a secret");
+            // A flaw at the key would quote its line, which may hold a password.
+            let flaw = |why: &str| Place::Job.flaw(format!("the `url` of step {} cannot be used: {why}", table.name()));
+            if !Address::parse(url).map_err(|why| flaw(&why))?.secrets().is_empty() {
+                let flaw = flaw("a URL with a password must be a secret");
                 return Err(flaw.hint("export it as PG_URL, and write url = { secret = \"PG_URL\" }"));
             }
         }
@@ -43,11 +43,6 @@ impl Url {
     /// As a plan shows it.
     pub fn label(&self) -> String {
         self.0.label()
-    }
-
-    /// The URL, or the reference to it.
-    pub fn text(&self) -> &Text {
-        &self.0
     }
 
     /// Reaches nothing yet. `folder` is the job file's.
@@ -76,11 +71,6 @@ impl Server {
     /// The role that logs in.
     pub fn user(&self) -> &str {
         &self.address().user
-    }
-
-    /// The database's name.
-    pub fn database(&self) -> &str {
-        &self.address().database
     }
 
     pub(super) fn address(&self) -> &Address {
