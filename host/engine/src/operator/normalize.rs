@@ -79,13 +79,23 @@ impl Normalize {
     }
 }
 
-/// Gives the `unchanged` columns of the encoded row `new` their values in `old`.
+/// Gives the `unchanged` columns of the encoded row `new` their values in `old`. Returns one that is null there, which
+/// no large value is: the row was stored before the job read that column.
 #[cold]
-fn fill(new: &mut Vec<u8>, old: &[u8], fields: &[Field], unchanged: &[usize]) -> Result<(), Fault> {
+fn fill(new: &mut Vec<u8>, old: &[u8], fields: &[Field], unchanged: &[usize]) -> Result<Option<usize>, Fault> {
     let (mut columns, old) = (decode(fields, [&new[..]].into_iter())?, decode(fields, [old].into_iter())?);
     unchanged.iter().for_each(|&column| columns[column] = old[column].clone());
     Encoder::values(&columns).encode(0, new);
-    Ok(())
+    Ok(unchanged.iter().copied().find(|&column| old[column].is_null(0)))
+}
+
+fn unstored_value(field: &Field) -> Failure {
+    let message = format!(
+        "the update has left out the value of `{}`, and its row was stored before the job read that column; start over \
+         with --fresh, or leave the column out",
+        field.name
+    );
+    Failure { kind: RejectKind::Decode, message, row: None }
 }
 
 fn unknown_row() -> Failure {
@@ -149,7 +159,9 @@ impl Operator for Normalize {
             let failure = match (old.as_deref().or(before.as_deref()), &self.kept[..]) {
                 (None, _) if self.history.is_partial && kind == change::UPDATE_AFTER => Some(unknown_row()),
                 (None, [column, ..]) if self.is_change_feed => Some(unknown_value(&input.schema[*column])),
-                (Some(old), kept @ [_, ..]) => fill(&mut new, old, &input.schema, kept).map(|()| None)?,
+                (Some(old), kept @ [_, ..]) => fill(&mut new, old, &input.schema, kept)?
+                    .filter(|_| !self.has_placeholders)
+                    .map(|column| unstored_value(&input.schema[column])),
                 _ => None,
             };
             self.kept.clear();

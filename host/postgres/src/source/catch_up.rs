@@ -10,7 +10,8 @@ use super::changes::Decoder;
 use super::pgoutput::{self, Lsn, Message, Parser};
 use super::position::Key;
 use super::selection::Gives;
-use super::session::{Session, Stream};
+use super::session::Session;
+use super::stream::Stream;
 use crate::connection::{Connection, Error, literal};
 
 /// The most messages, and the most bytes of them, that one query is about.
@@ -25,7 +26,7 @@ pub type Covered = BTreeSet<Key>;
 
 impl Session<'_> {
     /// Reads the transactions before `until`, which are those that the transaction of `snapshot` sees.
-    pub(super) fn catch_up(&mut self, snapshot: &mut Connection, until: Lsn) -> Result<(), Error> {
+    pub fn catch_up(&mut self, snapshot: &mut Connection, until: Lsn) -> Result<(), Error> {
         let selection = &self.reading.selection;
         let mut stream = self.start_stream(self.reading.server.connect_for_replication()?)?;
         let (mut decoder, mut parser) = (Decoder::new(selection), Parser::default());

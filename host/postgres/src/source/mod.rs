@@ -6,6 +6,7 @@ mod catch_up;
 mod changes;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod link;
 mod output;
 mod pgoutput;
 mod position;
@@ -13,8 +14,10 @@ mod reader;
 mod requirements;
 mod selection;
 mod session;
+mod set_up;
 mod slot;
 mod snapshot;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -31,7 +34,8 @@ use wasmill_api::{
 };
 use wasmill_formats::options::{self, DECODING};
 
-use self::reader::{Progress, TableSource};
+use self::link::Progress;
+use self::reader::TableSource;
 use self::selection::{Selection, name_in_table};
 use self::slot::Slot;
 use crate::catalog::{Catalogs, Relation, TABLE};

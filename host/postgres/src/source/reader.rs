@@ -1,45 +1,29 @@
 //! The source as the engine sees it: one split, whose batches come from a session's thread.
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
 use std::thread;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use wasmill_api::{Fault, Lag, Outage, Read, Source, SplitReader, SplitState, refusal};
+use wasmill_api::{Fault, Lag, Read, Source, SplitReader, SplitState, refusal};
 
-use super::output::{Piece, locate};
+use super::link::{Confirmation, Link, Progress};
+use super::output::locate;
 use super::pgoutput::Lsn;
 use super::position::{Position, Scan};
 use super::slot::{self, Slot};
 use super::{Reading, session};
 use crate::connection::{Blame, Error, Interrupter};
 
-/// The most batches that wait for the task.
-const QUEUED: usize = 2;
-
 /// How long the end of a job waits for the server to be told of its last checkpoint.
 const LAST_WORD: Duration = Duration::from_secs(1);
 
-/// What outlasts a step's sources, of which a swap makes new ones.
-#[derive(Default)]
-pub struct Progress {
-    pub outage: Outage,
-    pub confirmation: Mutex<Confirmation>,
-    pub confirmed: Condvar,
-}
-
-#[derive(Default)]
-pub struct Confirmation {
-    /// The position of the last complete checkpoint.
-    pub due: Lsn,
-    /// What the server has been told. Absent while there is no stream to tell it on.
-    pub sent: Option<Lsn>,
-}
+/// Making a slot takes longer only behind an open transaction.
+const SLOT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct TableSource {
     reading: Arc<Reading>,
@@ -63,17 +47,15 @@ impl TableSource {
 
     /// Reading another job's slot would take changes from it for good.
     fn check_unused(&self, slot: &Slot) -> Result<(), Error> {
-        let connection = &mut self.reading.server.connect()?;
-        let name = &slot.name;
-        let problem = match slot.state(connection)? {
-            Some(_) if !self.may_take_slot.load(Relaxed) => format!(
-                "the replication slot `{name}` exists, but this job has no state that goes with it. If it is another \
-                 job's, give this source a `slot` of its own. To take it over, pass --fresh, or drop it: {}",
-                slot.drop_statement()
-            ),
-            _ => return Ok(()),
-        };
-        Err(Error::lasting(problem))
+        if self.may_take_slot.load(Relaxed) || slot.state(&mut self.reading.server.connect()?)?.is_none() {
+            return Ok(());
+        }
+        Err(Error::lasting(format!(
+            "the replication slot `{}` exists, but this job has no state that goes with it. If it is another job's, give \
+             this source a `slot` of its own. To take it over, pass --fresh, or drop it: {}",
+            slot.name,
+            slot.drop_statement()
+        )))
     }
 
     /// Finds out before anything has changed what the session would.
@@ -132,6 +114,10 @@ impl Source for TableSource {
     }
 
     fn outage(&self) -> Option<String> {
+        if self.progress.making_slot.lock().is_some_and(|since| since.elapsed() > SLOT_PATIENCE) {
+            let server = &self.reading.server;
+            return Some(format!("{server} makes a replication slot only once its open transactions have ended"));
+        }
         self.progress.outage.reason()
     }
 
@@ -144,62 +130,6 @@ impl Source for TableSource {
             let is_untold = |it: &mut Confirmation| it.sent.is_some_and(|sent| sent < it.due);
             self.progress.confirmed.wait_while_for(&mut confirmation, is_untold, LAST_WORD);
         }
-    }
-}
-
-/// Between a reader and its session.
-pub struct Link {
-    pub state: Mutex<LinkState>,
-    /// There is room, or the reader is gone.
-    changed: Condvar,
-    /// The rows that the task last asked for.
-    pub wanted: AtomicUsize,
-    waker: Waker,
-    pub progress: Arc<Progress>,
-}
-
-#[derive(Default)]
-pub struct LinkState {
-    pieces: VecDeque<Piece>,
-    end: Option<Result<(), Fault>>,
-    is_closed: bool,
-    /// Those of the session's connections.
-    pub interrupters: Vec<Interrupter>,
-    /// The end of the server's log when the session first saw it.
-    pub first_end: Option<Lsn>,
-    pub slot_bytes: Option<u64>,
-}
-
-pub fn closed() -> Error {
-    Error::passing("the source has been closed")
-}
-
-impl Link {
-    /// Queues a piece, or gives it back if there is no room within `patience`.
-    pub fn offer(&self, piece: Piece, patience: Duration) -> Result<Option<Piece>, Error> {
-        let mut state = self.state.lock();
-        if let Some(last) = state.pieces.back_mut().filter(|_| piece.is_empty()) {
-            last.position = piece.position;
-            return Ok(None);
-        }
-        self.changed.wait_while_for(&mut state, |it| it.pieces.len() >= QUEUED && !it.is_closed, patience);
-        if state.is_closed {
-            return Err(closed());
-        }
-        if state.pieces.len() >= QUEUED {
-            return Ok(Some(piece));
-        }
-        state.pieces.push_back(piece);
-        drop(state);
-        self.waker.wake_by_ref();
-        Ok(None)
-    }
-
-    /// Waits so long, unless the reader is gone. Returns whether it is.
-    pub fn is_closed_after(&self, pause: Duration) -> bool {
-        let mut state = self.state.lock();
-        self.changed.wait_while_for(&mut state, |it| !it.is_closed, pause);
-        state.is_closed
     }
 }
 

@@ -106,9 +106,10 @@ pub fn lost(problem: &str) -> Error {
     Error::lasting(format!("{problem}. The job would miss changes; to read the table again, start over with --fresh"))
 }
 
-/// Makes a slot, and returns the place from which it has every commit. With `snapshot`, the connection's transaction,
-/// which must have just begun, sees exactly the commits before that. It waits for the transactions that are open.
+/// Makes a slot, and returns the place from which it has every commit. With `snapshot`, the connection is left in a
+/// transaction that sees exactly the commits before that. It waits for the transactions that are open.
 pub fn create(replication: &mut Connection, name: &str, is_temporary: bool, snapshot: bool) -> Result<Lsn, Error> {
+    snapshot.then(|| replication.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")).transpose()?;
     let temporary = if is_temporary { "TEMPORARY" } else { "" };
     let snapshot = if snapshot { "USE_SNAPSHOT" } else { "NOEXPORT_SNAPSHOT" };
     let made =

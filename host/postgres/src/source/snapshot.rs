@@ -5,6 +5,7 @@ use std::time::Duration;
 use wasmill_api::change;
 
 use super::output::Rows;
+use super::pgoutput::Lsn;
 use super::position::Key;
 use super::selection::Selection;
 use super::session::{Pace, Session};
@@ -12,8 +13,52 @@ use crate::catalog::Attribute;
 use crate::connection::{Connection, Copied, Error, identifier};
 
 impl Session<'_> {
+    /// `moment` is that of the connection's transaction, if it has one.
+    pub fn snapshot(&mut self, replication: &mut Connection, moment: Option<Lsn>) -> Result<(), Error> {
+        let moment = match moment {
+            Some(moment) => moment,
+            // Only a new slot has a snapshot whose place in the log is exact. The order in which commits become
+            // visible is not that of the log.
+            None => {
+                let name = format!("wasmill_snapshot_{}", replication.process_id());
+                let moment = self.make_slot(replication, &name, true)?;
+                replication.query(&format!("SELECT pg_drop_replication_slot('{name}')"))?;
+                moment
+            }
+        };
+        self.prepare_snapshot(replication)?;
+        // A truncate or a rewrite empties a table even for an earlier snapshot. From here on the lock keeps them out.
+        let oid = self.reading.selection.relation.oid;
+        let rewritten = replication.query(&format!(
+            "SELECT FROM pg_class WHERE relfilenode <> pg_relation_filenode(oid)
+               AND (oid = {oid} OR oid IN (SELECT relid FROM pg_partition_tree({oid})))"
+        ))?;
+        if !rewritten.is_empty() {
+            return Err(Error::passing("the table was rewritten as its snapshot began"));
+        }
+        if self.rows.position.scan.as_ref().is_some_and(|scan| scan.last.is_some()) {
+            self.catch_up(replication, moment)?;
+        }
+        self.rows.position.reach(moment);
+        self.finish_snapshot(replication)
+    }
+
+    /// Locks the table against changes of its shape, and has keys compared by their own types' operators.
+    pub fn prepare_snapshot(&mut self, connection: &mut Connection) -> Result<(), Error> {
+        connection.query(&format!(
+            "SET row_security = off;
+             SELECT set_config('search_path', concat_ws(',', nullif(current_setting('search_path'), ''),
+               string_agg(DISTINCT extnamespace::regnamespace::text, ',')), false)
+             FROM pg_extension WHERE extnamespace <> 'pg_catalog'::regnamespace;
+             SELECT FROM {} LIMIT 0",
+            self.reading.selection.rows()
+        ))?;
+        self.is_served();
+        Ok(())
+    }
+
     /// Reads what the position lacks, as the connection's transaction sees it.
-    pub(super) fn finish_snapshot(&mut self, connection: &mut Connection) -> Result<(), Error> {
+    pub fn finish_snapshot(&mut self, connection: &mut Connection) -> Result<(), Error> {
         let (selection, scan) = (&self.reading.selection, self.rows.position.scan.clone().unwrap_or_default());
         let key = selection.key_columns();
         if !scan.owed.is_empty() {

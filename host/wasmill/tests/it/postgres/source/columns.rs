@@ -120,6 +120,16 @@ fn a_job_goes_on_after_a_column_is_added_dropped_or_renamed() {
 }
 
 #[test]
+fn a_large_value_that_the_job_never_saw_is_not_taken_for_null() {
+    let mirror = Mirror::new(&table(50), "");
+    let mut run = mirror.start("--set source.t.columns={id='int64',n='int64'}");
+    mirror.settle_on(&mut run, "SELECT id, n FROM t");
+    mirror.stop(run);
+    mirror.server.sql("UPDATE t SET n = 1 WHERE id = 50");
+    mirror.start("").finish(1).says(&["`body`, and its row was stored before the job read that column"]);
+}
+
+#[test]
 fn a_swap_plans_with_the_same_columns_and_the_slot_goes_on() {
     let mirror =
         Mirror::new(&table(3), "[transform.some]\ninput = 't'\ncolumns.value = 'id'\nselect = ['id', 'value']");
@@ -129,6 +139,13 @@ fn a_swap_plans_with_the_same_columns_and_the_slot_goes_on() {
     let mut run = mirror.start("");
     mirror.settle_on(&mut run, "SELECT id, id AS value FROM t");
     mirror.server.sql("ALTER TABLE t ADD extra int");
+    // A probation confirms nothing, so its rewind finds the change in the slot.
+    mirror.job.write("job.toml", text.replace("value = 'id'", "value = 'id / 0'"));
+    let trial = mirror.job.start("swap job.toml some --probation 1h --wait");
+    run.wait_until("the probation", |_| mirror.status()["state"] == "probation");
+    mirror.server.sql("INSERT INTO t VALUES (5)");
+    trial.finish(1).says(&["zero"]);
+    mirror.settle_on(&mut run, "SELECT id, id AS value FROM t");
     mirror.job.write("job.toml", text.replace("value = 'id'", "value = 'id * 10'"));
     mirror.job.call("swap job.toml some", 0);
     let end = mirror.server.sql("INSERT INTO t VALUES (4); SELECT pg_current_wal_insert_lsn()");

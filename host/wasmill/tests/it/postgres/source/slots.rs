@@ -51,8 +51,7 @@ fn whatever_would_skip_changes_is_refused_and_a_fresh_start_gets_past_it() {
     let mut run = mirror.start("");
     for (statement, reason) in cases {
         mirror.settle(&mut run);
-        mirror.job.call("stop job.toml", 0);
-        run.finish(0);
+        mirror.stop(run);
         wait_for_release(&mirror);
         write_elsewhere(&mirror.server);
         mirror.server.sql(&statement);
@@ -80,8 +79,8 @@ fn another_server_and_a_savepoint_that_the_slot_has_passed_are_refused() {
     mirror.job.call("savepoint job.toml early", 0);
     let end = write_elsewhere(&mirror.server);
     run.wait_until("the slot", |_| mirror.slot(&format!("confirmed_flush_lsn >= '{end}'")) == "t");
-    mirror.job.call("stop job.toml --savepoint last", 0);
-    run.finish(0);
+    mirror.stop(run);
+    mirror.job.call("savepoint job.toml last", 0);
     mirror.start("--from early --earlier-output keep").finish(2).says(&["past the job's position"]);
 
     let other = Postgres::start();

@@ -71,7 +71,7 @@ fn transactions_that_are_open_as_a_snapshot_begins_or_goes_on_count_once() {
     mirror.advance(100);
     let second = open_transaction(&mirror, "UPDATE t SET n = n + 2 WHERE id IN (1, 2999)");
     let mut run = mirror.start("");
-    run.wait_until("the wait for a new snapshot", is_waiting);
+    run.wait_until("word of the wait", |_| mirror.status()["health"].to_string().contains("its open transactions"));
     mirror.server.sql("UPDATE t SET n = 5 WHERE id IN (2, 2998)");
     commit(second);
     mirror.settle(&mut run);
