@@ -414,9 +414,9 @@ impl<'a> Assembler<'a> {
                 crate::build::operator(step, scope, Some(module.guest(subtask, parallelism)))?
             }
             (StepKind::Normalize, ..) => {
-                let is_change_feed =
-                    self.job.plan.normalized_by(id).is_some_and(|source| source.abilities().is_change_feed);
-                Box::new(Normalize::new(scope, is_change_feed, self.launch.restore.history(id)))
+                let abilities = self.job.plan.normalized_by(id).map(|source| source.abilities()).unwrap_or_default();
+                let normalize = Normalize::new(scope, abilities.is_change_feed, self.launch.restore.history(id));
+                Box::new(normalize.literal(abilities.names_kept_values))
             }
             (StepKind::EventTime(rule), _) => {
                 Box::new(ParsedTime::new(rule, self.parsed.clone().filter(|(step, _)| *step == id).map(|(_, it)| it)))

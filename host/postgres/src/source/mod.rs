@@ -75,6 +75,9 @@ struct PostgresSource {
     /// The job has named that slot, and reads it from where it stands.
     #[serde(skip)]
     adopts_slot: bool,
+    /// The job names all of its columns, so that none can come with a later plan.
+    #[serde(skip)]
+    is_pinned: bool,
     /// Left out of plans, so that a column which the job does not read may come and go.
     #[serde(skip)]
     relation: Arc<Relation>,
@@ -109,7 +112,9 @@ fn read(step: Table<'_>, job: &str, catalogs: &Catalogs, progress: Arc<Progress>
         }
     }
     let (table, adopts_slot) = (relation.name.clone(), !snapshot && step.get("slot").is_some());
-    let source = PostgresSource { url, table, snapshot, slot, adopts_slot, relation, primary_key, progress };
+    let takes_others = step.read("other-columns", Node::boolean)?.unwrap_or(step.get("columns").is_none());
+    let is_pinned = !takes_others || step.get("select").is_some();
+    let source = PostgresSource { url, table, snapshot, slot, adopts_slot, is_pinned, relation, primary_key, progress };
     Ok(SourceSpec::new("postgres", source, columns))
 }
 
@@ -215,6 +220,10 @@ impl SourceConfig for PostgresSource {
     }
 
     fn open(&self, spec: &SourceSpec, environment: &Environment<'_>) -> Result<Arc<dyn Source>, Fault> {
+        if environment.share.is_some() && !self.is_pinned {
+            let (table, names) = (&self.table, Vec::from_iter(spec.columns.iter().map(|column| &column.field.name)));
+            tracing::warn!("no worker can join once {table} has a new column; give its source `select = {names:?}`");
+        }
         // A cluster has made sure by now that no other run of the job goes on.
         let may_take_slot = self.adopts_slot || environment.share.is_some();
         Ok(Arc::new(TableSource::new(self.reading(spec, environment)?, may_take_slot, self.progress.clone())))

@@ -105,11 +105,13 @@ impl<'a> Session<'a> {
     #[cold]
     fn check_columns(&mut self, decoder: &Decoder<'_>) -> Result<(), Error> {
         let selection = &self.reading.selection;
+        // The catalog alone would not do: a commit is in the log before it is visible.
+        let is_recent = self.link.state.lock().first_end.is_some_and(|end| self.rows.position.lsn >= end);
         for column in decoder.layout.iter().flat_map(|layout| layout.absent(selection)) {
             let (oid, number, name) = (selection.relation.oid, column.number, literal(&column.name));
             let query =
                 format!("SELECT FROM pg_attribute WHERE attrelid = {oid} AND attnum = {number} AND attname = {name}");
-            if self.query_beside()?.query(&query)?.is_empty() {
+            if is_recent || self.query_beside()?.query(&query)?.is_empty() {
                 return Err(Error::lasting(format!(
                     "column {} of {} has been dropped or renamed; run the job again, to go on with the present columns",
                     quoted(&column.name),

@@ -22,10 +22,11 @@ fn totals_follow_a_table_through_a_takeover_in_its_snapshot() {
     let mut cluster = Cluster::new(Broker::shared().address(), &text);
     cluster.start("a", "");
     cluster.wait_for_tasks("a", "the first totals", |cluster, _| !cluster.job.committed("out").is_empty());
-    drop(cluster.take("a"));
-    // The next worker plans with a column that the first did not see.
+    cluster.take("a").printed().says(&[r#"give its source `select = ["id", "shop", "body"]`"#]);
     server.sql("ALTER TABLE t ADD extra int; UPDATE t SET id = -id, shop = 9 WHERE id % 10 = 0; DELETE FROM t WHERE id % 31 = 0");
-    ["b", "c"].into_iter().for_each(|worker| cluster.start(worker, "--set source.t.rate=100000"));
+    ["b", "c"].into_iter().for_each(|worker| {
+        cluster.start(worker, "--set source.t.rate=100000 --set source.t.select=['id','shop','body']")
+    });
     for change in ["SELECT", "UPDATE t SET shop = 8 WHERE id % 13 = 0", "TRUNCATE t; INSERT INTO t VALUES (1, 1, 'x')"]
     {
         server.sql(change);
