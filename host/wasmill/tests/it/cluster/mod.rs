@@ -8,6 +8,7 @@ mod kafka;
 mod large_rows;
 mod lookups;
 mod operations;
+mod postgres_sink;
 mod postgres_source;
 mod refusals;
 
