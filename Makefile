@@ -94,6 +94,7 @@ bench: samples
 	benches/run metrics --publish
 	benches/run files --publish
 	benches/run kafka
+	benches/run postgres --publish
 	benches/run cluster --publish
 	benches/run languages speed start memory
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths
