@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 
-use super::{count, job, numbered, refused_ids};
+use super::{await_rows, count, job, numbered, refused_ids};
 use crate::postgres::proxy::Proxy;
 use crate::postgres::server::Postgres;
 use crate::support::{Folder, Process};
@@ -28,11 +28,6 @@ fn setup(server: &Postgres, url: &str) -> Folder {
     // Only a key would hide a repeated row, so there is none.
     server.sql("CREATE TABLE t (id int CHECK (id % 40 <> 0 OR id > 8000))");
     job(url, "id = 'int64'", &numbered(0..ROWS), "checkpoints.interval = '100ms'")
-}
-
-fn await_rows(process: &mut Process, server: &Postgres) {
-    let before = count(server);
-    process.wait_until("more rows", |_| count(server) > before);
 }
 
 fn finish_and_verify(job: &Folder, server: &Postgres) {
@@ -132,4 +127,14 @@ fn pending_output_without_its_marker_and_state_older_than_the_table_are_refused(
     job.call("run job.toml --state-dir state", 0);
     assert_eq!(server.sql("SELECT count(*), count(DISTINCT id) FROM t"), "19799|19799");
     job.call("run job.toml --state-dir old", 2).says(&["older than the output"]);
+}
+
+#[test]
+fn a_marker_that_goes_back_fails_the_job() {
+    let server = Postgres::start();
+    let job = setup(&server, &server.url());
+    let mut process = job.start(SLOWLY);
+    await_rows(&mut process, &server);
+    server.sql("UPDATE wasmill_markers SET checkpoint = checkpoint - 1");
+    process.finish(1).says(&["may have lost committed rows"]);
 }

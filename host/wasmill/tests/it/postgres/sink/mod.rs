@@ -1,12 +1,13 @@
 //! The Postgres sink, checked with the server's own queries.
 
+mod changes;
 mod checks;
 mod faults;
 mod rows;
 
 use super::record;
 use super::server::Postgres;
-use crate::support::Folder;
+use crate::support::{Folder, Process};
 
 /// Reads `in.jsonl`, whose columns these are, into the table `t`. Refused rows go to `bad`.
 fn job(url: &str, columns: &str, rows: &str, more: &str) -> Folder {
@@ -27,6 +28,11 @@ fn numbered(ids: std::ops::Range<u64>) -> String {
 
 fn count(server: &Postgres) -> u64 {
     server.sql("SELECT count(*) FROM t").parse().unwrap()
+}
+
+fn await_rows(process: &mut Process, server: &Postgres) {
+    let before = count(server);
+    process.wait_until("more rows", |_| count(server) > before);
 }
 
 /// The `id` of each row in `bad`, sorted.
