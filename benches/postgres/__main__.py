@@ -82,7 +82,7 @@ class Bench:
 
 @contextmanager
 def server(folder: Path, rows: int) -> Iterator[Bench]:
-    command = [ROOT / "scripts/postgres", "server", *SETTINGS]
+    command: list[str | Path] = [ROOT / "scripts/postgres", "server", *SETTINGS]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         said = json.loads(process.stdout.readline() if process.stdout else "")
         yield Bench(said["url"], Path(said["programs"]), folder, rows)

@@ -21,14 +21,14 @@ ENDINGS = {"crash": signal.SIGQUIT, "stop": signal.SIGINT}
 
 
 def run(folder: Path, *command: str | Path) -> None:
-    done = subprocess.run([*AS_OWNER, *command], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run([*AS_OWNER, *command], cwd=folder, input="", capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{command[0]} has failed:\n{done.stderr}")
 
 
 def within_reach(programs: Path, folder: Path) -> Path:
     """An installation in root's home is closed to nobody, who gets a copy."""
-    if subprocess.run([*AS_OWNER, "test", "-x", programs / "initdb"]).returncode == 0:
+    if subprocess.run([*AS_OWNER, "test", "-x", programs / "initdb"], check=False).returncode == 0:
         return programs
     for part in ("bin", "lib", "share"):
         shutil.copytree(programs.parent / part, folder / "programs" / part, symlinks=True)
