@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -24,15 +23,6 @@ def run(folder: Path, *command: str | Path) -> None:
     done = subprocess.run([*AS_OWNER, *command], cwd=folder, input="", capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{command[0]} has failed:\n{done.stderr}")
-
-
-def within_reach(programs: Path, folder: Path) -> Path:
-    """An installation in root's home is closed to nobody, who gets a copy."""
-    if subprocess.run([*AS_OWNER, "test", "-x", programs / "initdb"], check=False).returncode == 0:
-        return programs
-    for part in ("bin", "lib", "share"):
-        shutil.copytree(programs.parent / part, folder / "programs" / part, symlinks=True)
-    return folder / "programs/bin"
 
 
 def secure(folder: Path) -> list[str]:
@@ -73,10 +63,9 @@ def main() -> None:
         folder = Path(name)
         if IS_ROOT:
             os.chown(folder, NOBODY, NOBODY)
-        own = within_reach(programs, folder)
         (folder / "password").write_text(PASSWORD)
         options = "-D data -U postgres -A trust -E UTF8 --no-locale --no-sync --pwfile password"
-        run(folder, own / "initdb", *options.split())
+        run(folder, programs / "initdb", *options.split())
         # On Linux a port stays ours while the server is down, so that no other test is given it.
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind((HOST, 0))
@@ -87,7 +76,7 @@ def main() -> None:
         if "--secure" in sys.argv:
             settings += secure(folder)
             url = f"postgres://postgres:{PASSWORD}@{HOST}:{port}/postgres?sslrootcert={folder}/data/server.crt"
-        command: list[str | Path] = [own / "postgres", "-D", "data", "-h", HOST, "-p", str(port), "-k", folder]
+        command: list[str | Path] = [programs / "postgres", "-D", "data", "-h", HOST, "-p", str(port), "-k", folder]
         command += [f"--{setting}" for setting in ["wal_level=logical", *settings]]
         server = start(command, folder)
         try:
