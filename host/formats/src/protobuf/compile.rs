@@ -140,6 +140,10 @@ fn read(path: &Path) -> Result<Option<String>, String> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 4).read_to_end(&mut bytes));
     read.map_err(|error| unreadable(&error))?;
+    // Or the first comment would run to the end of the file.
+    if !bytes.contains(&b'\n') {
+        bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    }
     // Only a comment or a default can be in a legacy encoding, and the former is common.
     Ok(Some(String::from_utf8_lossy(bytes.strip_prefix(crate::text::BOM).unwrap_or(&bytes)).into_owned()))
 }

@@ -2,7 +2,7 @@
 //!
 //! Readers go by a field's number, so each keeps the one that it has in the subject's latest schema, and none is used again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use wasmill_api::{ColumnType, Field};
@@ -61,7 +61,7 @@ impl<'a> Deriver<'a> {
     fn message(&mut self, name: &str, columns: &[Field], indent: &str) -> Result<String, String> {
         let (earlier, inner) = (self.earlier(name), format!("{indent}  "));
         let (mut last, mut numbers) = (earlier.map_or(0, |it| it.last_number), BTreeSet::new());
-        let (mut fields, mut nested) = (String::new(), String::new());
+        let (mut fields, mut nested) = (String::new(), BTreeMap::new());
         for column in columns {
             check_identifier("Protobuf", &column.name)?;
             let value = if let ColumnType::List(item) = column.column_type { *item } else { column.column_type };
@@ -74,13 +74,15 @@ impl<'a> Deriver<'a> {
             self.imports.extend(file);
             let mut options = String::new();
             match value {
-                ColumnType::Struct(parts) => nested += &self.message(&own, &parts, &inner)?,
-                ColumnType::List(_) => nested += &self.message(&own, &[Field::new(ITEMS, value)], &inner)?,
+                ColumnType::Struct(parts) => _ = nested.insert(own.clone(), self.message(&own, &parts, &inner)?),
+                ColumnType::List(_) => {
+                    _ = nested.insert(own.clone(), self.message(&own, &[Field::new(ITEMS, value)], &inner)?)
+                }
                 ColumnType::Decimal { precision, scale } => {
                     self.imports.insert("confluent/meta.proto");
                     let params = [("precision", precision), ("scale", scale)]
                         .map(|(key, value)| format!("{{ key: \"{key}\", value: \"{value}\" }}"));
-                    options = format!(" [(.confluent.field_meta) = {{ params: [{}] }}]", params.join(", "));
+                    options = format!(" [(confluent.field_meta) = {{ params: [{}] }}]", params.join(", "));
                 }
                 _ => {}
             }
@@ -92,6 +94,15 @@ impl<'a> Deriver<'a> {
             };
             fields += &format!("{inner}{label}{own} {} = {number}{options};\n", column.name);
         }
+        // A registry lets a field go, but not a message.
+        for gone in
+            self.earlier.zip(earlier).into_iter().flat_map(|(all, it)| it.nested.iter().map(|&id| &all.messages[id]))
+        {
+            if !nested.contains_key(&gone.name) {
+                nested.insert(gone.name.clone(), self.message(&gone.name, &[], &inner)?);
+            }
+        }
+        let nested: String = nested.into_values().collect();
         let bounds = [0].into_iter().chain(numbers).chain([last + 1]);
         for (before, after) in bounds.tuple_windows().filter(|(before, after)| before + 1 < *after) {
             let rest = if before + 2 < after { format!(" to {}", after - 1) } else { String::new() };

@@ -78,7 +78,9 @@ pub fn execute(Args { file, message, proto_path, mut options, json }: Args) -> D
     options.delimiter = options.delimiter.map(|delimiter| delimiter.replace("\\t", "\t"));
     let mut keys: Map<String, Value> = serde_json::from_value(json!(options))?;
     keys.retain(|_, value| !value.is_null());
-    let columns = if file.extension().is_some_and(|it| it == "proto") || options.format.as_deref() == Some("protobuf") {
+    let columns = if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("proto"))
+        || options.format.as_deref() == Some("protobuf")
+    {
         let proto = Some(file.to_string_lossy().into_owned());
         of_proto(ProtoConfig { proto, message, proto_path, ..ProtoConfig::default() }, &mut keys)?
     } else if message.is_some() || !proto_path.is_empty() {

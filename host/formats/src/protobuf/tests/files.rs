@@ -25,7 +25,7 @@ fn imports_are_found_above_the_file_and_on_the_path() {
         message Order { repeated Item items = 1; Place place = 2; Order parent = 3; uint64 id = 4; message Key { bool b = 1; } }";
     let files = [
         (ORDER, order),
-        ("shop/v1/item.proto", "package shop; message Item { optional string sku = 1; } message Key {}"),
+        ("shop/v1/item.proto", "// Items.\rpackage shop; message Item { optional string sku = 1; } message Key {}"),
         (
             "vendor/geo.proto",
             "import 'google/type/latlng.proto'; message Place { optional google.type.LatLng at = 1; }",

@@ -160,7 +160,7 @@ fn a_derived_schema_gives_every_type_back() {
     let spelled = [
         "a: bool",
         "message: int64",
-        "c: float64",
+        "confluent: float64",
         "d: decimal(38,3)",
         "e: timestamp",
         "f: date",
@@ -173,9 +173,9 @@ fn a_derived_schema_gives_every_type_back() {
     let columns = columns(&spelled);
     let protos = Protos::of_text(&derive("Row", &fields(&columns), None).unwrap()).unwrap();
     let rows = [
-        json!({"a": false, "message": 0, "c": -0.5, "d": -128.125, "e": "1969-12-31T23:59:59.999999Z", "f": "0001-01-01", "g": "",
+        json!({"a": false, "message": 0, "confluent": -0.5, "d": -128.125, "e": "1969-12-31T23:59:59.999999Z", "f": "0001-01-01", "g": "",
                "h": "/w==", "i": {"x": [null]}, "j": [[], [0.0, 12.8]], "k": [{"x": null, "google": {"y": ["2024-02-29"]}}]}),
-        json!({"a": null, "message": null, "c": null, "d": null, "e": null, "f": null, "g": null, "h": null, "i": null, "j": [], "k": []}),
+        json!({"a": null, "message": null, "confluent": null, "d": null, "e": null, "f": null, "g": null, "h": null, "i": null, "j": [], "k": []}),
     ];
     let messages: Vec<Vec<u8>> = write(&protos, &spelled, &rows).unwrap().into_iter().map(Result::unwrap).collect();
     assert_eq!(decode(&protos, &columns, &messages).unwrap().1, rows.map(Ok));
@@ -197,5 +197,5 @@ fn a_derived_schema_keeps_numbers_and_reuses_none() {
     }
     assert_eq!(next(Some(&second), &changed), second);
     let third = next(Some(&next(Some(&second), &["b: int64"])), &["b: int64", "z: int64"]);
-    assert!(third.contains("z = 8;"), "{third}");
+    assert!(third.contains("z = 8;") && third.contains("message Struct3 {\n    reserved 1 to 2;\n  }"), "{third}");
 }
