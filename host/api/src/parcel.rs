@@ -6,11 +6,13 @@
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::task::Waker;
 use std::thread::{self, JoinHandle};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -161,6 +163,34 @@ pub fn malformed() -> Fault {
     Fault::lasting("the checkpoint's pending output is malformed")
 }
 
+/// Whether some work is under way, such as a commit, and the tasks that wait for its end.
+#[derive(Default)]
+pub struct Busy(Mutex<Option<Vec<Waker>>>);
+
+impl Busy {
+    /// The work lasts until the result is dropped.
+    pub fn begin(self: &Arc<Self>) -> impl Send + use<> {
+        struct Work(Arc<Busy>);
+        impl Drop for Work {
+            fn drop(&mut self) {
+                let waiting = self.0.0.lock().take();
+                waiting.into_iter().flatten().for_each(Waker::wake);
+            }
+        }
+        self.0.lock().get_or_insert_default();
+        Work(self.clone())
+    }
+
+    /// Whether it is under way. If so, its end wakes `waker`.
+    pub fn wakes(&self, waker: &Waker) -> bool {
+        let mut waiting = self.0.lock();
+        if let Some(waiting) = waiting.as_mut().filter(|all| !all.iter().any(|known| known.data() == waker.data())) {
+            waiting.push(waker.clone());
+        }
+        waiting.is_some()
+    }
+}
+
 /// One subtask's parcels since the last barrier.
 pub struct Stager {
     storage: Arc<dyn Storage>,
@@ -168,6 +198,8 @@ pub struct Stager {
     subtask: usize,
     parcels: Vec<Contents>,
     upload: Upload,
+    /// That of the last upload since the barrier.
+    storing: Arc<Busy>,
 }
 
 /// A parcel on its way into the storage. Dropping it waits, so that the next start finds the file and removes it.
@@ -191,7 +223,14 @@ impl Drop for Upload {
 impl Stager {
     /// `storage` is the checkpoints'.
     pub fn new(storage: Arc<dyn Storage>, run: &str, subtask: usize) -> Self {
-        Self { storage, run: run.into(), subtask, parcels: Vec::new(), upload: Upload::default() }
+        Self {
+            storage,
+            run: run.into(),
+            subtask,
+            parcels: Vec::new(),
+            upload: Upload::default(),
+            storing: Arc::default(),
+        }
     }
 
     /// Notes a parcel as the next, and returns the work of storing it.
@@ -212,14 +251,23 @@ impl Stager {
         }
         self.upload.finish()?;
         let store = self.spill(std::mem::replace(buffer, Vec::with_capacity(PARCEL_BYTES + INLINE_BYTES)));
-        let thread = thread::Builder::new().name("spill".into()).spawn(store);
+        let work = self.storing.begin();
+        let thread = thread::Builder::new().name("spill".into()).spawn(move || {
+            let _work = work;
+            store()
+        });
         self.upload.0 = Some(thread.map_err(|error| Fault::io("cannot start a thread to store output", &error))?);
         Ok(())
     }
 
+    /// Has `waker` woken once the parcel that is being stored is. Asked after this, [`Self::is_full`] needs no polling.
+    pub fn wake_when_stored(&self, waker: &Waker) {
+        self.storing.wakes(waker);
+    }
+
     /// Whether further rows should wait.
     pub fn is_full(&self, buffered_bytes: usize, is_committing: bool) -> bool {
-        let is_storing = self.upload.0.as_ref().is_some_and(|thread| !thread.is_finished());
+        let is_storing = self.storing.0.lock().is_some();
         let is_far_ahead = self.parcels.len() >= MAX_PARCELS_AHEAD && is_committing;
         is_far_ahead || (is_storing && buffered_bytes >= PARCEL_BYTES / 4 * 3)
     }
@@ -238,7 +286,37 @@ impl Stager {
         };
         let ready = self.parcels.drain(..).enumerate().map(receipt).collect();
         let mut upload = std::mem::take(&mut self.upload);
+        self.storing = Arc::default();
         let sync = move || store_last.map_or(Ok(()), |store| store()).and_then(|()| upload.finish());
         Prepared { ready, open: Vec::new(), sync: Some(Box::new(sync)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::task::Wake;
+
+    use super::*;
+
+    struct Count(AtomicUsize);
+
+    impl Wake for Count {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
+
+    #[test]
+    fn the_end_of_work_wakes_each_task_that_waited_once() {
+        let (busy, count) = (Arc::new(Busy::default()), Arc::new(Count(0.into())));
+        let waker = Waker::from(count.clone());
+        assert!(!busy.wakes(&waker));
+        let work = busy.begin();
+        assert!(busy.wakes(&waker) && busy.wakes(&waker));
+        assert_eq!(count.0.load(Relaxed), 0);
+        drop(work);
+        assert!(!busy.wakes(&waker));
+        assert_eq!(count.0.load(Relaxed), 1);
     }
 }

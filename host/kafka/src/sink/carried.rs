@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use parking_lot::Mutex;
-use wasmill_api::{Fault, Prepared};
+use wasmill_api::{Fault, Prepared, Room};
 
 use super::Outlet;
 
@@ -23,6 +23,8 @@ pub struct SendBuffer {
     bytes: AtomicUsize,
     room_bytes: AtomicUsize,
     sender: Waker,
+    /// The task, while it waits for room.
+    writer: Mutex<Option<Waker>>,
 }
 
 impl SendBuffer {
@@ -34,16 +36,29 @@ impl SendBuffer {
             bytes: 0.into(),
             room_bytes: PARCEL_BYTES.into(),
             sender,
+            writer: Mutex::default(),
         }
     }
 
     pub(super) fn set_room(&self, bytes: usize) {
         self.room_bytes.store(bytes.min(MAX_WAITING_BYTES), Relaxed);
+        self.wake_writer();
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes.load(Relaxed) > self.room_bytes.load(Relaxed)
+    }
+
+    /// Both sides look under the lock, so no change goes unseen.
+    fn wake_writer(&self) {
+        let writer = self.writer.lock().take_if(|_| !self.is_full());
+        writer.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn next_before(&self, barrier: u64) -> Option<Vec<u8>> {
         let (_, parcel) = self.parcels.lock().pop_front_if(|(next_barrier, _)| *next_barrier <= barrier)?;
         self.bytes.fetch_sub(parcel.len(), Relaxed);
+        self.wake_writer();
         Some(parcel)
     }
 }
@@ -73,8 +88,10 @@ impl Outlet for Carried {
         Ok(())
     }
 
-    fn is_full(&mut self, _buffered_bytes: usize) -> Result<bool, Fault> {
-        Ok(self.buffer.bytes.load(Relaxed) > self.buffer.room_bytes.load(Relaxed))
+    fn room(&mut self, _buffered_bytes: usize, waker: &Waker) -> Result<Room, Fault> {
+        let mut writer = self.buffer.writer.lock();
+        *writer = self.buffer.is_full().then(|| waker.clone());
+        Ok(if writer.is_some() { Room::Full(None) } else { Room::Free })
     }
 
     fn prepare(&mut self, checkpoint: u64, buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {

@@ -1,9 +1,10 @@
 //! At-least-once: a subtask's messages are sent as they come, and a checkpoint waits for their delivery.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::task::Waker;
+use std::time::{Duration, Instant};
 
-use wasmill_api::{Deferred, Fault, Prepared};
+use wasmill_api::{Deferred, Fault, Prepared, Room};
 
 use super::sender::{LANES, Sender};
 use super::{Outlet, Shared};
@@ -11,6 +12,8 @@ use super::{Outlet, Shared};
 const CHUNK_BYTES: usize = 64 << 10;
 /// Past this much undelivered, rows wait.
 const MAX_UNDELIVERED_BYTES: usize = 32 << 20;
+/// No other thread takes the delivery reports that make room, so a full writer must look for them itself.
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(super) struct Direct {
     shared: Arc<Shared>,
@@ -60,13 +63,14 @@ impl Outlet for Direct {
         Ok(())
     }
 
-    fn is_full(&mut self, _buffered_bytes: usize) -> Result<bool, Fault> {
-        let Some(sender) = &self.sender else { return Ok(false) };
+    fn room(&mut self, _buffered_bytes: usize, _waker: &Waker) -> Result<Room, Fault> {
+        let Some(sender) = &self.sender else { return Ok(Room::Free) };
         sender.poll();
         sender.check()?;
         let is_full = sender.undelivered_bytes() > sender.room_bytes().min(MAX_UNDELIVERED_BYTES);
         self.full_since = is_full.then(|| self.full_since.unwrap_or_else(Instant::now));
-        Ok(self.full_since.inspect(|&since| sender.warn_if_slow(since)).is_some())
+        self.full_since.inspect(|&since| sender.warn_if_slow(since));
+        Ok(if is_full { Room::Full(Some(POLL_INTERVAL)) } else { Room::Free })
     }
 
     fn prepare(&mut self, _checkpoint: u64, _buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {

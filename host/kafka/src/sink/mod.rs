@@ -27,7 +27,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use std::task::Waker;
-use std::time::Duration;
+use wasmill_api::parcel::Busy;
 use wasmill_api::{
     Batch, Clock, Delivery, Environment, Fault, FaultKind, Field, Footprint, Prepared, Reject, Room, Sink,
     SinkAbilities, SinkConfig, SinkStep, SinkWriter, Start, Storage, Takes, refusal,
@@ -98,7 +98,7 @@ struct Shared {
     writer: Mutex<u64>,
     /// Present from a start until a fault, if delivery is exactly-once.
     session: Mutex<Option<Session>>,
-    is_committing: AtomicBool,
+    committing: Arc<Busy>,
     reclaimed: Mutex<Reclaimed>,
     /// Each subtask's producer since the last start, if delivery is at-least-once.
     senders: Mutex<BTreeMap<usize, Weak<Sender>>>,
@@ -133,7 +133,7 @@ impl TopicSink {
             rules: Mutex::default(),
             writer: Mutex::default(),
             session: Mutex::default(),
-            is_committing: AtomicBool::new(false),
+            committing: Arc::default(),
             reclaimed: Mutex::default(),
             senders: Mutex::default(),
         };
@@ -301,9 +301,8 @@ impl Sink for TopicSink {
     fn commit(&self, ready: &[String]) -> Result<(), Fault> {
         let (shared, receipts) = (&*self.shared, Receipt::read_all(ready)?);
         let session = shared.session.lock().take().ok_or_else(|| Fault::passing("the sink has lost its producer"))?;
-        shared.is_committing.store(true, Ordering::Relaxed);
+        let _work = shared.committing.begin();
         let committed = shared.commit(session, &receipts);
-        shared.is_committing.store(false, Ordering::Relaxed);
         committed.map(|session| *shared.session.lock() = Some(session))
     }
 }
@@ -316,7 +315,8 @@ trait Outlet: Send {
     /// Takes all the messages in `buffer`, or leaves them there for later.
     fn offer(&mut self, buffer: &mut Vec<u8>) -> Result<(), Fault>;
 
-    fn is_full(&mut self, buffered_bytes: usize) -> Result<bool, Fault>;
+    /// See [`SinkWriter::room`].
+    fn room(&mut self, buffered_bytes: usize, waker: &Waker) -> Result<Room, Fault>;
 
     /// Takes what is left at a barrier.
     fn prepare(&mut self, checkpoint: u64, buffer: &mut Vec<u8>) -> Result<Prepared, Fault>;
@@ -363,12 +363,8 @@ impl SinkWriter for Writer {
         std::mem::take(&mut self.rejects)
     }
 
-    fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
-        Ok(if self.outlet.is_full(self.buffer.len())? {
-            Room::Full(Some(Duration::from_millis(2)))
-        } else {
-            Room::Free
-        })
+    fn room(&mut self, waker: &Waker) -> Result<Room, Fault> {
+        self.outlet.room(self.buffer.len(), waker)
     }
 
     fn prepare(&mut self, checkpoint: u64, _close: bool) -> Result<Prepared, Fault> {

@@ -1,10 +1,10 @@
 //! Exactly-once: a subtask's messages wait in the checkpoint, or in files of its storage.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::task::Waker;
 
 use wasmill_api::parcel::{PARCEL_BYTES, Stager};
-use wasmill_api::{Fault, Prepared};
+use wasmill_api::{Fault, Prepared, Room};
 
 use super::marker::Target;
 use super::{Outlet, Session, Shared};
@@ -30,8 +30,10 @@ impl Outlet for Staged {
         self.stager.offer(buffer)
     }
 
-    fn is_full(&mut self, buffered_bytes: usize) -> Result<bool, Fault> {
-        Ok(self.stager.is_full(buffered_bytes, self.shared.is_committing.load(Ordering::Relaxed)))
+    fn room(&mut self, buffered_bytes: usize, waker: &Waker) -> Result<Room, Fault> {
+        self.stager.wake_when_stored(waker);
+        let is_full = self.stager.is_full(buffered_bytes, self.shared.committing.wakes(waker));
+        Ok(if is_full { Room::Full(None) } else { Room::Free })
     }
 
     fn prepare(&mut self, checkpoint: u64, buffer: &mut Vec<u8>) -> Result<Prepared, Fault> {

@@ -65,3 +65,31 @@ fn a_parcel_that_is_restored_twice_is_committed_once() {
     let parts: Vec<_> = newer_than(Some(at(0)), &receipts).map(|it| it.position.part).collect();
     assert_eq!(parts, [1, 2]);
 }
+
+#[test]
+fn a_full_send_buffer_wakes_its_task_when_there_is_room() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::task::{Wake, Waker};
+
+    use wasmill_api::Room;
+
+    use super::Outlet;
+
+    struct Woken(AtomicBool);
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    let (buffer, woken) = (Arc::new(super::SendBuffer::new("t", Waker::noop().clone())), Arc::new(Woken(false.into())));
+    let (mut outlet, waker) = (super::Carried { buffer: buffer.clone(), next_barrier: 1 }, Waker::from(woken.clone()));
+    (0..3).for_each(|_| outlet.offer(&mut vec![0; outlet.enough_bytes()]).unwrap());
+    assert_eq!(outlet.room(0, &waker).unwrap(), Room::Full(None));
+    for has_room in [false, true] {
+        buffer.next_before(1).unwrap();
+        assert_eq!(woken.0.load(Relaxed), has_room);
+    }
+    assert_eq!(outlet.room(0, &waker).unwrap(), Room::Free);
+}
