@@ -275,15 +275,17 @@ impl<'a> Walk<'a> {
 
     #[inline(never)]
     fn group(&self, number: u32, rest: &mut &'a [u8], depth: usize) -> Walked<u64> {
+        if depth >= MAX_DEPTH {
+            return Err(too_deep());
+        }
         let start = *rest;
-        while depth < MAX_DEPTH {
+        loop {
             let inside = &start[..start.len() - rest.len()];
             match key(rest)? {
                 (ended, WireType::EndGroup) if ended == number => return Ok(self.span(inside)),
                 (inner, wire) => _ = self.word(inner, wire, rest, depth + 1)?,
             }
         }
-        Err(too_deep())
     }
 
     /// The occurrences of the field in a slot.
