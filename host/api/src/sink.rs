@@ -56,6 +56,13 @@ pub trait Sink: Send + Sync {
         Ok(())
     }
 
+    /// Follows [`Self::start`] with the number of the restored checkpoint, or 0. Starts that give the same rows
+    /// again have the same.
+    fn resumes_from(&self, _checkpoint: u64) {}
+
+    /// The run is over, however it has ended.
+    fn release(&self) {}
+
     /// Why its server cannot be used at present, while it keeps trying. See [`crate::Outage`].
     fn outage(&self) -> Option<String> {
         None
@@ -125,13 +132,19 @@ pub trait SinkWriter: Send {
         (Vec::new(), 0)
     }
 
+    /// What has gone wrong in the background, for which it says [`Verdicts::Ready`].
+    fn fault(&self) -> Option<Fault> {
+        None
+    }
+
     /// Whether it takes further rows now. One that does not holds no worker meanwhile.
     fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
         Ok(Room::Free)
     }
 
     /// The barrier of `checkpoint` has arrived: later rows belong to the next. With `close`,
-    /// nothing may stay open. Slow work belongs in [`Prepared::sync`].
+    /// nothing may stay open, unless it [stores a backlog](crate::SinkAbilities::stores_backlog).
+    /// Slow work belongs in [`Prepared::sync`].
     fn prepare(&mut self, _checkpoint: u64, _close: bool) -> Result<Prepared, Fault> {
         Ok(Prepared::default())
     }
@@ -144,6 +157,8 @@ pub enum Verdicts {
     Given,
     /// The commit of some checkpoint may bring some.
     Awaited,
+    /// A service may bring some, with or without a checkpoint.
+    Coming,
     /// Some can be taken now.
     Ready,
 }

@@ -13,6 +13,9 @@ use crate::{Batch, Fault, Reject};
 /// Whether a split of this name is one task's.
 pub type Admits = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
+/// Asks, from any thread, for a checkpoint that holds all that has been read. A probation puts it off.
+pub type Urge = Arc<dyn Fn() + Send + Sync>;
+
 /// How far one split has been read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SplitState {
@@ -129,9 +132,15 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Gives it, at each start of the job's tasks, a way to ask for a checkpoint sooner than the interval would.
+    fn urge_with(&self, _urge: Urge) {}
+
     /// A checkpoint with these splits is complete, and its output committed. It runs off the data
     /// path, and may wait only if `is_last`: the tasks then end.
     fn checkpointed(&self, _splits: &mut dyn Iterator<Item = SplitState>, _is_last: bool) {}
+
+    /// The run is over, however it has ended. It may wait.
+    fn release(&self) {}
 }
 
 /// Reads one split, in order.

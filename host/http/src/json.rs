@@ -49,9 +49,19 @@ impl Decoder {
     }
 }
 
-/// Without a byte order mark and the space around it.
+/// Without a byte order mark.
+pub(crate) fn unmarked(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
+}
+
+/// Without the space around it, too.
 pub(crate) fn trimmed(body: &[u8]) -> &[u8] {
-    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii()
+    unmarked(body).trim_ascii()
+}
+
+/// Whether trimmed text has several lines, and the first is a whole value.
+pub(crate) fn is_lines(text: &[u8]) -> bool {
+    memchr::memchr(b'\n', text).is_some_and(|end| Jiter::new(&text[..end]).with_allow_inf_nan().next_skip().is_ok())
 }
 
 /// The items of an array. An error calls it `what`.

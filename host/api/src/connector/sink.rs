@@ -75,6 +75,8 @@ pub struct SinkAbilities {
     pub takes: Takes,
     /// It may leave rows out, and so has `errors`.
     pub rejects_rows: bool,
+    /// Its checkpoints hold the rows that it has yet to deliver, so it takes those in a barrier's way even when it is full.
+    pub stores_backlog: bool,
     /// It writes to standard output.
     pub prints: bool,
     /// Its rows go nowhere, so none needs holding back.

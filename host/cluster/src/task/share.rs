@@ -9,7 +9,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use serde_json::json;
-use wasmill_api::{Fault, Source, SplitChange, SplitReader, SplitState, TaskShare};
+use wasmill_api::{Fault, Source, SplitChange, SplitReader, SplitState, TaskShare, Urge};
 use wasmill_checkpoint::History;
 use wasmill_engine::job::{Binding, JobGraph};
 use wasmill_engine::portion::Portion;
@@ -140,6 +140,8 @@ impl Source for SharedSource {
             fn watch_interval(&self) -> Option<Duration>;
             fn outage(&self) -> Option<String>;
             fn size(&self, split: &str) -> Option<u64>;
+            fn release(&self);
+            fn urge_with(&self, urge: Urge);
             fn checkpointed(&self, splits: &mut dyn Iterator<Item = SplitState>, is_last: bool);
         }
     }

@@ -1,46 +1,20 @@
 //! Who is let in. It looks only at a request's head, before any route does.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
-use axum::http::uri::Authority;
-use axum::http::{HeaderName, Method, StatusCode};
+use axum::http::header::{CACHE_CONTROL, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use wasmill_http::server::{Hosts, bearer, only};
 
 use super::{Rejection, dashboard};
 use crate::Token;
 
 /// For monitors, which cannot learn each run's token. They show no row and change nothing.
 const MONITORED: [&str; 3] = ["/metrics", "/healthz", "/readyz"];
-
-/// The values of `Host` that mean this server.
-///
-/// A web page can reach the port only under a name that its author controls, so names are refused
-/// unless the user chose them. The port is not compared, since a tunnel changes it.
-pub(crate) struct Hosts {
-    name: Option<String>,
-    is_loopback: bool,
-}
-
-impl Hosts {
-    pub fn new(listen: &str, bound: IpAddr) -> Self {
-        let name = listen.rsplit_once(':').map(|(name, _)| name.to_owned());
-        Self { name, is_loopback: bound.to_canonical().is_loopback() }
-    }
-
-    pub fn contains(&self, value: &str) -> bool {
-        let Some(authority) = value.parse::<Authority>().ok().filter(|_| !value.contains('@')) else { return false };
-        let host = authority.host();
-        match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address) => address.to_canonical().is_loopback() || !self.is_loopback,
-            Err(_) => ["localhost"].into_iter().chain(self.name.as_deref()).any(|name| name.eq_ignore_ascii_case(host)),
-        }
-    }
-}
 
 struct Guard {
     hosts: Hosts,
@@ -66,12 +40,10 @@ impl Guard {
         let (path, only_reads) = (request.uri().path(), [Method::GET, Method::HEAD].contains(request.method()));
         let is_monitored = only_reads && MONITORED.contains(&path);
         // On a network they come by service names, and could as well come by address.
-        if is_monitored && !self.hosts.is_loopback {
+        if is_monitored && !self.hosts.is_loopback() {
             return Ok(());
         }
-        // A target such as `http://name/path` would override the header.
-        let host = only(request, HOST).filter(|host| self.hosts.contains(host) && request.uri().authority().is_none());
-        let host = host.ok_or_else(|| {
+        let host = self.hosts.of(request).ok_or_else(|| {
             forbidden("the Host header is foreign; reach the job by its IP address, or by the name given to --listen")
         })?;
         let is_own = |origin: &str| origin.strip_prefix("http://").is_some_and(|rest| rest.eq_ignore_ascii_case(host));
@@ -81,8 +53,7 @@ impl Guard {
         if is_monitored || (only_reads && dashboard::FILES.iter().any(|(own, ..)| *own == path)) {
             return Ok(());
         }
-        let offered = only(request, AUTHORIZATION).and_then(|value| value.split_once(' '));
-        match offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.as_bytes()) {
+        match bearer(request) {
             Some(token) if self.token.matches(token) || (only_reads && self.viewer.matches(token)) => Ok(()),
             _ => Err(Rejection(
                 StatusCode::UNAUTHORIZED,
@@ -91,10 +62,4 @@ impl Guard {
             )),
         }
     }
-}
-
-/// A header that is given exactly once.
-fn only(request: &Request, name: HeaderName) -> Option<&str> {
-    let mut values = request.headers().get_all(name).iter();
-    values.next().filter(|_| values.next().is_none())?.to_str().ok()
 }

@@ -1,6 +1,5 @@
 //! The server: one thread that moves bytes, and a plain thread for each call into the job.
 
-mod connection;
 mod dashboard;
 mod guard;
 mod routes;
@@ -8,19 +7,19 @@ mod routes;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
+use hyper_util::service::TowerToHyperService;
 use serde::Serialize;
-use tokio::sync::watch;
 use wasmill_api::{Fault, FaultKind};
+pub(crate) use wasmill_http::server::Hosts;
+use wasmill_http::server::{ConnectionLimits, Serving};
 
 use crate::wire::ErrorBody;
 use crate::{Endpoint, Served, Token};
-pub(crate) use guard::Hosts;
 
 /// What bounds slow, idle and numerous clients.
 #[derive(Clone, Copy)]
@@ -51,8 +50,7 @@ pub struct Server {
     /// It lets its holder read, and change nothing.
     viewer: Token,
     address: SocketAddr,
-    closing: watch::Sender<bool>,
-    thread: Option<JoinHandle<()>>,
+    _serving: Serving,
 }
 
 impl Server {
@@ -66,21 +64,16 @@ impl Server {
 
     pub(crate) fn start_with(listen: &str, job: Arc<dyn Served>, limits: Limits) -> io::Result<Self> {
         let listener = TcpListener::bind(listen)?;
-        listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let endpoint = Endpoint { url: format!("http://{}", reachable(address)), token: Token::random()? };
         let viewer = Token::random()?;
-        let (closing, closed) = watch::channel(false);
-        let router = routes::router(job, limits, closed.clone());
-        let router = guard::guard(router, Hosts::new(listen, address.ip()), endpoint.token.clone(), viewer.clone());
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = {
-            let _context = runtime.enter();
-            tokio::net::TcpListener::from_std(listener)?
-        };
-        let serve = move || runtime.block_on(connection::serve(listener, router, limits, closed));
-        let thread = thread::Builder::new().name("control".into()).spawn(serve)?;
-        Ok(Self { endpoint, viewer, address, closing, thread: Some(thread) })
+        let Limits { patience, grace, connections, .. } = limits;
+        let one_request_each = ConnectionLimits { patience, grace, connections, keeps_alive: false };
+        let serving = Serving::start("control", listener, one_request_each, |closed| {
+            let (router, hosts) = (routes::router(job, limits, closed), Hosts::new(listen, address.ip()));
+            TowerToHyperService::new(guard::guard(router, hosts, endpoint.token.clone(), viewer.clone()))
+        })?;
+        Ok(Self { endpoint, viewer, address, _serving: serving })
     }
 
     /// How a client on this machine reaches it.
@@ -99,25 +92,12 @@ impl Server {
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.closing.send_replace(true);
-        // A panic there has been printed, and is no reason to spoil the job's own ending.
-        let _ = self.thread.take().map(JoinHandle::join);
-    }
-}
-
 pub(crate) fn reachable(address: SocketAddr) -> SocketAddr {
     match address {
         _ if !address.ip().is_unspecified() => address,
         SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
         SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
     }
-}
-
-/// Resolves once the server is being dropped.
-async fn until_closed(mut closed: watch::Receiver<bool>) {
-    let _ = closed.wait_for(|closed| *closed).await;
 }
 
 /// An answer that is not a success.

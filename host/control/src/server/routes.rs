@@ -10,13 +10,13 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
-use tokio::time::{sleep, timeout};
-use wasmill_api::{Fault, display_duration};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::timeout;
+use wasmill_api::Fault;
+use wasmill_http::server::{Closed, receive};
 use wasmill_plan::PlanFormat;
 
-use super::{Limits, Rejection, dashboard, json, until_closed};
+use super::{Limits, Rejection, dashboard, json};
 use crate::wire::{Query, SwapHead};
 use crate::{Served, exposition};
 
@@ -31,7 +31,7 @@ type Shared = State<Arc<Api>>;
 struct Api {
     job: Arc<dyn Served>,
     limits: Limits,
-    closed: watch::Receiver<bool>,
+    closed: Closed,
     // Counted apart, so that no number of swaps keeps a status or a stop out.
     reads: Arc<Semaphore>,
     changes: Arc<Semaphore>,
@@ -41,7 +41,7 @@ struct Api {
     waiting: Arc<Semaphore>,
 }
 
-pub(super) fn router(job: Arc<dyn Served>, limits: Limits, closed: watch::Receiver<bool>) -> Router {
+pub(super) fn router(job: Arc<dyn Served>, limits: Limits, closed: Closed) -> Router {
     let [reads, changes, stops, scrapes] = [(); 4].map(|()| Arc::new(Semaphore::new(limits.calls)));
     let waiting = Arc::new(Semaphore::new(MAX_WAITING));
     dashboard::routes(Router::new())
@@ -92,7 +92,7 @@ async fn activity(State(api): Shared, request: Request) -> Answer {
 async fn ending(State(api): Shared) -> Answer {
     let _turn = turn(&api.waiting)?;
     // A page that has gone is not noticed, so the wait has a limit.
-    let _ = timeout(api.limits.patience, until_closed(api.closed.clone())).await;
+    let _ = timeout(api.limits.patience, api.closed.wait()).await;
     Ok(json(&api.job.ending()))
 }
 
@@ -177,23 +177,12 @@ impl Api {
         answer.await.unwrap_or_else(|_| Err(Fault::lasting("the request met a bug; see the job's log")))
     }
 
-    async fn receive(&self, mut body: Body) -> Result<Vec<u8>, Rejection> {
-        let Limits { patience, upload_time, .. } = self.limits;
-        let late = |what, limit| {
-            Rejection(StatusCode::REQUEST_TIMEOUT, format!("the upload {what} more than {}", display_duration(limit)))
-        };
-        let read = async {
-            let mut bytes = Vec::new();
-            while let Some(frame) = timeout(patience, body.frame()).await.map_err(|_| late("stalled for", patience))? {
-                let frame = frame.map_err(|error| format!("the upload broke off: {error}"))?;
-                bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-            }
-            Ok(bytes)
-        };
+    async fn receive(&self, body: Body) -> Result<Vec<u8>, Rejection> {
         tokio::select! {
-            bytes = read => bytes,
-            () = sleep(upload_time) => Err(late("took", upload_time)),
-            () = until_closed(self.closed.clone()) => Err(Fault::refused("the job has ended").into()),
+            bytes = receive(body, (self.limits.patience, self.limits.upload_time), |_| Ok(())) => {
+                bytes.map_err(|(status, problem)| Rejection(status, problem))
+            }
+            () = self.closed.wait() => Err(Fault::refused("the job has ended").into()),
         }
     }
 }

@@ -42,10 +42,11 @@ impl Operator for SinkOperator {
 
     fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
         let (rejects, among) = self.writer.take_verdicts(&cx.waker);
+        self.writer.fault().map_or(Ok(()), Err)?;
         cx.reject_earlier(rejects, among);
         let (verdicts, has_asked) = (self.writer.verdicts(), self.holds_end && !self.is_due);
         (self.is_due, self.holds_end) = (false, cx.ending && verdicts != Verdicts::Given);
-        cx.wants_barrier |= self.holds_end && !has_asked;
+        cx.wants_barrier |= self.holds_end && !has_asked && verdicts != Verdicts::Coming;
         Ok(verdicts != Verdicts::Ready)
     }
 

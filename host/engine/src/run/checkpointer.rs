@@ -32,6 +32,8 @@ pub(crate) struct Checkpointer {
     unwritten: BTreeMap<(StepId, usize), Vec<Changes>>,
     /// For each step, the output that the next checkpoint commits.
     ready: Vec<Vec<String>>,
+    /// For each step, how much of its stored output is ready. The rest is open.
+    stored_ready: Vec<usize>,
     /// What the last barrier overtook, by step and subtask.
     in_flight: Vec<Vec<Vec<InFlight>>>,
     /// The answers to later barriers so far.
@@ -45,6 +47,7 @@ impl Checkpointer {
         manifest.steps.iter_mut().for_each(|step| step.earlier_output = EarlierOutput::Keep);
         Self {
             ready: vec![Vec::new(); manifest.steps.len()],
+            stored_ready: vec![0; manifest.steps.len()],
             in_flight: manifest.steps.iter().map(|_| Vec::new()).collect(),
             subtasks: (0..manifest.steps.len()).map(|step| job.subtasks(step).len()).sum(),
             job,
@@ -53,6 +56,11 @@ impl Checkpointer {
             unwritten: BTreeMap::new(),
             gathering: BTreeMap::new(),
         }
+    }
+
+    /// The number of the newest, or 0.
+    pub fn checkpoint(&self) -> u64 {
+        self.manifest.checkpoint
     }
 
     pub fn next_barrier(&self) -> u64 {
@@ -147,10 +155,12 @@ impl Checkpointer {
     /// their files moved. Without this the next start only commits again, so a failure is no fault.
     pub fn close(&mut self) {
         self.tell_sources(true);
-        if !self.manifest.has_output() {
+        if self.stored_ready.iter().all(|&count| count == 0) {
             return;
         }
-        self.manifest.steps.iter_mut().for_each(|step| step.output.clear());
+        for (step, count) in self.manifest.steps.iter_mut().zip(&mut self.stored_ready) {
+            step.output.drain(..mem::take(count));
+        }
         match self.catalog.publish(&mut self.manifest, false) {
             Ok(()) => self.catalog.collect(self.job.plan.settings.checkpoints.retain),
             Err(trouble) => {
@@ -174,6 +184,7 @@ impl Checkpointer {
             self.ready[id].append(&mut snapshot.output.ready);
             open.append(&mut snapshot.output.open);
         }
+        self.stored_ready[id] = self.ready[id].len();
         step.output = self.ready[id].iter().cloned().chain(open).collect();
 
         step.stores.iter_mut().for_each(|store| (store.versions, store.live_bytes) = (BTreeMap::new(), 0));

@@ -15,7 +15,7 @@ use super::recovery::{Recovered, Recovery};
 use super::request::Answer;
 use super::{Applied, Outcome, RunHandle, RunOptions};
 use crate::control::{Event, Events};
-use crate::job::JobGraph;
+use crate::job::{Binding, JobGraph};
 use crate::revision::succeed;
 use crate::task::Task;
 
@@ -147,6 +147,14 @@ impl Supervisor {
             let outcome = if self.recovery.has_claimed { Outcome::Finished } else { Outcome::AlreadyFinished };
             return Ok(Phase::Done(Ok(outcome)));
         };
+        for part in &self.job.bindings {
+            let events = events.clone();
+            match part {
+                Binding::Source(source) => source.urge_with(Arc::new(move || events(Event::BarrierWanted))),
+                Binding::Sink(sink) => sink.resumes_from(checkpointer.checkpoint()),
+                _ => {}
+            }
+        }
         let now = self.job.clock.elapsed();
         let coordinator = Coordinator::new(
             self.job.plan.settings.checkpoints.clone(),
@@ -309,6 +317,13 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
+        for part in &self.job.bindings {
+            match part {
+                Binding::Source(source) => source.release(),
+                Binding::Sink(sink) => sink.release(),
+                _ => {}
+            }
+        }
         self.handle.close();
     }
 }

@@ -50,7 +50,7 @@ struct Shared {
     bootstrap: Option<Arc<Latch>>,
     /// Present if a source comes after this one.
     ended: Option<Arc<Finish>>,
-    /// Present for a lookup.
+    /// Present for a lookup, and for a sink that stores its backlog.
     hold: Option<Arc<Hold>>,
     /// For a step with timers, the latest event time that the restored job had read.
     latest_time: i64,
@@ -138,7 +138,8 @@ fn share(job: &JobGraph, launch: &Launch<'_>, id: StepId) -> Result<Shared, Faul
         step: Arc::new(step.clone()),
         throttle: rate.map(|rate| Arc::new(Throttle::new(rate))),
         board: board.map(Arc::new),
-        hold: step.lookup().map(|_| Arc::default()),
+        hold: (step.lookup().is_some() || step.sink().is_some_and(|it| it.spec.connector.abilities().stores_backlog))
+            .then(Arc::default),
         ended: job
             .plan
             .physical

@@ -68,7 +68,7 @@ pub(super) struct Node {
     pub splits: VecDeque<Vec<SplitState>>,
     pub operator: Budgeted,
     pub yielding: Yielding,
-    /// Present for a lookup.
+    /// Present for a lookup, and for a sink that stores its backlog.
     pub holding: Option<Holding>,
     pub ration: Option<Ration>,
     pub slicer: Slicer,

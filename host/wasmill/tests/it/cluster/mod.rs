@@ -3,6 +3,7 @@
 mod aggregates;
 mod faults;
 mod health;
+mod http;
 mod joins;
 mod kafka;
 mod large_rows;

@@ -143,7 +143,7 @@ fn azures_identity_endpoint_is_asked_only_if_it_may_be() {
 }
 
 /// A server's side of TLS for 127.0.0.1, and the certificate that it has signed itself.
-fn private_tls() -> Result<(SslAcceptor, Vec<u8>), openssl::error::ErrorStack> {
+pub fn private_tls() -> Result<(SslAcceptor, Vec<u8>), openssl::error::ErrorStack> {
     let key = PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?)?)?;
     let (mut name, mut certificate) = (X509Name::builder()?, X509::builder()?);
     name.append_entry_by_text("CN", "mock")?;

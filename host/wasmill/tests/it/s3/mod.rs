@@ -3,7 +3,7 @@
 mod access;
 mod checkpoints;
 mod clouds;
-mod logins;
+pub mod logins;
 mod mock;
 pub mod proxy;
 pub mod server;
