@@ -12,11 +12,10 @@ mod session;
 mod table;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use wasmill_api::parcel::{Position, Stager};
+use wasmill_api::parcel::{Busy, Position, Stager};
 use wasmill_api::{Clock, Environment, Fault, FaultKind, Outage, Sink, SinkStep, SinkWriter, Start, Storage, refusal};
 use wasmill_formats::{Format, SinkSchema};
 
@@ -56,7 +55,7 @@ struct Shared {
     storage: OnceLock<Arc<dyn Storage>>,
     outage: Outage,
     session: Mutex<Session>,
-    is_committing: AtomicBool,
+    committing: Arc<Busy>,
     progress: Mutex<Progress>,
 }
 
@@ -86,7 +85,7 @@ impl TableSink {
             storage: OnceLock::new(),
             session: Session::new(server.clone(), outage.clone()).into(),
             outage,
-            is_committing: AtomicBool::new(false),
+            committing: Arc::default(),
             progress: Mutex::default(),
         };
         let sink = Self { shared: Arc::new(shared), input: Input::of(step)? };
@@ -236,12 +235,10 @@ impl Sink for TableSink {
     fn commit(&self, ready: &[String]) -> Result<(), Fault> {
         let (shared, table, all) = (&*self.shared, self.shared.table()?, Pending::read_all(ready)?);
         let session = &mut *shared.session.lock();
-        shared.is_committing.store(true, Ordering::Relaxed);
-        let committed = all.iter().try_for_each(|pending| {
+        let _work = shared.committing.begin();
+        all.iter().try_for_each(|pending| {
             let marker = shared.commit(session, &table, pending)?;
             shared.announce(session, &table, pending, marker)
-        });
-        shared.is_committing.store(false, Ordering::Relaxed);
-        committed
+        })
     }
 }

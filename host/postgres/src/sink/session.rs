@@ -1,5 +1,6 @@
 //! The sink's connection, on which it commits, and which it opens again for as long as it can wait.
 
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use wasmill_api::{Fault, FaultKind, Outage, Storage};
 
 use super::apply::Statements;
 use super::ledger::{Marker, Refusal};
-use super::parcel::{Layout, Pending, Target};
+use super::parcel::{Layout, Pending, Receipt, Target};
 use super::table::Table;
 use crate::connection::{Blame, Connection, Error, Server};
 
@@ -94,25 +95,41 @@ impl Session {
                     ledger.markers
                 ))
             })?;
-            for receipt in newer_than(Some(marker.position), receipts) {
-                let parcel = receipt.contents.read(storage).map_err(error_of)?;
-                let (layout, lines) = Layout::read(&parcel).map_err(error_of)?;
+            let newer = Vec::from_iter(newer_than(Some(marker.position), receipts));
+            each_parcel(&newer, storage, |parcel| {
+                let (layout, lines) = Layout::read(parcel).map_err(error_of)?;
                 Statements::new(table, &layout)?.apply(connection, lines, &mut |connection, line, among, error| {
                     marker.refused += 1;
                     let (error, record) = (error.to_string(), layout.record(line));
-                    ledger.note(
-                        connection,
-                        target,
-                        &Refusal { number: marker.refused, among: among as u64, error, record },
-                    )
-                })?;
-                marker.position = receipt.position;
-            }
+                    let refusal = Refusal { number: marker.refused, among: among as u64, error, record };
+                    ledger.note(connection, target, &refusal)
+                })
+            })?;
+            marker.position = newer.last().map_or(marker.position, |last| last.position);
             ledger.commit(connection, target, marker, reported).map(|()| marker)
         })?;
         self.committed = Some((target.clone(), marker.position));
         Ok(marker)
     }
+}
+
+/// Reads each parcel while the one before it is written, so that the server does not wait for the storage.
+fn each_parcel(
+    receipts: &[&Receipt],
+    storage: &dyn Storage,
+    mut write: impl FnMut(&[u8]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut parcels = receipts.iter().map(|receipt| receipt.contents.read(storage).map_err(error_of));
+    if receipts.len() < 2 {
+        return parcels.try_for_each(|parcel| write(&parcel?));
+    }
+    thread::scope(|scope| {
+        let (sender, read) = mpsc::sync_channel(0);
+        let reader = move || parcels.all(|parcel| sender.send(parcel).is_ok());
+        let started = thread::Builder::new().name("postgres-parcels".into()).spawn_scoped(scope, reader);
+        started.map_err(|error| error_of(Fault::io("cannot start a thread to read output", &error)))?;
+        read.into_iter().try_for_each(|parcel| write(&parcel?))
+    })
 }
 
 fn error_of(fault: Fault) -> Error {

@@ -1,9 +1,7 @@
 //! One subtask: spells its rows into parcels, and passes on those that commits have refused.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::Waker;
-use std::time::Duration;
 
 use wasmill_api::parcel::Stager;
 use wasmill_api::text::row_json;
@@ -134,9 +132,10 @@ impl SinkWriter for Writer {
         (taken.into_iter().map(Reject::from).collect(), among)
     }
 
-    fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
-        let is_full = self.stager.is_full(self.buffer.len(), self.shared.is_committing.load(Ordering::Relaxed));
-        Ok(if is_full { Room::Full(Some(Duration::from_millis(2))) } else { Room::Free })
+    fn room(&mut self, waker: &Waker) -> Result<Room, Fault> {
+        self.stager.wake_when_stored(waker);
+        let is_full = self.stager.is_full(self.buffer.len(), self.shared.committing.wakes(waker));
+        Ok(if is_full { Room::Full(None) } else { Room::Free })
     }
 
     fn prepare(&mut self, checkpoint: u64, close: bool) -> Result<Prepared, Fault> {
