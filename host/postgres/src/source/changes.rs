@@ -104,17 +104,13 @@ impl<'a> Decoder<'a> {
     pub fn apply(&mut self, message: Message<'_>, covered: Option<&Covered>, rows: &mut Rows) -> Result<(), Error> {
         let table = self.selection.relation.oid;
         match message {
-            Message::Change(oid, change) if oid == table => {
-                if self.is_new(&mut rows.position)? {
-                    self.change(&change, covered, rows)?;
-                    rows.position.changes += 1;
-                }
+            Message::Change(oid, change) if oid == table && self.is_new(&rows.position)? => {
+                self.change(&change, covered, rows)?;
+                rows.position.changes += 1;
             }
-            Message::Truncate(oids) if oids.contains(&table) => {
-                if self.is_new(&mut rows.position)? {
-                    self.truncate(rows);
-                    rows.position.changes += 1;
-                }
+            Message::Truncate(oids) if oids.contains(&table) && self.is_new(&rows.position)? => {
+                self.truncate(rows);
+                rows.position.changes += 1;
             }
             Message::Begin(commit) => self.pass(commit, Some(0), &mut rows.position)?,
             Message::Commit(end) => {
@@ -145,7 +141,7 @@ impl<'a> Decoder<'a> {
 
     /// Counts a change. A transaction that was read in part is sent again whole.
     #[inline]
-    fn is_new(&mut self, position: &mut Position) -> Result<bool, Error> {
+    fn is_new(&mut self, position: &Position) -> Result<bool, Error> {
         let seen = self.seen.as_mut().ok_or_else(damaged)?;
         *seen += 1;
         Ok(*seen > position.changes)

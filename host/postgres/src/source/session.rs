@@ -12,7 +12,7 @@ use super::pgoutput::Lsn;
 use super::position::Position;
 use super::stream::Stream;
 use super::{Reading, slot};
-use crate::connection::{Blame, Connection, Error};
+use crate::connection::{Blame, Connection, Error, Interrupter};
 
 /// The longest wait for the server or the task, between two looks at what else is due.
 pub const TURN: Duration = Duration::from_millis(100);
@@ -30,7 +30,7 @@ pub(super) fn run(reading: &Reading, link: &Link, position: Position) -> Result<
         let interrupters = std::mem::take(&mut link.state.lock().interrupters);
         if link.is_closed_after(Duration::ZERO) {
             // A server that is waiting or sorting does not notice a closed socket.
-            interrupters.iter().for_each(|it| _ = it.cancel());
+            interrupters.iter().for_each(Interrupter::cancel);
             return Ok(());
         }
         drop(interrupters);

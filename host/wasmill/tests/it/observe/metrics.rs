@@ -23,7 +23,7 @@ fn get(job: &Folder, path: &str) -> (String, String) {
 }
 
 /// Each series, without `wasmill_`.
-pub(super) fn scrape(job: &Folder) -> BTreeMap<String, f64> {
+pub fn scrape(job: &Folder) -> BTreeMap<String, f64> {
     let text = get(job, "/metrics").1;
     let samples = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
     samples
@@ -119,7 +119,11 @@ fn every_documented_metric_is_served_with_the_value_that_the_job_gives_it() {
         .unwrap()
         .lines()
         .filter_map(|row| row.split('|').nth(1));
-    let documented: BTreeSet<&str> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let mut documented: BTreeSet<&str> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    // This job has neither a lookup nor a Postgres source.
+    for name in ["lookup_requests_total", "lookup_retries_total", "source_slot_lag_bytes"] {
+        assert!(documented.remove(name), "{name}");
+    }
     assert_eq!(series.keys().map(|name| name.split('{').next().unwrap()).collect::<BTreeSet<_>>(), documented);
     assert_eq!([get(&watched.job, "/healthz").0, get(&watched.job, "/readyz").0], ["HTTP/1.1 200 OK"; 2]);
 }

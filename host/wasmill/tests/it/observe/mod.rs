@@ -3,7 +3,7 @@
 mod dashboard;
 mod editors;
 mod health;
-mod metrics;
+pub mod metrics;
 mod verdicts;
 
 use std::fs;

@@ -1,6 +1,7 @@
 //! When the slot moves, and what happens when it is not where the job left it.
 
 use super::{Mirror, SLOT, table};
+use crate::observe::metrics::scrape;
 use crate::postgres::server::{Options, Postgres};
 use crate::support::{Folder, Process};
 
@@ -20,6 +21,7 @@ fn the_slot_moves_only_with_checkpoints_and_also_while_the_table_is_quiet() {
     mirror.server.sql("INSERT INTO t VALUES (11)");
     write_elsewhere(&mirror.server);
     run.wait_until("its lag", |_| source()["rows_out"] == 11 && source()["slot_lag_bytes"].as_u64() > Some(1_000_000));
+    assert!(scrape(&mirror.job)[r#"source_slot_lag_bytes{step="t"}"#] > 1e6);
     assert_eq!(mirror.slot("confirmed_flush_lsn"), start);
     mirror.stop(run);
 
