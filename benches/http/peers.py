@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from collections import deque
+from typing import Self
 
 ANSWER = b'HTTP/1.1 200 OK\r\ncontent-length: 10\r\n\r\n{"risk":7}'
 LENGTH = b"\r\ncontent-length: "
@@ -25,7 +26,11 @@ class Peer:
         self.received += part
         end = self.received.find(b"\r\n\r\n")
         at = self.received.find(LENGTH, 0, end)
-        length = int(self.received[at + len(LENGTH) : self.received.find(b"\r", at + 2)]) if at >= 0 else 0
+        length = (
+            int(self.received[at + len(LENGTH) : self.received.find(b"\r", at + 2)])
+            if at >= 0
+            else 0
+        )
         if part and (end < 0 or len(self.received) < end + 4 + length):
             return None
         message, self.received = self.received, b""
@@ -45,7 +50,7 @@ class Service:
         self.is_left = False
         self.thread = threading.Thread(target=self.serve)
 
-    def __enter__(self) -> "Service":
+    def __enter__(self) -> Self:
         self.thread.start()
         return self
 
@@ -62,7 +67,11 @@ class Service:
             poller.register(self.listener, select.EPOLLIN)
             while not self.is_left:
                 # The time-out of epoll counts in whole milliseconds, and that of select does not.
-                wait = waiting[0][0] + self.latency_seconds - time.perf_counter() if waiting else 0.1
+                wait = (
+                    waiting[0][0] + self.latency_seconds - time.perf_counter()
+                    if waiting
+                    else 0.1
+                )
                 if wait > 0:
                     select.select([poller], [], [], wait)
                 for descriptor, _ in poller.poll(0):
@@ -77,7 +86,11 @@ class Service:
                         first = first or waiting[0][0]
                     elif request is not None:
                         peers.pop(descriptor).connection.close()
-                while waiting and (now := time.perf_counter()) >= waiting[0][0] + self.latency_seconds:
+                while (
+                    waiting
+                    and (now := time.perf_counter())
+                    >= waiting[0][0] + self.latency_seconds
+                ):
                     came, peer = waiting.popleft()
                     peer.connection.sendall(ANSWER)
                     self.held_seconds += now - came
@@ -90,10 +103,18 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def post(port: int, body: bytes, clients: int, seconds: float) -> tuple[list[float], float]:
+def post(
+    port: int, body: bytes, clients: int, seconds: float
+) -> tuple[list[float], float]:
     """Has each client post again as soon as it has its answer. Gives each answer's wait, and the time of all."""
-    request = b"POST / HTTP/1.1\r\nhost: localhost%s%d\r\n\r\n%s" % (LENGTH, len(body), body)
-    opened = (Peer(socket.create_connection(("127.0.0.1", port))) for _ in range(clients))
+    request = b"POST / HTTP/1.1\r\nhost: localhost%s%d\r\n\r\n%s" % (
+        LENGTH,
+        len(body),
+        body,
+    )
+    opened = (
+        Peer(socket.create_connection(("127.0.0.1", port))) for _ in range(clients)
+    )
     peers = {peer.connection.fileno(): peer for peer in opened}
     waits: list[float] = []
     start = time.perf_counter()

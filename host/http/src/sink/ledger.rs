@@ -106,13 +106,14 @@ impl Ledger {
         strays
     }
 
-    /// With `is_chained` a row's key depends on all rows before it. Should a changelog come otherwise after a crash,
-    /// a service then takes all from there on anew, and does not skip the change that would set a row right.
+    /// With `is_chained` a key depends on all earlier rows, and on where their requests began. Should a changelog come
+    /// otherwise after a crash, a service then takes all from there on anew, and skips no change that sets a row right.
     pub fn add<'a>(&mut self, subtask: usize, lines: impl Iterator<Item = Line<'a>>, is_chained: bool) {
         let account = self.accounts.entry(subtask).or_default();
         let cursor = account.cursor.get_or_insert_with(|| first_cursor(subtask, self.origin));
         for line in lines {
-            let identity = digest([self.salt, *cursor, line.digest]);
+            let begins_request = !account.growing.contains_key(&line.lane);
+            let identity = digest([self.salt, *cursor, line.digest, (is_chained && begins_request).into()]);
             *cursor = if is_chained { identity } else { cursor.wrapping_add(1) };
             let number = *account.growing.entry(line.lane).or_insert_with(|| {
                 self.last_number += 1;

@@ -39,6 +39,16 @@ fn once_a_changelog_comes_otherwise_no_later_key_is_the_same() {
 }
 
 #[test]
+fn a_change_is_sent_anew_if_those_before_it_are() {
+    let last_key = |requests: &[&[&str]]| {
+        let mut ledger = Ledger::default();
+        ledger.reset(1, 10, 7, vec![unbounded_channel().0]);
+        requests.iter().flat_map(|rows| add(&mut ledger, rows, true)).collect::<Vec<_>>().pop()
+    };
+    assert_ne!(last_key(&[&["a\n", "b\n"], &["c\n"]]), last_key(&[&["a\n"], &["b\n"], &["c\n"]]));
+}
+
+#[test]
 fn a_restore_has_the_same_requests_and_goes_on_with_the_same_keys() {
     let mut first = ledger(&[]);
     add(&mut first, &["{\"a b\": 1}\n", "{}\n"], false);
