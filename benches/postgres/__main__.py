@@ -119,7 +119,7 @@ def changes(bench: Bench, keys: str) -> tuple[float, float]:
     return tool, ours
 
 
-def sink(bench: Bench, upserts: bool) -> tuple[float, float]:
+def sink(bench: Bench, upserts: bool, interval: str = "10s") -> tuple[float, float]:
     def filling(write: Callable[[], float]) -> float:
         key = ", PRIMARY KEY (id)" if upserts else ""
         bench.sql(f"DROP TABLE IF EXISTS copies; CREATE TABLE copies ({COLUMNS}{key})", "CHECKPOINT")
@@ -133,6 +133,7 @@ def sink(bench: Bench, upserts: bool) -> tuple[float, float]:
         greatest = ", ".join(f'{name} = "max({name})"' for name in ("customer", "amount", "placed", "note"))
         aggregate = f'aggregate.rows = {{ input = "read", key-by = ["id"], aggregate = {{ {greatest} }} }}'
         steps = f"{bench.file_source('read')}\n{aggregate}"
+    steps += f'\ncheckpoints.interval = "{interval}"'
     tool = filling(lambda: timed(*bench.psql(f"\\copy copies FROM '{bench.folder}/orders.txt'")).seconds)
     return tool, filling(lambda: run_job(f'{steps}\nsink.out = {{ input = "rows", {bench.keys("copies")} }}').seconds)
 
@@ -159,6 +160,7 @@ MEASURES: dict[str, list[tuple[str, str, Callable[[Bench], tuple[float, float]]]
     ],
     "sink": [
         ("Sink, inserts from CSV", "`COPY FROM`", partial(sink, upserts=False)),
+        ("The same, a checkpoint every 200 ms", "`COPY FROM`", partial(sink, upserts=False, interval="200ms")),
         ("Sink, upserts from CSV and an aggregate", "`COPY FROM`, with the key", partial(sink, upserts=True)),
     ],
     "lookups": [("Lookups, no key twice", "A join by the index", lookups)],

@@ -16,20 +16,23 @@ pub struct Spelled<'a> {
 enum Form<'a> {
     /// It never holds a character that needs an escape.
     Plain,
+    /// Nor does this.
+    Time,
     Text,
     Bytes(&'a BinaryArray),
     Array(&'a [i32], Box<Spelled<'a>>),
 }
 
 impl<'a> Spelled<'a> {
-    /// A list is JSON, unless it is for an array.
-    pub fn new(column_type: ColumnType, column: &'a ArrayRef, is_for_array: bool) -> Self {
+    /// With `is_native` a list is for an array and a timestamp for a timestamp. Otherwise they are JSON and RFC 3339.
+    pub fn new(column_type: ColumnType, column: &'a ArrayRef, is_native: bool) -> Self {
         use ColumnType::*;
         let form = match column_type {
-            List(item) if is_for_array => {
+            List(item) if is_native => {
                 let lists = column.as_list::<i32>();
                 Form::Array(lists.value_offsets(), Box::new(Self::new(*item, lists.values(), true)))
             }
+            Timestamp if is_native => Form::Time,
             Bytes => Form::Bytes(column.as_binary()),
             String | Json | List(_) | Struct(_) => Form::Text,
             Bool | Int64 | Float64 | Decimal { .. } | Timestamp | Date => Form::Plain,
@@ -60,7 +63,7 @@ impl<'a> Spelled<'a> {
             match &self.form {
                 _ if self.cells.is_null(row) => out.extend_from_slice(b"NULL"),
                 Form::Plain | Form::Array(..) => self.push_bare(row, out),
-                Form::Text | Form::Bytes(_) => {
+                Form::Time | Form::Text | Form::Bytes(_) => {
                     out.push(b'"');
                     self.push(row, out, |byte| matches!(byte, b'"' | b'\\').then_some(byte));
                     out.push(b'"');
@@ -75,7 +78,7 @@ impl<'a> Spelled<'a> {
     fn push(&self, row: usize, out: &mut Vec<u8>, escape: impl Fn(u8) -> Option<u8>) {
         let start = out.len();
         self.push_bare(row, out);
-        if matches!(self.form, Form::Plain) {
+        if matches!(self.form, Form::Plain | Form::Time) {
             return;
         }
         let (end, escapes) = (out.len(), out[start..].iter().filter(|&&byte| escape(byte).is_some()).count());
@@ -99,6 +102,13 @@ impl<'a> Spelled<'a> {
     fn push_bare(&self, row: usize, out: &mut Vec<u8>) {
         match &self.form {
             Form::Plain | Form::Text => self.cells.push_plain(row, out),
+            // The server reads its own spelling faster than one with `T` and `Z`.
+            Form::Time => {
+                self.cells.push_plain(row, out);
+                out.iter_mut().rfind(|byte| **byte == b'T').into_iter().for_each(|mark| *mark = b' ');
+                out.pop();
+                out.extend_from_slice(b"+00");
+            }
             Form::Bytes(values) => {
                 out.extend_from_slice(b"\\x");
                 let (start, bytes) = (out.len(), values.value(row));

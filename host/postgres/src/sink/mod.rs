@@ -227,9 +227,9 @@ impl Sink for TableSink {
 
     fn writer(&self, run: &str, subtask: usize, _checkpoint: u64) -> Result<Box<dyn SinkWriter>, Fault> {
         let (shared, input, table) = (self.shared.clone(), self.input.clone(), self.shared.table()?);
-        let (arrays, target) = (table.arrays(&input.layout), shared.target(run, &table));
+        let (natives, target) = (table.natives(&input.layout), shared.target(run, &table));
         let stager = Stager::new(shared.storage()?.clone(), run, subtask);
-        Ok(Box::new(Writer::new(shared, input, arrays, target, stager)))
+        Ok(Box::new(Writer::new(shared, input, natives, target, stager)))
     }
 
     fn commit(&self, ready: &[String]) -> Result<(), Fault> {

@@ -120,10 +120,10 @@ impl Table {
         Ok(grants.chain(self.ledger.obstacles(connection)?).collect())
     }
 
-    /// Whether each of the layout's columns is an array.
-    pub fn arrays(&self, layout: &Layout) -> Vec<bool> {
-        let is_array = |column: &Attribute| matches!(column.column_type, ColumnType::List(_));
-        layout.columns.iter().map(|field| self.relation.column(&field.name).is_some_and(is_array)).collect()
+    /// Whether each of the layout's columns is an array or a timestamp.
+    pub fn natives(&self, layout: &Layout) -> Vec<bool> {
+        let is_native = |column: &Attribute| matches!(column.column_type, ColumnType::List(_) | ColumnType::Timestamp);
+        layout.columns.iter().map(|field| self.relation.column(&field.name).is_some_and(is_native)).collect()
     }
 }
 

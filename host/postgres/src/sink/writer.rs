@@ -20,8 +20,8 @@ const VERDICTS_AT_ONCE: usize = 256;
 pub struct Writer {
     shared: Arc<Shared>,
     input: Arc<Input>,
-    /// Whether each column is for an array.
-    arrays: Vec<bool>,
+    /// For each column: see [`Spelled::new`].
+    natives: Vec<bool>,
     target: Target,
     header: Vec<u8>,
     intake: Intake,
@@ -35,13 +35,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, input: Arc<Input>, arrays: Vec<bool>, target: Target, stager: Stager) -> Self {
+    pub fn new(shared: Arc<Shared>, input: Arc<Input>, natives: Vec<bool>, target: Target, stager: Stager) -> Self {
         Self {
             header: input.layout.header(),
             intake: Intake::new(&input.schema).pairing_updates(input.layout.key > 0),
             shared,
             input,
-            arrays,
+            natives,
             target,
             stager,
             buffer: Vec::new(),
@@ -53,10 +53,10 @@ impl Writer {
 
     fn encode(&mut self, batch: &Batch) -> Result<(), Fault> {
         let (Input { layout, order, schema }, out) = (&*self.input, &mut self.buffer);
-        let spelled = |(&at, &is_array): (&usize, &bool)| {
-            Spelled::new(schema.schema[at].column_type, &batch.columns[at], is_array)
+        let spelled = |(&at, &is_native): (&usize, &bool)| {
+            Spelled::new(schema.schema[at].column_type, &batch.columns[at], is_native)
         };
-        let columns = Vec::from_iter(order.iter().zip(&self.arrays).map(spelled));
+        let columns = Vec::from_iter(order.iter().zip(&self.natives).map(spelled));
         for row in 0..batch.rows {
             if out.is_empty() {
                 out.extend_from_slice(&self.header);
