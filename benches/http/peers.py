@@ -26,11 +26,7 @@ class Peer:
         self.received += part
         end = self.received.find(b"\r\n\r\n")
         at = self.received.find(LENGTH, 0, end)
-        length = (
-            int(self.received[at + len(LENGTH) : self.received.find(b"\r", at + 2)])
-            if at >= 0
-            else 0
-        )
+        length = int(self.received[at + len(LENGTH) : self.received.find(b"\r", at + 2)]) if at >= 0 else 0
         if part and (end < 0 or len(self.received) < end + 4 + length):
             return None
         message, self.received = self.received, b""
@@ -67,11 +63,7 @@ class Service:
             poller.register(self.listener, select.EPOLLIN)
             while not self.is_left:
                 # The time-out of epoll counts in whole milliseconds, and that of select does not.
-                wait = (
-                    waiting[0][0] + self.latency_seconds - time.perf_counter()
-                    if waiting
-                    else 0.1
-                )
+                wait = waiting[0][0] + self.latency_seconds - time.perf_counter() if waiting else 0.1
                 if wait > 0:
                     select.select([poller], [], [], wait)
                 for descriptor, _ in poller.poll(0):
@@ -86,11 +78,7 @@ class Service:
                         first = first or waiting[0][0]
                     elif request is not None:
                         peers.pop(descriptor).connection.close()
-                while (
-                    waiting
-                    and (now := time.perf_counter())
-                    >= waiting[0][0] + self.latency_seconds
-                ):
+                while waiting and (now := time.perf_counter()) >= waiting[0][0] + self.latency_seconds:
                     came, peer = waiting.popleft()
                     peer.connection.sendall(ANSWER)
                     self.held_seconds += now - came
@@ -103,18 +91,10 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def post(
-    port: int, body: bytes, clients: int, seconds: float
-) -> tuple[list[float], float]:
+def post(port: int, body: bytes, clients: int, seconds: float) -> tuple[list[float], float]:
     """Has each client post again as soon as it has its answer. Gives each answer's wait, and the time of all."""
-    request = b"POST / HTTP/1.1\r\nhost: localhost%s%d\r\n\r\n%s" % (
-        LENGTH,
-        len(body),
-        body,
-    )
-    opened = (
-        Peer(socket.create_connection(("127.0.0.1", port))) for _ in range(clients)
-    )
+    request = b"POST / HTTP/1.1\r\nhost: localhost%s%d\r\n\r\n%s" % (LENGTH, len(body), body)
+    opened = (Peer(socket.create_connection(("127.0.0.1", port))) for _ in range(clients))
     peers = {peer.connection.fileno(): peer for peer in opened}
     waits: list[float] = []
     start = time.perf_counter()
