@@ -95,6 +95,7 @@ bench: samples
 	benches/run files --publish
 	benches/run kafka
 	benches/run postgres --publish
+	benches/run http --publish
 	benches/run cluster --publish
 	benches/run languages speed start memory
 	$(CARGO) bench --workspace --locked --bench boundary --bench hot_paths

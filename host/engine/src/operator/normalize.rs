@@ -124,8 +124,9 @@ impl Operator for Normalize {
         let key_columns = batch.project(&input.key).columns;
         let (keys, values) = (Encoder::keys(&key_columns), Encoder::values(&batch.columns));
         let placeholders = if self.has_placeholders { placeholders(&batch.columns) } else { Vec::new() };
-        let (mut key, mut new) = (Vec::new(), Vec::new());
-        let (mut out, mut placeholders) = (Vec::<Changed>::with_capacity(2 * rows), &placeholders[..]);
+        // The first `fresh` rows insert new keys, as a snapshot's do, and go on as they are.
+        let (mut key, mut new, mut fresh) = (Vec::new(), Vec::new(), 0);
+        let (mut out, mut placeholders) = (Vec::<Changed>::new(), &placeholders[..]);
         let hash_of = |row| {
             keys.encode(row, &mut key);
             self.rows.hash(&key, &[])
@@ -164,6 +165,7 @@ impl Operator for Normalize {
                     .map(|column| unstored_value(&input.schema[column])),
                 _ => None,
             };
+            let is_fresh = row == fresh && kind == change::INSERT && id.is_none() && self.kept.is_empty();
             self.kept.clear();
             if let Some(failure) = failure {
                 cx.reject_row(0, batch, row, failure);
@@ -174,11 +176,16 @@ impl Operator for Normalize {
                 Some(id) => self.rows.store_mut().update(id, value),
                 None => _ = self.rows.insert(hash, &key, &[], value),
             }
+            if is_fresh {
+                fresh += 1;
+                continue;
+            }
             let is_update = id.is_some() || (before.is_some() && kind == change::UPDATE_AFTER);
             let kind = if is_update { change::UPDATE_AFTER } else { change::INSERT };
             out.extend(old.map(|old| (row, change::UPDATE_BEFORE, old)));
             out.push((row, kind, new[..].into()));
         }
+        cx.pass(Port::Main, Batch { changes: None, ..batch.slice(0, fresh) })?;
         cx.pass(Port::Main, changelog(&out, &input.schema, batch)?)?;
         Ok(rows)
     }

@@ -18,12 +18,14 @@ use super::{NULL, World};
 
 type Respond = dyn Fn(&World, &[i64]) -> (Duration, Result<Vec<i64>, Unanswered>) + Send + Sync;
 
+/// The time and the keys of a request.
+type Asked = (Duration, Vec<i64>);
+
 /// Gives the column `answer` for the values of the column `by`, at most `most-keys` to a request.
 #[derive(Clone)]
 pub struct Service {
     respond: Arc<Respond>,
-    /// The time and the keys of each request.
-    asked: Arc<Mutex<Vec<(Duration, Vec<i64>)>>>,
+    asked: Arc<Mutex<Vec<Asked>>>,
 }
 
 impl Service {
@@ -33,7 +35,7 @@ impl Service {
         Self { respond: Arc::new(respond), asked: Arc::default() }
     }
 
-    pub fn asked(&self) -> Vec<(Duration, Vec<i64>)> {
+    pub fn asked(&self) -> Vec<Asked> {
         self.asked.lock().clone()
     }
 
