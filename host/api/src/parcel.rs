@@ -265,6 +265,11 @@ impl Stager {
         self.storing.wakes(waker);
     }
 
+    /// How many whole parcels it has had since the last barrier.
+    pub fn parcels(&self) -> usize {
+        self.parcels.len()
+    }
+
     /// Whether further rows should wait.
     pub fn is_full(&self, buffered_bytes: usize, is_committing: bool) -> bool {
         let is_storing = self.storing.0.lock().is_some();

@@ -137,6 +137,11 @@ pub trait SinkWriter: Send {
         None
     }
 
+    /// Whether so much waits for a commit that the next periodic checkpoint should not wait for its interval.
+    fn has_piled_up(&self) -> bool {
+        false
+    }
+
     /// Whether it takes further rows now. One that does not holds no worker meanwhile.
     fn room(&mut self, _waker: &Waker) -> Result<Room, Fault> {
         Ok(Room::Free)

@@ -14,3 +14,12 @@ pub struct Barrier {
     /// From this time of the job's clock it overtakes rows, where it can. Absent if it is aligned.
     pub overtakes_at: Option<Duration>,
 }
+
+/// What a step asks of the checkpoints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Want {
+    /// It waits for an aligned barrier, whatever the clocks say.
+    Barrier,
+    /// The next periodic checkpoint, if there is to be one, should not wait for its interval.
+    EarlyCheckpoint,
+}

@@ -11,7 +11,7 @@ use wasmill_checkpoint::restore::Restorer;
 use wasmill_plan::StepId;
 use wasmill_state::Delta;
 
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, Want};
 use crate::revision::Rider;
 
 /// One subtask's part of a checkpoint.
@@ -47,8 +47,8 @@ pub enum Event {
     Snapshot(Box<Snapshot>),
     /// [`Control::has_backlog`] has changed.
     Backlog,
-    /// A task waits for an aligned barrier, whatever the clocks say.
-    BarrierWanted,
+    /// A step asks for a checkpoint.
+    Wants(Want),
     /// Every task has processed the end of its input. The next checkpoint holds all the output.
     Ended,
     /// A task has failed, and does nothing more.

@@ -20,11 +20,6 @@ pub fn reject(error: String, location: String, raw: &[u8]) -> Reject {
     Reject { kind: RejectKind::Decode, error, location: Some(location), record: None, raw: Some(raw.to_vec()) }
 }
 
-/// What the data calls a column.
-pub fn name_in_data(column: &SourceColumn) -> &str {
-    column.from.as_deref().unwrap_or(&column.field.name)
-}
-
 /// The names that lead to a column in nested data. Only `from` is divided at dots.
 pub fn path_in_data(column: &SourceColumn) -> Vec<&str> {
     column.from.as_ref().map_or_else(|| vec![&*column.field.name], |from| from.split('.').collect())

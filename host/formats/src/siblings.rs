@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use wasmill_api::{ColumnType, Fault, Field, SourceColumn};
 
-use crate::names::{name_in_data, quote};
+use crate::names::quote;
 
 /// Tells whether one of the source's files has all of these columns.
 pub type Search = Box<dyn Fn(Vec<SourceColumn>) -> Result<bool, Fault> + Send + Sync>;
@@ -47,7 +47,7 @@ impl Siblings {
                 if !found.load(Relaxed) && !self.any_has(vec![column.clone()])? {
                     return Err(Fault::lasting(lacks(index)));
                 }
-                let name = quote(name_in_data(column));
+                let name = quote(column.name_in_data());
                 self.warn_once(&name, format_args!("{file} has no column {name}, which is null in each such file"));
             }
             known.iter().for_each(|(_, found)| found.store(true, Relaxed));

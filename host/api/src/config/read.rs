@@ -66,6 +66,14 @@ impl Node {
         if names.is_empty() { Err(self.must_be("at least one column")) } else { Ok(names) }
     }
 
+    /// Columns of two sides that must be equal: names that both have, or the second's for each of the first's.
+    pub fn column_pairs(&self) -> Checked<Vec<(Name, Name)>> {
+        if !self.is_table() {
+            return Ok(self.key_columns()?.into_iter().map(|name| (name.clone(), name)).collect());
+        }
+        self.some_entries(MAX_COLUMNS)?.iter().map(|pair| Ok((super::column_name(pair)?, pair.name()?))).collect()
+    }
+
     /// The items of a list. Any other value is a list of one.
     pub fn items(&self, most: usize) -> Checked<&[Node]> {
         match &self.value {

@@ -160,6 +160,13 @@ impl SourceSpec {
     }
 }
 
+impl SourceColumn {
+    /// Its `from`, or else its name.
+    pub fn name_in_data(&self) -> &str {
+        self.from.as_deref().unwrap_or(&self.field.name)
+    }
+}
+
 impl From<Field> for SourceColumn {
     fn from(field: Field) -> Self {
         Self { field, from: None, unit: None, pattern: None, zone: None }

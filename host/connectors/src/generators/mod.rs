@@ -13,7 +13,7 @@ use wasmill_api::{
     Batch, ColumnType, Connectors, Environment, Factory, Fault, Field, Footprint, Read, Source, SourceAbilities,
     SourceColumn, SourceConfig, SourceSpec, SplitReader, config,
 };
-use wasmill_formats::names::{Names, name_in_data, quote};
+use wasmill_formats::names::{Names, quote};
 use wasmill_formats::position::{self, Kind};
 
 pub use self::nexmark::NexmarkTable;
@@ -90,7 +90,7 @@ fn declare<T>(offered: &[Offer<T>]) -> Vec<SourceColumn> {
 /// For each declared column, how to compute it.
 fn choose<T: Copy>(columns: &[SourceColumn], offered: &[Offer<T>]) -> Result<Vec<T>, Fault> {
     let names = Names::new(offered.iter().map(|&(name, ..)| name));
-    let choose = |column: &SourceColumn| match offered[names.need(name_in_data(column)).map_err(Fault::refused)?] {
+    let choose = |column: &SourceColumn| match offered[names.need(column.name_in_data()).map_err(Fault::refused)?] {
         (_, column_type, how) if column_type == column.field.column_type => Ok(how),
         (name, column_type, _) => {
             Err(Fault::refused(format!("column {} must be declared as {column_type}", quote(name))))

@@ -14,6 +14,7 @@ use wasmill_api::{Batch, Changes, Clock, Fault, Field, Reject, arrow_type, take_
 use wasmill_plan::{Origin, Output, Port, Step};
 
 use self::late::LateRows;
+use crate::barrier::Want;
 use crate::metrics::{MAX_RECENT_ERRORS, Phase, RecentError, StepMetrics, SubtaskMetrics};
 
 /// How much of a row a job's last words quote.
@@ -73,8 +74,8 @@ pub(crate) struct Context {
     pub late: LateRows,
     /// All input has ended, so what waits for the wall clock is due now.
     pub ending: bool,
-    /// Set by a step that cannot end before another checkpoint.
-    pub wants_barrier: bool,
+    /// Set by a step that asks for a checkpoint.
+    pub wants: Option<Want>,
     /// For a join, no row will come on the other side than that of the present rows.
     pub has_other_side_finished: bool,
     /// For a step with timers, the latest event time that its input is known to have reached before its end.
@@ -109,7 +110,7 @@ impl Context {
             announces: None,
             late: LateRows::default(),
             ending: false,
-            wants_barrier: false,
+            wants: None,
             has_other_side_finished: false,
             latest_time: i64::MIN,
             max_rows: 1,

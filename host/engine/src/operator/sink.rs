@@ -3,7 +3,7 @@
 use wasmill_api::{Batch, Fault, Prepared, Room, SinkWriter, Verdicts};
 
 use super::Operator;
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, Want};
 use crate::context::Context;
 
 /// One subtask of a sink step.
@@ -23,7 +23,11 @@ impl SinkOperator {
 
 impl Operator for SinkOperator {
     fn process(&mut self, _input: usize, batch: &Batch, cx: &mut Context) -> Result<usize, Fault> {
+        let had_piled_up = self.writer.has_piled_up();
         self.writer.write(batch)?;
+        if !had_piled_up && self.writer.has_piled_up() {
+            cx.wants = Some(Want::EarlyCheckpoint);
+        }
         let rejects = self.writer.take_rejects();
         cx.count_out(batch.rows.saturating_sub(rejects.len()));
         rejects.into_iter().for_each(|reject| cx.reject(reject));
@@ -46,7 +50,9 @@ impl Operator for SinkOperator {
         cx.reject_earlier(rejects, among);
         let (verdicts, has_asked) = (self.writer.verdicts(), self.holds_end && !self.is_due);
         (self.is_due, self.holds_end) = (false, cx.ending && verdicts != Verdicts::Given);
-        cx.wants_barrier |= self.holds_end && !has_asked && verdicts != Verdicts::Coming;
+        if self.holds_end && !has_asked && verdicts != Verdicts::Coming {
+            cx.wants = Some(Want::Barrier);
+        }
         Ok(verdicts != Verdicts::Ready)
     }
 

@@ -12,7 +12,7 @@ use super::checkpointer::Checkpointer;
 use super::coordinator::{Command, Coordinator, Input};
 use super::request::Answer;
 use super::{Applied, Completed, Outcome, Request, RunHandle};
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, Want};
 use crate::control::{Control, Event};
 use crate::job::JobGraph;
 use crate::revision::{Rider, Switch, succeed};
@@ -87,7 +87,8 @@ impl Attempt {
                     self.checkpointer.gather(*snapshot).map_err(Ending::Aborted)?.map(Input::Gathered)
                 }
                 Event::Backlog => Some(Input::Backlog(self.control.has_backlog())),
-                Event::BarrierWanted => {
+                Event::Wants(Want::EarlyCheckpoint) => Some(Input::Hasten),
+                Event::Wants(Want::Barrier) => {
                     self.wants_barrier = true;
                     None
                 }

@@ -24,6 +24,8 @@ pub(crate) enum Input {
     Stop,
     /// An aligned checkpoint is wanted as soon as the one under way is over, whatever the clocks say.
     Demand,
+    /// The next periodic one need not wait for its interval.
+    Hasten,
     /// Whether periodic checkpoints are suspended.
     Hold(bool),
     /// Every subtask has answered this barrier.
@@ -129,6 +131,7 @@ impl Coordinator {
             Input::Ended => self.ending = Some(Outcome::Finished),
             Input::Stop => self.ending = self.ending.or(Some(Outcome::Stopped)),
             Input::Demand => self.demanded = true,
+            Input::Hasten => self.due = self.due.map(|due| due.min(now)),
             Input::Hold(held) => self.held = held,
             Input::Gathered(barrier) => {
                 // One that timed out is left for the next to carry.

@@ -14,6 +14,7 @@ use super::coordinator::Coordinator;
 use super::recovery::{Recovered, Recovery};
 use super::request::Answer;
 use super::{Applied, Outcome, RunHandle, RunOptions};
+use crate::barrier::Want;
 use crate::control::{Event, Events};
 use crate::job::{Binding, JobGraph};
 use crate::revision::succeed;
@@ -150,7 +151,7 @@ impl Supervisor {
         for part in &self.job.bindings {
             let events = events.clone();
             match part {
-                Binding::Source(source) => source.urge_with(Arc::new(move || events(Event::BarrierWanted))),
+                Binding::Source(source) => source.urge_with(Arc::new(move || events(Event::Wants(Want::Barrier)))),
                 Binding::Sink(sink) => sink.resumes_from(checkpointer.checkpoint()),
                 _ => {}
             }

@@ -370,11 +370,9 @@ impl<'a> Assembler<'a> {
             return latches;
         }
         let reached = self.job.plan.reached_from(source);
-        for from in source..self.steps.len() {
-            for link in &self.links[from] {
-                let latch = self.steps[link.to].bootstrap.clone().filter(|_| reached[from] && !link.input.bootstrap);
-                latches.extend(latch.map(|latch| (link.to, latch)));
-            }
+        let links = self.links.iter().zip(reached).filter(|(_, is_reached)| *is_reached).flat_map(|(links, _)| links);
+        for link in links.filter(|link| !link.input.bootstrap) {
+            latches.extend(self.steps[link.to].bootstrap.clone().map(|latch| (link.to, latch)));
         }
         latches
     }

@@ -12,7 +12,7 @@ use wasmill_api::{Fault, Room};
 
 use super::Task;
 use super::node::Node;
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, Want};
 use crate::control::{Control, Event};
 use crate::lookup::FULL;
 
@@ -112,7 +112,7 @@ impl Task {
                 Some(Reason::Overfull) if node.operator.room(&mut node.cx)? == Room::Free => holding.end(),
                 Some(Reason::Restored) if is_drained => {
                     holding.reason = Some(Reason::Unsettled);
-                    (self.events)(Event::BarrierWanted);
+                    (self.events)(Event::Wants(Want::Barrier));
                 }
                 _ => {}
             }

@@ -249,8 +249,8 @@ impl Task {
             set_alarm(alarm, until);
             return Ok(false);
         }
-        if std::mem::take(&mut node.cx.wants_barrier) {
-            (self.events)(Event::BarrierWanted);
+        if let Some(want) = node.cx.wants.take() {
+            (self.events)(Event::Wants(want));
         }
         let (rows, took) = std::mem::take(&mut node.last_call);
         match head_cause {

@@ -13,7 +13,7 @@ use super::walk::long;
 use crate::ReadOptions;
 use crate::decoding::READ_COST_BYTES;
 use crate::messages::{FieldReader, Message, MessageDecoding, Side, Unread};
-use crate::names::{name_in_data, path_in_data};
+use crate::names::path_in_data;
 use crate::registry::SchemaId;
 
 /// A batch ends at this many schemas, and their decoders are then let go.
@@ -49,7 +49,7 @@ impl Writer {
             && columns.iter().any(is_whole)
             && own.fields.iter().all(|(name, _)| name != SOLE_FIELD);
         let within = |column: &SourceColumn| match is_wrapped && !is_whole(column) {
-            true => SourceColumn { from: Some(format!("{SOLE_FIELD}.{}", name_in_data(column))), ..column.clone() },
+            true => SourceColumn { from: Some(format!("{SOLE_FIELD}.{}", column.name_in_data())), ..column.clone() },
             false => column.clone(),
         };
         let schema = Arc::new(Schema::at(own.types, root, is_wrapped));

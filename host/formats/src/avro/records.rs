@@ -13,7 +13,7 @@ use super::walk::{Walk, Why};
 use crate::ReadOptions;
 use crate::columnar::{self, Finder, caught};
 use crate::decoding::room_bytes;
-use crate::names::{Names, name_in_data, path_in_data};
+use crate::names::{Names, path_in_data};
 use crate::value::Column;
 
 /// Why a record was not taken.
@@ -47,7 +47,7 @@ impl Records {
         let names: Vec<&str> = schema.fields.iter().map(|(name, _)| name.as_str()).collect();
         let mut wanted = vec![false; names.len()];
         let index = Names::new(names.iter().copied());
-        for root in columns.iter().flat_map(|column| [name_in_data(column), path_in_data(column)[0]]) {
+        for root in columns.iter().flat_map(|column| [column.name_in_data(), path_in_data(column)[0]]) {
             index.matches(root).iter().for_each(|&place| wanted[place] = true);
         }
         let decoder = decoder(&schema, &wanted)?;

@@ -14,7 +14,7 @@ use wasmill_api::SourceColumn;
 pub use self::convert::{column, row_as_json};
 pub use self::nested::field_names;
 pub use self::types::{UUID, natural_columns};
-use crate::names::{Names, name_in_data, path_in_data, quote};
+use crate::names::{Names, path_in_data, quote};
 
 /// The fields of a file or schema, in which columns are looked up.
 pub struct Finder<'a> {
@@ -32,7 +32,7 @@ impl<'a> Finder<'a> {
         let Ok((path, field)) = self.follow(column)? else { return Ok(None) };
         match types::misfit(field, column.field.column_type) {
             None => Ok(Some(path)),
-            Some((part, cause)) => Err(format!("column {} {cause}", quote(name_in_data(column).to_owned() + &part))),
+            Some((part, cause)) => Err(format!("column {} {cause}", quote(column.name_in_data().to_owned() + &part))),
         }
     }
 
@@ -40,7 +40,7 @@ impl<'a> Finder<'a> {
     pub fn absent_field(&self, columns: &[SourceColumn]) -> Option<String> {
         columns.iter().filter(|column| column.field.column_type.is_nested()).find_map(|column| {
             let part = types::absent_field(self.follow(column).ok()?.ok()?.1, column.field.column_type)?;
-            Some(quote(name_in_data(column).to_owned() + &part))
+            Some(quote(column.name_in_data().to_owned() + &part))
         })
     }
 
@@ -48,12 +48,12 @@ impl<'a> Finder<'a> {
     pub fn lacks(&self, column: &SourceColumn) -> String {
         match self.follow(column) {
             Ok(Err((fields, key))) => Finder::new(fields).names.lacks(key),
-            _ => self.names.lacks(name_in_data(column)),
+            _ => self.names.lacks(column.name_in_data()),
         }
     }
 
     fn follow<'c>(&self, column: &'c SourceColumn) -> Result<Followed<'a, 'c>, String> {
-        let whole = name_in_data(column);
+        let whole = column.name_in_data();
         let keys = if self.names.matches(whole).is_empty() { path_in_data(column) } else { vec![whole] };
         let Some(root) = self.names.find(keys[0])? else { return Ok(Err((self.fields, keys[0]))) };
         let (mut path, mut field) = (vec![root], &self.fields[root]);

@@ -7,7 +7,7 @@ use wasmill_api::{ColumnType, Fault};
 
 use super::cells::{Cells, Flaw};
 use super::header::{self, Layout};
-use crate::names::{Names, name_in_data};
+use crate::names::Names;
 use crate::siblings::Siblings;
 use crate::text::{Decoded, Record, RecordDecoder, Sample};
 use crate::value::number::Mark;
@@ -65,7 +65,7 @@ impl Notices {
 impl Csv {
     pub fn new(name: &str, decoding: &Decoding) -> Result<Self, Fault> {
         let options = decoding.options.clone();
-        let wanted: Vec<_> = decoding.columns.iter().map(|column| name_in_data(column).to_owned()).collect();
+        let wanted: Vec<_> = decoding.columns.iter().map(|column| column.name_in_data().to_owned()).collect();
         if let Some(names) = options.header.as_ref().map(Names::new) {
             for name in &wanted {
                 names.need(name).map_err(|why| Fault::refused(why).within("`header`"))?;

@@ -7,7 +7,7 @@ use wasmill_api::{ColumnType, SourceColumn, field_spelling};
 use super::schema::{Field, Kind, MAX_DEPTH, Message, MessageId, Role, Schema};
 use super::types::{natural_type, scalar_type};
 use super::wire::Wanted;
-use crate::names::{Names, name_in_data, path_in_data, quote};
+use crate::names::{Names, path_in_data, quote};
 use crate::value::scalar::converts;
 
 /// How a message gives some columns, or the parts of a struct.
@@ -90,7 +90,7 @@ impl<'a> Planner<'a> {
             place,
             path,
             column_type: column.field.column_type,
-            label: name_in_data(column).into(),
+            label: column.name_in_data().into(),
         });
         self.plan(message, wants.collect(), 0)
     }

@@ -1,7 +1,7 @@
 //! Reads a join step.
 
 use wasmill_api::config::Kind::*;
-use wasmill_api::config::{Checked, Key, Kind, MAX_COLUMNS, Name, Node, Table, column_name, micros};
+use wasmill_api::config::{Checked, Key, Kind, Name, Node, Table, micros};
 
 use super::keys::{EDGE, LATE, REJECTS, STEP};
 use super::{DeclaredInput, input};
@@ -34,7 +34,7 @@ pub(crate) struct DeclaredJoin {
 /// The join, and its inputs.
 pub(super) fn read(step: Table, of_job: Late) -> Checked<(DeclaredJoin, Vec<DeclaredInput>)> {
     let (left, right) = (step.need("left")?, step.need("right")?);
-    let (left_key, right_key) = keys(step.need("on")?)?;
+    let (left_key, right_key) = step.need("on")?.column_pairs()?.into_iter().unzip();
     let inputs = vec![input::plain(left, Some(left_key))?, input::plain(right, Some(right_key))?];
     let (form, join_type) = (form(step)?, step.read("type", Node::variant)?.unwrap_or_default());
     if (form, join_type) == (JoinForm::AsOf, JoinType::Full) {
@@ -45,14 +45,6 @@ pub(super) fn read(step: Table, of_job: Late) -> Checked<(DeclaredJoin, Vec<Decl
     }
     let (prefix, late) = (step.read("prefix", Node::name)?, step.read("late", Node::variant)?.unwrap_or(of_job));
     Ok((DeclaredJoin { form, join_type, prefix, late }, inputs))
-}
-
-/// The left's columns, and the right's.
-fn keys(on: &Node) -> Checked<(Vec<Name>, Vec<Name>)> {
-    if !on.is_table() {
-        return on.key_columns().map(|names| (names.clone(), names));
-    }
-    on.some_entries(MAX_COLUMNS)?.iter().map(|pair| Ok((column_name(pair)?, pair.name()?))).collect()
 }
 
 fn form(step: Table) -> Checked<JoinForm> {

@@ -6,7 +6,7 @@ mod query;
 use std::sync::Arc;
 
 use serde::Serialize;
-use wasmill_api::config::{Checked, Key, Kind, MAX_COLUMNS, Name, Node, Table, column_name};
+use wasmill_api::config::{Checked, Key, Kind, Name, Node, Table};
 use wasmill_api::{
     DeclaredLookup, Environment, Factory, Fault, Field, Lookup, LookupConfig, LookupStep, SourceColumn, suggest,
 };
@@ -48,23 +48,14 @@ struct Config {
     columns: Vec<SourceColumn>,
 }
 
-fn name_in_table(column: &SourceColumn) -> &str {
-    column.from.as_deref().unwrap_or(&column.field.name)
-}
-
 fn read(step: Table<'_>, catalogs: &Catalogs) -> Checked<DeclaredLookup> {
     let (url, on) = (Url::read(step)?, step.need("on")?);
-    let pairs: Vec<(Name, Name)> = match on.is_table() {
-        true => {
-            on.some_entries(MAX_COLUMNS)?.iter().map(|it| Ok((column_name(it)?, it.name()?))).collect::<Checked<_>>()?
-        }
-        false => on.key_columns()?.into_iter().map(|name| (name.clone(), name)).collect(),
-    };
+    let pairs = on.column_pairs()?;
     let relation = catalogs.describe(step, &url)?;
     pairs.iter().try_for_each(|(_, name)| find(&relation, name).map(drop))?;
     let columns = match step.get("columns") {
         Some(node) if node.is_table() => options::columns(step, None, "", |node: &Node, column: &SourceColumn| {
-            find(&relation, &Name { text: name_in_table(column).into(), place: node.place }).map(drop)
+            find(&relation, &Name { text: column.name_in_data().into(), place: node.place }).map(drop)
         })?,
         Some(node) => node.key_columns()?.iter().map(|name| find(&relation, name)).collect::<Checked<_>>()?,
         None => {

@@ -1,10 +1,10 @@
 //! The statement that asks for some keys, and what its rows come to.
 
-use wasmill_api::{Batch, ColumnType, Fault, Found, display_size, quoted};
+use wasmill_api::{Batch, ColumnType, Fault, Found, SourceColumn, display_size, quoted};
 use wasmill_formats::ReadOptions;
 use wasmill_formats::value::BatchBuilder;
 
-use super::{Config, name_in_table};
+use super::Config;
 use crate::catalog::Relation;
 use crate::connection::{Blame, Connection, Error, Values, identifier};
 use crate::fit::{Base, given_rows, type_for};
@@ -47,7 +47,7 @@ impl<'a> Query<'a> {
             };
             matches.push(format!("kept.{} = given.c{at}::{cast}", identifier(name)));
         }
-        let names = || config.columns.iter().map(name_in_table);
+        let names = || config.columns.iter().map(SourceColumn::name_in_data);
         let added: String = names().map(|name| format!(", kept.{}", identifier(name))).collect();
         let (given, matches) = (given_rows(matches.len()), matches.join(" AND "));
         Ok(Self {

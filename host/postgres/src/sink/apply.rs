@@ -11,6 +11,9 @@ use crate::text::unescape;
 /// How fast the tries grow again behind a refused row.
 const GROWTH: usize = 4;
 
+/// So many upserts are worth a look at whether all their keys are new, as in a snapshot. `COPY` is then far faster.
+const LEAST_COPIED_UPSERTS: usize = 1000;
+
 /// Takes a refused line, the number of lines since the one before, and the cause.
 pub type Refuse<'a> = &'a mut dyn FnMut(&mut Connection, &[u8], usize, Error) -> Result<(), Error>;
 
@@ -18,6 +21,8 @@ pub type Refuse<'a> = &'a mut dyn FnMut(&mut Connection, &[u8], usize, Error) ->
 pub struct Statements<'a> {
     layout: &'a Layout,
     copy: Option<String>,
+    /// Gives a row if the table has any of some keys.
+    probe: String,
     insert: String,
     delete: String,
 }
@@ -45,7 +50,8 @@ impl<'a> Statements<'a> {
         let (keys, matches) = (given_rows(key.len()), matches[..key.len()].join(" AND "));
         Ok(Self {
             layout,
-            copy: (key.is_empty() && table.takes_copy).then(|| format!("COPY {name} ({all}) FROM STDIN")),
+            copy: table.takes_copy.then(|| format!("COPY {name} ({all}) FROM STDIN")),
+            probe: format!("SELECT FROM {name} AS kept, {keys} WHERE {matches} LIMIT 1"),
             insert: format!(
                 "INSERT INTO {name} AS kept ({all}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {given} {conflict}"
             ),
@@ -93,10 +99,8 @@ impl<'a> Statements<'a> {
 
     fn write(&self, connection: &mut Connection, text: &[u8]) -> Result<(), Error> {
         let layout = self.layout;
-        if let Some(copy) = &self.copy {
-            connection.copy_in(copy)?;
-            connection.send_copy_data(text)?;
-            return connection.end_copy().map(drop);
+        if let Some(statement) = self.copy.as_ref().filter(|_| layout.key == 0) {
+            return copy(connection, statement, text);
         }
         let mut rows = Vec::from_iter(lines(text));
         if layout.key > 0 {
@@ -108,13 +112,21 @@ impl<'a> Statements<'a> {
             let deletes = Vec::from_iter(rows.extract_if(.., |line| line.first() == Some(&DELETE)));
             self.run(connection, &self.delete, &deletes, layout.key)?;
         }
-        self.run(connection, &self.insert, &rows, layout.columns.len())
+        // Should another session insert such a key meanwhile, this fails, and its halves are upserted.
+        if let Some(statement) = self.copy.as_ref().filter(|_| rows.len() >= LEAST_COPIED_UPSERTS)
+            && !self.run(connection, &self.probe, &rows, layout.key)?
+        {
+            let mut text = Vec::with_capacity(text.len());
+            rows.iter().for_each(|line| [&line[1..], b"\n"].iter().for_each(|part| text.extend_from_slice(part)));
+            return copy(connection, statement, &text);
+        }
+        self.run(connection, &self.insert, &rows, layout.columns.len()).map(drop)
     }
 
-    /// Runs a statement whose parameters are the first `width` columns of `rows`, as arrays.
-    fn run(&self, connection: &mut Connection, sql: &str, rows: &[&[u8]], width: usize) -> Result<(), Error> {
+    /// Runs a statement whose parameters are the first `width` columns of `rows`, as arrays. Returns whether it gave a row.
+    fn run(&self, connection: &mut Connection, sql: &str, rows: &[&[u8]], width: usize) -> Result<bool, Error> {
         if rows.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let mut arrays = vec![Vec::new(); width];
         for row in rows {
@@ -134,6 +146,12 @@ impl<'a> Statements<'a> {
         }
         arrays.iter_mut().for_each(|array| array.push(b'}'));
         let arrays = Vec::from_iter(arrays.iter().map(|array| String::from_utf8_lossy(array)));
-        connection.query_with(sql, &Vec::from_iter(arrays.iter().map(|array| &**array))).map(drop)
+        connection.query_with(sql, &Vec::from_iter(arrays.iter().map(|array| &**array))).map(|rows| !rows.is_empty())
     }
+}
+
+fn copy(connection: &mut Connection, statement: &str, text: &[u8]) -> Result<(), Error> {
+    connection.copy_in(statement)?;
+    connection.send_copy_data(text)?;
+    connection.end_copy().map(drop)
 }

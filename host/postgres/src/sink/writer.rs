@@ -14,6 +14,7 @@ use crate::text::Spelled;
 
 /// As text. Even with every character escaped, a refused row's record fits one message.
 const MAX_ROW_BYTES: usize = 32 << 20;
+const PARCELS_TO_A_COMMIT: usize = 2;
 /// How many refused rows one call passes on.
 const VERDICTS_AT_ONCE: usize = 256;
 
@@ -130,6 +131,11 @@ impl SinkWriter for Writer {
         }
         let among = taken.iter().fold(0, |sum: u64, refusal| sum.saturating_add(refusal.among));
         (taken.into_iter().map(Reject::from).collect(), among)
+    }
+
+    /// The server has nothing to do until the commit.
+    fn has_piled_up(&self) -> bool {
+        self.stager.parcels() >= PARCELS_TO_A_COMMIT
     }
 
     fn room(&mut self, waker: &Waker) -> Result<Room, Fault> {

@@ -36,7 +36,7 @@ use wasmill_formats::options::{self, DECODING};
 
 use self::link::Progress;
 use self::reader::TableSource;
-use self::selection::{Selection, name_in_table};
+use self::selection::Selection;
 use self::slot::Slot;
 use crate::catalog::{Catalogs, Relation, TABLE};
 use crate::connection::{URL, Url};
@@ -99,7 +99,7 @@ fn read(step: Table<'_>, job: &str, catalogs: &Catalogs, progress: Arc<Progress>
     };
     let relation = catalogs.describe(step, &url)?;
     let columns = columns(step, &relation, slot.is_some())?;
-    let in_job = |&at: &usize| columns.iter().find(|column| name_in_table(column) == relation.columns[at].name);
+    let in_job = |&at: &usize| columns.iter().find(|column| column.name_in_data() == relation.columns[at].name);
     let key = relation.unique_key.iter().map(in_job).collect::<Option<Vec<_>>>().unwrap_or_default();
     let is_usable = key.iter().all(|column| !column.field.column_type.is_nested());
     let primary_key = Vec::from_iter(key.iter().filter(|_| is_usable).map(|column| column.field.name.clone()));
@@ -121,7 +121,7 @@ fn read(step: Table<'_>, job: &str, catalogs: &Catalogs, progress: Arc<Progress>
 /// Those that the job names, and by default the table's own. The log has no generated ones.
 fn columns(step: Table<'_>, relation: &Relation, follows: bool) -> Checked<Vec<SourceColumn>> {
     let check = |entry: &Node, column: &SourceColumn| {
-        let name = name_in_table(column);
+        let name = column.name_in_data();
         match relation.column(name) {
             None => {
                 let hint = suggest(name, "columns", relation.columns.iter().map(|column| &*column.name));
@@ -142,7 +142,7 @@ fn columns(step: Table<'_>, relation: &Relation, follows: bool) -> Checked<Vec<S
     let (zone, mut columns) = (step.read("time-zone", Zone::read)?, Vec::new());
     for own in relation.columns.iter().filter(|own| !(own.is_generated && follows)) {
         let count = columns.len();
-        columns.extend(declared.iter().filter(|column| name_in_table(column) == own.name).cloned());
+        columns.extend(declared.iter().filter(|column| column.name_in_data() == own.name).cloned());
         if columns.len() == count && declared.iter().all(|column| column.field.name != own.name) {
             columns.push(SourceColumn { zone, ..own.field().into() });
         }

@@ -32,10 +32,6 @@ pub struct Selection {
     pub gives: Gives,
 }
 
-pub fn name_in_table(column: &SourceColumn) -> &str {
-    column.from.as_deref().unwrap_or(&column.field.name)
-}
-
 impl Selection {
     pub fn new(relation: Arc<Relation>, spec: &SourceSpec) -> Result<Self, Fault> {
         let gives = match &spec.upsert {
@@ -49,8 +45,8 @@ impl Selection {
     pub fn of(relation: Arc<Relation>, columns: Vec<SourceColumn>, gives: Gives) -> Result<Self, Fault> {
         let attribute = |column: &SourceColumn| {
             let missing =
-                || Fault::refused(format!("{} has no column {}", relation.name, quoted(name_in_table(column))));
-            relation.column(name_in_table(column)).cloned().ok_or_else(missing)
+                || Fault::refused(format!("{} has no column {}", relation.name, quoted(column.name_in_data())));
+            relation.column(column.name_in_data()).cloned().ok_or_else(missing)
         };
         let attributes = columns.iter().map(attribute).collect::<Result<_, _>>()?;
         let key = relation.unique_key.iter().map(|&at| relation.columns[at].clone()).collect();

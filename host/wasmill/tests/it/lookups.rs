@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::http::service::{Response, Service};
+use crate::observe::metrics::scrape;
 use crate::support::{Folder, Process, columns, sorted};
 
 pub const ROWS: i64 = 3_000;
@@ -67,6 +68,11 @@ fn a_dead_service_shows_in_the_health_and_holds_up_no_swap_rescale_or_stop() {
     let Value::Object(health) = &status(&job)["health"] else { panic!() };
     assert_eq!((&health["state"], &health["reasons"][0]["step"]), (&json!("stalled"), &json!("ask")));
     assert!(health["reasons"][0]["text"].as_str().unwrap().contains("503"));
+
+    let series = scrape(&job);
+    let [requests, retries] =
+        ["requests", "retries"].map(|what| series[&format!(r#"lookup_{what}_total{{step="ask"}}"#)]);
+    assert!(requests >= retries && retries >= 32.0, "{series:?}");
 
     let module = crate::support::samples().join("running-total-v2.wasm");
     job.call(&format!("swap job.toml totals {}", module.display()), 0);

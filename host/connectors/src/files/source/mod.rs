@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wasmill_api::{Environment, Fault, ObjectUrl, Read, SourceColumn, SourceSpec, SplitReader, Text};
-use wasmill_formats::names::{name_in_data, quote};
+use wasmill_formats::names::quote;
 use wasmill_formats::text::TextReader;
 use wasmill_formats::text::input::Input;
 use wasmill_formats::{DataFile, Decoding, Format, ReadOptions, Reader, position};
@@ -162,7 +162,7 @@ impl Files {
         if let (Read::Rows(batch, _), true) = (reader.read(CHECKED_RECORDS)?, names_each_record) {
             for (column, values) in self.decoding.columns.iter().zip(&batch.columns) {
                 if batch.rows > 0 && values.null_count() == batch.rows {
-                    let (name, key, rows) = (&file.name, quote(name_in_data(column)), batch.rows);
+                    let (name, key, rows) = (&file.name, quote(column.name_in_data()), batch.rows);
                     tracing::warn!(
                         "{name}: {key} is missing or null in the first {rows} rows; check its spelling and case"
                     );

@@ -6,7 +6,7 @@ use wasmill_api::Fault;
 use wasmill_plan::CheckpointSettings;
 
 use crate::barrier::Barrier;
-use crate::run::coordinator::Input::{Backlog, Completed, Damaged, Ended, Gathered, Stop, Tick};
+use crate::run::coordinator::Input::{Backlog, Completed, Damaged, Ended, Gathered, Hasten, Stop, Tick};
 use crate::run::coordinator::{Command, Coordinator, Input};
 
 fn seconds(count: u64) -> Duration {
@@ -232,4 +232,20 @@ fn damage_calls_for_complete_snapshots_until_one_is_stored() {
             (31, Tick, "trigger 4"),
         ],
     );
+}
+
+#[test]
+fn a_hastened_checkpoint_heeds_all_but_the_interval() {
+    check(
+        settings(|it| it.min_pause = seconds(2)),
+        false,
+        &[
+            (1, Hasten, "@1"),
+            (1, Tick, "trigger 1"),
+            (2, Hasten, "@101"),
+            (3, Gathered(1), "publish"),
+            (3, Completed, "@5"),
+        ],
+    );
+    check(settings(|it| it.interval = None), false, &[(1, Hasten, "@never")]);
 }
