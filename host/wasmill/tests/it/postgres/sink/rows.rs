@@ -129,3 +129,29 @@ fn a_changelog_keeps_the_table_by_its_primary_key() {
     assert_eq!(server.sql("SELECT own FROM t WHERE id = 1"), "77");
     assert_eq!(refused_ids(&job), [2]);
 }
+
+#[test]
+fn many_upserts_are_copied_while_their_keys_are_new() {
+    let server = Postgres::start();
+    server.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, note text);
+         CREATE TABLE statements (word text);
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+           $$ BEGIN INSERT INTO statements VALUES (split_part(current_query(), ' ', 1)); RETURN NULL; END $$;
+         CREATE TRIGGER note AFTER INSERT ON t EXECUTE FUNCTION note()",
+    );
+    let load = |ids: std::ops::Range<u64>, note: &str| {
+        let job = Folder::with_job(&format!(
+            "source.in = {{ type = 'file', path = 'in.jsonl', columns = {{ id = 'int64', note = 'string' }} }}
+             aggregate.last = {{ input = 'in', key-by = ['id'], aggregate.note = 'max(note)', parallelism = 1 }}
+             sink.out = {{ input = 'last', type = 'postgres', url = '{}', table = 't' }}",
+            server.url()
+        ));
+        job.write("in.jsonl", String::from_iter(ids.map(|id| format!("{}\n", json!({ "id": id, "note": note })))));
+        job.call("run job.toml", 0);
+        server.sql("WITH gone AS (DELETE FROM statements RETURNING word) TABLE gone")
+    };
+    assert_eq!(load(0..2000, "a\t\\N"), "COPY");
+    assert_eq!(load(1999..4000, "b"), "INSERT");
+    assert_eq!(server.sql(r"SELECT count(*), count(*) FILTER (WHERE note = E'a\t\\N') FROM t"), "4000|1999");
+}
