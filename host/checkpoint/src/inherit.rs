@@ -25,6 +25,9 @@ pub fn inherit(
         record.partial = joins_late(plan, id, &old, &kept);
     }
     let mut refusals = Vec::new();
+    for (id, record) in new.steps.iter().enumerate().filter(|(_, record)| drop_state.contains(&record.name)) {
+        refusals.extend(table_refusal(plan, id, "`--drop-state` would lose them").filter(|_| record.partial));
+    }
     for mut stored in old.steps.into_iter().filter(|stored| !drop_state.contains(&stored.name)) {
         stored.stores.retain(|store| store.entries() > 0);
         let Some(index) = new.steps.iter().position(|step| step.name == stored.name) else {
@@ -43,13 +46,15 @@ pub fn inherit(
         let rows = row_versions(record, &mut stored);
         let change = change(record, &stored).or(regrouping).or_else(|| unreadable_version(step, &stored));
         if let Some(change) = change {
-            refusals.extend(stored.has_state().then(|| refusal(&stored, &change)));
+            let refuse = || table_refusal(plan, index, &change).unwrap_or_else(|| refusal(&stored, &change));
+            refusals.extend(stored.has_state().then(refuse));
             if !stored.is_source() && !record.is_source() {
                 record.splits = stored.splits;
             }
             continue;
         }
-        refusals.extend(rekeyed(record, &stored).filter(|_| !keep_state.contains(&stored.name)));
+        let rekeyed = rekeyed(record, &stored).filter(|_| !keep_state.contains(&stored.name));
+        refusals.extend(rekeyed.map(|it| table_refusal(plan, index, "its key has changed").unwrap_or(it)));
         if is_regrouped {
             let time = stored.watermarks.iter().map(|watermark| watermark.time).max();
             let groups = 0..plan.settings.max_parallelism as u32;
@@ -111,6 +116,18 @@ pub fn refusal(stored: &StepRecord, reason: &str) -> String {
         "step `{name}` has {held} in the checkpoint, but {reason}. Undo the change, pass `--drop-state {name}` to let \
          that go, or start over with --fresh"
     )
+}
+
+/// Likewise for the normalizer of a source that reads a database itself. Its changes lack the rows that they replace,
+/// so the job cannot go on without the stored ones.
+fn table_refusal(plan: &Plan, id: StepId, reason: &str) -> Option<String> {
+    plan.normalized_by(id).filter(|source| source.abilities().names_kept_values).map(|_| {
+        format!(
+            "step `{}` stores the table's rows, but {reason}. Undo the change, or start over with --fresh. A column keeps \
+             its old type if the source has that in `columns`, with `other-columns = true`",
+            plan.logical.steps[id].name
+        )
+    })
 }
 
 /// What would give a running step's state another meaning.

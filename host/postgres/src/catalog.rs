@@ -81,7 +81,11 @@ impl Relation {
              FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
              WHERE c.oid = to_regclass({}) AND relkind IN ('r', 'p', 'v', 'm', 'f')",
             literal(table)
-        ))?;
+        ));
+        let found = match found {
+            Err(error) if error.is("42501") => return Err(closed_schema(connection, table)?.unwrap_or(error)),
+            found => found?,
+        };
         let Some(found) = found.first() else { return Err(missing(connection, table)?) };
         let oid = found.number(0).unwrap_or(0);
         let columns = Vec::from_iter(connection.query(&columns_query(oid))?.iter().map(Attribute::of));
@@ -127,6 +131,16 @@ fn columns_query(table: u32) -> String {
                 type, modifier, lists
          FROM pg_attribute JOIN part ON number = attnum WHERE attrelid = {table} ORDER BY attnum, depth DESC"
     )
+}
+
+fn closed_schema(connection: &mut Connection, table: &str) -> Result<Option<Error>, Error> {
+    let query = format!(
+        "SELECT format('GRANT USAGE ON SCHEMA %I TO %I', parts[cardinality(parts) - 1], current_user)
+         FROM parse_ident({}) parts WHERE cardinality(parts) > 1",
+        literal(table)
+    );
+    let refusal = |row: &Row| Error::lasting(format!("the user may not use the table's schema: {}", row.text(0)));
+    Ok(connection.query(&query)?.first().map(refusal))
 }
 
 fn missing(connection: &mut Connection, table: &str) -> Result<Error, Error> {

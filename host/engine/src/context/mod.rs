@@ -263,7 +263,9 @@ impl Context {
             return Err(Fault::lasting(self.describe(first)));
         }
         if self.step.output(Port::Errors).is_none() {
-            let is_on_changelog = self.step.inputs.iter().any(|input| input.changes != Changes::InsertOnly);
+            let own = self.step.output(Port::Main).filter(|_| self.step.inputs.is_empty()).map(|output| output.changes);
+            let mut changes = self.step.inputs.iter().map(|input| input.changes).chain(own);
+            let is_on_changelog = changes.any(|changes| changes != Changes::InsertOnly);
             let more = if is_on_changelog { ", and set errors-on-changelog = true on the step" } else { "" };
             return Err(Fault::lasting(format!(
                 "{}\nTo set such rows aside, with all their columns, and go on, add a sink with input = \"{name}.errors\"{more}.",

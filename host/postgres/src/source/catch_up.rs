@@ -51,7 +51,7 @@ impl Session<'_> {
                             "too many rows have changed their keys during the snapshot; start over with --fresh";
                         return Err(Error::lasting(message));
                     }
-                    scan.last = None;
+                    (scan.last, scan.overwrites) = (None, false);
                     decoder.truncate(&mut self.rows);
                     self.rows.position.reach(until);
                 }

@@ -165,8 +165,14 @@ impl<'a> Decoder<'a> {
         if gives != Gives::Changelog && layout.key.is_empty() && (is_update || old.is_some()) {
             return Err(no_identity());
         }
-        if let Some((covered, scan)) = covered.zip(rows.position.scan.as_mut()) {
+        if let Some((covered, overwrites)) = covered.zip(rows.position.scan.as_ref().map(|scan| scan.overwrites)) {
             let [from, to] = layout.keys(change)?;
+            // The scan will not come by a key that is gone.
+            let is_left = overwrites && from != to && from.as_ref().is_some_and(|key| !covered.contains(key));
+            if let Some(old) = old.filter(|_| is_left) {
+                self.push(layout, old, change::DELETE, true, rows).unwrap_or_else(|_| rows.undo(rows.builder.count));
+            }
+            let scan = rows.position.scan.get_or_insert_default();
             if !from.is_some_and(|key| covered.contains(&key) && !scan.owed.remove(&key)) {
                 (old, is_update) = (None, false);
             }

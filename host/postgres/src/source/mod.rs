@@ -12,9 +12,11 @@ mod pgoutput;
 mod position;
 mod reader;
 mod requirements;
+mod review;
 mod selection;
 mod session;
 mod set_up;
+mod shape;
 mod slot;
 mod snapshot;
 mod stream;
@@ -242,6 +244,7 @@ impl PostgresSource {
             selection: Selection::new(self.relation.clone(), spec)?,
             snapshot: self.snapshot,
             slot: self.slot.clone(),
+            adopts_slot: self.adopts_slot,
         })
     }
 }
@@ -252,4 +255,5 @@ struct Reading {
     selection: Selection,
     snapshot: bool,
     slot: Option<Slot>,
+    adopts_slot: bool,
 }

@@ -184,6 +184,11 @@ pub fn is_relation(payload: &[u8]) -> bool {
     payload.first() == Some(&b'w') && payload.get(25) == Some(&b'R')
 }
 
+/// A payload without its places in the log and its time.
+pub fn body(payload: &[u8]) -> &[u8] {
+    payload.get(25..).unwrap_or_default()
+}
+
 /// Tells the server how far the stream has been read, and how much of the log it may forget.
 pub fn status(read: Lsn, confirmed: Lsn, wants_keepalive: bool) -> Vec<u8> {
     let [read, confirmed, time] = [read.0, confirmed.0, 0].map(u64::to_be_bytes);

@@ -1,7 +1,7 @@
 //! How far a table has been read, as checkpoints store it.
 //!
 //! The rows given so far add up to the table as it was at `lsn` and `changes`. During the snapshot that holds for the
-//! keys that [`Scan`] has covered, and no row with another key has been given.
+//! keys that [`Scan`] has covered, and no row with another key has been given, unless it overwrites them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use wasmill_api::Fault;
 
 use super::pgoutput::Lsn;
+use super::shape::Shape;
 
 /// The values of a row's key, as the server writes them.
 pub type Key = Vec<String>;
@@ -27,6 +28,8 @@ pub struct Position {
     pub scan: Option<Scan>,
     /// Each column that the job has read, as it first knew it.
     pub columns: Arc<Vec<Known>>,
+    /// The table as those rows have it. Absent until the first look, and if there is no slot.
+    pub shape: Option<Arc<Shape>>,
 }
 
 /// What gives a position its meaning.
@@ -48,6 +51,15 @@ pub struct Scan {
     pub last: Option<Key>,
     /// Earlier keys whose rows have yet to be given: they have moved there, and their large values are not in the log.
     pub owed: BTreeSet<Key>,
+    /// The later keys have rows from an earlier reading. They still get their deletes, and this one replaces the rest.
+    #[serde(default)]
+    pub overwrites: bool,
+}
+
+impl Scan {
+    pub fn has_given_rows(&self) -> bool {
+        self.last.is_some() || self.overwrites
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

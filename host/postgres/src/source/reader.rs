@@ -45,6 +45,15 @@ impl TableSource {
         Position { scan: self.reading.snapshot.then(Scan::default), ..Position::default() }
     }
 
+    /// Without a snapshot, where the job starts in a slot that an earlier run has left.
+    fn first_place(&self) -> Result<Lsn, Error> {
+        if self.reading.snapshot || self.reading.adopts_slot {
+            return Ok(Lsn::default());
+        }
+        let end = self.reading.server.connect()?.query("SELECT pg_current_wal_flush_lsn()")?;
+        Ok(end.first().and_then(|row| row.number(0)).unwrap_or_default())
+    }
+
     /// Reading another job's slot would take changes from it for good.
     fn check_unused(&self, slot: &Slot) -> Result<(), Error> {
         if self.may_take_slot.load(Relaxed) || slot.state(&mut self.reading.server.connect()?)?.is_none() {
@@ -76,7 +85,7 @@ impl Source for TableSource {
         let (slot, refused) = (self.reading.slot.as_ref(), |error: Error| refusal(error.into()));
         let Some(own) = splits.iter().find(|split| split.name == self.split()) else {
             slot.map_or(Ok(()), |slot| self.check_unused(slot)).map_err(refused)?;
-            let position = Some(self.start().encode());
+            let position = Some(Position { lsn: self.first_place().map_err(refused)?, ..self.start() }.encode());
             splits.push(SplitState { name: self.split().into(), position, finished: false, greatest_time: i64::MIN });
             return Ok(splits);
         };

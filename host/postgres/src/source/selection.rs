@@ -8,7 +8,7 @@ use wasmill_formats::value::BatchBuilder;
 
 use super::position::{Key, Known, Position};
 use crate::catalog::{Attribute, Relation};
-use crate::connection::{identifier, literal};
+use crate::connection::{Error, identifier, literal};
 
 /// What a source makes of its table's changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +80,15 @@ impl Selection {
             format!("{text}::{}{collation}", column.type_name)
         };
         Vec::from_iter(self.key.iter().zip(texts).map(cast)).join(", ")
+    }
+
+    /// Stops a job that was planned with this column.
+    pub fn gone(&self, column: &Attribute) -> Error {
+        Error::lasting(format!(
+            "column {} of {} has been dropped or renamed; run the job again, to go on with the present columns",
+            quoted(&column.name),
+            self.relation.name
+        ))
     }
 
     /// Notes its columns in a position, or refuses one whose rows they would misread.

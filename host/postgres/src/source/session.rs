@@ -10,6 +10,8 @@ use super::link::{Link, closed};
 use super::output::Rows;
 use super::pgoutput::Lsn;
 use super::position::Position;
+use super::review::Drift;
+use super::shape::Shape;
 use super::stream::Stream;
 use super::{Reading, slot};
 use crate::connection::{Blame, Connection, Error, Interrupter};
@@ -23,7 +25,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) fn run(reading: &Reading, link: &Link, position: Position) -> Result<(), Fault> {
     let rows = Rows::new(&reading.selection, position)?;
-    let mut session = Session { reading, link, rows, watch: None, watched_at: Instant::now(), pause: FIRST_PAUSE };
+    let (watched_at, layout) = (Instant::now(), Vec::new());
+    let mut session = Session { reading, link, rows, drift: None, layout, watch: None, watched_at, pause: FIRST_PAUSE };
     loop {
         let outcome = session.attempt();
         session.watch = None;
@@ -35,6 +38,10 @@ pub(super) fn run(reading: &Reading, link: &Link, position: Position) -> Result<
         }
         drop(interrupters);
         let Err(error) = outcome.and(session.hand_over(None)) else { return Ok(()) };
+        if let Some((drift, shape)) = session.drift.take() {
+            session.read_again(&drift, shape);
+            continue;
+        }
         let (server, text) = (reading.server.to_string(), error.to_string());
         let reason = if text.contains(&server) { text } else { format!("{server}: {text}") };
         if !matches!(error.blame, Blame::Passing) {
@@ -55,6 +62,10 @@ pub(super) struct Session<'a> {
     pub reading: &'a Reading,
     pub link: &'a Link,
     pub rows: Rows,
+    /// What has ended the attempt, and the table's shape since.
+    pub drift: Option<(Drift, Shape)>,
+    /// The stream's last message about the table's columns.
+    pub layout: Vec<u8>,
     /// For queries beside the snapshot and the stream. It holds the slot's advisory lock.
     watch: Option<Connection>,
     watched_at: Instant,
@@ -100,9 +111,14 @@ impl<'a> Session<'a> {
         self.lock(slot)?;
         let mut replication = self.patient(server.connect_for_replication()?)?;
         let mut moment = None;
-        match self.rows.position.origin {
-            Some(origin) => slot::check_system(&mut replication, origin).and_then(|()| self.look().map(drop))?,
-            None => moment = self.set_up(slot, &mut replication)?,
+        if let Some(origin) = self.rows.position.origin {
+            slot::check_system(&mut replication, origin)?;
+            self.look_at_slot()?;
+        }
+        // Before the snapshot's moment, so that the next review finds whatever that may lack.
+        self.review()?;
+        if self.rows.position.origin.is_none() {
+            moment = self.set_up(slot, &mut replication)?;
         }
         if self.rows.position.scan.is_some() {
             self.snapshot(&mut replication, moment)?;
@@ -115,7 +131,7 @@ impl<'a> Session<'a> {
     }
 
     /// Lets a connection wait for as long as the server takes, or until the reader is gone.
-    fn patient(&self, mut connection: Connection) -> Result<Connection, Error> {
+    pub fn patient(&self, mut connection: Connection) -> Result<Connection, Error> {
         connection.set_timeout(None);
         self.link.state.lock().interrupters.push(connection.interrupter());
         if self.link.is_closed_after(Duration::ZERO) { Err(closed()) } else { Ok(connection) }
@@ -130,8 +146,18 @@ impl<'a> Session<'a> {
         self.pause = FIRST_PAUSE;
     }
 
-    /// Makes sure that the slot is still good, notes its lag, and returns its place.
+    /// Makes sure that the slot and the rows so far are still good, and returns the slot's place.
     pub fn look(&mut self) -> Result<Lsn, Error> {
+        let confirmed = self.look_at_slot()?;
+        // During a snapshot a review could wait for ever, behind a statement that waits for the snapshot's lock.
+        if self.watch.is_some() && self.rows.position.scan.is_none() {
+            self.review()?;
+        }
+        Ok(confirmed)
+    }
+
+    /// Also notes the slot's lag.
+    fn look_at_slot(&mut self) -> Result<Lsn, Error> {
         self.watched_at = Instant::now();
         let (Some(slot), Some(origin), Some(watch)) = (&self.reading.slot, self.rows.position.origin, &mut self.watch)
         else {

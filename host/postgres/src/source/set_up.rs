@@ -34,8 +34,24 @@ impl Session<'_> {
     /// Makes the publication and the slot. If the connection now has that slot's snapshot, returns its place.
     pub fn set_up(&mut self, slot: &Slot, replication: &mut Connection) -> Result<Option<Lsn>, Error> {
         let (selection, has_snapshot) = (&self.reading.selection, self.rows.position.scan.is_some());
+        let (adopts_slot, first) = (self.reading.adopts_slot, self.rows.position.lsn);
         let (table, beside) = (selection.relation.oid, self.query_beside()?);
-        if slot.membership(beside, table)?.is_none() {
+        let is_published = slot.membership(beside, table)?.is_some();
+        // The server cannot decode changes from before their publication.
+        if let Some(state) = slot.state(beside)?.filter(|state| state.holder.is_none())
+            && (state.is_lost || !is_published)
+        {
+            if adopts_slot {
+                let (name, statement) = (&slot.name, slot.drop_statement());
+                let problem = match state.is_lost {
+                    true => format!("the server has invalidated the replication slot `{name}`"),
+                    false => format!("the replication slot `{name}` has no publication from its own time"),
+                };
+                return Err(Error::lasting(format!("{problem}; to go without its changes, {statement}")));
+            }
+            beside.query(&slot.drop_statement())?;
+        }
+        if !is_published {
             // Another source may be making the same one.
             replication
                 .query(&slot.publish_statement(selection))
@@ -48,18 +64,8 @@ impl Session<'_> {
             Some(state) if let Some(process) = state.holder => {
                 return Err(Error::passing(format!("process {process} is using the replication slot `{}`", slot.name)));
             }
-            Some(state) if !state.is_lost => (state.confirmed, false),
-            Some(_) if !has_snapshot => {
-                let (name, statement) = (&slot.name, slot.drop_statement());
-                let message = format!(
-                    "the server has invalidated the replication slot `{name}`; to go without its changes, {statement}"
-                );
-                return Err(Error::lasting(message));
-            }
-            state => {
-                state.map(|_| beside.query(&slot.drop_statement())).transpose()?;
-                (self.make_slot(replication, &slot.name, false)?, true)
-            }
+            Some(state) => (state.confirmed.max(first), false),
+            None => (self.make_slot(replication, &slot.name, false)?, true),
         };
         (self.rows.position.origin, self.rows.position.lsn) = (Some(origin), lsn);
         Ok((is_new && has_snapshot).then_some(lsn))

@@ -6,7 +6,7 @@ use wasmill_api::change;
 
 use super::output::Rows;
 use super::pgoutput::Lsn;
-use super::position::Key;
+use super::position::{Key, Scan};
 use super::selection::Selection;
 use super::session::{Pace, Session};
 use crate::catalog::Attribute;
@@ -26,6 +26,7 @@ impl Session<'_> {
                 moment
             }
         };
+        self.forget_width();
         self.prepare_snapshot(replication)?;
         // A truncate or a rewrite empties a table even for an earlier snapshot. From here on the lock keeps them out.
         let oid = self.reading.selection.relation.oid;
@@ -36,7 +37,7 @@ impl Session<'_> {
         if !rewritten.is_empty() {
             return Err(Error::passing("the table was rewritten as its snapshot began"));
         }
-        if self.rows.position.scan.as_ref().is_some_and(|scan| scan.last.is_some()) {
+        if self.rows.position.scan.as_ref().is_some_and(Scan::has_given_rows) {
             self.catch_up(replication, moment)?;
         }
         self.rows.position.reach(moment);

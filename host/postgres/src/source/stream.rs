@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use wasmill_api::quoted;
-
 use super::catch_up::Covered;
 use super::changes::Decoder;
 use super::link::{Progress, closed};
@@ -98,7 +96,30 @@ impl<'a> Session<'a> {
         let message = parser.parse(payload)?;
         let is_layout = matches!(message, Message::Relation(oid, _) if oid == self.reading.selection.relation.oid);
         decoder.apply(message, covered, &mut self.rows)?;
-        if is_layout { self.check_columns(decoder) } else { Ok(()) }
+        if is_layout { self.check_layout(decoder, payload) } else { Ok(()) }
+    }
+
+    /// The server repeats a layout often, as for each partition. Another one means that the table has been altered.
+    #[cold]
+    fn check_layout(&mut self, decoder: &Decoder<'_>, payload: &[u8]) -> Result<(), Error> {
+        let layout = pgoutput::body(payload);
+        if self.layout != layout {
+            self.look()?;
+            self.forget_width_if_unknown(payload)?;
+            self.layout = layout.into();
+        }
+        self.check_columns(decoder)
+    }
+
+    /// The review may have been too early for a new column: a commit is in the log before it is visible.
+    fn forget_width_if_unknown(&mut self, payload: &[u8]) -> Result<(), Error> {
+        let relation = &self.reading.selection.relation;
+        if let Message::Relation(_, listed) = Parser::default().parse(payload)?
+            && listed.iter().any(|it| relation.columns.iter().all(|known| known.name.as_bytes() != it.name))
+        {
+            self.forget_width();
+        }
+        Ok(())
     }
 
     /// A column that the changes lack is null if it is newer than they are. One that has gone stops the job.
@@ -112,11 +133,7 @@ impl<'a> Session<'a> {
             let query =
                 format!("SELECT FROM pg_attribute WHERE attrelid = {oid} AND attnum = {number} AND attname = {name}");
             if is_recent || self.query_beside()?.query(&query)?.is_empty() {
-                return Err(Error::lasting(format!(
-                    "column {} of {} has been dropped or renamed; run the job again, to go on with the present columns",
-                    quoted(&column.name),
-                    selection.relation.name
-                )));
+                return Err(selection.gone(column));
             }
         }
         Ok(())

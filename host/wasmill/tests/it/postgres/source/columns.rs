@@ -120,16 +120,6 @@ fn a_job_goes_on_after_a_column_is_added_dropped_or_renamed() {
 }
 
 #[test]
-fn a_large_value_that_the_job_never_saw_is_not_taken_for_null() {
-    let mirror = Mirror::new(&table(50), "");
-    let mut run = mirror.start("--set source.t.columns={id='int64',n='int64'}");
-    mirror.settle_on(&mut run, "SELECT id, n FROM t");
-    mirror.stop(run);
-    mirror.server.sql("UPDATE t SET n = 1 WHERE id = 50");
-    mirror.start("").finish(1).says(&["`body`, and its row was stored before the job read that column"]);
-}
-
-#[test]
 fn a_swap_plans_with_the_same_columns_and_the_slot_goes_on() {
     let mirror =
         Mirror::new(&table(3), "[transform.some]\ninput = 't'\ncolumns.value = 'id'\nselect = ['id', 'value']");

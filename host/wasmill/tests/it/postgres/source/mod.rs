@@ -2,6 +2,7 @@
 
 mod changes;
 mod columns;
+mod drift;
 mod setup;
 mod slots;
 mod snapshots;
