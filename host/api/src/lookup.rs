@@ -41,7 +41,7 @@ pub enum Unanswered {
     Away {
         /// What happened.
         reason: String,
-        /// How long the service has asked to be left alone.
+        /// How long the service has asked to be left alone, within reason.
         retry_after: Option<Duration>,
     },
     /// No key could be answered until a person acts.

@@ -110,6 +110,7 @@ pub fn refusal(stored: &StepRecord, reason: &str) -> String {
     let held = match (stored.output.is_empty(), stored.in_flight.is_empty() || stored.entries() > 0) {
         (false, _) => "output that may not be committed yet",
         (true, false) => "rows in flight",
+        _ if stored.stores.iter().any(|store| store.name == "waiting") => "rows that wait for answers",
         (true, true) => "state",
     };
     format!(

@@ -3,6 +3,7 @@
 mod answers;
 mod given;
 mod requests;
+mod suspicion;
 mod waiting;
 
 use std::collections::VecDeque;
@@ -19,6 +20,7 @@ use wasmill_state::{Encoder, Order, Overflow, Scope, Store, decode};
 use self::answers::{Answers, SlotId, State};
 use self::given::{Given, Names};
 use self::requests::Requests;
+use self::waiting::Notes;
 use crate::barrier::Barrier;
 use crate::context::{Context, Sources};
 use crate::operator::Operator;
@@ -27,6 +29,21 @@ use crate::operator::Operator;
 const WAITING_BYTES: usize = 16 << 20;
 /// A full subtask looks this often for a barrier that is held up behind its rows.
 pub(crate) const FULL: Room = Room::Full(Some(Duration::from_millis(20)));
+
+/// Many rows may share one large answer, and each gets a copy.
+const CALL_BYTES: usize = 4 << 20;
+
+/// What one call may still give.
+struct Allowance {
+    rows: usize,
+    bytes: usize,
+}
+
+impl Allowance {
+    fn is_spent(&self) -> bool {
+        self.rows == 0 || self.bytes == 0
+    }
+}
 
 /// Rows that came together.
 struct Chunk {
@@ -96,28 +113,44 @@ impl LookupOperator {
         self.line.push_back(Chunk { rows, slots, passed: 0, bytes, watermark, read_at });
     }
 
-    /// How many of the first chunk's rows can go on, up to about `most`. An update goes whole.
-    fn ready_rows(&self, most: usize) -> usize {
+    /// How many of the first chunk's rows can go on, within about what is left of a call. An update goes whole.
+    fn ready_rows(&self, left: &mut Allowance) -> usize {
         let Some(Chunk { rows, slots, passed, .. }) = self.line.front() else { return 0 };
-        let is_ready = |slot: &&Option<_>| slot.is_none_or(|id| !matches!(self.answers.state(id), State::Unanswered));
-        let ready = slots[*passed..].iter().take(most.max(2)).take_while(is_ready).count();
-        let end = passed + ready;
-        ready - usize::from(ready > 0 && end < rows.rows && rows.change(end - 1) == change::UPDATE_BEFORE)
+        let mut ready = 0;
+        for (row, slot) in slots.iter().enumerate().skip(*passed) {
+            let bytes = match slot.map(|id| self.answers.state(id)) {
+                Some(State::Unanswered) => break,
+                Some(State::Found(columns)) => columns.len(),
+                Some(State::Refused(cause)) => cause.len(),
+                None => 0,
+            };
+            *left = Allowance { rows: left.rows.saturating_sub(1), bytes: left.bytes.saturating_sub(bytes) };
+            if row + 1 == rows.rows || rows.change(row) != change::UPDATE_BEFORE {
+                ready = row + 1 - passed;
+                if left.is_spent() {
+                    break;
+                }
+            }
+        }
+        ready
     }
 
-    /// Passes on the rows that are ready, as far as the next watermark.
-    fn pass_ready(&mut self, mut most: usize, cx: &mut Context) -> Result<(), Fault> {
-        let watermark = self.held_watermark();
-        while most > 0
+    fn has_ready_rows(&self) -> bool {
+        self.ready_rows(&mut Allowance { rows: 1, bytes: 1 }) > 0
+    }
+
+    /// Passes on about so many of the rows that are ready, as far as the next watermark.
+    fn pass_ready(&mut self, rows: usize, cx: &mut Context) -> Result<(), Fault> {
+        let (watermark, mut left) = (self.held_watermark(), Allowance { rows, bytes: CALL_BYTES });
+        while !left.is_spent()
             && self.held_watermark() == watermark
-            && let count @ 1.. = self.ready_rows(most)
+            && let count @ 1.. = self.ready_rows(&mut left)
             && let Some(mut chunk) = self.line.pop_front()
         {
             let slots = &chunk.slots[chunk.passed..][..count];
             self.pass(chunk.rows.slice(chunk.passed, count), slots, cx)?;
             slots.iter().flatten().for_each(|&id| self.answers.release(id));
-            (chunk.passed, most, self.has_changed) = (chunk.passed + count, most.saturating_sub(count), true);
-            cx.read_at = chunk.read_at;
+            (chunk.passed, self.has_changed, cx.read_at) = (chunk.passed + count, true, chunk.read_at);
             if chunk.passed < chunk.rows.rows {
                 self.line.push_front(chunk);
             } else {
@@ -196,11 +229,11 @@ impl Operator for LookupOperator {
     fn advance(&mut self, cx: &mut Context) -> Result<bool, Fault> {
         self.requests.receive(&mut self.answers, self.clock.elapsed())?;
         self.pass_ready(cx.max_rows, cx)?;
-        self.send().map(|()| self.ready_rows(1) == 0)
+        self.send().map(|()| !self.has_ready_rows())
     }
 
     fn is_behind(&self, _watermark: i64) -> bool {
-        self.ready_rows(1) > 0
+        self.has_ready_rows()
     }
 
     fn wake_at(&self) -> Option<i64> {
@@ -215,8 +248,9 @@ impl Operator for LookupOperator {
     fn prepare(&mut self, _barrier: Barrier) -> Result<Prepared, Fault> {
         if std::mem::take(&mut self.has_changed) {
             let watermark = self.held_watermark().unwrap_or_default();
+            let witness = self.requests.evidence.witness.as_deref().map(<[u8]>::to_vec);
             let rest = self.line.iter().map(|it| it.rows.slice(it.passed, it.rows.rows - it.passed));
-            waiting::store(&mut self.stored, &self.step.inputs[0], watermark, rest);
+            waiting::store(&mut self.stored, &self.step.inputs[0], Notes { watermark, witness }, rest);
         }
         Ok(Prepared::default())
     }
@@ -235,9 +269,10 @@ impl Operator for LookupOperator {
 
     fn restored(&mut self, watermark: i64) -> Result<(), Fault> {
         self.given.iter_mut().for_each(|given| given.table.reindex());
-        if let Some((rows, theirs)) = waiting::load(&self.stored, &self.step)? {
+        if let Some((rows, notes)) = waiting::load(&self.stored, &self.step)? {
             // It may now get the rows of a subtask that was further back.
-            self.line_up(rows, theirs.min(watermark), None);
+            self.line_up(rows, notes.watermark.min(watermark), None);
+            notes.witness.iter().for_each(|key| self.requests.recall(key));
         }
         Ok(())
     }

@@ -10,32 +10,33 @@ use wasmill_plan::LookupSpec;
 use wasmill_state::{Encoder, Small, decode};
 
 use super::answers::{Answers, SlotId, State};
+use super::suspicion::{Evidence, STRIKES_TO_REFUSE, Suspicion};
 use crate::metrics::SubtaskMetrics;
 
 const BACKOFF: Backoff = Backoff(Duration::from_millis(100), Duration::from_secs(5));
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 /// A request that waits for this long is an outage.
 const OUTAGE_TIME: Duration = Duration::from_secs(2);
 /// A request takes no more keys once they are this large.
 const REQUEST_BYTES: usize = 1 << 20;
-/// How often the service must break on a request, while it answers others, for its keys to be asked for in
-/// halves; and for a single key to be refused.
-const STRIKES_TO_HALVE: u32 = 2;
-const STRIKES_TO_REFUSE: u32 = 8;
 
 #[derive(Clone, Default)]
 struct Request {
-    /// None for a probe, which asks whether the service still answers a key that it has.
     slots: Vec<SlotId>,
+    /// In their place, a key that is asked for only to see whether the service works.
+    probe: Option<Small>,
     /// Its answer would come from the service. A connector may answer a null by itself.
     is_telling: bool,
     first_sent: Duration,
     failures: u32,
-    strikes: u32,
-    /// [`Requests::answered`] when it last failed.
-    answered_before: u64,
+    suspicion: Suspicion,
     /// It has made an outage.
     is_overdue: bool,
+}
+
+impl Request {
+    fn keys<'a>(&'a self, answers: &'a Answers) -> impl Iterator<Item = &'a [u8]> {
+        self.slots.iter().map(|&id| answers.key(id)).chain(self.probe.as_deref())
+    }
 }
 
 pub(super) struct Requests {
@@ -52,9 +53,7 @@ pub(super) struct Requests {
     numbers: u64,
     /// The service has asked for none before this.
     paused_until: Duration,
-    /// How many the service has answered, and a key of the last.
-    answered: u64,
-    witness: Option<Small>,
+    pub evidence: Evidence,
     overdue: usize,
     outage: Outage,
     metrics: Arc<SubtaskMetrics>,
@@ -76,8 +75,7 @@ impl Requests {
             resting,
             numbers: 0,
             paused_until: Duration::ZERO,
-            answered: 0,
-            witness: None,
+            evidence: Evidence::default(),
             overdue: 0,
             outage,
             metrics,
@@ -124,8 +122,7 @@ impl Requests {
     }
 
     fn ask(&mut self, mut request: Request, answers: &Answers) -> Result<(), Fault> {
-        let probed = self.witness.as_deref().filter(|_| request.slots.is_empty());
-        let columns = decode(&self.keys, request.slots.iter().map(|&id| answers.key(id)).chain(probed))?;
+        let columns = decode(&self.keys, request.keys(answers))?;
         request.is_telling = columns.iter().all(|column| column.is_valid(0));
         self.numbers += 1;
         self.metrics.requests.add(1);
@@ -158,32 +155,32 @@ impl Requests {
         let (reason, retry_after) = match answer {
             Ok(found) => return self.settle(&request, found, answers, now),
             Err(Unanswered::Fault(fault)) => return Err(fault),
-            Err(_) if request.slots.is_empty() => return Ok(()),
+            Err(_) if let Some(key) = &request.probe => {
+                self.evidence.note_failed_probe(key);
+                return Ok(());
+            }
             Err(Unanswered::Refused(cause)) => {
                 self.blame(request, cause, answers, now);
                 return Ok(());
             }
             Err(Unanswered::Away { reason, retry_after }) => (reason, retry_after),
             Err(Unanswered::Broke(reason)) => {
-                request.strikes += u32::from(request.failures > 0 && self.answered > request.answered_before);
-                if request.strikes >= if request.slots.len() > 1 { STRIKES_TO_HALVE } else { STRIKES_TO_REFUSE } {
+                if self.evidence.blames(&mut request.suspicion, request.slots.len()) {
                     let cause = format!("{reason}, {STRIKES_TO_REFUSE} times, while other keys were answered");
                     self.blame(request, cause, answers, now);
                     return Ok(());
                 }
-                if self.witness.is_some() && self.underway.values().all(|other| other.failures > 0) {
-                    self.ask(Request::default(), answers)?;
-                }
+                self.probe(number, &request, answers)?;
                 (reason, None)
             }
         };
         // Between half and all of the wait, so that requests which failed together do not return together.
         let spread = 0.5 + (number.wrapping_mul(0x9e37_79b9) % 512) as f64 / 1024.0;
-        let asked = now + retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
+        let asked = now + retry_after.unwrap_or_default();
         let due = asked.max(now + BACKOFF.after(request.failures).mul_f64(spread));
         self.paused_until = self.paused_until.max(asked);
         self.metrics.failed_requests.add(1);
-        (request.failures, request.answered_before) = (request.failures + 1, self.answered);
+        request.failures += 1;
         request.is_overdue = due - request.first_sent >= OUTAGE_TIME;
         if request.is_overdue {
             self.overdue += 1;
@@ -193,13 +190,29 @@ impl Requests {
         Ok(())
     }
 
+    /// Asks whether the service works, unless a first attempt that is under way will tell. `number` picks a key.
+    fn probe(&mut self, number: u64, broken: &Request, answers: &Answers) -> Result<(), Fault> {
+        let others = Vec::from_iter(broken.slots.iter().filter(|_| broken.slots.len() > 1).chain(self.unasked.front()));
+        let other = others.get(number as usize % others.len().max(1)).map(|&&id| answers.key(id).into());
+        match self.evidence.witness.clone().or(other) {
+            probe @ Some(_) if self.underway.values().all(|other| other.failures > 0) => {
+                self.ask(Request { probe, ..Request::default() }, answers)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes a key that the service answered before a restart, if keys still have its types.
+    pub fn recall(&mut self, witness: &[u8]) {
+        self.evidence.witness = decode(&self.keys, [witness].into_iter()).is_ok().then(|| witness.into());
+    }
+
     fn settle(&mut self, request: &Request, found: Found, answers: &mut Answers, now: Duration) -> Result<(), Fault> {
         if found.columns.iter().any(|column| column.len() < request.slots.len()) {
             return Err(Fault::lasting("the connector has answered for too few keys"));
         }
-        if request.is_telling {
-            self.answered += 1;
-            self.witness = request.slots.first().map(|&id| answers.key(id).into()).or(self.witness.take());
+        if let Some(key) = request.keys(answers).next().filter(|_| request.is_telling) {
+            self.evidence.note_answer(key, request.suspicion);
         }
         let (values, mut encoded) = (Encoder::values(&found.columns), Vec::new());
         let mut refused = BTreeMap::from_iter(found.refused);
@@ -218,7 +231,7 @@ impl Requests {
         }
         for half in request.slots.chunks(request.slots.len().div_ceil(2)) {
             self.numbers += 1;
-            let half = Request { slots: half.to_vec(), failures: 0, strikes: 0, ..request };
+            let half = Request { slots: half.to_vec(), first_sent: request.first_sent, ..Request::default() };
             self.resting.insert((now, self.numbers), half);
         }
     }

@@ -24,15 +24,29 @@ struct Header {
     line: u32,
     /// That at which the oldest row came.
     watermark: i64,
+    /// See [`super::suspicion::Evidence`].
+    witness: Option<Vec<u8>>,
     columns: Schema,
 }
 
+/// What is stored beside the rows.
+pub(super) struct Notes {
+    /// No row is later at this one than it was.
+    pub watermark: i64,
+    pub witness: Option<Vec<u8>>,
+}
+
 /// Replaces the store's entries with `batches`, which are in order.
-pub(super) fn store(store: &mut Store, input: &Input, watermark: i64, batches: impl Iterator<Item = Batch>) {
+pub(super) fn store(
+    store: &mut Store,
+    input: &Input,
+    Notes { watermark, witness }: Notes,
+    batches: impl Iterator<Item = Batch>,
+) {
     let old: Vec<EntryId> = store.iter().map(|(id, _)| id).collect();
     old.into_iter().for_each(|id| drop(store.remove(id)));
     let scope = store.scope().clone();
-    let header = Header { line: scope.owned.start, watermark, columns: input.schema.clone() };
+    let header = Header { line: scope.owned.start, watermark, witness, columns: input.schema.clone() };
     let header = serde_json::to_vec(&header).expect("a header has text for keys");
     let (mut entries, mut place) = (BTreeMap::<u32, (Vec<u8>, Vec<u8>)>::new(), 0);
     let (mut key, mut encoded) = (if input.keyed { Vec::new() } else { own_key(&scope) }, Vec::new());
@@ -68,10 +82,10 @@ fn own_key(scope: &Scope) -> Vec<u8> {
     keys.find(|key| scope.groups.group(hash_key(key)) == scope.owned.start).expect("every group has keys").to_vec()
 }
 
-/// The rows of a restored store, in order, and a watermark at which none is later than it was.
-pub(super) fn load(store: &Store, step: &Step) -> Result<Option<(Batch, i64)>, Fault> {
+/// The rows of a restored store, in order.
+pub(super) fn load(store: &Store, step: &Step) -> Result<Option<(Batch, Notes)>, Fault> {
     let (input, mut items) = (&step.inputs[0], Vec::new());
-    let (mut batches, mut places, mut watermark) = (Vec::new(), Vec::new(), i64::MAX);
+    let (mut batches, mut places, mut notes) = (Vec::new(), Vec::new(), Notes { watermark: i64::MAX, witness: None });
     for (_, entry) in store.iter() {
         let list = entry.value().bytes;
         locate(list, &mut items)?;
@@ -90,7 +104,7 @@ pub(super) fn load(store: &Store, step: &Step) -> Result<Option<(Batch, i64)>, F
         let kind = |&kind: &i64| u8::try_from(kind).ok().filter(|&kind| kind <= change::DELETE).ok_or_else(malformed);
         let kinds = leading(2).iter().map(kind).collect::<Result<_, _>>()?;
         places.extend(leading(0).iter().map(|&place| (header.line, place)));
-        watermark = watermark.min(header.watermark);
+        notes = Notes { watermark: notes.watermark.min(header.watermark), witness: notes.witness.or(header.witness) };
         let (times, changes) = (input.timed.then(|| leading(1).clone()), Some(kinds));
         let changes = changes.filter(|_| input.changes != Changes::InsertOnly);
         let stored = Batch { rows: rows.len(), columns: columns[LEADING_COLUMNS..].to_vec(), times, changes };
@@ -108,7 +122,7 @@ pub(super) fn load(store: &Store, step: &Step) -> Result<Option<(Batch, i64)>, F
     }
     let mut order = Vec::from_iter(0..places.len() as u32);
     order.sort_by_key(|&row| places[row as usize]);
-    Ok(Some((Batch::concat(&batches)?.take(&order.into())?, watermark)))
+    Ok(Some((Batch::concat(&batches)?.take(&order.into())?, notes)))
 }
 
 /// Gives waiting rows the columns that arrive after a change to an earlier step.

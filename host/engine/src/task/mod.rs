@@ -154,7 +154,7 @@ impl Task {
             let now = self.clock.elapsed();
             if !worked && !encoded {
                 self.release_holds()?;
-                self.begin_wait(now);
+                self.begin_wait(now, &mut alarm);
                 return Ok(self.rest(now, alarm));
             }
             // With only a snapshot to encode, any other task's rows are more urgent.

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use super::{Head, Task};
-use crate::feed::Hindrance;
+use crate::feed::{Hindrance, set_alarm};
 use crate::metrics::{Doing, Phase};
+
+/// A wait is put down to its step only when it ends.
+const LONGEST_UNCOUNTED_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub(super) enum Wait {
@@ -16,7 +19,7 @@ pub(super) enum Wait {
 }
 
 impl Task {
-    pub(super) fn begin_wait(&mut self, now: Duration) {
+    pub(super) fn begin_wait(&mut self, now: Duration, alarm: &mut Option<Duration>) {
         let hindrance = if let Head::Source(source) = &self.head { source.feed.hindrance() } else { None };
         let lookup = self.nodes.iter().rposition(|node| node.awaits_answers());
         let (doing, wait) = match (self.nodes.iter().rposition(|node| node.has_input()), hindrance) {
@@ -31,6 +34,9 @@ impl Task {
             }
             _ => (Doing::Idle, Wait::Other),
         };
+        if matches!(wait, Wait::Server(_)) {
+            set_alarm(alarm, now + LONGEST_UNCOUNTED_WAIT);
+        }
         self.presence.turn_to(doing, now);
         self.wait = Some(wait);
     }

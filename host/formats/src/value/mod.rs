@@ -93,6 +93,11 @@ impl Column {
         self.len() > row && self.nulls.last() != Some(&row)
     }
 
+    /// The stored form of its last integer or timestamp, unless that is null.
+    pub fn last_word(&self) -> Option<i64> {
+        self.words.last().copied().filter(|_| self.has_value(self.words.len() - 1))
+    }
+
     /// The error of a record whose `value` this column refused.
     #[cold]
     pub fn refusal(&self, value: &[u8], why: Why) -> String {

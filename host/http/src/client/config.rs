@@ -21,6 +21,8 @@ pub(crate) const KEYS: &[Key] = &[
 ];
 const MAX_HEADERS: usize = 64;
 const MAX_BATCH_ROWS: usize = 100_000;
+/// How the names of headers end that hold one.
+const CREDENTIALS: [&str; 7] = ["authorization", "api-key", "apikey", "token", "secret", "password", "cookie"];
 /// They say where a request goes, or where it ends.
 const OWN_HEADERS: [&str; 5] = ["host", "content-length", "transfer-encoding", "connection", "upgrade"];
 
@@ -130,7 +132,9 @@ fn read_header(step: Table, entry: &Node, places: &mut Vec<Name>) -> Checked<(St
     let value = entry.text()?;
     if let Text::Plain(text) = &value {
         let template = Template::parse(text);
-        if name.as_str().ends_with("authorization") && !template.as_ref().is_ok_and(|it| it.columns().count() > 0) {
+        if CREDENTIALS.iter().any(|end| name.as_str().ends_with(end))
+            && !template.as_ref().is_ok_and(|it| it.columns().count() > 0)
+        {
             return Err(must_be_secret(step, &format!("the header `{name}`")));
         }
         let template = template.map_err(|wanted| entry.must_be(wanted))?;

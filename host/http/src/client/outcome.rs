@@ -59,7 +59,7 @@ impl Service {
             ),
             400..=499 => self.refusal(status, &body),
             _ if wait.is_some() => self.away(&answers, wait),
-            _ => Unanswered::Broke(format!("{} {answers}", self.name)),
+            code => Unanswered::Broke(format!("{} {answers} (`refusals = [{code}]` would blame the row)", self.name)),
         }
     }
 
@@ -88,12 +88,14 @@ impl Service {
             Unanswered::Refused(format!("no request can be made of it: {shown}"))
         } else if cause.contains("certificate") || cause.contains("unknown ca") {
             self.fault(&format!("is not trusted: {shown}; check `url` and `ca-file`"))
-        } else {
+        } else if error.is_connect() {
             self.away(&format!("cannot be reached: {shown}"), None)
+        } else {
+            Unanswered::Broke(format!("{} has dropped the request: {shown}", self.name))
         }
     }
 
-    fn away(&self, what: &str, retry_after: Option<Duration>) -> Unanswered {
+    pub fn away(&self, what: &str, retry_after: Option<Duration>) -> Unanswered {
         Unanswered::Away { reason: format!("{} {what}", self.name), retry_after }
     }
 

@@ -1,19 +1,22 @@
 //! Looks rows up in a service that answers with JSON.
 
 mod config;
+mod doubts;
 
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Request, StatusCode};
+use reqwest::{Body, Request, StatusCode};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use wasmill_api::text::{Cells, JsonRows};
 use wasmill_api::{Answer, Batch, Environment, Fault, Found, Lookup, LookupStep, Reply, Unanswered, display_size};
 
 use self::config::Config;
 pub(crate) use self::config::factory;
+use self::doubts::{Blanks, is_reordered};
 use crate::client::{JSON, Service, Unfit};
 use crate::json::{self, Decoder};
 use crate::runtime::runtime;
@@ -33,9 +36,17 @@ impl HttpLookup {
             service: Service::new(&config.target, config.method(), step.timeout, environment)?,
             body: JsonRows::new(&config.keys[..config.body_columns]),
             decoders: Mutex::new(vec![config.answer.decoder()?]),
+            blanks: Mutex::new(Blanks::new(step.name, &config.answer.columns)),
+            paused_until: Mutex::default(),
             config: config.clone(),
         };
         Ok(Self { asker: Arc::new(asker), concurrency: step.concurrency, queue: OnceLock::new() })
+    }
+}
+
+impl Drop for HttpLookup {
+    fn drop(&mut self) {
+        self.asker.blanks.lock().warn();
     }
 }
 
@@ -60,6 +71,9 @@ async fn dispatch(asker: Arc<Asker>, mut asked: UnboundedReceiver<(Batch, Reply)
         if under_way.len() >= concurrency {
             under_way.join_next().await;
         }
+        while let Some(until) = asker.pause() {
+            sleep_until(until).await;
+        }
         if reply.is_wanted() {
             let asker = asker.clone();
             under_way.spawn(async move { reply.send(asker.ask(&keys).await) });
@@ -73,15 +87,35 @@ struct Asker {
     body: JsonRows,
     /// Those that are not in use. Each knows the shape of its last answer.
     decoders: Mutex<Vec<Decoder>>,
+    blanks: Mutex<Blanks>,
+    /// A `Retry-After` holds for all subtasks, and for the requests that they have queued.
+    paused_until: Mutex<Option<Instant>>,
 }
 
 impl Asker {
+    fn pause(&self) -> Option<Instant> {
+        self.paused_until.lock().filter(|&until| until > Instant::now())
+    }
+
     async fn ask(&self, keys: &Batch) -> Answer {
-        let request = match self.request(keys) {
-            Ok(request) => request,
+        let answer = match self.request(keys) {
+            Ok(request) => self.send(request, keys).await,
             Err(Unfit::Null(_)) => return self.decode(&[NULL]),
             Err(Unfit::Bad(why)) => return Err(Unanswered::Refused(why)),
         };
+        match &answer {
+            Ok(found) if found.refused.is_empty() => self.blanks.lock().note(keys.rows, &found.columns),
+            Err(Unanswered::Away { retry_after: Some(wait), .. }) => {
+                let mut until = self.paused_until.lock();
+                *until = until.max(Some(Instant::now() + *wait));
+            }
+            _ => {}
+        }
+        answer
+    }
+
+    async fn send(&self, request: Request, keys: &Batch) -> Answer {
+        let sent = request.body().and_then(Body::as_bytes).filter(|_| keys.rows > 1).map(<[u8]>::to_vec);
         let answered = self.service.send(request, self.config.max_answer_bytes as usize).await?;
         let is_list = self.config.target.batch.is_some();
         let body = match (answered.status, &answered.body) {
@@ -90,6 +124,7 @@ impl Asker {
                 return Err(self.service.misdirected(answered.status, "check `url`"));
             }
             (StatusCode::NOT_FOUND | StatusCode::NO_CONTENT, _) => NULL,
+            (StatusCode::ACCEPTED, _) => return Err(self.service.away("answers 202, so it is not ready", None)),
             (_, Some(body)) => json::trimmed(body),
             (_, None) => {
                 let limit = display_size(self.config.max_answer_bytes);
@@ -98,6 +133,10 @@ impl Asker {
         };
         if !is_list {
             return self.decode(&[body]);
+        }
+        let fields = Vec::from_iter(self.config.keys[..self.config.body_columns].iter().map(|field| &*field.name));
+        if sent.is_some_and(|sent| is_reordered(&sent, body, &fields)) {
+            return Err(Unanswered::Refused("the answer is in another order than the request".into()));
         }
         match json::items(body, "answer").map_err(Unanswered::Refused)? {
             items if items.len() == keys.rows => self.decode(&items),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::Serialize;
 use wasmill_api::config::Kind::{Count, OneOf, Time};
-use wasmill_api::config::{Checked, Key, Node, Table};
+use wasmill_api::config::{Checked, Key, Name, Node, Table};
 use wasmill_api::{
     Changes, DeclaredSink, Delivery, Environment, Factory, Fault, Field, Sink, SinkAbilities, SinkConfig, SinkStep,
     Text,
@@ -59,10 +59,23 @@ fn read(step: Table, _job: &str) -> Checked<DeclaredSink> {
             step.need("headers")?.place.flaw("with one `idempotency-key` for all rows, a service would take only one");
         return Err(flaw.hint("name a column in it, as in `{id}`, or leave it out"));
     }
+    let own_key = own_key.map(|(_, value)| value.shown());
     Ok(DeclaredSink::new(crate::NAME, Delivery::AtLeastOnce, move |input| {
         Format::JSONL.check_input(input)?;
         for name in config.target.places.iter().filter(|name| input.change_column != Some(&name.text)) {
             check_place(name, &input.schema[(input.find)(name)?])?;
+        }
+        let is_versioned = |key: &String| {
+            let is_other =
+                |name: &&Name| !input.primary_key.contains(&name.text) && input.change_column != Some(&name.text);
+            config.target.places.iter().filter(is_other).any(|name| key.contains(&format!("{{{}}}", name.text)))
+        };
+        if input.changes != Changes::InsertOnly && own_key.as_ref().is_some_and(|key| !is_versioned(key)) {
+            let flaw = input
+                .name
+                .place
+                .flaw("a row's changes would share one `idempotency-key`, so a service would take only the first");
+            return Err(flaw.hint("also name a column that each change sets anew, or leave the header out"));
         }
         let place = |name: &String| input.schema.iter().position(|field| field.name == *name);
         let key = input.primary_key.iter().map(place).collect::<Option<_>>().unwrap_or_default();

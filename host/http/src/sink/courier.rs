@@ -88,9 +88,7 @@ impl Courier {
                 Err(Unanswered::Refused(cause)) => break Ok(Some(cause)),
                 Err(Unanswered::Fault(fault)) => break Err(fault),
                 Err(Unanswered::Away { reason, retry_after }) => (reason, retry_after),
-                Err(Unanswered::Broke(reason)) => {
-                    (format!("{reason}; if single rows cause that, list the status in `refusals`"), None)
-                }
+                Err(Unanswered::Broke(reason)) => (reason, None),
             };
             self.note_failure(ticket, reason);
             // The key spreads the requests that have failed together.

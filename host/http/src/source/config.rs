@@ -1,5 +1,6 @@
 //! The keys of a source.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use wasmill_api::config::Kind::{Count, Secret, Size, Time};
 use wasmill_api::config::{Checked, Key, Kind, MAX_BYTES, Node, Table};
 use wasmill_api::{Endpoints, Environment, Factory, Fault, Source, SourceAbilities, SourceConfig, SourceSpec, Text};
 use wasmill_formats::ReadOptions;
+use wasmill_formats::names::path_in_data;
 
 use super::HttpSource;
 use crate::client::config::read_token;
@@ -45,6 +47,9 @@ pub(super) struct Config {
     pub checkpoint_every: Duration,
     pub remembered_keys: usize,
     pub options: ReadOptions,
+    /// The top-level ones that lead to the declared columns.
+    #[serde(skip)]
+    pub fields: BTreeSet<String>,
 }
 
 fn read(step: Table, _job: &str) -> Checked<SourceSpec> {
@@ -67,6 +72,7 @@ fn read(step: Table, _job: &str) -> Checked<SourceSpec> {
         checkpoint_every: step.read("checkpoint-every", Node::duration)?.unwrap_or(CHECKPOINT_EVERY),
         remembered_keys: step.read("remember-keys", |node| node.integer(0..=1_000_000))?.unwrap_or(REMEMBERED_KEYS),
         options,
+        fields: columns.iter().map(|column| path_in_data(column)[0].to_owned()).collect(),
     };
     Ok(SourceSpec::new(crate::NAME, config, columns))
 }

@@ -1,6 +1,7 @@
 //! Takes rows from requests. Each is answered once a complete checkpoint holds it, so the source needs no log.
 
 mod config;
+mod demands;
 mod door;
 mod inbox;
 mod position;
@@ -24,6 +25,7 @@ use wasmill_api::{Environment, Fault, Source, SourceSpec, SplitReader, SplitStat
 
 use self::config::Config;
 pub(crate) use self::config::{check_addresses, factory};
+use self::demands::Demands;
 use self::door::{Door, PATIENCE};
 use self::inbox::Inbox;
 use self::position::Position;
@@ -41,6 +43,7 @@ struct HttpSource {
     config: Config,
     token: Option<String>,
     declared: Declared,
+    demands: Demands,
     is_in_cluster: bool,
     /// A swap hands it on.
     station: Mutex<Arc<Station>>,
@@ -74,8 +77,10 @@ impl HttpSource {
         }
         let declared = Declared { columns: spec.columns.clone(), options: config.options.clone() };
         declared.decoder()?;
+        let (fields, event_time) = (config.fields.clone(), spec.event_time.clone());
+        let demands = Demands { fields, event_time, clock: environment.clock.clone() };
         let is_in_cluster = environment.share.is_some();
-        Ok(Self { config: config.clone(), token, declared, is_in_cluster, station: Mutex::default() })
+        Ok(Self { config: config.clone(), token, declared, demands, is_in_cluster, station: Mutex::default() })
     }
 
     fn station(&self) -> Arc<Station> {
@@ -155,6 +160,7 @@ impl Source for HttpSource {
             inbox: self.station().inbox.clone(),
             waker: waker.clone(),
             decoder: self.declared.decoder()?,
+            demands: self.demands.clone(),
             position: Position::decode(position, most_keys)?,
             most_keys,
             starts: Vec::new(),

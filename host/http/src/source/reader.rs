@@ -6,6 +6,7 @@ use std::task::Waker;
 use hyper::StatusCode;
 use wasmill_api::{Fault, Lag, Read, SplitReader};
 
+use super::demands::Demands;
 use super::inbox::{Inbox, Posted, Verdict};
 use super::position::{Mark, Position};
 use crate::json::{self, Decoder};
@@ -20,6 +21,7 @@ pub(super) struct Reader {
     pub inbox: Arc<Inbox>,
     pub waker: Waker,
     pub decoder: Decoder,
+    pub demands: Demands,
     pub position: Position,
     pub most_keys: usize,
     /// For each request of the last read, its first row and its count.
@@ -41,27 +43,28 @@ impl Reader {
             None => {}
         }
         let start = self.decoder.rows.count;
-        decode(&mut self.decoder, body).inspect_err(|_| self.decoder.rows.truncate(start))?;
+        decode(&mut self.decoder, &self.demands, body).inspect_err(|_| self.decoder.rows.truncate(start))?;
         mark.into_iter().for_each(|mark| self.position.remember(mark, self.most_keys));
         Ok(self.decoder.rows.count - start)
     }
 }
 
 /// Adds the rows of an object, an array of objects, or an object on each line.
-pub(super) fn decode(decoder: &mut Decoder, body: &[u8]) -> Result<(), Refusal> {
+pub(super) fn decode(decoder: &mut Decoder, demands: &Demands, body: &[u8]) -> Result<(), Refusal> {
     let bad = |problem| (StatusCode::BAD_REQUEST, problem);
     let values = |decoder: &Decoder| {
         decoder.rows.columns.iter().map(|column| decoder.rows.count + column.nest.values).sum::<usize>()
     };
     let most_values = values(decoder) + MAX_VALUES;
     let mut push = |object: &[u8], what: &str, number: usize| {
-        decoder.push(object, what).map_err(|error| {
-            match (what, error.strip_prefix("the ").and_then(|it| it.strip_prefix(what))) {
+        let pushed = decoder.push(object, what);
+        pushed.and_then(|()| demands.check(object, &decoder.rows).map_err(|why| format!("the {what}{why}"))).map_err(
+            |error| match (what, error.strip_prefix("the ").and_then(|it| it.strip_prefix(what))) {
                 ("body", _) => bad(error),
                 (_, Some(rest)) => bad(format!("{what} {number}{rest}")),
                 (_, None) => bad(format!("{what} {number}: {error}")),
-            }
-        })?;
+            },
+        )?;
         if values(decoder) > most_values {
             return Err((
                 StatusCode::PAYLOAD_TOO_LARGE,

@@ -1,5 +1,5 @@
 use hyper::StatusCode;
-use wasmill_api::{ColumnType, Field};
+use wasmill_api::{ColumnType, Field, SystemClock};
 
 use super::position::Mark;
 use super::*;
@@ -8,7 +8,8 @@ use super::*;
 fn a_small_body_cannot_fill_the_memory_with_nulls() {
     let columns = (0..4096).map(|at| Field::new(format!("c{at}"), ColumnType::Bool).into()).collect();
     let mut decoder = Declared { columns, options: Default::default() }.decoder().unwrap();
-    let (status, _) = reader::decode(&mut decoder, "{}\n".repeat(1_000_000).as_bytes()).unwrap_err();
+    let demands = Demands { fields: Default::default(), event_time: None, clock: Arc::new(SystemClock::default()) };
+    let (status, _) = reader::decode(&mut decoder, &demands, "{}\n".repeat(1_000_000).as_bytes()).unwrap_err();
     assert_eq!((status, decoder.rows.count), (StatusCode::PAYLOAD_TOO_LARGE, 4097));
 }
 

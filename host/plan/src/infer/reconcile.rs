@@ -1,7 +1,6 @@
 //! Adds the steps that a changelog needs on its way to a sink that takes upserts.
 
-use wasmill_api::config::Checked;
-use wasmill_api::{Changes, listed};
+use wasmill_api::Changes;
 
 use super::input::Arrival;
 use super::stream::{Stream, positions};
@@ -10,19 +9,14 @@ use crate::job::Declared;
 use crate::{Edge, Input, Origin, Output, OutputChanges, Port, Step, StepKind};
 
 /// Sees to it that each key's changes reach the sink in order, and that a key has one row at a time.
-pub(super) fn order_by_key(step: &Declared, arrival: &mut Arrival, key: &[usize], graph: &mut Graph) -> Checked<()> {
+pub(super) fn order_by_key(step: &Declared, arrival: &mut Arrival, key: &[usize], graph: &mut Graph) {
     let names: Vec<String> = key.iter().map(|&column| arrival.stream.schema[column].name.clone()).collect();
-    if let Some(shuffled) = &arrival.declared.key {
-        let key = listed(names.iter().map(String::as_str));
-        let flaw = shuffled[0].place.flaw(format!("`key-by` does not apply to a sink that keeps a table by {key}"));
-        return Err(flaw.hint("leave it out; rows are shuffled by that key where they need to be"));
-    }
     let Stream { primary_key, changes, .. } = &arrival.stream;
     // An upsert does not say what its row's other columns were, so it cannot take back a key that holds them.
     let is_implied = primary_key.iter().all(|column| names.contains(column))
         && (*changes == Changes::Retract || primary_key.len() == names.len());
     if is_implied && matches!(&arrival.edges[..], [only] if !primary_key.is_empty() && is_in_order(only, graph)) {
-        return Ok(());
+        return;
     }
     for edge in &mut arrival.edges {
         if output_of(edge, graph).changes == Changes::Upsert {
@@ -37,7 +31,6 @@ pub(super) fn order_by_key(step: &Declared, arrival: &mut Arrival, key: &[usize]
     let added = Inferred { kind: StepKind::Reconcile, inputs: vec![input], outputs };
     let from = graph.push(format!("{}.reconcile", step.name.text), None, added);
     arrival.edges.push(Edge { from, port: Port::Main, columns });
-    Ok(())
 }
 
 fn output_of<'a>(edge: &Edge, graph: &'a Graph) -> &'a Output {
@@ -78,7 +71,7 @@ pub(super) fn is_in_order<'a>(mut edge: &'a Edge, graph: &'a Graph) -> bool {
 }
 
 /// Whether the output's primary key holds all of the step's own key.
-fn holds_key(step: &Step, output: &Output) -> bool {
+pub(super) fn holds_key(step: &Step, output: &Output) -> bool {
     let Some(input) = step.inputs.iter().find(|input| input.keyed) else { return false };
     let positions = positions(&output.schema);
     let origins: Vec<Origin> = output.primary_key.iter().map(|name| output.origins[positions[&**name]]).collect();

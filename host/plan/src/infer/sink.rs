@@ -1,10 +1,10 @@
 //! Checks that a sink can write its input.
 
 use wasmill_api::config::{Checked, Name, Node, Table};
-use wasmill_api::{Changes, DeclaredSink, SinkAbilities, SinkInput, SinkSpec, Takes, error_schema};
+use wasmill_api::{Changes, DeclaredSink, SinkAbilities, SinkInput, SinkSpec, Takes, error_schema, listed};
 
 use super::input::Arrival;
-use super::reconcile::order_by_key;
+use super::reconcile::{holds_key, order_by_key};
 use super::stream::{Stream, upserts_without_key};
 use super::{Graph, Inferred};
 use crate::job::{Declared, keys};
@@ -60,26 +60,34 @@ pub(super) fn infer(
     table.forbid_all(keys::REJECTS.iter().filter(|_| !rejects_rows), &unfit)?;
     table.forbid(if discards { &["change-column"] } else { &[] }, &unfit)?;
     let (reader, hint) = (format!("sink {name}"), "`change-column = \"NAME\"` to write each row's change kind");
-    // Readers apply a changelog by its primary key, and a join's changes to one may leave by several subtasks.
-    let has_join = upstream(&arrival.edges, |id| &graph.drafts[id].step, is_changelog)
-        .iter()
-        .any(|it| matches!(it.kind, StepKind::Join(_)));
+    // Readers apply a changelog by its primary key, and the changes to one may leave these by several subtasks.
+    let may_cross = upstream(&arrival.edges, |id| &graph.drafts[id].step, is_changelog).into_iter().any(|it| match it
+        .kind
+    {
+        StepKind::Join(_) => true,
+        StepKind::Lookup(_) => it.output(Port::Main).is_some_and(|output| it.inputs[0].keyed && !holds_key(it, output)),
+        _ => false,
+    });
     let primary_key =
         Vec::from_iter(stream.primary_key.iter().filter_map(|column| stream.names().position(|it| it == column)));
-    let needs_order = has_join
-        && !discards
-        && stream.changes == Changes::Retract
-        && !primary_key.is_empty()
-        && arrival.declared.key.is_none();
+    let needs_order = may_cross && !discards && stream.changes == Changes::Retract && !primary_key.is_empty();
     match takes {
         _ if needs_order && (change_column.is_some() || matches!(takes, Takes::Changes)) => {
-            order_by_key(step, &mut arrival, &primary_key, graph)?
+            order_by_key(step, &mut arrival, &primary_key, graph)
         }
         _ if change_column.is_some() || stream.changes == Changes::InsertOnly => {}
         Takes::Inserts => arrival.need_inserts(&reader, &format!("set {hint}"))?,
         Takes::InsertsUnless(way) => arrival.need_inserts(&reader, &format!("set {way}, or {hint}"))?,
         Takes::Changes => {}
-        Takes::Upserts(key) => order_by_key(step, &mut arrival, &key, graph)?,
+        Takes::Upserts(key) => {
+            if let Some(shuffled) = &arrival.declared.key {
+                let key = listed(key.iter().map(|&column| &*stream.schema[column].name));
+                let flaw =
+                    shuffled[0].place.flaw(format!("`key-by` does not apply to a sink that keeps a table by {key}"));
+                return Err(flaw.hint("leave it out; rows are shuffled by that key where they need to be"));
+            }
+            order_by_key(step, &mut arrival, &key, graph);
+        }
     }
     let outputs = rejects_rows.then(|| (Port::Errors, Stream::made(error_schema()))).into_iter().collect();
     let spec = SinkSpec { connector, delivery: sink.delivery, change_column };

@@ -37,3 +37,13 @@ fn mistakes_are_refused_by_name() {
         assert_refused(&job, &[change], expected);
     }
 }
+
+#[test]
+fn changes_that_a_key_by_may_cross_are_put_in_order_for_a_sink() {
+    let job = looked_up(ORDERS, "orders", "amount").replace("'discard'", "'stdout'\nchange-column = 'change'");
+    let is_reconciled =
+        |changes: &[&str]| planned(&job, changes).logical.steps.iter().any(|it| it.name == "out.reconcile");
+    assert!(!is_reconciled(&[]) && !is_reconciled(&["lookup.ask.key-by=id"]));
+    assert!(is_reconciled(&["lookup.ask.key-by=amount"]));
+    assert!(is_reconciled(&["lookup.ask.key-by=amount", "sink.out.key-by=id"]));
+}

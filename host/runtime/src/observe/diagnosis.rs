@@ -1,6 +1,6 @@
 //! Says why a job goes no faster, or why its output comes no sooner.
 
-use wasmill_control::{Cause, Health, Verdict};
+use wasmill_control::{Cause, Health, HealthCause, Verdict};
 use wasmill_engine::metrics::{Doing, Phase, Reading};
 use wasmill_plan::{Chain, Step, StepId, StepKind};
 
@@ -23,12 +23,25 @@ pub(crate) fn diagnose(window: &Window, health: &Health) -> Verdict {
     let throttled = || all_that_are(Doing::Throttled).rev().find_map(|(chain, _)| rate(window, chain));
     let blocked =
         || all_that_are(Doing::Backpressured).next().map(|(chain, (_, share))| blockage(window, chain, share));
-    let found = saturated.or_else(|| stalled_watermark(window)).or_else(throttled).or_else(blocked);
+    let found =
+        outage(window, health).or(saturated).or_else(|| stalled_watermark(window)).or_else(throttled).or_else(blocked);
     found.unwrap_or_else(|| keeping_up(window, health))
 }
 
 fn verdict(cause: Cause, step: &Step, text: String) -> Verdict {
     Verdict { cause, step: Some(step.name.clone()), text }
+}
+
+/// Whatever else the figures show follows from that.
+fn outage(window: &Window, health: &Health) -> Option<Verdict> {
+    let reason = health.reasons.iter().find(|reason| reason.cause == HealthCause::Outage)?;
+    let (_, step) = window.steps().find(|(_, step)| Some(&step.name) == reason.step.as_ref())?;
+    let cause = match step.kind {
+        StepKind::Source(_) => Cause::Source,
+        StepKind::Sink(_) => Cause::Sink,
+        _ => Cause::Lookup,
+    };
+    Some(verdict(cause, step, format!("Step `{}` waits for its server.", step.name)))
 }
 
 fn percent(share: f64) -> String {

@@ -231,3 +231,33 @@ fn waiting_rows_follow_a_new_column_but_not_a_new_type() {
     assert_answered(&sim, 0..5);
     assert_eq!(column(&sim.committed("out"), "twice"), [0, 2, 4, 6, 8]);
 }
+
+#[test]
+fn a_key_that_breaks_the_service_is_refused_after_a_restart_too() {
+    let poisoned = |delay| {
+        Service::new(move |_, keys| {
+            (delay, if keys.contains(&19) { Err(Unanswered::Broke("status 500".into())) } else { tens(keys) })
+        })
+    };
+    // Only that key waits, or it is in the only request.
+    for (delay, keys) in [(ms(1), "by = 'id'"), (HOUR, "by = 'id'; most-keys = 100")] {
+        let file = |delay| {
+            with_errors(job("checkpoints.interval = '1s'", Split::file(numbered(0..20)), &poisoned(delay), keys))
+        };
+        let mut sim = Sim::of(&file(delay));
+        sim.run_checkpoints(1);
+        sim.start(&file(ms(1)));
+        sim.finish();
+        assert_answered(&sim, 0..19);
+    }
+}
+
+#[test]
+fn a_service_that_breaks_at_random_has_no_key_refused() {
+    let service = Service::new(|world, keys| {
+        (ms(1), if world.draw(fastrand::Rng::bool) { Err(Unanswered::Broke("status 500".into())) } else { tens(keys) })
+    });
+    let file =
+        job("checkpoints.interval = 'off'", Split::file(numbered(0..3_000)), &service, "by = 'id'; concurrency = 50");
+    assert_answered(&Sim::finished(&file), 0..3_000);
+}

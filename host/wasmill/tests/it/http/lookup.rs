@@ -188,3 +188,21 @@ fn a_proxy_of_the_environment_is_used_but_not_for_loopback() {
     }
     assert_eq!(proxy.requests()[0].target(), "http://risk.invalid/a");
 }
+
+#[test]
+fn a_column_that_no_answer_has_gets_a_warning() {
+    let service = Service::start(|_| Response::ok(json!({"riks": 1})));
+    let job = lookup(json!(["a", "b"]), &format!("url = '{}/{{name}}'", service.url));
+    job.call("run job.toml", 0).says(&["none of 2 answers has had `risk`"]);
+}
+
+#[test]
+fn answers_that_are_seen_to_be_in_another_order_reach_their_own_rows() {
+    let service = Service::start(|request| {
+        let items = request.json().as_array().unwrap().clone().into_iter().rev();
+        Response::ok(items.map(|it| json!({"name": it["name"], "risk": it["name"].as_str().unwrap().len()})).collect())
+    });
+    let job = lookup(json!(["a", "bb", "ccc"]), &format!("url = '{}/', body = 'name', batch = 3", service.url));
+    job.call("run job.toml", 0);
+    assert_eq!(risks(&job), json!([["a", 1], ["bb", 2], ["ccc", 3]]));
+}

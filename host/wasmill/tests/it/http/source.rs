@@ -231,3 +231,18 @@ fn a_port_that_is_taken_is_refused() {
     let run = format!("run job.toml --set source.in.listen={}", taken.local_addr().unwrap());
     source("").call(&run, 2).says(&["cannot listen on"]);
 }
+
+#[test]
+fn a_row_that_would_be_all_nulls_or_has_no_usable_time_is_not_acknowledged() {
+    let job = source("columns.at = 'timestamp'\nevent-time.column = 'at'");
+    let (_run, address) = start(&job);
+    for (body, words) in [
+        (r#"{"events": [{"n": 1}]}"#, "the body has none of the fields `at`"),
+        (r#"[{"n": 1, "at": "2024-01-01T00:00:00Z"}, {"n": 2}]"#, "item 2 has no event time in `at`"),
+        (r#"{"n": 3, "at": "2999-01-01T00:00:00Z"}"#, "too far ahead"),
+    ] {
+        assert_refused(post(&address, &[], body), 400, words);
+    }
+    assert_eq!(post(&address, &[], r#"{"other": 0, "n": 4, "at": "2024-01-01T00:00:00Z"}"#).status(), 200);
+    assert_eq!(numbers(&job), [4]);
+}
