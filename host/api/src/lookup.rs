@@ -16,6 +16,9 @@ pub trait Lookup: Send + Sync {
     /// Asks once for some distinct keys, and returns without waiting. Requests go out in the order of these calls, no
     /// more at once than [`crate::LookupStep::concurrency`], and one whose reply is no longer wanted is left out.
     fn ask(&self, keys: Batch, reply: Reply);
+
+    /// The job has finished or stopped.
+    fn ended(&self) {}
 }
 
 /// What one attempt has come to.

@@ -31,6 +31,12 @@ pub enum Binding {
 }
 
 impl Binding {
+    pub(crate) fn note_end(&self) {
+        if let Self::Lookup(lookup) = self {
+            lookup.ended();
+        }
+    }
+
     /// Lets a subtask's figures say when its server is away. They outlive the connector, so they do not keep it.
     pub(crate) fn show_outage(&self, metrics: &SubtaskMetrics) {
         match self {

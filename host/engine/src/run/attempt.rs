@@ -14,7 +14,7 @@ use super::request::Answer;
 use super::{Applied, Completed, Outcome, Request, RunHandle};
 use crate::barrier::{Barrier, Want};
 use crate::control::{Control, Event};
-use crate::job::JobGraph;
+use crate::job::{Binding, JobGraph};
 use crate::revision::{Rider, Switch, succeed};
 
 /// Why a start of the tasks is over.
@@ -211,6 +211,7 @@ impl Attempt {
                     }
                     Command::Finish(outcome) => {
                         self.checkpointer.close();
+                        self.job.bindings.iter().for_each(Binding::note_end);
                         return Err(Ending::Outcome(outcome));
                     }
                 }

@@ -44,13 +44,11 @@ impl HttpLookup {
     }
 }
 
-impl Drop for HttpLookup {
-    fn drop(&mut self) {
+impl Lookup for HttpLookup {
+    fn ended(&self) {
         self.asker.blanks.lock().warn();
     }
-}
 
-impl Lookup for HttpLookup {
     fn ask(&self, keys: Batch, reply: Reply) {
         let queue = self.queue.get_or_init(|| {
             let (queue, asked) = unbounded_channel();

@@ -77,7 +77,7 @@ fn a_dead_service_shows_in_the_health_and_holds_up_no_swap_rescale_or_stop() {
     let module = crate::support::samples().join("running-total-v2.wasm");
     job.call(&format!("swap job.toml totals {}", module.display()), 0);
     job.call("rescale job.toml ask 3", 0);
-    job.call("state dump job.toml", 0).says(&["waiting"]);
+    assert!(job.call("state dump job.toml", 0).rows().iter().any(|entry| entry["state"] == "waiting"));
     job.call("stop job.toml", 0);
     run.finish(0);
     assert!(job.committed("out").is_empty());
