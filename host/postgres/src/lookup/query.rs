@@ -32,12 +32,17 @@ impl<'a> Query<'a> {
         let mut matches = Vec::new();
         for (at, (field, name)) in config.on.iter().enumerate() {
             let ((own, base), given) = (column(name)?, field.column_type);
-            let cast = match given {
+            let key = match given {
+                // 0.1 as a `real` is another number, so the key is rounded likewise, where that cannot fail.
+                ColumnType::Float64 | ColumnType::Decimal { .. } if base.name == "real" => format!(
+                    "CASE WHEN abs(given.c{at}::float8) BETWEEN 1e-45 AND 3.4028235e38 \
+                     THEN given.c{at}::real ELSE given.c{at}::float8 END"
+                ),
                 // As its own type, a number that the column could not hold is merely not found.
                 ColumnType::Int64 | ColumnType::Float64 | ColumnType::Decimal { .. } if base.is_number() => {
-                    type_for(given)
+                    format!("given.c{at}::{}", type_for(given))
                 }
-                _ if base.takes(given, own) && !given.is_nested() => base.name.clone(),
+                _ if base.takes(given, own) && !given.is_nested() => format!("given.c{at}::{}", base.name),
                 _ => {
                     let (key, name, wanted) = (quoted(&field.name), quoted(name), &own.type_name);
                     return Err(Error::lasting(format!(
@@ -45,7 +50,7 @@ impl<'a> Query<'a> {
                     )));
                 }
             };
-            matches.push(format!("kept.{} = given.c{at}::{cast}", identifier(name)));
+            matches.push(format!("kept.{} = {key}", identifier(name)));
         }
         let names = || config.columns.iter().map(SourceColumn::name_in_data);
         let added: String = names().map(|name| format!(", kept.{}", identifier(name))).collect();

@@ -14,9 +14,6 @@ const GROWTH: usize = 4;
 /// So many upserts are worth a look at whether all their keys are new, as in a snapshot. `COPY` is then far faster.
 const LEAST_COPIED_UPSERTS: usize = 1000;
 
-/// Takes a refused line, the number of lines since the one before, and the cause.
-pub type Refuse<'a> = &'a mut dyn FnMut(&mut Connection, &[u8], usize, Error) -> Result<(), Error>;
-
 /// The statements that write rows of one layout to one table.
 pub struct Statements<'a> {
     layout: &'a Layout,
@@ -59,15 +56,17 @@ impl<'a> Statements<'a> {
         })
     }
 
-    /// Writes whole lines. A run of them that fails is tried in halves, in order, down to the line at fault.
-    pub fn apply(&self, connection: &mut Connection, text: &[u8], refuse: Refuse<'_>) -> Result<(), Error> {
+    /// Writes whole lines. A run of them that fails is tried in halves, in order, down to the line at fault. Gives
+    /// the place of each such line, and the cause.
+    pub fn apply(&self, connection: &mut Connection, text: &[u8]) -> Result<Vec<(usize, Error)>, Error> {
+        let mut refused = Vec::new();
         if self.attempt(connection, text)?.is_none() {
-            return Ok(());
+            return Ok(refused);
         }
         let starts = Vec::from_iter([0].into_iter().chain(memchr::memchr_iter(b'\n', text).map(|end| end + 1)));
         let count = starts.len() - 1;
         // Some line before `suspect` is likely to fail.
-        let (mut next, mut size, mut suspect, mut since) = (0, 1, count, 0);
+        let (mut next, mut size, mut suspect) = (0, 1, count);
         while next < count {
             size = if next < suspect { (suspect - next).div_ceil(2) } else { (size * GROWTH).min(count - next) };
             let part = &text[starts[next]..starts[next + size]];
@@ -75,14 +74,14 @@ impl<'a> Statements<'a> {
                 None => next += size,
                 Some(_) if size > 1 => suspect = next + size,
                 Some(error) => {
-                    refuse(connection, &part[..part.len() - 1], next + 1 - since, error)?;
+                    refused.push((next, Error { context: None, ..error }));
                     next += 1;
                     // Where one row is refused, the next often is too.
-                    (since, suspect) = (next, (next + 1).min(count));
+                    suspect = (next + 1).min(count);
                 }
             }
         }
-        Ok(())
+        Ok(refused)
     }
 
     /// Writes all of the lines, or none and says why.

@@ -32,6 +32,15 @@ pub struct Refusal {
     pub record: String,
 }
 
+/// What it takes to try a refused row again.
+pub struct Kept {
+    pub number: u64,
+    /// It has the one line.
+    pub parcel: Vec<u8>,
+    /// Its key has had a later change.
+    pub is_overtaken: bool,
+}
+
 impl From<Refusal> for Reject {
     fn from(Refusal { error, record, .. }: Refusal) -> Self {
         Self { kind: RejectKind::Refused, error, location: None, record: Some(record), raw: None }
@@ -49,12 +58,12 @@ impl Target {
         [&self.run, &self.sink, &self.table].map(|name| literal(name)).join(", ")
     }
 
-    fn condition(&self) -> String {
+    pub fn condition(&self) -> String {
         format!("(run, sink, target) = ({})", self.values())
     }
 
     /// The advisory lock that its transactions hold, by which another session can find them.
-    fn lock(&self) -> u64 {
+    pub fn lock(&self) -> u64 {
         xxh3_64(self.values().as_bytes()) >> 1
     }
 
@@ -84,14 +93,15 @@ impl Ledger {
     fn creation(&self) -> String {
         format!(
             "CREATE TABLE IF NOT EXISTS {} ({OWNER_COLUMNS}, writer bigint, checkpoint bigint, subtask bigint, part bigint, \
-             refused bigint, written_at timestamptz DEFAULT now(), PRIMARY KEY (run, sink, target)); \
+             refused bigint, written_at timestamptz DEFAULT now(), job text, has_rows boolean DEFAULT false, owned oid, \
+             deleted_by text, PRIMARY KEY (run, sink, target)); \
              CREATE TABLE IF NOT EXISTS {} ({OWNER_COLUMNS}, number bigint, among bigint, error text, record text, \
-             PRIMARY KEY (run, sink, target, number));",
+             parcel bytea, key_hash bigint, overtaken boolean, PRIMARY KEY (run, sink, target, number));",
             self.markers, self.refused
         )
     }
 
-    fn exists(&self, connection: &mut Connection) -> Result<bool, Error> {
+    pub fn exists(&self, connection: &mut Connection) -> Result<bool, Error> {
         let sql = "SELECT to_regclass($1) IS NOT NULL AND to_regclass($2) IS NOT NULL";
         Ok(connection.query_with(sql, &[&self.markers, &self.refused])?.iter().any(|row| row.flag(0)))
     }
@@ -130,13 +140,10 @@ impl Ledger {
         )
     }
 
-    /// Makes the tables and the target's marker, unless they exist.
-    pub fn enrol(&self, connection: &mut Connection, target: &Target, writer: u64) -> Result<(), Error> {
+    /// Makes the tables, unless they exist.
+    pub fn create(&self, connection: &mut Connection) -> Result<(), Error> {
         if !self.exists(connection)? {
             connection.query(&format!("SELECT pg_advisory_xact_lock({CREATION_LOCK}); {}", self.creation()))?;
-        }
-        if self.peek(connection, target)?.is_none() {
-            connection.query(&self.first_marker(target, writer))?;
         }
         Ok(())
     }
@@ -171,44 +178,114 @@ impl Ledger {
         target: &Target,
         Marker { position, refused }: Marker,
         reported: &[Reported],
+        has_written: bool,
     ) -> Result<(), Error> {
         let (Position { writer, checkpoint, subtask, part, .. }, own) = (position, target.condition());
         let forget = |Reported { first, last, .. }: &Reported| {
             format!("DELETE FROM {} WHERE {own} AND number BETWEEN {first} AND {last};", self.refused)
         };
         let sql = format!(
-            "{} UPDATE {} SET (writer, checkpoint, subtask, part, refused, written_at)
-             = ({writer}, {checkpoint}, {subtask}, {part}, {refused}, now()) WHERE {own}; COMMIT",
+            "{} UPDATE {} SET (writer, checkpoint, subtask, part, refused, written_at, has_rows)
+             = ({writer}, {checkpoint}, {subtask}, {part}, {refused}, now(), has_rows OR {has_written}) WHERE {own}; COMMIT",
             reported.iter().map(forget).collect::<String>(),
             self.markers,
         );
         connection.query(&sql).map(drop)
     }
 
-    pub fn note(&self, connection: &mut Connection, target: &Target, refusal: &Refusal) -> Result<(), Error> {
-        let Refusal { number, among, error, record } = refusal;
-        let sql = format!("INSERT INTO {} VALUES ({}, {number}, {among}, $1, $2)", self.refused, target.values());
+    pub fn note(
+        &self,
+        connection: &mut Connection,
+        target: &Target,
+        Refusal { number, among, error, record }: &Refusal,
+        Kept { parcel, is_overtaken, .. }: &Kept,
+        key_hash: i64,
+    ) -> Result<(), Error> {
+        let sql = format!(
+            "INSERT INTO {} VALUES ({}, {number}, {among}, $1, $2, decode($3, 'hex'), {key_hash}, {is_overtaken})",
+            self.refused,
+            target.values()
+        );
         // The database's encoding may be why the row was refused, and every encoding holds ASCII.
-        connection.query_with(&sql, &[error, &ascii_json(record)]).map(drop)
+        connection.query_with(&sql, &[error, &ascii_json(record), &hex::encode(parcel)]).map(drop)
     }
 
-    /// The first refused rows whose numbers are past `after`.
-    pub fn page(&self, connection: &mut Connection, target: &Target, after: u64) -> Result<Vec<Refusal>, Error> {
-        let rows = connection.query(&format!(
-            "SELECT number, among, error, record FROM (
+    /// Notes that the keys with these hashes have changed since any row of theirs was refused.
+    pub fn overtake(
+        &self,
+        connection: &mut Connection,
+        target: &Target,
+        hashes: impl Iterator<Item = i64>,
+    ) -> Result<(), Error> {
+        let (refused, current) = (&self.refused, format!("{} AND NOT overtaken", target.condition()));
+        if connection.query(&format!("SELECT FROM {refused} WHERE {current} LIMIT 1"))?.is_empty() {
+            return Ok(());
+        }
+        // As a subquery that is hashed once, whatever the planner believes of the table's size.
+        let sql = format!(
+            "UPDATE {refused} SET overtaken = true WHERE {current} AND (key_hash IN (SELECT unnest($1::bigint[]))) IS TRUE"
+        );
+        connection.query_with(&sql, &[&array(hashes)]).map(drop)
+    }
+
+    /// Forgets some refused rows, and gives others their present reasons.
+    pub fn revise(
+        &self,
+        connection: &mut Connection,
+        target: &Target,
+        gone: impl Iterator<Item = u64>,
+        reasons: &[(u64, &str)],
+    ) -> Result<(), Error> {
+        let (refused, own) = (&self.refused, target.condition());
+        let forget = format!("DELETE FROM {refused} WHERE {own} AND number = ANY ($1::bigint[])");
+        connection.query_with(&forget, &[&array(gone)])?;
+        let reword = format!("UPDATE {refused} SET error = $2 WHERE {own} AND number = $1::bigint AND error <> $2");
+        reasons
+            .iter()
+            .try_for_each(|(number, error)| connection.query_with(&reword, &[&number.to_string(), error]).map(drop))
+    }
+
+    /// Selects `columns` of the first refused rows whose numbers are past `after`. `size` is that of each.
+    fn page_query(&self, target: &Target, after: u64, columns: &str, size: &str) -> String {
+        format!(
+            "SELECT {columns} FROM (
                SELECT *, sum(size) OVER (ORDER BY number) - size AS before FROM (
-                 SELECT *, octet_length(error) + octet_length(record) AS size FROM {}
+                 SELECT *, {size} AS size FROM {}
                  WHERE {} AND number > {after} ORDER BY number LIMIT {PAGE_ROWS}) page) summed
              WHERE before < {PAGE_BYTES} ORDER BY number",
             self.refused,
             target.condition()
-        ))?;
+        )
+    }
+
+    /// The first refused rows whose numbers are past `after`, to try again.
+    pub fn kept(&self, connection: &mut Connection, target: &Target, after: u64) -> Result<Vec<Kept>, Error> {
+        let sql = self.page_query(target, after, "number, encode(parcel, 'hex'), overtaken", "octet_length(parcel)");
+        let kept = |row: &Row| {
+            Some(Kept { number: row.number(0)?, parcel: hex::decode(row.text(1)).ok()?, is_overtaken: row.flag(2) })
+        };
+        Ok(connection.query(&sql)?.iter().filter_map(kept).collect())
+    }
+
+    /// The same, to report.
+    pub fn page(&self, connection: &mut Connection, target: &Target, after: u64) -> Result<Vec<Refusal>, Error> {
+        let size = "octet_length(error) + octet_length(record)";
+        let rows = connection.query(&self.page_query(target, after, "number, among, error, record", size))?;
         let refusal = |row: &Row| {
             let (error, record) = (row.text(2).into(), row.text(3).into());
             Some(Refusal { number: row.number(0)?, among: row.number(1)?, error, record })
         };
         Ok(rows.iter().filter_map(refusal).collect())
     }
+}
+
+fn array(numbers: impl Iterator<Item = impl itoa::Integer>) -> String {
+    let mut text = String::from("{");
+    for number in numbers {
+        text.extend((text.len() > 1).then_some(','));
+        text.push_str(itoa::Buffer::new().format(number));
+    }
+    text + "}"
 }
 
 fn marker_of(row: &Row) -> Option<Marker> {

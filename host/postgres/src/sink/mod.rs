@@ -5,9 +5,11 @@
 
 mod apply;
 mod config;
+mod earlier;
 mod ledger;
 mod parcel;
 mod progress;
+mod retry;
 mod session;
 mod table;
 mod writer;
@@ -15,12 +17,13 @@ mod writer;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use wasmill_api::parcel::{Busy, Position, Stager};
+use wasmill_api::parcel::{Busy, Position, Stager, newer_than};
 use wasmill_api::{Clock, Environment, Fault, FaultKind, Outage, Sink, SinkStep, SinkWriter, Start, Storage, refusal};
 use wasmill_formats::{Format, SinkSchema};
 
 use self::config::Config;
 pub use self::config::factory;
+use self::earlier::Arrival;
 use self::ledger::Marker;
 use self::parcel::{Layout, Pending, Target};
 use self::progress::Progress;
@@ -44,6 +47,7 @@ struct Input {
 
 /// What outlasts a swap of the sink's columns.
 struct Shared {
+    job: String,
     step: String,
     /// See [`Target::sink`].
     name: String,
@@ -77,6 +81,7 @@ impl TableSink {
     fn open(config: &Config, step: SinkStep<'_>, environment: &Environment<'_>) -> Result<Self, Fault> {
         let (server, outage) = (config.url.server(environment.folder, environment.reveal)?, Outage::default());
         let shared = Shared {
+            job: environment.job.into(),
             step: step.name.into(),
             name: environment.share.map_or(step.name.into(), |share| format!("{}.{}", step.name, share.subtask)),
             table_name: config.table.clone(),
@@ -94,6 +99,11 @@ impl TableSink {
             Session::new(server, Outage::default()).once(|connection, _| sink.check_table(connection))?;
         }
         Ok(sink)
+    }
+
+    fn arrival<'a>(&'a self, table: &'a Table, target: &'a Target, start: &Start<'_>) -> Arrival<'a> {
+        let (job, is_changelog) = (&self.shared.job, self.input.layout.key > 0);
+        Arrival { table, target, job, is_changelog, choice: start.earlier_output }
     }
 
     fn check_table(&self, connection: &mut Connection) -> Result<(), Error> {
@@ -173,9 +183,11 @@ impl Sink for TableSink {
         let recovered = Pending::read_all(start.recovered)?;
         let checked = self.shared.session.lock().patiently(|connection, _| {
             self.check_table(connection)?;
-            for Pending { target, .. } in &recovered {
+            let table = self.shared.table().map_err(|fault| Error::lasting(fault.message))?;
+            let (own, mut unfinished) = (self.shared.target(start.run, &table), Vec::new());
+            for Pending { target, receipts, .. } in &recovered {
                 let ledger = Table::read(connection, &target.table)?.ledger;
-                if ledger.peek(connection, target)?.is_none() {
+                let Some(marker) = ledger.peek(connection, target)? else {
                     return Err(Error::lasting(format!(
                         "the checkpoint holds output for {}, and the marker that says whether it was committed is \
                          missing from {}. It has been deleted, or this is another database. If the table has that \
@@ -185,9 +197,12 @@ impl Sink for TableSink {
                         self.shared.step,
                         ledger.first_marker(target, 0)
                     )));
+                };
+                if target.table == own.table && newer_than(Some(marker.position), receipts).next().is_some() {
+                    unfinished.push(&*target.run);
                 }
             }
-            Ok(())
+            self.arrival(&table, &own, start).check(connection, &unfinished)
         });
         checked.map_err(refusal)
     }
@@ -212,12 +227,15 @@ impl Sink for TableSink {
             }
         }
         let now = shared.clock.now_micros();
-        session.patiently(|connection, _| {
+        let must_clear = session.patiently(|connection, _| {
             own.target.evict(connection, None)?;
-            table.ledger.enrol(connection, &own.target, Position::next_writer(None, now))
+            self.arrival(&table, &own.target, start).enrol(connection, Position::next_writer(None, now))
         })?;
         let marker = shared.commit(session, &table, &own)?;
-        *shared.progress.lock() = Progress::new(Position::next_writer(Some(marker.position), now));
+        if marker.refused > 0 {
+            session.mend(&table, &own.target)?;
+        }
+        *shared.progress.lock() = Progress::new(Position::next_writer(Some(marker.position), now), must_clear);
         shared.announce(session, &table, &own, marker)
     }
 

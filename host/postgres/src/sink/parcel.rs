@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmill_api::parcel::{Destination, malformed};
 use wasmill_api::{ColumnType, Fault, Field};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::text::unescape;
 
@@ -31,7 +32,8 @@ impl Destination for Target {
     }
 }
 
-/// The refused rows with these numbers went to `errors` before the checkpoint that holds this.
+/// The refused rows with these numbers went to `errors` before the checkpoint that holds this. One with no
+/// numbers only brings a commit about.
 #[derive(Serialize, Deserialize)]
 pub struct Reported {
     #[serde(flatten)]
@@ -80,7 +82,7 @@ impl Pending {
 }
 
 /// A parcel's first line. With it, output can be committed after the job's columns have changed.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     pub columns: Vec<Field>,
     /// How many of the first columns are the primary key. 0 if rows are only inserted.
@@ -111,6 +113,11 @@ impl Layout {
     pub fn key_of<'a>(&self, line: &'a [u8]) -> &'a [u8] {
         let end: usize = self.fields(line).take(self.key).map(|field| field.len() + 1).sum();
         line.get(1..end).unwrap_or_default()
+    }
+
+    /// Stands for a line's key in the ledger.
+    pub fn key_hash(&self, line: &[u8]) -> i64 {
+        xxh3_64(self.key_of(line)) as i64
     }
 
     /// A line as a JSON object.

@@ -11,6 +11,8 @@ use super::ledger::{Marker, Refusal};
 pub struct Progress {
     /// See [`wasmill_api::parcel::Position::writer`].
     pub writer: u64,
+    /// The next barrier needs a commit even without rows, to delete the earlier output.
+    pub must_commit: bool,
     /// The latest barrier that has rows to commit, if they have yet to be.
     uncommitted: Option<u64>,
     /// The last barrier has passed, so no writer takes anything more.
@@ -24,8 +26,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(writer: u64) -> Self {
-        Self { writer, ..Self::default() }
+    pub fn new(writer: u64, must_commit: bool) -> Self {
+        Self { writer, must_commit, ..Self::default() }
     }
 
     pub fn verdicts(&self) -> Verdicts {

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use wasmill_api::parcel::{Position, newer_than};
 use wasmill_api::{Fault, FaultKind, Outage, Storage};
 
-use super::apply::Statements;
-use super::ledger::{Marker, Refusal};
+use super::earlier::clear;
+use super::ledger::Marker;
 use super::parcel::{Layout, Pending, Receipt, Target};
+use super::retry::{Transaction, mend};
 use super::table::Table;
 use crate::connection::{Blame, Connection, Error, Server};
 
@@ -88,7 +89,7 @@ impl Session {
         let marker = self.patiently(|connection, abandoned| {
             abandoned.map_or(Ok(()), |process| target.evict(connection, Some(process)))?;
             let found = ledger.begin(connection, target)?.filter(|marker| Some(marker.position) >= known);
-            let mut marker = found.ok_or_else(|| {
+            let marker = found.ok_or_else(|| {
                 Error::lasting(format!(
                     "the sink's marker in {} has gone, or gone back, so the table may have lost committed rows, as \
                      after a failover to a standby that lagged",
@@ -96,20 +97,41 @@ impl Session {
                 ))
             })?;
             let newer = Vec::from_iter(newer_than(Some(marker.position), receipts));
+            // A start's own commit has nothing, and leaves the earlier output to the first checkpoint's.
+            if !receipts.is_empty() || !reported.is_empty() {
+                clear(connection, table, target)?;
+            }
+            let mut transaction = Transaction::new(table, target, marker);
             each_parcel(&newer, storage, |parcel| {
                 let (layout, lines) = Layout::read(parcel).map_err(error_of)?;
-                Statements::new(table, &layout)?.apply(connection, lines, &mut |connection, line, among, error| {
-                    marker.refused += 1;
-                    let (error, record) = (error.to_string(), layout.record(line));
-                    let refusal = Refusal { number: marker.refused, among: among as u64, error, record };
-                    ledger.note(connection, target, &refusal)
-                })
+                transaction.write(connection, layout, lines)
             })?;
+            let mut marker = transaction.settle(connection)?;
             marker.position = newer.last().map_or(marker.position, |last| last.position);
-            ledger.commit(connection, target, marker, reported).map(|()| marker)
+            ledger.commit(connection, target, marker, reported, !newer.is_empty()).map(|()| marker)
         })?;
         self.committed = Some((target.clone(), marker.position));
         Ok(marker)
+    }
+
+    /// Tries the refused rows again that have yet to be reported.
+    pub fn mend(&mut self, table: &Table, target: &Target) -> Result<(), Fault> {
+        let mended = self.patiently(|connection, abandoned| {
+            abandoned.map_or(Ok(()), |process| target.evict(connection, Some(process)))?;
+            let Some(marker) = table.ledger.begin(connection, target)? else {
+                return connection.query("ROLLBACK").map(drop);
+            };
+            mend(connection, table, target)?;
+            table.ledger.commit(connection, target, marker, &[], true)
+        });
+        match mended {
+            // Their columns may have gone from the table, and they can still be reported.
+            Err(fault) if fault.kind != FaultKind::Passing => {
+                tracing::warn!("cannot try the refused rows again: {fault}");
+                Ok(())
+            }
+            mended => mended,
+        }
     }
 }
 

@@ -152,6 +152,9 @@ impl SinkWriter for Writer {
         let writer = self.shared.progress.lock().writer;
         let mut prepared = self.stager.prepare(&self.target, writer, checkpoint, last.unwrap_or_default());
         self.shared.progress.lock().note_barrier((!prepared.ready.is_empty()).then_some(checkpoint), close);
+        if std::mem::take(&mut self.shared.progress.lock().must_commit) {
+            self.reported.push(Reported { target: self.target.clone(), first: 1, last: 0 });
+        }
         prepared.ready.extend(self.reported.drain(..).map(|reported| reported.write()));
         self.has_rows = false;
         Ok(prepared)

@@ -50,3 +50,24 @@ fn rows_and_totals_are_written_once_through_a_kill_and_a_freeze() {
     assert_eq!(server.sql("SELECT count(*), min(n), max(n) FROM totals"), "10|800|800");
     assert_eq!(cluster.job.committed("bad").len(), 80);
 }
+
+#[test]
+fn one_task_deletes_the_earlier_output_and_none_the_others_rows() {
+    let server = Postgres::start();
+    server.sql("CREATE TABLE totals (shop int PRIMARY KEY, n int)");
+    let text = format!(
+        "parallelism = 3
+         source.in = {{ type = 'file', path = 'in.jsonl', columns.shop = 'int64' }}
+         aggregate.shops = {{ input = 'in', key-by = ['shop'], aggregate.n = 'count' }}
+         sink.totals = {{ input = 'shops', type = 'postgres', url = '{}', table = 'totals' }}",
+        server.url()
+    );
+    let cluster = Cluster::new(Broker::shared().address(), &text);
+    let shops = |first: u64| String::from_iter((first..first + 100).map(|shop| format!("{{\"shop\":{shop}}}\n")));
+    cluster.job.write("in.jsonl", shops(0));
+    cluster.job.call("run job.toml", 0);
+    cluster.job.write("in.jsonl", shops(50));
+    cluster.job.call("run job.toml --fresh", 2).says(&["--earlier-output delete"]);
+    cluster.job.call("run job.toml --earlier-output delete", 0);
+    assert_eq!(server.sql("SELECT count(*), min(shop), max(n) FROM totals"), "100|50|1");
+}

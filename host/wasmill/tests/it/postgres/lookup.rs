@@ -43,6 +43,16 @@ fn rows_get_their_match_or_nulls_and_a_bad_key_goes_to_errors() {
 }
 
 #[test]
+fn a_float_finds_the_real_that_it_rounds_to() {
+    let server = Postgres::start();
+    server.sql("CREATE TABLE shops (n real, name text); INSERT INTO shops VALUES (0.1, 'tenth'), (0, 'none')");
+    let job = job(&server.url(), "on = 'n'", [0.1, 0.0, 0.2, 1e300, 1e-300].map(|n| json!({"n": n})));
+    job.call("run job.toml --set source.in.columns.n=float64", 0);
+    let names = Vec::from_iter(job.committed("out").iter().map(|row| row["name"].clone()));
+    assert_eq!(json!(names), json!(["tenth", "none", null, null, null]));
+}
+
+#[test]
 fn an_answer_that_is_too_large_is_asked_for_in_parts() {
     let server = Postgres::start();
     server.sql(

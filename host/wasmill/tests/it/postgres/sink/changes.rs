@@ -75,7 +75,8 @@ fn output_of_several_parcels_waits_for_a_lost_right_and_is_committed_by_a_fresh_
     assert_eq!(count(&server), 0);
     server.sql("GRANT INSERT ON log TO ann");
     job.write("in.jsonl", numbered(200..201));
-    job.call("run job.toml --fresh", 0).says(&["stay in public.wasmill_refused"]);
+    job.call("run job.toml --fresh", 2).says(&["the output of another run"]);
+    job.call("run job.toml --fresh --earlier-output keep", 0).says(&["stay in public.wasmill_refused"]);
     assert_eq!(server.sql("SELECT count(*), count(DISTINCT id), sum(length(s)) FROM t"), "200|200|19900000");
     assert_eq!(server.sql("SELECT record::json -> 'id' FROM wasmill_refused"), "150");
 }

@@ -1,6 +1,6 @@
 //! What `check` and a start refuse, and how a server is reached.
 
-use super::{count, job, numbered};
+use super::{changelog_job, changes, contents, count, job, numbered};
 use crate::postgres::server::{Options, Postgres};
 use crate::support::{Folder, Process};
 
@@ -29,6 +29,24 @@ fn check_gives_the_sql_for_a_missing_table_and_for_missing_rights() {
     ["is missing: ", "so run: "].iter().for_each(|lead| follow(&server, &said.stderr, lead));
     job.call("run job.toml", 0);
     assert_eq!(count(&server), 4);
+}
+
+#[test]
+fn check_gives_the_sql_for_a_barred_schema_and_for_an_identity_column() {
+    let server = Postgres::start();
+    server.sql(
+        r#"CREATE ROLE ann LOGIN; CREATE SCHEMA "App"; GRANT CREATE ON SCHEMA "App" TO ann;
+           CREATE TABLE "App".t (s text PRIMARY KEY, id int GENERATED ALWAYS AS IDENTITY); GRANT ALL ON "App".t TO ann;
+           CREATE VIEW t AS TABLE "App".t"#,
+    );
+    let job = changelog_job(&server.url_as("ann", ""), &changes("+7=a"));
+    let text = std::fs::read_to_string(job.path("job.toml")).unwrap();
+    job.write("job.toml", text.replace("table = 't'", r#"table = '"App".t'"#).replace("['id']", "['s']"));
+    for lead in ["table's schema: ", "so run: "] {
+        follow(&server, &job.call("check job.toml", 2).says(&[lead]).stderr, lead);
+    }
+    job.call("run job.toml", 0);
+    assert_eq!(contents(&server), "7=a");
 }
 
 #[test]

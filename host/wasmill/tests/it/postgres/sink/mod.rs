@@ -2,8 +2,12 @@
 
 mod changes;
 mod checks;
+mod earlier;
 mod faults;
+mod retries;
 mod rows;
+
+use serde_json::json;
 
 use super::record;
 use super::server::Postgres;
@@ -19,6 +23,37 @@ fn job(url: &str, columns: &str, rows: &str, more: &str) -> Folder {
     ));
     job.write("in.jsonl", rows);
     job
+}
+
+/// Keeps the table `t` by the changes in `in.jsonl`: see [`changes`]. Nothing reads its errors.
+fn changelog_job(url: &str, rows: &str) -> Folder {
+    let job = Folder::with_job(&format!(
+        "name = 'job'
+         source.in = {{ type = 'file', path = 'in.jsonl', format = 'debezium-json', primary-key = ['id'], \
+             columns = {{ id = 'int64', s = 'string' }} }}
+         sink.out = {{ input = 'in', type = 'postgres', url = '{url}', table = 't' }}"
+    ));
+    job.write("in.jsonl", rows);
+    job
+}
+
+/// A line for each word: `+1=a` inserts the row with the id 1 and the `s` "a", `-1=a` deletes it, and `1=a>b` updates it.
+fn changes(words: &str) -> String {
+    let event = |word: &str| {
+        let (id, values) = word.trim_start_matches(['+', '-']).split_once('=').unwrap();
+        let row = |s: &str| json!({"id": id.parse::<u64>().unwrap(), "s": s});
+        match values.split_once('>') {
+            Some((old, new)) => json!({"op": "u", "before": row(old), "after": row(new)}),
+            None if word.starts_with('-') => json!({"op": "d", "before": row(values)}),
+            None => json!({"op": "c", "after": row(values)}),
+        }
+    };
+    words.split_whitespace().map(|word| format!("{}\n", event(word))).collect()
+}
+
+/// The rows of `t`, as in `1=a 2=b`.
+fn contents(server: &Postgres) -> String {
+    server.sql("SELECT string_agg(id || '=' || s, ' ' ORDER BY id) FROM t")
 }
 
 /// A line for each id.

@@ -148,7 +148,7 @@ fn many_upserts_are_copied_while_their_keys_are_new() {
             server.url()
         ));
         job.write("in.jsonl", String::from_iter(ids.map(|id| format!("{}\n", json!({ "id": id, "note": note })))));
-        job.call("run job.toml", 0);
+        job.call("run job.toml --earlier-output keep", 0);
         server.sql("WITH gone AS (DELETE FROM statements RETURNING word) TABLE gone")
     };
     assert_eq!(load(0..2000, "a\t\\N"), "COPY");
