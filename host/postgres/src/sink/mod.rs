@@ -145,8 +145,19 @@ impl Shared {
 
     /// Tells the writers of a commit of their own, and fetches what they are to report next.
     fn announce(&self, session: &mut Session, table: &Table, pending: &Pending, marker: Marker) -> Result<(), Fault> {
-        let after = self.progress.lock().wanted_page(marker);
-        let fetch = |after| session.patiently(|connection, _| table.ledger.page(connection, &pending.target, after));
+        let (mut after, target) = (self.progress.lock().wanted_page(marker), &pending.target);
+        if let Some(read) = after {
+            let may_wait = |session: &mut Session| {
+                session.patiently(|connection, _| retry::may_wait(connection, table, target, read))
+            };
+            if may_wait(session)? {
+                session.mend(table, target, read)?;
+                if may_wait(session)? && self.progress.lock().waits(!pending.receipts.is_empty()) {
+                    after = None;
+                }
+            }
+        }
+        let fetch = |after| session.patiently(|connection, _| table.ledger.page(connection, target, after));
         let page = after.map(fetch).transpose()?;
         let through = pending.receipts.last().map(|receipt| receipt.position.checkpoint);
         if self.progress.lock().note_commit(through, marker, page) {
@@ -233,7 +244,7 @@ impl Sink for TableSink {
         })?;
         let marker = shared.commit(session, &table, &own)?;
         if marker.refused > 0 {
-            session.mend(&table, &own.target)?;
+            session.mend(&table, &own.target, 0)?;
         }
         *shared.progress.lock() = Progress::new(Position::next_writer(Some(marker.position), now), must_clear);
         shared.announce(session, &table, &own, marker)

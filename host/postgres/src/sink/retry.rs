@@ -1,5 +1,5 @@
-//! Tries refused lines again: at the end of their transaction, whose later lines may have made way for them, and at a
-//! start, before which the table may have been mended.
+//! Tries refused lines again: at the end of their transaction, whose later lines may have made way for them; after
+//! later commits, which may bring the rows that they refer to; and at a start, before which the table may have been mended.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -13,6 +13,8 @@ use crate::connection::{Connection, Error};
 const MAX_PASSES: usize = 20;
 /// With more than this, lines get their last try before the transaction's end.
 const MAX_HELD_BYTES: usize = 64 << 20;
+/// With more refused rows than this, none waits for a later commit, since each commit would try them all.
+const MAX_WAITING_ROWS: usize = 1000;
 const FOREIGN_KEY: &str = "23503";
 /// What another line can put right: a foreign key, a unique index, and an exclusion constraint.
 const MATTERS_OF_ORDER: [&str; 3] = [FOREIGN_KEY, "23505", "23P01"];
@@ -112,10 +114,20 @@ impl<'a> Transaction<'a> {
     }
 }
 
-/// Within a transaction, writes the ledger's refused rows that the table now takes, and forgets them. One whose key has
-/// changed since is only forgotten.
-pub fn mend(connection: &mut Connection, table: &Table, target: &Target) -> Result<(), Error> {
-    let mut after = 0;
+/// Whether the refused rows past the number `after` are few, and a foreign key has refused some.
+pub fn may_wait(connection: &mut Connection, table: &Table, target: &Target, after: u64) -> Result<bool, Error> {
+    let sql = format!(
+        "SELECT count(*) <= {MAX_WAITING_ROWS} AND bool_or(right(error, length($1)) = $1)
+         FROM (SELECT error FROM {} WHERE {} AND number > {after} LIMIT {MAX_WAITING_ROWS} + 1) unread",
+        table.ledger.refused,
+        target.condition()
+    );
+    Ok(connection.query_with(&sql, &[FOREIGN_KEY_ADVICE])?.iter().any(|row| row.flag(0)))
+}
+
+/// Within a transaction, writes the refused rows past the number `after` that the table now takes, and forgets them.
+/// One whose key has changed since is only forgotten.
+pub fn mend(connection: &mut Connection, table: &Table, target: &Target, mut after: u64) -> Result<(), Error> {
     loop {
         let page = table.ledger.kept(connection, target, after)?;
         let Some(last) = page.last() else { return Ok(()) };

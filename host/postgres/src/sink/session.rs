@@ -114,14 +114,14 @@ impl Session {
         Ok(marker)
     }
 
-    /// Tries the refused rows again that have yet to be reported.
-    pub fn mend(&mut self, table: &Table, target: &Target) -> Result<(), Fault> {
+    /// Tries the refused rows again whose numbers are past `after`. No writer may have been given them.
+    pub fn mend(&mut self, table: &Table, target: &Target, after: u64) -> Result<(), Fault> {
         let mended = self.patiently(|connection, abandoned| {
             abandoned.map_or(Ok(()), |process| target.evict(connection, Some(process)))?;
             let Some(marker) = table.ledger.begin(connection, target)? else {
                 return connection.query("ROLLBACK").map(drop);
             };
-            mend(connection, table, target)?;
+            mend(connection, table, target, after)?;
             table.ledger.commit(connection, target, marker, &[], true)
         });
         match mended {

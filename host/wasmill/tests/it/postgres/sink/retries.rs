@@ -47,6 +47,21 @@ fn a_row_may_refer_to_one_in_a_later_parcel_and_one_that_never_comes_gets_advice
 }
 
 #[test]
+fn a_row_may_refer_to_one_of_a_later_commit_or_of_another_sink() {
+    let server = Postgres::start();
+    server.sql(
+        "CREATE TABLE u (id int PRIMARY KEY, parent int);
+         CREATE TABLE t (id int PRIMARY KEY REFERENCES u, parent int REFERENCES t)",
+    );
+    let rows =
+        String::from_iter((0..60).map(|id| format!("{}\n", json!({"id": id, "parent": (id < 5).then_some(59)}))));
+    let other = format!("sink.other = {{ input = 'in', type = 'postgres', url = '{}', table = 'u' }}", server.url());
+    let job = job(&server.url(), "id = 'int64', parent = 'int64'", &rows, &other);
+    job.call("run job.toml --set source.in.rate=40 --set checkpoints.interval=200ms", 0);
+    assert_eq!((count(&server), refused_ids(&job)), (60, vec![]));
+}
+
+#[test]
 fn a_start_writes_the_refused_rows_that_a_mended_table_takes() {
     let server = Postgres::start();
     server.sql(
