@@ -56,6 +56,8 @@ pub struct SourceAbilities {
     pub is_change_feed: bool,
     /// It names the values that it leaves out with [`crate::change::KEPT`], so none of its own is a placeholder.
     pub names_kept_values: bool,
+    /// It gives the changes of a table, but not the rows that were there before them.
+    pub skips_rows: bool,
     /// What its server keeps for this job alone, and forgets as it is read, such as a replication slot.
     pub consumes: Option<&'static str>,
     /// One key's rows may lie in several splits, so its upserts need one subtask.

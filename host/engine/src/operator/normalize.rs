@@ -14,6 +14,9 @@ use crate::stored::by_name;
 /// Few, since rows may be large.
 const TRUNCATED_AT_ONCE: usize = 512;
 
+/// The output for sinks that keep a table by the key. It also has the deletes of rows that were never stored.
+const EVERY_DELETE: Port = Port::Side(1);
+
 /// The input row that caused a change, its kind, and the encoded row.
 pub(super) type Changed = (usize, u8, Small);
 
@@ -74,9 +77,16 @@ impl Normalize {
         let removed = self.rows.remove_some(TRUNCATED_AT_ONCE, &mut self.cleared)?;
         let deletes = removed.iter().map(|entry| Ok((0, change::DELETE, self.row_of(entry.value(), fields)?)));
         let out: Vec<Changed> = deletes.collect::<Result<_, Fault>>()?;
-        cx.pass(Port::Main, changelog(&out, fields, batch)?)?;
+        give(changelog(&out, fields, batch)?, cx)?;
         Ok(self.rows.store().is_empty().into())
     }
+}
+
+fn give(rows: Batch, cx: &mut Context) -> Result<(), Fault> {
+    if cx.step.output(EVERY_DELETE).is_some() {
+        cx.pass(EVERY_DELETE, rows.clone())?;
+    }
+    cx.pass(Port::Main, rows)
 }
 
 /// Gives the `unchanged` columns of the encoded row `new` their values in `old`. Returns one that is null there, which
@@ -127,6 +137,8 @@ impl Operator for Normalize {
         // The first `fresh` rows insert new keys, as a snapshot's do, and go on as they are.
         let (mut key, mut new, mut fresh) = (Vec::new(), Vec::new(), 0);
         let (mut out, mut placeholders) = (Vec::<Changed>::new(), &placeholders[..]);
+        // The places in `out` of the deletes of rows that were never stored.
+        let (mut strays, gives_strays) = (Vec::new(), step.output(EVERY_DELETE).is_some());
         let hash_of = |row| {
             keys.encode(row, &mut key);
             self.rows.hash(&key, &[])
@@ -152,6 +164,10 @@ impl Operator for Normalize {
                 let old =
                     old.or_else(|| (self.history.is_partial && kind != change::TOMBSTONE).then(|| new[..].into()));
                 self.before = old.as_ref().filter(|_| kind == change::UPDATE_BEFORE || !self.kept.is_empty()).cloned();
+                if old.is_none() && gives_strays && kind == change::DELETE {
+                    strays.push(out.len());
+                    out.push((row, kind, new[..].into()));
+                }
                 out.extend(old.map(|old| (row, kind.min(change::DELETE), old)));
                 continue;
             }
@@ -185,8 +201,13 @@ impl Operator for Normalize {
             out.extend(old.map(|old| (row, change::UPDATE_BEFORE, old)));
             out.push((row, kind, new[..].into()));
         }
-        cx.pass(Port::Main, Batch { changes: None, ..batch.slice(0, fresh) })?;
-        cx.pass(Port::Main, changelog(&out, &input.schema, batch)?)?;
+        give(Batch { changes: None, ..batch.slice(0, fresh) }, cx)?;
+        if strays.is_empty() {
+            return give(changelog(&out, &input.schema, batch)?, cx).map(|()| rows);
+        }
+        cx.pass(EVERY_DELETE, changelog(&out, &input.schema, batch)?)?;
+        let known = out.into_iter().enumerate().filter(|(at, _)| strays.binary_search(at).is_err());
+        cx.pass(Port::Main, changelog(&Vec::from_iter(known.map(|(_, change)| change)), &input.schema, batch)?)?;
         Ok(rows)
     }
 

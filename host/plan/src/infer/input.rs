@@ -9,7 +9,7 @@ use wasmill_api::{Changes, Schema, SourceSpec, error_schema, quoted, suggest};
 use super::stream::{Gap, Stream, positions};
 use super::{Graph, Inferred};
 use crate::job::{Declared, DeclaredEdge, DeclaredInput, DeclaredKind};
-use crate::{Edge, Input, Origin, Port, StepId, StepKind};
+use crate::{Edge, Input, Origin, Output, Port, StepId, StepKind};
 
 /// One input of a step, with the stream that is the union of its edges.
 pub(super) struct Arrival<'a> {
@@ -178,6 +178,22 @@ impl<'a> Graph<'a> {
         let id = self.push(name, None, Inferred { kind: StepKind::Normalize, inputs: vec![input], outputs });
         self.drafts[id].step.error_ceiling = self.drafts[source].step.error_ceiling;
         id
+    }
+
+    /// A table that is kept by a source's own key may have rows that the source has skipped, and needs their deletes.
+    /// No other reader may get those, so the normalizer has them on an output of its own.
+    pub(super) fn give_every_delete(&mut self, arrival: &mut Arrival, key: &[usize]) {
+        let [edge] = &mut arrival.edges[..] else { return };
+        let step = &self.drafts[edge.from].step;
+        let Some(input) = step.inputs.first().filter(|_| step.kind == StepKind::Normalize) else { return };
+        let skips_rows = self.drafts[input.edges[0].from].step.source().is_some_and(|it| it.abilities().skips_rows);
+        if !skips_rows || !key.iter().all(|&column| input.key.contains(&edge.columns[column])) {
+            return;
+        }
+        edge.port = Port::Side(1);
+        if let (Some(main), None) = (step.output(Port::Main).cloned(), step.output(edge.port)) {
+            self.drafts[edge.from].step.outputs.push(Output { port: edge.port, ..main });
+        }
     }
 
     /// Marks each source of upserts that only its normalizer reads.

@@ -87,6 +87,7 @@ pub(super) fn infer(
                 return Err(flaw.hint("leave it out; rows are shuffled by that key where they need to be"));
             }
             order_by_key(step, &mut arrival, &key, graph);
+            graph.give_every_delete(&mut arrival, &key);
         }
     }
     let outputs = rejects_rows.then(|| (Port::Errors, Stream::made(error_schema()))).into_iter().collect();

@@ -198,6 +198,7 @@ impl SourceConfig for PostgresSource {
             is_bounded: !follows,
             is_change_feed: follows,
             names_kept_values: true,
+            skips_rows: !self.snapshot,
             consumes: follows.then_some("replication slot"),
             ..SourceAbilities::default()
         }

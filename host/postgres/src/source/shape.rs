@@ -101,7 +101,8 @@ fn query(selection: &Selection) -> String {
     let key = Vec::from_iter(selection.key.iter().map(|column| column.number.to_string())).join(",");
     let key = literal(&format!("{{{key}}}"));
     format!(
-        "WITH RECURSIVE tree (part, joined, command) AS (
+        "SET jit = off;
+         WITH RECURSIVE tree (part, joined, command) AS (
            SELECT {table}::oid, '0'::xid, '0'::cid
            UNION ALL
            SELECT inhrelid, CASE WHEN age(i.xmin) <= age(joined) THEN i.xmin ELSE joined END,

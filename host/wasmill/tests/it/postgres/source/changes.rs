@@ -111,3 +111,35 @@ fn upserts_that_need_the_stored_table_fail_the_job() {
     mirror.server.sql("UPDATE t SET n = 1 WHERE id = 50");
     run.finish(1).says(&["left out the large value of `body`", "REPLICA IDENTITY FULL"]);
 }
+
+#[test]
+fn without_a_snapshot_only_a_keyed_sink_gets_the_deletes_of_older_rows() {
+    let mirror = Mirror::new(
+        &(table(9) + "CREATE TABLE copy (LIKE t INCLUDING ALL); INSERT INTO copy TABLE t"),
+        "snapshot = false
+         [sink.copy]
+         input = 't'
+         type = 'postgres'
+         url = { secret-file = 'url' }
+         table = 'copy'",
+    );
+    let text = std::fs::read_to_string(mirror.job.path("job.toml")).unwrap();
+    let change = |id: usize, more: &str| {
+        let mut run = mirror.start(more);
+        run.wait_until("the stream", |_| mirror.status()["steps"][0]["slot_lag_bytes"].is_u64());
+        mirror.server.sql(&format!(
+            "DELETE FROM t WHERE id IN ({id}, {id} + 1); INSERT INTO t VALUES ({id}); UPDATE t SET id = -id WHERE id = {id} + 2"
+        ));
+        let table = rows_of(&mirror.server, "TABLE t");
+        run.wait_until("the copy", |_| rows_of(&mirror.server, "TABLE copy") == table);
+        mirror.stop(run);
+    };
+    change(1, "");
+    change(4, "--set parallelism=2");
+    assert_eq!(added_up(mirror.records()), rows_of(&mirror.server, "SELECT * FROM t WHERE id IN (1, -3, 4, -6)"));
+    // As the only reader.
+    let (out, source) = (text.find("[sink.out]").unwrap(), text.find("[source.t]").unwrap());
+    mirror.job.write("job.toml", [&text[..out], &text[source..]].concat());
+    change(7, "--drop-state out");
+    assert!(mirror.job.call("plan job.toml", 0).stdout.contains("t.normalize"));
+}
