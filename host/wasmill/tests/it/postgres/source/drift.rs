@@ -160,7 +160,7 @@ fn a_source_that_cannot_read_its_table_again_stops() {
     mirror.server.sql("DROP TABLE p1");
     run.finish(1).says(&["a partition of public.t has been dropped or detached", "--fresh"]);
     mirror.start("").finish(1).says(&["without the stored table cannot read them again"]);
-    mirror.settle(&mut mirror.start("--fresh --earlier-output delete"));
+    mirror.settle(&mut mirror.start_over());
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn another_key_or_type_stops_the_job_with_advice_that_works() {
     assert_eq!(mirror.records().len(), 1);
     let refusal = mirror.start("").finish(2).stderr;
     assert!(refusal.contains("--fresh") && !refusal.contains("-state"), "{refusal}");
-    let mut run = mirror.start("--fresh --earlier-output delete");
+    let mut run = mirror.start_over();
     mirror.settle(&mut run);
     mirror.stop(run);
 
@@ -192,7 +192,7 @@ fn another_key_or_type_stops_the_job_with_advice_that_works() {
 fn a_fresh_start_without_a_snapshot_has_no_earlier_changes() {
     let mirror = Mirror::new(&table(1), "snapshot = false");
     for (id, meanwhile) in [(10, "SELECT".into()), (20, format!("DROP PUBLICATION {SLOT}")), (30, "SELECT".into())] {
-        let mut run = mirror.start("--fresh --earlier-output delete");
+        let mut run = mirror.start_over();
         run.wait_until("the stream", |_| mirror.status()["steps"][0]["slot_lag_bytes"].is_u64());
         mirror.server.sql(&format!("INSERT INTO t VALUES ({id})"));
         run.wait_until("the insert", |_| mirror.records().iter().any(|record| record["id"] == json!(id)));

@@ -53,6 +53,12 @@ impl Mirror {
         self.job.start(&format!("run job.toml {more}"))
     }
 
+    /// The earlier output goes first, so that no wait reads it while the job deletes it.
+    fn start_over(&self) -> Process {
+        _ = std::fs::remove_dir_all(self.job.path("out"));
+        self.start("--fresh --earlier-output delete")
+    }
+
     fn stop(&self, run: Process) {
         self.job.call("stop job.toml", 0);
         run.finish(0);

@@ -59,7 +59,7 @@ fn whatever_would_skip_changes_is_refused_and_a_fresh_start_gets_past_it() {
         mirror.server.sql(&statement);
         mirror.start("").finish(2).says(&[reason, "--fresh"]);
         mirror.server.sql("UPDATE t SET n = n + 1");
-        run = mirror.start("--fresh --earlier-output delete");
+        run = mirror.start_over();
     }
     mirror.settle(&mut run);
     mirror.server.sql(&format!("ALTER PUBLICATION {SLOT} DROP TABLE t"));

@@ -131,7 +131,7 @@ fn an_interrupted_snapshot_of_a_table_without_a_key_is_an_error() {
     let mirror = Mirror::new(tables, "");
     mirror.advance(100);
     mirror.start("").finish(1).says(&["was interrupted", "--fresh"]);
-    let mut run = mirror.start("--fresh --earlier-output delete");
+    let mut run = mirror.start_over();
     mirror.server.sql("UPDATE t SET n = 8 WHERE n = 1; DELETE FROM t WHERE n = 2");
     mirror.settle(&mut run);
 }
