@@ -1,22 +1,29 @@
 //! The HTTP source, sink and lookup. docs/http.md is their manual.
 
-mod client;
-mod json;
-mod lookup;
-mod runtime;
 pub mod server;
+
+#[cfg(feature = "connectors")]
+mod client;
+#[cfg(feature = "connectors")]
+mod json;
+#[cfg(feature = "connectors")]
+mod lookup;
+#[cfg(feature = "connectors")]
+mod runtime;
+#[cfg(feature = "connectors")]
 mod sink;
+#[cfg(feature = "connectors")]
 mod source;
 
-use hyper::header::HeaderName;
-use wasmill_api::Connectors;
-
 /// The value of `type`.
+#[cfg(feature = "connectors")]
 const NAME: &str = "http";
-const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+#[cfg(feature = "connectors")]
+const IDEMPOTENCY_KEY: hyper::header::HeaderName = hyper::header::HeaderName::from_static("idempotency-key");
 
 /// Adds them to those that a job may name.
-pub fn register(connectors: &mut Connectors) {
+#[cfg(feature = "connectors")]
+pub fn register(connectors: &mut wasmill_api::Connectors) {
     connectors.sources.push(source::factory());
     connectors.checks.push(source::check_addresses);
     connectors.sinks.push(sink::factory());
