@@ -102,6 +102,8 @@ impl Connection {
     /// The job's properties, over `defaults` and under `fixed`.
     pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
         let declared = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        // Were librdkafka first, OpenSSL would free its state at exit, under threads that still use it.
+        openssl::init();
         let mut config = ClientConfig::new();
         for (name, value) in DEFAULTS.iter().chain(defaults).copied().chain(declared).chain(fixed.iter().copied()) {
             config.set(name, value);
