@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use wasmill_api::config::{Key, Kind, SECRET};
 use wasmill_api::{Connectors, Factory};
@@ -40,11 +41,14 @@ fn described(mut schema: Value, help: impl Into<Value>) -> Value {
     schema
 }
 
-/// Of the keys that have one name, the first counts.
+/// Where connectors have a key of one name, it may be what any of them takes.
 fn table(groups: &[&[Key]]) -> Value {
-    let mut properties = Map::new();
-    for Key(name, kind, help) in groups.concat() {
-        properties.entry(name).or_insert_with(|| described(of_kind(kind), help));
+    let (keys, mut properties) = (groups.concat(), Map::new());
+    for name in keys.iter().map(|key| key.0).unique() {
+        let namesakes = || keys.iter().filter(|key| key.0 == name);
+        let mut kinds = namesakes().map(|key| of_kind(key.1)).unique().collect_vec();
+        let kind = if kinds.len() == 1 { kinds.remove(0) } else { either(kinds) };
+        properties.insert(name.into(), described(kind, namesakes().map(|key| key.2).unique().join("\n\n")));
     }
     json!({ "type": "object", "properties": properties, "additionalProperties": false })
 }
